@@ -1,0 +1,173 @@
+// Package archive keeps what comes from a source that cannot be read again, such
+// as standard input, so that it can be ingested as a file is.
+//
+// Each receiver has a folder of segments, numbered from 0, which to the ledger
+// are the positions of one source. A segment appears whole and synced, and never
+// changes. It is the line "sluice-archive 1", the line of its source's name, and
+// then a zstd stream of records. A record is these fields, where a number is a
+// varint and bytes have their length before them as one:
+//
+//	flags, offset, payload
+//	if flags&1: source time, in microseconds
+//	if flags&2: key
+//	if flags&4: number of headers; for each its name, 1 if it is null or else 0, and its value
+//	if flags&8: the URI and the digest of an oversize record, whose payload is only its start
+package archive
+
+import (
+	"bufio"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/klauspost/compress/zstd"
+
+	"github.com/sluice/sluice/internal/framing"
+	"github.com/sluice/sluice/schemas/batch"
+	"github.com/sluice/sluice/schemas/failure"
+)
+
+// FormatVersion is stamped on each segment.
+const FormatVersion = 1
+
+const signature = "sluice-archive %d\n"
+
+const (
+	hasTime = 1 << iota
+	hasKey
+	hasHeaders
+	isOversize
+)
+
+func appendBytes[Text string | []byte](out []byte, text Text) []byte {
+	return append(binary.AppendVarint(out, int64(len(text))), text...)
+}
+
+func flagIf(condition bool, flag int64) int64 {
+	if condition {
+		return flag
+	}
+	return 0
+}
+
+func appendRecord(out, payload []byte, offset int64, d *batch.Detail) []byte {
+	if d == nil {
+		return appendBytes(binary.AppendVarint(append(out, 0), offset), payload)
+	}
+	if d.Oversize != nil {
+		payload = d.Oversize.Preview
+	}
+	flags := flagIf(!d.SourceTime.IsZero(), hasTime) | flagIf(d.HasKey, hasKey) | flagIf(len(d.Headers) > 0, hasHeaders) | flagIf(d.Oversize != nil, isOversize)
+	out = appendBytes(binary.AppendVarint(binary.AppendVarint(out, flags), offset), payload)
+	if flags&hasTime != 0 {
+		out = binary.AppendVarint(out, d.SourceTime.UnixMicro())
+	}
+	if flags&hasKey != 0 {
+		out = appendBytes(out, d.Key)
+	}
+	if flags&hasHeaders != 0 {
+		out = binary.AppendVarint(out, int64(len(d.Headers)))
+		for _, h := range d.Headers {
+			out = appendBytes(binary.AppendVarint(appendBytes(out, h.Key), flagIf(h.IsNull, 1)), h.Value)
+		}
+	}
+	if flags&isOversize != 0 {
+		out = appendBytes(appendBytes(out, d.Oversize.Ref), d.Oversize.Digest[:])
+	}
+	return out
+}
+
+// segmentReader reads a segment's records. It keeps its first error.
+type segmentReader struct {
+	source  string
+	decoder *zstd.Decoder
+	in      *bufio.Reader
+	err     error
+	payload []byte
+}
+
+func newSegmentReader(file io.Reader) (*segmentReader, error) {
+	in, version := bufio.NewReader(file), 0
+	if _, err := fmt.Fscanf(in, signature, &version); err != nil {
+		return nil, &framing.Unreadable{Why: "it is no segment of a sluice archive"}
+	}
+	if version > FormatVersion {
+		return nil, &framing.Unreadable{Why: fmt.Sprintf("it has archive format version %d, and this sluice reads up to %d; upgrade sluice", version, FormatVersion)}
+	}
+	source, err := in.ReadString('\n')
+	if err != nil {
+		return nil, damaged(err)
+	}
+	decoder, err := zstd.NewReader(in, zstd.WithDecoderConcurrency(1))
+	if err != nil {
+		return nil, err
+	}
+	return &segmentReader{source: strings.TrimSuffix(source, "\n"), decoder: decoder, in: bufio.NewReaderSize(decoder, 256<<10)}, nil
+}
+
+func damaged(err error) error { return framing.Explain("archived", err) }
+
+func (r *segmentReader) number() (n int64) {
+	if r.err == nil {
+		n, r.err = binary.ReadVarint(r.in)
+	}
+	return n
+}
+
+// bytes reads in pieces, so that a damaged length takes no more memory than the segment has bytes.
+func (r *segmentReader) bytes(room []byte) []byte {
+	room = room[:0]
+	for left := r.number(); left > 0 && r.err == nil; {
+		piece := int(min(left, 1<<20))
+		room = slices.Grow(room, piece)[:len(room)+piece]
+		_, r.err = io.ReadFull(r.in, room[len(room)-piece:])
+		left -= int64(piece)
+	}
+	return room
+}
+
+// next adds a record to a batch. It returns io.EOF after the last.
+func (r *segmentReader) next(b *batch.Records, origin batch.Origin) error {
+	flags := r.number()
+	if errors.Is(r.err, io.EOF) {
+		return io.EOF
+	}
+	offset := r.number()
+	r.payload = r.bytes(r.payload)
+	payload, detail := r.payload, (*batch.Detail)(nil)
+	if flags != 0 {
+		detail = r.detail(flags)
+	}
+	if r.err != nil {
+		return damaged(r.err)
+	}
+	if flags&isOversize != 0 {
+		detail.Oversize.Preview, payload = slices.Clone(payload), nil
+	}
+	b.Add(payload, origin, offset, detail)
+	return nil
+}
+
+func (r *segmentReader) detail(flags int64) *batch.Detail {
+	d := &batch.Detail{}
+	if flags&hasTime != 0 {
+		d.SourceTime = time.UnixMicro(r.number()).UTC()
+	}
+	if d.HasKey = flags&hasKey != 0; d.HasKey {
+		d.Key = r.bytes(nil)
+	}
+	if flags&hasHeaders != 0 {
+		for n := r.number(); n > 0 && r.err == nil; n-- {
+			d.Headers = append(d.Headers, failure.Header{Key: string(r.bytes(nil)), IsNull: r.number() == 1, Value: r.bytes(nil)})
+		}
+	}
+	if flags&isOversize != 0 {
+		d.Oversize = &batch.Oversize{Ref: string(r.bytes(nil))}
+		copy(d.Oversize.Digest[:], r.bytes(nil))
+	}
+	return d
+}

@@ -1,0 +1,140 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/sluice/sluice/internal/fault"
+	"github.com/sluice/sluice/internal/hint"
+	"github.com/sluice/sluice/internal/lake"
+	"github.com/sluice/sluice/runners"
+)
+
+// deployment is the flags that say where a command runs. They can be set as SLUICE_<FLAG>.
+type deployment struct {
+	warehouse     string
+	runner        string
+	runnerOptions []string
+	retryFor      time.Duration
+	json          bool
+}
+
+var deploymentFlags = []string{"warehouse", "runner", "runner-option", "retry-for"}
+
+// register adds the flags of a command that opens the tables.
+func (d *deployment) register(command *cobra.Command) {
+	d.runner = "direct"
+	flags := command.Flags()
+	flags.StringVar(&d.warehouse, "warehouse", "./warehouse", "the `DIR` that holds the tables and their catalog.db")
+	flags.DurationVar(&d.retryFor, "retry-for", 30*time.Second, "how long to retry an outage before exit 1")
+	flags.BoolVar(&d.json, "json", false, "print the result as one JSON object")
+	must(command.MarkFlagDirname("warehouse"))
+}
+
+// registerRunner adds the flags of a command that runs a pipeline.
+func (d *deployment) registerRunner(command *cobra.Command) {
+	d.register(command)
+	command.Flags().StringVar(&d.runner, "runner", d.runner, "the Beam runner: "+strings.Join(runners.Names(), ", "))
+	command.Flags().StringArrayVar(&d.runnerOptions, "runner-option", nil, "one of Beam's own flags, as `KEY=VALUE`; may be repeated")
+	completeWith(command, "runner", runners.Names())
+}
+
+// readEnvironment sets the deployment flags that the command line leaves unset.
+func readEnvironment(command *cobra.Command) error {
+	for _, name := range deploymentFlags {
+		variable := "SLUICE_" + strings.ToUpper(strings.ReplaceAll(name, "-", "_"))
+		flag, value := command.Flags().Lookup(name), os.Getenv(variable)
+		if flag == nil || flag.Changed || value == "" {
+			continue
+		}
+		values := []string{value}
+		if flag.Value.Type() == "stringArray" {
+			values = strings.Fields(value)
+		}
+		for _, v := range values {
+			if err := command.Flags().Set(name, v); err != nil {
+				return fault.Usagef("%s: %w", variable, err)
+			}
+		}
+	}
+	return nil
+}
+
+func (d *deployment) lakeConfig() (lake.Config, error) {
+	if d.retryFor < 0 {
+		return lake.Config{}, fault.Usagef("--retry-for cannot be negative")
+	}
+	if !lake.IsLocal(d.warehouse) || d.warehouse == "" {
+		return lake.Config{}, fault.Usagef("--warehouse must be a local folder, since its catalog is a SQLite file")
+	}
+	path, err := filepath.Abs(lake.LocalPath(d.warehouse))
+	if err != nil {
+		return lake.Config{}, err
+	}
+	if strings.ContainsAny(path, "#?") {
+		return lake.Config{}, fault.Usagef("Iceberg readers cannot open tables under %s, for the # or ? in it; choose another --warehouse", path)
+	}
+	return lake.Config{Warehouse: "file://" + path}, nil
+}
+
+// rehearsal is the flags that try a command out.
+type rehearsal struct {
+	dryRun bool
+	show   uint16
+}
+
+func (r *rehearsal) register(command *cobra.Command) {
+	command.Flags().BoolVar(&r.dryRun, "dry-run", false, "give the same report, and write nothing")
+	command.Flags().Uint16Var(&r.show, "show", 0, "also print `N` of the resulting rows, as JSON")
+}
+
+func completeWith(command *cobra.Command, flag string, choices []string) {
+	must(command.RegisterFlagCompletionFunc(flag, cobra.FixedCompletions(choices, cobra.ShellCompDirectiveNoFileComp)))
+}
+
+// must is for cobra's errors about flags that do not exist, which any run shows.
+func must(err error) {
+	if err != nil {
+		panic(err)
+	}
+}
+
+// contractFirst accepts a contract and up to most more arguments, or any number if most is negative.
+func contractFirst(most int) cobra.PositionalArgs {
+	return func(command *cobra.Command, args []string) error {
+		if len(args) == 0 {
+			return fmt.Errorf("name the contract, as in '%s orders.yaml'", command.CommandPath())
+		}
+		if most >= 0 && len(args) > 1+most {
+			return fmt.Errorf("%q is one argument too many", args[1+most])
+		}
+		return nil
+	}
+}
+
+func completeContract(_ *cobra.Command, args []string, _ string) ([]string, cobra.ShellCompDirective) {
+	if len(args) == 0 {
+		return []string{"yaml", "yml"}, cobra.ShellCompDirectiveFilterFileExt
+	}
+	return nil, cobra.ShellCompDirectiveDefault
+}
+
+func explainFlagError(command *cobra.Command, err error) error {
+	unknown, ok := errors.AsType[*pflag.NotExistError](err)
+	if !ok {
+		return err
+	}
+	var names []string
+	command.Flags().VisitAll(func(f *pflag.Flag) { names = append(names, f.Name) })
+	if nearest, likely := hint.Nearest(unknown.GetSpecifiedName(), names); likely {
+		return fmt.Errorf("%w; did you mean --%s?", err, nearest)
+	}
+	return err
+}

@@ -1,0 +1,129 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sluice/sluice/internal/fault"
+	"github.com/sluice/sluice/internal/framing"
+	"github.com/sluice/sluice/internal/hint"
+	"github.com/sluice/sluice/internal/job"
+	"github.com/sluice/sluice/internal/live"
+	"github.com/sluice/sluice/schemas/batch"
+	"github.com/sluice/sluice/schemas/contract"
+)
+
+type ingestFlags struct {
+	setup
+	framing         string
+	commitEvery     time.Duration
+	reingestChanged bool
+}
+
+func (a *app) ingestCommand() *cobra.Command {
+	var f ingestFlags
+	command := &cobra.Command{
+		Use:   "ingest CONTRACT [SOURCE...]",
+		Short: "Land events: good ones as facts, the rest as dead letters",
+		Long: `Land events: good ones in the fact table, the rest in the dead-letter table.
+
+A SOURCE is a file, a folder, a glob, or - for standard input. Files may be JSON
+Lines, an array or values one after another, plain, gzip or zstd. What was
+ingested before is passed over, so it is always safe to run this again, to kill
+it, or to run it twice at once.
+
+With no SOURCE, the contract's is used, and with none there, the archive.`,
+		Example: `  sluice ingest orders.yaml events/
+  sluice ingest orders.yaml 'logs/**/*.jsonl.gz' --dry-run --show 5
+  sluice ingest orders.yaml /var/log/shop --follow --commit-every 5s
+  zcat dump.gz | sluice ingest orders.yaml -`,
+		Args:              contractFirst(-1),
+		ValidArgsFunction: completeContract,
+		RunE:              func(command *cobra.Command, args []string) error { return a.ingest(command, &f, args[0], args[1:]) },
+	}
+	f.registerRunner(command)
+	f.rehearsal.register(command)
+	flags := command.Flags()
+	flags.BoolVar(&f.follow, "follow", false, "keep going as the sources grow, until interrupted")
+	flags.DurationVar(&f.commitEvery, "commit-every", 10*time.Second, "with --follow, how often to commit")
+	flags.StringVar(&f.framing, "framing", string(framing.Auto), "how a file holds its records: "+strings.Join(framing.Names(), ", "))
+	flags.BoolVar(&f.reingestChanged, "reingest-changed", false, "take a file that was rewritten or shortened as a new one")
+	completeWith(command, "framing", framing.Names())
+	return command
+}
+
+func (f *ingestFlags) check(command *cobra.Command) error {
+	switch {
+	case !slices.Contains(framing.Names(), f.framing):
+		return fault.Usagef("unknown framing %q; %s", f.framing, hint.For(f.framing, framing.Names()))
+	case f.commitEvery <= 0:
+		return fault.Usagef("--commit-every must be a duration above 0, such as 10s")
+	case command.Flags().Changed("commit-every") && !f.follow:
+		return fault.Usagef("--commit-every needs --follow; without it, each unit of work is committed as it ends")
+	case f.follow && f.dryRun:
+		return fault.Usagef("--dry-run keeps no position, so it cannot --follow")
+	}
+	return nil
+}
+
+func (a *app) ingest(command *cobra.Command, f *ingestFlags, file string, names []string) error {
+	c, err := loadContract(file)
+	if err != nil {
+		return err
+	}
+	inputs := job.Inputs{Names: sourcesOf(c, names), Stdin: a.Stdin, Framing: framing.Framing(f.framing), ReingestChanged: f.reingestChanged}
+	if err := errors.Join(f.check(command), inputs.Check()); err != nil {
+		return err
+	}
+	return a.withJob(command, c, &f.setup, func(ctx context.Context, j *job.Job) error {
+		s := a.newSummary(command, j, &f.setup)
+		if j.CommitEvery = f.commitEvery; f.follow {
+			j.Committed = func(r batch.Report) {
+				slog.InfoContext(ctx, "committed", "facts", r.Facts, "dead_letters", r.DeadLetters, "skipped", r.Skipped)
+			}
+		}
+		hide := a.status.ShowProgress(live.From(ctx), !f.follow)
+		err := j.IngestInputs(ctx, inputs)
+		hide()
+		if !f.follow {
+			err = errors.Join(troubleError(j.Report.Troubles), err)
+		}
+		return errors.Join(err, s.ofIngest(ctx, len(inputs.Names) == 0, err))
+	})
+}
+
+// sourcesOf returns the sources that the command names, or else the contract's, whose paths begin at its folder.
+func sourcesOf(c *contract.Contract, named []string) []string {
+	if len(named) > 0 {
+		return named
+	}
+	var sources []string
+	for _, source := range c.Sources {
+		if source != "-" && !strings.Contains(source, "://") && !filepath.IsAbs(source) {
+			source = filepath.Join(filepath.Dir(c.File), source)
+		}
+		sources = append(sources, source)
+	}
+	return sources
+}
+
+const troublesShown = 20
+
+func troubleError(troubles []batch.Trouble) error {
+	var all []error
+	for _, t := range troubles[:min(len(troubles), troublesShown)] {
+		all = append(all, fault.Lastingf("cannot read %s: %s", t.Source, t.Message))
+	}
+	if more := len(troubles) - troublesShown; more > 0 {
+		all = append(all, fmt.Errorf("and %d more; --json lists them", more))
+	}
+	return errors.Join(all...)
+}

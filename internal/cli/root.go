@@ -1,0 +1,128 @@
+// Package cli is the sluice command: a file for each subcommand, and what they share.
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"strings"
+	"syscall"
+
+	"github.com/apache/beam/sdks/v2/go/pkg/beam"
+	"github.com/spf13/cobra"
+
+	"github.com/sluice/sluice/internal/fault"
+	"github.com/sluice/sluice/internal/terminal"
+	"github.com/sluice/sluice/schemas/contract"
+)
+
+// The exit codes.
+const (
+	exitDone = iota
+	exitUnfinished
+	exitUsage
+	exitCheck
+)
+
+// version is set by the linker for a release.
+var version string
+
+// Env is what a command takes from its process.
+type Env struct {
+	Stdin          io.Reader
+	Stdout, Stderr io.Writer
+	// Stop is closed when the user asks the command to end.
+	Stop <-chan struct{}
+}
+
+// app is one run of the command.
+type app struct {
+	Env
+	status *terminal.Status
+	// running is set once flags and arguments have been accepted.
+	running bool
+}
+
+// Main runs the process's command line and returns its exit code.
+func Main() int {
+	beam.Init()
+	signals, stop := make(chan os.Signal, 2), make(chan struct{})
+	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
+	go func() {
+		<-signals
+		close(stop)
+		<-signals // the user will not wait, and ending at any moment is safe
+		os.Exit(exitUnfinished)
+	}()
+	return Run(context.Background(), os.Args[1:], Env{Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr, Stop: stop})
+}
+
+// Run runs a command line and returns its exit code. Beam must have been initialized.
+func Run(ctx context.Context, args []string, env Env) int {
+	a := &app{Env: env, status: terminal.NewStatus(env.Stderr)}
+	slog.SetDefault(slog.New(terminal.NewLogHandler(a.status)))
+	root := a.rootCommand()
+	root.SetArgs(args)
+	root.SetOut(env.Stdout)
+	root.SetErr(env.Stderr)
+	command, err := root.ExecuteContextC(ctx)
+	if err == nil {
+		return exitDone
+	}
+	mistake, inContract := errors.AsType[*contract.Error](err)
+	for line := range strings.Lines(err.Error()) {
+		if line = terminal.Escape(strings.TrimSuffix(line, "\n")); !inContract || line != terminal.Escape(mistake.Error()) {
+			line = "sluice: " + line
+		}
+		a.status.Println(line)
+	}
+	switch {
+	case !a.running:
+		a.status.Println(fmt.Sprintf("Run '%s --help' for its use.", command.CommandPath()))
+		return exitUsage
+	case inContract || fault.ClassOf(err) == fault.Usage:
+		return exitUsage
+	case fault.ClassOf(err) == fault.Check:
+		return exitCheck
+	}
+	return exitUnfinished
+}
+
+func (a *app) rootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "sluice",
+		Short: "Land raw event streams in Apache Iceberg, exactly once",
+		Long: `sluice lands raw event streams in Apache Iceberg. Every event becomes one fact
+or one dead letter, exactly once, and dead letters can be replayed once their
+cause is fixed. A YAML contract describes each stream.
+
+Exit codes: 0 done (dead letters are a result, not an error); 1 could not
+finish, and a rerun does the rest; 2 bad flags or contract; 3 a check failed.`,
+		Example: `  sluice ingest orders.yaml events/
+  sluice dlq list orders.yaml
+  sluice replay orders.yaml --all --jq '.event_ts *= 1000' --dry-run --show 3`,
+		Version:          buildVersion(),
+		SilenceErrors:    true,
+		SilenceUsage:     true,
+		PersistentPreRun: func(*cobra.Command, []string) { a.running = true },
+	}
+	root.SetVersionTemplate("sluice {{.Version}}\n")
+	root.SetFlagErrorFunc(explainFlagError)
+	root.AddCommand(a.ingestCommand(), a.replayCommand(), a.dlqCommand())
+	return root
+}
+
+func buildVersion() string {
+	if version != "" {
+		return version
+	}
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
+		return strings.Trim(info.Main.Version, "()")
+	}
+	return "devel"
+}

@@ -1,0 +1,98 @@
+package cli
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sluice/sluice/internal/fault"
+	"github.com/sluice/sluice/internal/job"
+	"github.com/sluice/sluice/internal/live"
+	"github.com/sluice/sluice/io/icebergio"
+	"github.com/sluice/sluice/runners"
+	"github.com/sluice/sluice/schemas/contract"
+	"github.com/sluice/sluice/transforms/parse"
+)
+
+const (
+	// lastReadGrace lets a follower that is told to stop take what has just come.
+	lastReadGrace = 2 * time.Second
+	// outageGrace is how long a command that is told to stop goes on retrying an outage.
+	outageGrace = 10 * time.Second
+)
+
+func loadContract(file string) (*contract.Contract, error) {
+	c, err := contract.Load(file)
+	if err != nil && !errors.As(err, new(*contract.Error)) {
+		return nil, fault.Usagef("%w", err)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return c, parse.Check(c)
+}
+
+// setup is what a command needs to open its stream.
+type setup struct {
+	deployment
+	rehearsal
+	follow bool
+}
+
+// withJob opens a stream and calls run with a job on it.
+func (a *app) withJob(command *cobra.Command, c *contract.Contract, s *setup, run func(context.Context, *job.Job) error) error {
+	if err := readEnvironment(command); err != nil {
+		return err
+	}
+	config, err := s.lakeConfig()
+	if err != nil {
+		return err
+	}
+	runner, err := runners.New(s.runner, s.runnerOptions)
+	if err != nil {
+		return err
+	}
+	sink := icebergio.Sink{
+		Lake: config, ContractFile: c.File, ContractText: c.Text, DryRun: s.dryRun, Show: int(s.show), Patience: s.retryFor,
+		Run: time.Now().UTC().Format("20060102T150405Z") + "-" + strings.ToLower(rand.Text()[:8]),
+	}
+	if s.follow {
+		sink.Patience = fault.Forever
+	}
+	ctx, cancel := context.WithCancel(live.With(command.Context(), &live.Run{}))
+	defer cancel()
+	go a.windDown(ctx, cancel, s.follow)
+	stream, err := icebergio.Open(ctx, sink)
+	if err != nil {
+		return err
+	}
+	return errors.Join(run(ctx, &job.Job{Stream: stream, Runner: runner, Stop: a.Stop, Follow: s.follow}), stream.Close())
+}
+
+// windDown turns the user's request to stop into an end of reading, and later of waiting.
+func (a *app) windDown(ctx context.Context, cancel func(), follow bool) {
+	after := func(d time.Duration) bool {
+		select {
+		case <-time.After(d):
+			return true
+		case <-ctx.Done():
+			return false
+		}
+	}
+	select {
+	case <-a.Stop:
+	case <-ctx.Done():
+		return
+	}
+	a.status.Println("Stopping after one more commit. Interrupt again to end now, which is safe too.")
+	if !follow || after(lastReadGrace) {
+		live.From(ctx).Stop()
+	}
+	if after(outageGrace) {
+		cancel()
+	}
+}

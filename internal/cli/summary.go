@@ -1,0 +1,230 @@
+package cli
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/cobra"
+
+	"github.com/sluice/sluice/internal/job"
+	"github.com/sluice/sluice/internal/terminal"
+	"github.com/sluice/sluice/schemas/batch"
+)
+
+// groupsShown is how many groups of failures a summary prints. Its JSON has more.
+const groupsShown, groupsInJSON = 5, 100
+
+// summary is the closing words of a run.
+type summary struct {
+	*app
+	command *cobra.Command
+	job     *job.Job
+	setup   *setup
+	began   time.Time
+	text    strings.Builder
+}
+
+func (a *app) newSummary(command *cobra.Command, j *job.Job, s *setup) *summary {
+	return &summary{app: a, command: command, job: j, setup: s, began: time.Now()}
+}
+
+func (a *app) printJSON(v any) error {
+	encoder := json.NewEncoder(a.Stdout)
+	encoder.SetEscapeHTML(false)
+	return encoder.Encode(v)
+}
+
+// common is the keys that the JSON of ingest and replay share.
+type common struct {
+	DryRun   bool              `json:"dry_run"`
+	Seconds  float64           `json:"seconds"`
+	Skips    map[string]int64  `json:"skips,omitempty"`
+	Groups   []batch.Group     `json:"groups"`
+	Rows     []json.RawMessage `json:"rows,omitempty"`
+	Troubles []batch.Trouble   `json:"troubles,omitempty"`
+	Error    string            `json:"error,omitempty"`
+}
+
+func (s *summary) common(failure error) common {
+	r := &s.job.Report
+	groups := append([]batch.Group{}, r.LargestGroups()...)
+	c := common{
+		DryRun: s.setup.dryRun, Seconds: time.Since(s.began).Round(time.Millisecond).Seconds(),
+		Skips: r.Skips, Groups: groups[:min(len(groups), groupsInJSON)], Troubles: r.Troubles,
+	}
+	for _, row := range r.Rows {
+		c.Rows = append(c.Rows, json.RawMessage(row))
+	}
+	if failure != nil {
+		c.Error = failure.Error()
+	}
+	return c
+}
+
+// ofIngest prints what an ingest did, also if it ended in a failure.
+func (s *summary) ofIngest(ctx context.Context, fromArchive bool, failure error) error {
+	r, tables := &s.job.Report, s.job.Stream.Contract.Tables
+	if s.setup.json {
+		return s.printJSON(struct {
+			Events      int64 `json:"events"`
+			Facts       int64 `json:"facts"`
+			DeadLetters int64 `json:"dead_letters"`
+			Skipped     int64 `json:"skipped"`
+			Duplicates  int64 `json:"duplicates"`
+			common
+		}{r.Events, r.Facts, r.DeadLetters, r.Skipped, 0, s.common(failure)})
+	}
+	switch {
+	case r.Events == 0 && failure != nil:
+		return nil
+	case r.Events == 0 && fromArchive:
+		s.printf("No source was named, and the archive has nothing new. To read files: %s\n", s.commandLine("ingest", "FILE..."))
+	case r.Events == 0:
+		s.printf("Nothing new to ingest.\n")
+	default:
+		s.headline("Ingested", "Would ingest", r.Events, "event")
+		s.count(r.Facts, plural(r.Facts, "fact"), tables.Facts)
+		s.count(r.DeadLetters, plural(r.DeadLetters, "dead letter"), tables.DeadLetters)
+		if r.Skipped > 0 {
+			s.count(r.Skipped, "skipped", s.skips())
+		}
+	}
+	return s.finish(ctx, failure)
+}
+
+// ofReplay prints what a replay did, also if it ended in a failure.
+func (s *summary) ofReplay(ctx context.Context, failure error) error {
+	r := &s.job.Report
+	selected := r.Recovered + r.Failed
+	if s.setup.json {
+		return s.printJSON(struct {
+			Selected    int64 `json:"selected"`
+			Recovered   int64 `json:"recovered"`
+			Failed      int64 `json:"failed"`
+			Held        int64 `json:"held"`
+			Facts       int64 `json:"facts"`
+			DeadLetters int64 `json:"dead_letters"`
+			Skipped     int64 `json:"skipped"`
+			common
+		}{selected, r.Recovered, r.Failed, 0, r.Facts, r.DeadLetters, r.Skipped, s.common(failure)})
+	}
+	switch {
+	case selected == 0 && failure != nil:
+		return nil
+	case selected == 0:
+		s.printf("No open dead letter matches.\n")
+	default:
+		s.headline("Replayed", "Would replay", selected, "dead letter")
+		outcome := fmt.Sprintf("%s in %s", counted(r.Facts, "fact"), s.job.Stream.Contract.Tables.Facts)
+		if r.Skipped > 0 {
+			outcome += fmt.Sprintf(", %s skipped", humanize.Comma(r.Skipped))
+		}
+		if r.DeadLetters > 0 {
+			outcome += fmt.Sprintf(", %s out of envelopes", counted(r.DeadLetters, "new dead letter"))
+		}
+		s.count(r.Recovered, "recovered", outcome)
+		s.count(r.Failed, "still open", "")
+	}
+	return s.finish(ctx, failure)
+}
+
+func (s *summary) printf(format string, args ...any) { fmt.Fprintf(&s.text, format, args...) }
+
+func plural(n int64, noun string) string {
+	if n == 1 {
+		return noun
+	}
+	return noun + "s"
+}
+
+func counted(n int64, noun string) string { return humanize.Comma(n) + " " + plural(n, noun) }
+
+func (s *summary) headline(did, would string, n int64, noun string) {
+	if s.setup.dryRun {
+		s.printf("%s %s; this dry run wrote nothing.\n", would, counted(n, noun))
+		return
+	}
+	took := time.Since(s.began)
+	if s.printf("%s %s in %s", did, counted(n, noun), terminal.Duration(took)); took >= time.Second && !s.setup.follow {
+		s.printf(" (%s)", terminal.Rate(n, took))
+	}
+	s.printf(".\n")
+}
+
+func (s *summary) width() int {
+	r := &s.job.Report
+	return 2 + len(humanize.Comma(max(r.Events, r.Recovered, r.Failed, r.DeadLetters)))
+}
+
+func (s *summary) count(n int64, what, where string) {
+	s.printf("%s\n", strings.TrimRight(fmt.Sprintf("%*s  %-12s  %s", s.width(), humanize.Comma(n), what, where), " "))
+}
+
+func (s *summary) skips() string {
+	var parts []string
+	for _, name := range slices.Sorted(maps.Keys(s.job.Report.Skips)) {
+		parts = append(parts, fmt.Sprintf("%s: %s", terminal.Escape(name), humanize.Comma(s.job.Report.Skips[name])))
+	}
+	return strings.Join(parts, ", ")
+}
+
+// finish adds what both commands end with, and prints it all.
+func (s *summary) finish(ctx context.Context, failure error) error {
+	r := &s.job.Report
+	if len(r.Rows) > 0 {
+		s.printf("\n")
+	}
+	for _, row := range r.Rows {
+		s.printf("%s\n", terminal.Escape(row))
+	}
+	groups := r.LargestGroups()
+	if len(groups) > 0 {
+		s.printf("\nLargest groups of failures:\n")
+	}
+	for _, g := range groups[:min(len(groups), groupsShown)] {
+		s.printf("%*s  %s  %-16s  %s\n", s.width(), humanize.Comma(g.Count), g.Fingerprint, g.Type, terminal.Shorten(terminal.Escape(g.Message), 120))
+	}
+	if more := len(groups) - groupsShown; more > 0 {
+		s.printf("%*s  and %s\n", s.width(), "", counted(int64(more), "more group"))
+	}
+	if failure == nil && !s.setup.dryRun {
+		s.totals(ctx)
+		if len(groups) > 0 {
+			s.printf("\nNext, see the largest group, then fix the contract or add a repair (--jq) and replay it:\n  %s\n  %s\n",
+				s.commandLine("dlq list", "--fingerprint", groups[0].Fingerprint),
+				s.commandLine("replay", "--fingerprint", groups[0].Fingerprint, "--dry-run"))
+		}
+	}
+	_, err := fmt.Fprint(s.Stdout, s.text.String())
+	return err
+}
+
+func (s *summary) totals(ctx context.Context) {
+	t, err := s.job.Totals(ctx)
+	if err != nil || t.Events == 0 { // the run itself is done, so this is no failure
+		return
+	}
+	s.printf("\nAll runs of %s: %s = %s + %s", s.job.Stream.Contract.Name, counted(t.Events, "event"), counted(t.Facts, "fact"), counted(t.Open(), "open dead letter"))
+	if t.Discarded > 0 {
+		s.printf(" + %s discarded", humanize.Comma(t.Discarded))
+	}
+	if t.Skipped > 0 {
+		s.printf(" + %s skipped", humanize.Comma(t.Skipped))
+	}
+	s.printf("\n")
+}
+
+// commandLine spells a command on the same contract and deployment, ready to paste.
+func (s *summary) commandLine(subcommand string, args ...string) string {
+	words := []string{s.job.Stream.Contract.File}
+	if flag := s.command.Flags().Lookup("warehouse"); flag.Changed {
+		words = append(words, "--warehouse", flag.Value.String())
+	}
+	return "sluice " + subcommand + " " + terminal.ShellWords(append(words, args...)...)
+}

@@ -1,0 +1,75 @@
+// Package expr compiles and runs a contract's CEL: rules over a row's columns,
+// and skips over a raw event.
+package expr
+
+import (
+	"fmt"
+	"regexp"
+	"strings"
+
+	"cel.dev/cel-go/cel"
+	"cel.dev/cel-go/common/types"
+	"cel.dev/cel-go/ext"
+	"cel.dev/cel-go/interpreter"
+
+	"github.com/sluice/sluice/internal/hint"
+	"github.com/sluice/sluice/schemas/contract"
+)
+
+// Result is the outcome of one expression.
+type Result uint8
+
+// The outcomes. CEL's own errors are dropped, because they may quote a value.
+const (
+	False Result = iota
+	True
+	Unevaluable
+)
+
+func newEnv(variables map[string]*cel.Type) (*cel.Env, error) {
+	options := []cel.EnvOption{
+		cel.CrossTypeNumericComparisons(true), cel.OptionalTypes(), cel.EnableIdentifierEscapeSyntax(),
+		cel.ASTValidators(cel.ValidateRegexLiterals(), cel.ValidateTimestampLiterals(), cel.ValidateDurationLiterals()),
+		ext.Strings(),
+	}
+	for name, t := range variables {
+		options = append(options, cel.Variable(name, t))
+	}
+	return cel.NewEnv(options...)
+}
+
+var undeclared = regexp.MustCompile(`undeclared reference to '([^']+)'`)
+
+// check parses and type-checks an expression. The names are those it may use, for a hint.
+func check(env *cel.Env, c *contract.Contract, kind string, e contract.Expression, names []string) (*cel.Ast, error) {
+	tree, issues := env.Compile(e.Text)
+	if issues.Err() != nil {
+		reason := issues.Errors()[0].Message
+		if match := undeclared.FindStringSubmatch(reason); match != nil && !strings.Contains(e.Text, match[1]+"(") {
+			reason = fmt.Sprintf("unknown name %q; %s", match[1], hint.For(match[1], names))
+		}
+		return nil, c.Errorf(e.Line, "in the %s %s: %s", kind, e.Name, reason)
+	}
+	if t := tree.OutputType(); t.Kind() != types.BoolKind && t.Kind() != types.DynKind {
+		return nil, c.Errorf(e.Line, "the %s %s gives a %s; it must give true or false, as a comparison does", kind, e.Name, t)
+	}
+	return tree, nil
+}
+
+func program(env *cel.Env, c *contract.Contract, e contract.Expression, tree *cel.Ast) (cel.Program, error) {
+	p, err := env.Program(tree, cel.CustomDecoratorV2(exactDecimals(tree)), cel.OptimizeRegex(interpreter.MatchesRegexOptimization))
+	if err != nil {
+		return nil, c.Errorf(e.Line, "in %s: %v", e.Name, err)
+	}
+	return p, nil
+}
+
+func evaluate(p cel.Program, variables cel.Activation) Result {
+	switch v, _, _ := p.Eval(variables); v {
+	case types.True:
+		return True
+	case types.False:
+		return False
+	}
+	return Unevaluable
+}

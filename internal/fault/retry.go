@@ -1,0 +1,70 @@
+package fault
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"math/rand/v2"
+	"time"
+)
+
+// Forever is the patience of a run that follows its source.
+const Forever time.Duration = -1
+
+const (
+	firstPause   = 50 * time.Millisecond
+	longestPause = 10 * time.Second
+)
+
+// Backoff paces the retries of one outage.
+type Backoff struct {
+	// Patience is how long an outage may last, or Forever.
+	Patience time.Duration
+
+	since time.Time
+	pause time.Duration
+}
+
+// Reset notes that the outage is over.
+func (b *Backoff) Reset() { b.since, b.pause = time.Time{}, 0 }
+
+// Wait logs err and pauses before the next try. It returns an error instead if
+// err is no outage, patience has run out, or ctx has ended.
+func (b *Backoff) Wait(ctx context.Context, err error) error {
+	if ClassOf(err) != Outage || ctx.Err() != nil || b.Patience == 0 {
+		return err
+	}
+	if b.since.IsZero() {
+		b.since = time.Now()
+	}
+	b.pause = min(max(2*b.pause, firstPause), longestPause)
+	pause := b.pause/2 + rand.N(b.pause/2)
+	if b.Patience != Forever {
+		left := b.Patience - time.Since(b.since)
+		if left <= 0 {
+			return Lastingf("gave up after %s: %w", b.Patience, err)
+		}
+		pause = min(pause, left)
+	}
+	slog.WarnContext(ctx, fmt.Sprintf("retrying in %s", pause.Round(time.Millisecond)), "error", err)
+	select {
+	case <-time.After(pause):
+		return nil
+	case <-ctx.Done():
+		return err
+	}
+}
+
+// Retry calls try until it succeeds or a Backoff gives up.
+func Retry(ctx context.Context, patience time.Duration, try func() error) error {
+	backoff := Backoff{Patience: patience}
+	for {
+		err := try()
+		if err == nil {
+			return nil
+		}
+		if err := backoff.Wait(ctx, err); err != nil {
+			return err
+		}
+	}
+}

@@ -1,0 +1,300 @@
+package jsonscan
+
+import (
+	"bytes"
+	"unicode/utf8"
+)
+
+// Kind is the kind of a JSON value.
+type Kind uint8
+
+// The kinds. Absent marks a place that the text does not have.
+const (
+	Absent Kind = iota
+	Null
+	Bool
+	Number
+	String
+	Array
+	Object
+)
+
+var kindNames = [...]string{"nothing", "null", "a boolean", "a number", "a string", "an array", "an object"}
+
+func (k Kind) String() string { return kindNames[k] }
+
+var kindByFirstByte = func() (kinds [256]Kind) {
+	for _, c := range "-0123456789" {
+		kinds[c] = Number
+	}
+	kinds['n'], kinds['t'], kinds['f'], kinds['"'], kinds['['], kinds['{'] = Null, Bool, Bool, String, Array, Object
+	return kinds
+}()
+
+// Value locates a value in the text that was scanned.
+type Value struct {
+	Start, End int32
+	Kind       Kind
+	// Escaped is set for a string that holds a backslash.
+	Escaped bool
+	// Repeated is set if the value's key stands again in the same object.
+	Repeated bool
+}
+
+// In returns the value's JSON text.
+func (v Value) In(data []byte) []byte { return data[v.Start:v.End] }
+
+// Place is a node in the tree of paths that a Finder looks for.
+type Place struct {
+	// Value is what the last scan found here.
+	Value Value
+
+	key    string
+	index  int
+	keys   []*Place // an open-addressed table, its size a power of two
+	nKeys  int
+	items  []*Place
+	finder *Finder
+}
+
+// Finder checks JSON text and, in the same pass, finds the values at a set of
+// places. It is not safe for concurrent use.
+type Finder struct {
+	Root *Place
+
+	places []*Place
+	key    []byte
+}
+
+// NewFinder returns a Finder that knows only the root.
+func NewFinder() *Finder {
+	f := &Finder{}
+	f.Root = f.newPlace()
+	return f
+}
+
+func (f *Finder) newPlace() *Place {
+	f.places = append(f.places, &Place{finder: f})
+	return f.places[len(f.places)-1]
+}
+
+// Key returns the place of a key below p, adding it if it is new.
+func (p *Place) Key(key string) *Place {
+	if child := p.child([]byte(key)); child != nil {
+		return child
+	}
+	child := p.finder.newPlace()
+	child.key = key
+	children := []*Place{child}
+	if p.nKeys++; 4*p.nKeys > len(p.keys) {
+		children = append(children, p.keys...)
+		p.keys = make([]*Place, max(32, 2*len(p.keys)))
+	}
+	for _, c := range children {
+		if c == nil {
+			continue
+		}
+		slot := hashKey([]byte(c.key))
+		for p.keys[slot&(len(p.keys)-1)] != nil {
+			slot++
+		}
+		p.keys[slot&(len(p.keys)-1)] = c
+	}
+	return child
+}
+
+// Index returns the place of an array position below p, adding it if it is new.
+func (p *Place) Index(index int) *Place {
+	child := p.item(index)
+	if child == nil {
+		child = p.finder.newPlace()
+		child.index = index
+		p.items = append(p.items, child)
+	}
+	return child
+}
+
+func hashKey(key []byte) int {
+	if len(key) == 0 {
+		return 0
+	}
+	return len(key)*5 + int(key[0])*3 + int(key[len(key)/2])*7 + int(key[len(key)-1])
+}
+
+func (p *Place) child(key []byte) *Place {
+	if len(p.keys) == 0 {
+		return nil
+	}
+	for slot := hashKey(key); ; slot++ {
+		if c := p.keys[slot&(len(p.keys)-1)]; c == nil || c.key == string(key) {
+			return c
+		}
+	}
+}
+
+func (p *Place) item(index int) *Place {
+	for _, c := range p.items {
+		if c.index == index {
+			return c
+		}
+	}
+	return nil
+}
+
+// Fault says why text is not one JSON value.
+type Fault uint8
+
+// The faults.
+const (
+	None Fault = iota
+	Empty
+	BadEncoding
+	TooDeep
+	CutShort
+	TrailingText
+	BadSyntax
+)
+
+// BOM is the byte order mark of UTF-8.
+const BOM = "\xef\xbb\xbf"
+
+// Scan checks that data is one JSON value, after an optional BOM, and sets the
+// Value of every place. A fault comes with its position.
+func (f *Finder) Scan(data []byte) (fault Fault, position int) {
+	start := 0
+	if at(data, 0) == BOM[0] && bytes.HasPrefix(data, []byte(BOM)) {
+		start = len(BOM)
+	}
+	start = SkipSpace(data, start)
+	end := f.ScanAt(data, start)
+	if end >= 0 {
+		if end = SkipSpace(data, end); end == len(data) {
+			return None, 0
+		}
+	}
+	position = max(end, ^end)
+	switch {
+	case start == len(data):
+		return Empty, 0
+	case !utf8.Valid(data):
+		return BadEncoding, firstInvalid(data)
+	case end >= 0:
+		return TrailingText, position
+	case position >= len(data):
+		return CutShort, len(data)
+	case (data[position] == '[' || data[position] == '{') && depthAt(data, start, position) == MaxDepth:
+		return TooDeep, position
+	}
+	return BadSyntax, position
+}
+
+// ScanAt scans the one value that begins at data[i] and returns where it ends,
+// or a negative number if it is not valid.
+func (f *Finder) ScanAt(data []byte, i int) int {
+	for _, p := range f.places {
+		p.Value = Value{}
+	}
+	return f.value(data, i, f.Root, 0)
+}
+
+func (f *Finder) value(data []byte, i int, p *Place, depth int) (end int) {
+	first, escaped := at(data, i), false
+	switch {
+	case first == '"':
+		end, escaped = skipString(data, i)
+	case first == '{' && p.nKeys > 0 && depth < MaxDepth:
+		end = f.object(data, i, p, depth+1)
+	case first == '[' && len(p.items) > 0 && depth < MaxDepth:
+		end = f.array(data, i, p, depth+1)
+	default:
+		end = skipValue(data, i, depth)
+	}
+	p.Value = Value{Start: int32(i), End: int32(end), Kind: kindByFirstByte[first], Escaped: escaped}
+	return end
+}
+
+func (f *Finder) object(data []byte, i int, p *Place, depth int) int {
+	if i = SkipSpace(data, i+1); at(data, i) == '}' {
+		return i + 1
+	}
+	for {
+		if at(data, i) != '"' {
+			return ^i
+		}
+		end, escaped := skipString(data, i)
+		if end < 0 {
+			return end
+		}
+		key := data[i+1 : end-1]
+		if escaped {
+			f.key, _ = AppendUnescaped(f.key[:0], key)
+			key = f.key
+		}
+		if i = SkipSpace(data, end); at(data, i) != ':' {
+			return ^i
+		}
+		i = SkipSpace(data, i+1)
+		if child := p.child(key); child != nil && child.Value.Kind == Absent {
+			i = f.value(data, i, child, depth)
+		} else {
+			if child != nil {
+				child.Value.Repeated = true
+			}
+			i = skipValue(data, i, depth)
+		}
+		if i < 0 {
+			return i
+		}
+		if i = SkipSpace(data, i); at(data, i) != ',' {
+			return closing(data, i, '}')
+		}
+		i = SkipSpace(data, i+1)
+	}
+}
+
+func (f *Finder) array(data []byte, i int, p *Place, depth int) int {
+	if i = SkipSpace(data, i+1); at(data, i) == ']' {
+		return i + 1
+	}
+	for index := 0; ; index++ {
+		if child := p.item(index); child != nil {
+			i = f.value(data, i, child, depth)
+		} else {
+			i = skipValue(data, i, depth)
+		}
+		if i < 0 {
+			return i
+		}
+		if i = SkipSpace(data, i); at(data, i) != ',' {
+			return closing(data, i, ']')
+		}
+		i = SkipSpace(data, i+1)
+	}
+}
+
+func firstInvalid(data []byte) (i int) {
+	for i < len(data) {
+		r, size := utf8.DecodeRune(data[i:])
+		if r == utf8.RuneError && size == 1 {
+			break
+		}
+		i += size
+	}
+	return i
+}
+
+// depthAt counts the brackets that are open at end, in text that is valid up to there.
+func depthAt(data []byte, i, end int) (depth int) {
+	for ; i < end; i++ {
+		switch data[i] {
+		case '[', '{':
+			depth++
+		case ']', '}':
+			depth--
+		case '"':
+			after, _ := skipString(data, i)
+			i = max(after, ^after) - 1
+		}
+	}
+	return depth
+}

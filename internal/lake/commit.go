@@ -1,0 +1,241 @@
+package lake
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"strconv"
+	"time"
+
+	"github.com/apache/iceberg-go"
+	"github.com/apache/iceberg-go/catalog"
+	"github.com/apache/iceberg-go/table"
+	"github.com/google/uuid"
+)
+
+// Change is the content of one snapshot.
+type Change struct {
+	Add    []DataFile
+	Remove []string
+	// SameRows says that Add holds the rows of Remove, only in other files.
+	SameRows bool
+	// Summary is added to the snapshot's summary.
+	Summary iceberg.Properties
+	// Properties, if set, gives table properties to set in the same commit.
+	Properties func(*table.Snapshot) iceberg.Properties
+}
+
+const (
+	// engineKey marks the snapshots that sluice made.
+	engineKey, engineName = "engine-name", "sluice"
+	// keptSnapshots is how many snapshots stay, unless the table sets history.expire.min-snapshots-to-keep.
+	keptSnapshots = 100
+)
+
+// Commit adds a snapshot, on the condition that this version's is still the
+// table's current one. It never retries: whether the change is still right on
+// top of another is for the caller to say. After an error the snapshot may be
+// there all the same.
+func (t *Table) Commit(ctx context.Context, change Change) error {
+	snapshot, err := t.writeSnapshot(change)
+	if err != nil {
+		return fmt.Errorf("cannot write a snapshot of %s: %w", t.Name, err)
+	}
+	main := table.SnapshotRef{}
+	for name, ref := range t.Metadata().Refs() {
+		if name == table.MainBranch {
+			main = ref
+		}
+	}
+	updates := []table.Update{
+		table.NewAddSnapshotUpdate(snapshot),
+		table.NewSetSnapshotRefUpdate(table.MainBranch, snapshot.SnapshotID, table.BranchRef,
+			orUnset(main.MaxRefAgeMs), orUnset(main.MaxSnapshotAgeMs), orUnset(main.MinSnapshotsToKeep)),
+	}
+	if change.Properties != nil {
+		updates = append(updates, table.NewSetPropertiesUpdate(change.Properties(snapshot)))
+	}
+	if expired := t.expired(); len(expired) > 0 {
+		updates = append(updates, table.NewRemoveSnapshotsUpdate(expired, false))
+	}
+	if err := t.commit(ctx, updates, table.AssertRefSnapshotID(table.MainBranch, snapshot.ParentSnapshotID)); err != nil {
+		return err
+	}
+	if t.lake.catalog.CatalogType() == catalog.Hadoop {
+		return t.readBack(ctx, snapshot.SnapshotID)
+	}
+	return nil
+}
+
+func orUnset[N int | int64](n *N) N {
+	if n == nil {
+		return -1
+	}
+	return *n
+}
+
+func (t *Table) readBack(ctx context.Context, snapshotID int64) error {
+	now, err := t.lake.Load(ctx, t.Name)
+	if err == nil && now.SnapshotByID(snapshotID) == nil {
+		err = fmt.Errorf("the catalog acknowledged a commit to %s that is not there", t.Name)
+	}
+	return err
+}
+
+func (t *Table) commit(ctx context.Context, updates []table.Update, requirements ...table.Requirement) error {
+	before := t.Metadata()
+	after, _, err := t.lake.catalog.CommitTable(ctx, t.Identifier(), append(requirements, table.AssertTableUUID(before.TableUUID())), updates)
+	if err != nil {
+		return fmt.Errorf("cannot commit to %s: %w", t.Name, err)
+	}
+	// A Hadoop catalog takes a deleted version's name for free, and a REST catalog tidies up by itself.
+	if kind := t.lake.catalog.CatalogType(); kind == catalog.Hadoop || kind == catalog.REST ||
+		!after.Properties().GetBool(table.MetadataDeleteAfterCommitEnabledKey, false) {
+		return nil
+	}
+	kept := map[string]bool{}
+	for entry := range after.PreviousFiles() {
+		kept[entry.MetadataFile] = true
+	}
+	for entry := range before.PreviousFiles() {
+		if !kept[entry.MetadataFile] {
+			_ = t.fs.Remove(entry.MetadataFile) // a rival may have been first, and a leftover does no harm
+		}
+	}
+	return nil
+}
+
+func (t *Table) writeSnapshot(change Change) (*table.Snapshot, error) {
+	metadata := t.Metadata()
+	snapshot := &table.Snapshot{
+		SnapshotID:     rand.Int64(),
+		SequenceNumber: metadata.LastSequenceNumber() + 1,
+		// Iceberg refuses a snapshot from before the table's last change, which a rival's clock may have dated.
+		TimestampMs: max(time.Now().UnixMilli(), metadata.LastUpdatedMillis()),
+		SchemaID:    new(t.Schema().ID),
+	}
+	parent := t.CurrentSnapshot()
+	if parent != nil {
+		snapshot.ParentSnapshotID = &parent.SnapshotID
+	}
+	set := manifestSet{table: t, snapshotID: snapshot.SnapshotID}
+	if err := set.inherit(change.Remove); err != nil {
+		return nil, err
+	}
+	if err := set.merge(); err != nil {
+		return nil, err
+	}
+	if err := set.add(change.Add); err != nil {
+		return nil, err
+	}
+	var list bytes.Buffer
+	err := iceberg.WriteManifestList(formatVersion, &list, snapshot.SnapshotID, snapshot.ParentSnapshotID, &snapshot.SequenceNumber, 0, set.manifests)
+	if err != nil {
+		return nil, err
+	}
+	snapshot.ManifestList = fmt.Sprintf("%s/snap-%d-0-%s.avro", metadataFolder(metadata), snapshot.SnapshotID, uuid.New())
+	snapshot.Summary = summarize(parent, change, set.removed)
+	return snapshot, t.fs.WriteFile(snapshot.ManifestList, list.Bytes())
+}
+
+func summarize(parent *table.Snapshot, change Change, removed []iceberg.DataFile) *table.Summary {
+	summary := &table.Summary{Operation: table.OpAppend, Properties: iceberg.Properties{engineKey: engineName}}
+	switch {
+	case len(removed) == 0:
+	case change.SameRows:
+		summary.Operation = table.OpReplace
+	case len(change.Add) == 0:
+		summary.Operation = table.OpDelete
+	default:
+		summary.Operation = table.OpOverwrite
+	}
+	var addedSize, removedSize, removedRows int64
+	for _, f := range change.Add {
+		addedSize += f.Size
+	}
+	for _, f := range removed {
+		removedSize, removedRows = removedSize+f.FileSizeBytes(), removedRows+f.Count()
+	}
+	tally := func(what, removedKey string, added, removed int64) {
+		if added > 0 {
+			summary.Properties["added-"+what] = strconv.FormatInt(added, 10)
+		}
+		if removed > 0 {
+			summary.Properties[removedKey+"-"+what] = strconv.FormatInt(removed, 10)
+		}
+		if before, known := totalOf(parent, what); known {
+			summary.Properties["total-"+what] = strconv.FormatInt(before+added-removed, 10)
+		}
+	}
+	tally("data-files", "deleted", int64(len(change.Add)), int64(len(removed)))
+	tally("records", "deleted", Rows(change.Add), removedRows)
+	tally("files-size", "removed", addedSize, removedSize)
+	for _, unchanged := range []string{"delete-files", "position-deletes", "equality-deletes"} {
+		tally(unchanged, "", 0, 0)
+	}
+	maps.Copy(summary.Properties, change.Summary)
+	return summary
+}
+
+func totalOf(snapshot *table.Snapshot, what string) (total int64, known bool) {
+	if snapshot == nil {
+		return 0, true
+	}
+	if snapshot.Summary == nil {
+		return 0, false
+	}
+	total, err := strconv.ParseInt(snapshot.Summary.Properties["total-"+what], 10, 64)
+	return total, err == nil
+}
+
+// expired lists the snapshots to drop with the next commit, so that metadata
+// does not grow with every one. Their files stay. Another engine's snapshots
+// go only at the age that the table sets, and those of a tag or branch never.
+func (t *Table) expired() (ids []int64) {
+	metadata, properties := t.Metadata(), t.Properties()
+	snapshots, keep := metadata.Snapshots(), max(1, properties.GetInt(table.MinSnapshotsToKeepKey, keptSnapshots))
+	if len(snapshots) < keep || !properties.GetBool("gc.enabled", true) {
+		return nil
+	}
+	byID, pinned := map[int64]*table.Snapshot{}, map[int64]bool{}
+	for i := range snapshots {
+		byID[snapshots[i].SnapshotID] = &snapshots[i]
+	}
+	for name, ref := range metadata.Refs() {
+		history := table.AncestorsOf(ref.SnapshotID, func(id int64) *table.Snapshot { return byID[id] })
+		if name == table.MainBranch {
+			history = history[:min(len(history), max(1, keep-1))]
+		} else if ref.SnapshotRefType == table.TagRef {
+			history = history[:min(len(history), 1)]
+		}
+		for _, s := range history {
+			pinned[s.SnapshotID] = true
+		}
+	}
+	_, hasOwnAge := properties[table.MaxSnapshotAgeMsKey]
+	oldest := time.Now().UnixMilli() - int64(properties.GetInt(table.MaxSnapshotAgeMsKey, 5*24*3600*1000))
+	for _, s := range snapshots {
+		isOurs := s.Summary != nil && s.Summary.Properties[engineKey] == engineName
+		if !pinned[s.SnapshotID] && (isOurs && !hasOwnAge || s.TimestampMs < oldest) {
+			ids = append(ids, s.SnapshotID)
+		}
+	}
+	return ids
+}
+
+// RolledBackPast reports whether the table's history leads around a snapshot
+// that was once current. It is false if that part of the history has expired.
+func (t *Table) RolledBackPast(snapshotID, sequenceNumber int64) bool {
+	s := t.CurrentSnapshot()
+	for s != nil && s.SequenceNumber > sequenceNumber {
+		if s.ParentSnapshotID == nil {
+			return false
+		}
+		if s = t.SnapshotByID(*s.ParentSnapshotID); s == nil {
+			return false
+		}
+	}
+	return s == nil || s.SnapshotID != snapshotID
+}

@@ -1,0 +1,148 @@
+package lake
+
+import (
+	"encoding/binary"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/apache/arrow-go/v18/arrow/decimal128"
+	"github.com/apache/iceberg-go"
+
+	"github.com/sluice/sluice/internal/column"
+	"github.com/sluice/sluice/internal/parquet"
+)
+
+// partitionField works out one field of a partition from a row.
+type partitionField struct {
+	iceberg.PartitionField
+	source iceberg.Type
+	// column indexes the writer's vectors, or is -1 if the value is always null.
+	column int
+	// period is set for a transform of time. It gives the year, month, day or hour since 1970.
+	period func(int64) int64
+}
+
+func partitionFields(spec iceberg.PartitionSpec, schema *iceberg.Schema, written []iceberg.NestedField) ([]partitionField, error) {
+	var fields []partitionField
+	for _, f := range spec.Fields() {
+		isSource := func(c iceberg.NestedField) bool { return c.ID == f.SourceID() }
+		top := slices.IndexFunc(schema.Fields(), isSource)
+		if top < 0 {
+			return nil, fmt.Errorf("it is partitioned by %s, which is no top-level column", f.Name)
+		}
+		field := partitionField{PartitionField: f, source: schema.Field(top).Type, column: slices.IndexFunc(written, isSource)}
+		if f.Transform.Equals(iceberg.VoidTransform{}) {
+			field.column = -1
+		}
+		field.period = periodOf(f.Transform, field.source)
+		fields = append(fields, field)
+	}
+	return fields, nil
+}
+
+func periodOf(transform iceberg.Transform, source iceberg.Type) func(int64) int64 {
+	const microsPerHour, microsPerDay = 3600_000_000, 24 * 3600_000_000
+	days := func(micros int64) int64 { return floorDiv(micros, microsPerDay) }
+	if source.Equals(iceberg.PrimitiveTypes.Date) {
+		days = func(days int64) int64 { return days }
+	}
+	months := func(n int64) int64 {
+		year, month, _ := time.Unix(days(n)*24*3600, 0).UTC().Date()
+		return int64(year-1970)*12 + int64(month) - 1
+	}
+	switch transform.(type) {
+	case iceberg.HourTransform:
+		return func(micros int64) int64 { return floorDiv(micros, microsPerHour) }
+	case iceberg.DayTransform:
+		return days
+	case iceberg.MonthTransform:
+		return months
+	case iceberg.YearTransform:
+		return func(n int64) int64 { return floorDiv(months(n), 12) }
+	}
+	return nil
+}
+
+// floorDiv rounds down, so that a time before 1970 falls in its own day.
+func floorDiv(n, by int64) int64 {
+	if n < 0 {
+		return (n+1)/by - 1
+	}
+	return n / by
+}
+
+// appendValue appends the field's value for a row in Iceberg's binary form, or is false for null.
+func (f *partitionField) appendValue(out []byte, vectors []*column.Vector, row int) ([]byte, bool) {
+	if f.column < 0 || vectors[f.column].IsNull(row) {
+		return out, false
+	}
+	v := vectors[f.column]
+	if f.period != nil {
+		return binary.LittleEndian.AppendUint32(out, uint32(f.period(v.Ints[row]))), true
+	}
+	if _, isIdentity := f.Transform.(iceberg.IdentityTransform); isIdentity && v.Kind == column.Bytes {
+		return append(out, v.Bytes(row)...), true
+	}
+	result := f.Transform.Apply(iceberg.Optional[iceberg.Literal]{Valid: true, Val: literalAt(f.source, v, row)})
+	if !result.Valid {
+		return out, false
+	}
+	if decimal, ok := result.Val.(iceberg.DecimalLiteral); ok {
+		return append(out, parquet.Unscaled(decimal.Val)...), true
+	}
+	encoded, err := result.Val.MarshalBinary()
+	return append(out, encoded...), err == nil
+}
+
+func literalAt(t iceberg.Type, v *column.Vector, row int) iceberg.Literal {
+	switch t := t.(type) {
+	case iceberg.StringType:
+		return iceberg.StringLiteral(v.Bytes(row))
+	case iceberg.BinaryType:
+		return iceberg.BinaryLiteral(v.Bytes(row))
+	case iceberg.DecimalType:
+		return iceberg.DecimalLiteral{Val: decimal128.New(v.Unscaled(row)), Scale: t.Scale()}
+	case iceberg.BooleanType:
+		return iceberg.BoolLiteral(v.Ints[row] != 0)
+	case iceberg.Float64Type:
+		return iceberg.Float64Literal(v.Double(row))
+	case iceberg.Int32Type:
+		return iceberg.Int32Literal(v.Ints[row])
+	case iceberg.DateType:
+		return iceberg.DateLiteral(v.Ints[row])
+	case iceberg.TimestampType, iceberg.TimestampTzType:
+		return iceberg.TimestampLiteral(v.Ints[row])
+	}
+	return iceberg.Int64Literal(v.Ints[row])
+}
+
+// partitionValue decodes what appendValue wrote, for a manifest.
+func partitionValue(f iceberg.PartitionField, source iceberg.Type, encoded []byte) (value any, err error) {
+	if encoded == nil {
+		return nil, nil
+	}
+	literal, err := iceberg.LiteralFromBytes(f.Transform.ResultType(source), encoded)
+	if err != nil {
+		return nil, fmt.Errorf("partition field %s: %w", f.Name, err)
+	}
+	return literal.Any(), nil
+}
+
+var unsafeInPath = regexp.MustCompile(`[^A-Za-z0-9_.-]`)
+
+// folderOf names a partition's folder. The name is for people: readers go by
+// the manifests, so a user's text can be cut down to what is safe in any path.
+func folderOf(fields []partitionField, values [][]byte) string {
+	var folder strings.Builder
+	for i, f := range fields {
+		text := "null"
+		if value, _ := partitionValue(f.PartitionField, f.source, values[i]); value != nil {
+			text = unsafeInPath.ReplaceAllString(f.Transform.ToHumanStrType(f.source, value), "_")
+		}
+		fmt.Fprintf(&folder, "%.64s=%.64s/", unsafeInPath.ReplaceAllString(f.Name, "_"), text)
+	}
+	return folder.String()
+}

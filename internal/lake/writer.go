@@ -1,0 +1,288 @@
+package lake
+
+import (
+	"cmp"
+	"encoding/binary"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/apache/iceberg-go/table"
+	"github.com/google/uuid"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/sluice/sluice/internal/column"
+	"github.com/sluice/sluice/internal/fault"
+	"github.com/sluice/sluice/internal/parquet"
+	"github.com/sluice/sluice/internal/tables"
+)
+
+const (
+	// memoryBudget is what one Writer may hold over all its partitions.
+	memoryBudget = 64 << 20
+	// rowGroupBytes, before compression, bounds what a reader holds at once.
+	rowGroupBytes = 64 << 20
+	maxOpenFiles  = 16
+	// parallelSyncs lets small files wait for the disk side by side.
+	parallelSyncs = 4
+)
+
+// Writer splits rows by partition and writes them as data files. It holds them
+// compressed for as long as its budget allows, so that unsorted input still
+// gives one file per partition.
+type Writer struct {
+	// GroupsPerFile is how many full row groups end a file.
+	GroupsPerFile int
+
+	storage    Storage
+	folder     string
+	specID     int
+	schema     *parquet.Schema
+	fields     []partitionField
+	compressor *parquet.Compressor
+
+	parts map[string]*part
+	// recent spares the map for a table that is partitioned by one period of time.
+	recent  [256]*part
+	touched []*part
+	open    []*part // least recently flushed first
+	key     []byte
+	memory  int64
+
+	rows    int64
+	files   []DataFile
+	closing errgroup.Group
+}
+
+// part is the file in the making of one partition.
+type part struct {
+	values [][]byte
+	period int64
+	picked []int32 // its rows of the batch in hand
+
+	file   *parquet.Writer // nil until there are rows
+	memory int64
+	groups int
+	path   string
+	out    io.WriteCloser // nil until the first flush
+}
+
+var compressors = sync.Pool{New: func() any { return parquet.NewCompressor() }}
+
+// NewWriter returns a Writer for rows of a layout that the table takes.
+func (t *Table) NewWriter(layout tables.Layout) (*Writer, error) {
+	spec := t.Spec()
+	w := &Writer{
+		GroupsPerFile: 16, storage: t.fs, specID: spec.ID(), parts: map[string]*part{},
+		folder: strings.TrimSuffix(t.Properties().Get(table.WriteDataPathKey, t.Location()+"/data"), "/") + "/",
+	}
+	w.closing.SetLimit(parallelSyncs)
+	written, err := project(t.Schema().Fields(), layout.Fields)
+	if err == nil {
+		w.schema, err = parquet.NewSchema(written, layout.Private)
+	}
+	if err == nil {
+		w.fields, err = partitionFields(spec, t.Schema(), written)
+	}
+	if err != nil {
+		return nil, fault.Lastingf("cannot write to %s: %w", t.Name, err)
+	}
+	w.compressor = compressors.Get().(*parquet.Compressor)
+	return w, nil
+}
+
+// Append adds the first rows of vectors. After an error, only Abort may be called.
+func (w *Writer) Append(vectors []*column.Vector, rows int) error {
+	w.split(vectors, rows)
+	w.rows += int64(rows)
+	for _, p := range w.touched {
+		if p.file == nil {
+			p.file = parquet.NewWriter(w.schema, w.compressor)
+		}
+		if err := p.file.Append(vectors, p.picked); err != nil {
+			return fault.Lastingf("cannot write a row: %w", err)
+		}
+		p.picked = p.picked[:0]
+		if p.file.GroupBytes() >= rowGroupBytes {
+			p.groups++
+			if err := w.flush(p); err != nil {
+				return err
+			}
+		}
+		w.recount(p)
+	}
+	if w.memory > memoryBudget {
+		return w.relieve()
+	}
+	return nil
+}
+
+// split sorts the rows into their parts, and lists those in touched.
+func (w *Writer) split(vectors []*column.Vector, rows int) {
+	w.touched = w.touched[:0]
+	var times []int64
+	if len(w.fields) == 1 && w.fields[0].period != nil && w.fields[0].column >= 0 && len(vectors[w.fields[0].column].Nulls) == 0 {
+		times = vectors[w.fields[0].column].Ints
+	}
+	var p *part
+	for row := range rows {
+		switch {
+		case times != nil:
+			period := w.fields[0].period(times[row])
+			if p = w.recent[uint8(period)]; p == nil || p.period != period {
+				p = w.partOf(vectors, row)
+				p.period, w.recent[uint8(period)] = period, p
+			}
+		case p == nil || len(w.fields) > 0:
+			p = w.partOf(vectors, row)
+		}
+		if len(p.picked) == 0 {
+			w.touched = append(w.touched, p)
+		}
+		p.picked = append(p.picked, int32(row))
+	}
+}
+
+func (w *Writer) partOf(vectors []*column.Vector, row int) *part {
+	w.key = w.key[:0]
+	for i := range w.fields {
+		start, present := len(w.key), false
+		if w.key, present = w.fields[i].appendValue(w.key, vectors, row); present {
+			w.key = binary.LittleEndian.AppendUint32(w.key, uint32(len(w.key)-start+1))
+		} else {
+			w.key = binary.LittleEndian.AppendUint32(w.key, 0)
+		}
+	}
+	p := w.parts[string(w.key)]
+	if p == nil {
+		p = &part{values: make([][]byte, len(w.fields))}
+		for i := range w.fields {
+			if value, present := w.fields[i].appendValue([]byte{}, vectors, row); present {
+				p.values[i] = value
+			}
+		}
+		w.parts[string(w.key)] = p
+	}
+	return p
+}
+
+// partOverhead is about what an empty parquet.Writer takes per partition.
+const partOverhead = 2 << 10
+
+func (w *Writer) recount(p *part) {
+	w.memory -= p.memory
+	if p.memory = 0; p.file != nil {
+		p.memory = p.file.Memory() + int64(4*cap(p.picked)) + partOverhead
+	}
+	w.memory += p.memory
+}
+
+// relieve gets back under budget: by compressing if that is enough, since a
+// flush may cost a partition a second file, and else by flushing the largest.
+func (w *Writer) relieve() error {
+	var held []*part
+	for _, p := range w.parts {
+		if p.file != nil {
+			p.file.Shrink()
+			p.picked = nil
+			w.recount(p)
+			held = append(held, p)
+		}
+	}
+	slices.SortFunc(held, func(a, b *part) int { return cmp.Compare(b.memory, a.memory) })
+	for _, p := range held {
+		if w.memory <= memoryBudget*3/4 {
+			break
+		}
+		if p.file == nil { // an earlier flush ended it, to keep few files open
+			continue
+		}
+		if err := w.flush(p); err != nil {
+			return err
+		}
+		w.recount(p)
+	}
+	return nil
+}
+
+// flush writes a part's rows as a row group, and ends its file if that is full.
+func (w *Writer) flush(p *part) error {
+	if p.groups >= w.GroupsPerFile {
+		return w.finish(p)
+	}
+	if err := w.create(p); err != nil {
+		return err
+	}
+	if err := p.file.Flush(p.out); err != nil {
+		return err
+	}
+	w.open = append(slices.DeleteFunc(w.open, func(other *part) bool { return other == p }), p)
+	if len(w.open) > maxOpenFiles {
+		return w.finish(w.open[0])
+	}
+	return nil
+}
+
+func (w *Writer) create(p *part) error {
+	if p.out != nil {
+		return nil
+	}
+	p.path = w.folder + folderOf(w.fields, p.values) + uuid.NewString() + ".parquet"
+	out, err := w.storage.Create(p.path)
+	if err == nil {
+		p.out = out
+	}
+	return err
+}
+
+func (w *Writer) finish(p *part) error {
+	if err := w.create(p); err != nil {
+		return err
+	}
+	summary, err := p.file.Close(p.out)
+	if err != nil {
+		return err
+	}
+	w.closing.Go(p.out.Close)
+	w.files = append(w.files, DataFile{Path: p.path, SpecID: w.specID, Partition: p.values, Summary: summary})
+	w.open = slices.DeleteFunc(w.open, func(other *part) bool { return other == p })
+	p.file, p.out, p.groups = nil, nil, 0
+	w.recount(p)
+	return nil
+}
+
+// Close writes what is left, and returns the files once all are durable.
+func (w *Writer) Close() ([]DataFile, error) {
+	defer w.Abort()
+	for _, key := range slices.Sorted(maps.Keys(w.parts)) {
+		if p := w.parts[key]; p.file != nil {
+			if err := w.finish(p); err != nil {
+				return nil, err
+			}
+		}
+	}
+	if err := w.closing.Wait(); err != nil {
+		return nil, err
+	}
+	if written := Rows(w.files); written != w.rows {
+		return nil, fmt.Errorf("the files hold %d rows of %d", written, w.rows)
+	}
+	return w.files, nil
+}
+
+// Abort closes what is open. The files stay, for orphan cleanup to find.
+func (w *Writer) Abort() {
+	for _, p := range w.parts {
+		if p.out != nil {
+			_ = p.out.Close() // nothing will refer to the file
+		}
+	}
+	_ = w.closing.Wait()
+	if w.compressor != nil {
+		compressors.Put(w.compressor)
+	}
+	w.parts, w.compressor = nil, nil
+}

@@ -1,0 +1,188 @@
+package ledger
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/apache/iceberg-go"
+
+	"github.com/sluice/sluice/internal/column"
+	"github.com/sluice/sluice/internal/fault"
+	"github.com/sluice/sluice/internal/lake"
+	"github.com/sluice/sluice/schemas/batch"
+)
+
+// FormatVersionKey is the table property that holds a ledger's format version.
+const FormatVersionKey = "sluice.format-version"
+
+const (
+	// checkpointEvery entries, unless the state is so large that writing it out would cost more than reading them.
+	checkpointEvery  = 16
+	checkpointLatest = 256
+	rowsPerFileRead  = 200
+	rememberedIDs    = 32
+)
+
+// Ledger reads and extends one ledger table. It is not safe for concurrent use.
+type Ledger struct {
+	*State
+	// Table is the version that State was read from.
+	Table *lake.Table
+
+	// read is the data files that State has taken in.
+	read      map[string]bool
+	manifests map[string][]iceberg.DataFile
+}
+
+// New returns a Ledger that has read nothing.
+func New() *Ledger { return &Ledger{State: NewState()} }
+
+// Properties returns the table properties of a new ledger.
+func Properties() iceberg.Properties {
+	return iceberg.Properties{FormatVersionKey: strconv.Itoa(FormatVersion), "history.expire.min-snapshots-to-keep": "10"}
+}
+
+// Read brings the state up to a version of the table. It reads only files that are new to it.
+func (l *Ledger) Read(ctx context.Context, t *lake.Table) error {
+	if l.Table != nil && l.Table.MetadataLocation() == t.MetadataLocation() {
+		return nil
+	}
+	if err := checkVersion(t); err != nil {
+		return err
+	}
+	files, err := l.liveFiles(t)
+	if err != nil {
+		return err
+	}
+	state, read := l.State, l.read
+	for path := range read {
+		if files[path] == nil { // a checkpoint, or another engine's compaction
+			state, read = NewState(), nil
+			break
+		}
+	}
+	var rows []row
+	for path, file := range files {
+		if read[path] {
+			continue
+		}
+		err := t.Read(ctx, lake.Task{File: file, Length: file.FileSizeBytes()}, Layout().Fields, nil, func(v []*column.Vector, n int) error {
+			for i := range n {
+				rows = append(rows, rowAt(v, i))
+			}
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+	}
+	slices.SortFunc(rows, func(a, b row) int { return cmp.Or(cmp.Compare(a.entry, b.entry), a.ordinal-b.ordinal) })
+	if err := state.apply(rows); err != nil {
+		*l = *New()
+		return fault.Lastingf("the ledger %s is damaged (%w); roll it back to a snapshot that sluice made", t.Name, err)
+	}
+	l.State, l.Table, l.read = state, t, map[string]bool{}
+	for path := range files {
+		l.read[path] = true
+	}
+	return nil
+}
+
+func checkVersion(t *lake.Table) error {
+	switch version := t.Properties().GetInt(FormatVersionKey, 0); {
+	case version == 0:
+		return fault.Usagef("the table %s is not a sluice ledger; give the stream another name", t.Name)
+	case version > FormatVersion:
+		return fault.Lastingf("the ledger %s has format version %d, and this sluice reads up to %d; upgrade sluice", t.Name, version, FormatVersion)
+	}
+	return nil
+}
+
+func (l *Ledger) liveFiles(t *lake.Table) (map[string]iceberg.DataFile, error) {
+	manifests, err := t.Manifests()
+	if err != nil {
+		return nil, err
+	}
+	files, listed := map[string]iceberg.DataFile{}, map[string][]iceberg.DataFile{}
+	for _, m := range manifests {
+		inManifest, known := l.manifests[m.FilePath()]
+		if !known && (m.HasAddedFiles() || m.HasExistingFiles()) {
+			if m.ManifestContent() != iceberg.ManifestContentData {
+				return nil, fault.Lastingf("rows were deleted from the ledger %s; roll it back to a snapshot that sluice made", t.Name)
+			}
+			entries, err := t.LiveEntries(m)
+			if err != nil {
+				return nil, err
+			}
+			for _, e := range entries {
+				inManifest = append(inManifest, e.DataFile())
+			}
+		}
+		listed[m.FilePath()] = inManifest
+		for _, f := range inManifest {
+			files[f.FilePath()] = f
+		}
+	}
+	l.manifests = listed
+	return files, nil
+}
+
+// Draft is the next entry.
+type Draft struct {
+	ID     string
+	Ranges []Range
+	// Amended counts what was done to dead letters.
+	Amended            batch.Counts
+	Facts, DeadLetters Change
+}
+
+// Append writes the next entry, on the condition that the ledger still ends
+// where State does. The state itself changes only with the next Read.
+func (l *Ledger) Append(ctx context.Context, d Draft) error {
+	last := &l.Last
+	entry := Entry{
+		Number: last.Number + 1, Time: time.Now(),
+		IDs:   append(slices.Clone(last.IDs[max(0, len(last.IDs)+1-rememberedIDs):]), d.ID),
+		Facts: d.Facts.after(&last.Facts, last.Number+1), DeadLetters: d.DeadLetters.after(&last.DeadLetters, last.Number+1),
+	}
+	var rows []row
+	change := lake.Change{Summary: iceberg.Properties{"sluice.entry": strconv.FormatInt(entry.Number, 10)}}
+	if n := len(l.read); n >= checkpointLatest || n >= checkpointEvery && n*rowsPerFileRead >= len(l.Tracks) {
+		rows, change.Remove = l.checkpointRows(), slices.Collect(maps.Keys(l.read))
+		d.Amended.Add(l.Amended)
+	}
+	for _, r := range d.Ranges {
+		rows = append(rows, newRow(rangeKind, r, rangeDetail{File: r.File}))
+	}
+	rows = append(rows, newRow(commitKind, Range{Counts: d.Amended}, entry))
+
+	vectors := column.ForFields(Layout().Fields)
+	for i := range rows {
+		rows[i].entry, rows[i].ordinal, rows[i].time = entry.Number, i, entry.Time
+		rows[i].appendTo(vectors)
+	}
+	w, err := l.Table.NewWriter(Layout())
+	if err != nil {
+		return err
+	}
+	defer w.Abort()
+	if err := w.Append(vectors, len(rows)); err != nil {
+		return err
+	}
+	if change.Add, err = w.Close(); err != nil {
+		return err
+	}
+	return l.Table.Commit(ctx, change)
+}
+
+// after numbers the change as that of an entry which follows one with last.
+func (c Change) after(last *Change, number int64) Change {
+	if c.Latest, c.Previous = last.Latest, last.Previous; len(c.Add)+len(c.Swaps) > 0 {
+		c.Latest, c.Previous = number, last.Latest
+	}
+	return c
+}

@@ -1,0 +1,193 @@
+// Package ledger keeps a stream's only state: which ranges of which sources
+// have landed, and in which files.
+//
+// The ledger is an Iceberg table of numbered entries. An entry is one data file
+// with a row of the kind "range" for each range that it commits, and one of the
+// kind "commit" that lists its data files and has the counts of any replay.
+// Entry N+1 is appended on the condition that the table still ends at N, and
+// only after N has been applied to the fact and dead-letter tables. So there is
+// never more than one entry to finish, and the last one says all about it.
+//
+// Now and then an entry is a checkpoint: its file replaces all others, and has
+// the ranges of each source merged. The sum of each count over the table is
+// the same before and after.
+//
+// docs/tables.md describes the columns. A change to them, or to the JSON in the
+// column detail, that an older sluice would misread needs a new FormatVersion.
+package ledger
+
+import (
+	"slices"
+	"time"
+
+	"github.com/sluice/sluice/internal/checksum"
+	"github.com/sluice/sluice/internal/lake"
+	"github.com/sluice/sluice/schemas/batch"
+)
+
+// FormatVersion is stamped on a ledger when it is made.
+const FormatVersion = 1
+
+// State is what all entries so far add up to.
+type State struct {
+	// Last is the latest entry. Its Number is 0 in a new ledger.
+	Last   Entry
+	Tracks map[string]*Track
+	// Totals adds up all counts, and Amended those that belong to no range.
+	Totals, Amended batch.Counts
+
+	current map[string]*Track // by URI
+}
+
+// NewState returns the state of a ledger without entries.
+func NewState() *State { return &State{Tracks: map[string]*Track{}, current: map[string]*Track{}} }
+
+// At returns the source that was last seen at a URI, or nil.
+func (s *State) At(uri string) *Track { return s.current[uri] }
+
+// Entry is one decision. It is the detail of a "commit" row.
+type Entry struct {
+	Number int64     `json:"-"`
+	Time   time.Time `json:"-"`
+	// IDs has this entry's id and those of a few before it, latest last, so that
+	// a committer that got no answer can tell whether it won.
+	IDs         []string `json:"ids"`
+	Facts       Change   `json:"facts"`
+	DeadLetters Change   `json:"dead_letters"`
+}
+
+// Change is what an entry does to one table.
+type Change struct {
+	UUID string `json:"uuid"`
+	// Latest is the latest entry with files for the table, and Previous is the one before that.
+	Latest   int64           `json:"latest"`
+	Previous int64           `json:"previous"`
+	Add      []lake.DataFile `json:"add,omitempty"`
+	Swaps    []Swap          `json:"swaps,omitempty"`
+}
+
+// Swap replaces dead-letter files by a copy in which rows have changed. The
+// copy has each row's id and outcome, so it can also be applied row by row.
+type Swap struct {
+	Old []OldFile       `json:"old"`
+	New []lake.DataFile `json:"new"`
+}
+
+// Files lists all that a change adds.
+func (c *Change) Files() []lake.DataFile {
+	files := slices.Clone(c.Add)
+	for _, swap := range c.Swaps {
+		files = append(files, swap.New...)
+	}
+	return files
+}
+
+// Track is all that has landed of one source.
+type Track struct {
+	Key, URI string
+	// Since is the entry that first had it. Gone is set once another source has taken its URI.
+	Since int64
+	Gone  bool
+	// Spans are in order, and neither overlap nor touch.
+	Spans []Span
+	// File has what holds for the whole of a file. Its Body and Edge are unset.
+	File   File
+	IsFile bool
+}
+
+// Span is adjacent ranges, merged.
+type Span struct {
+	Start, End int64
+	batch.Counts
+	Body, Edge checksum.Mark
+	InArray    bool
+}
+
+// End is where the last span ends.
+func (t *Track) End() int64 { return t.Spans[len(t.Spans)-1].End }
+
+// add takes in a range. For a checkpoint's, since and gone are what the track had.
+func (s *State) add(r *Range, since int64, gone bool) {
+	t := s.Tracks[r.Key]
+	if t == nil {
+		t = &Track{Key: r.Key, Since: since}
+		s.Tracks[r.Key] = t
+	}
+	if s.current[t.URI] == t {
+		delete(s.current, t.URI)
+	}
+	if t.URI, t.Gone = r.URI, gone; !gone {
+		if other := s.current[r.URI]; other != nil {
+			other.Gone = true
+		}
+		s.current[r.URI] = t
+	}
+	span := Span{Start: r.Start, End: r.End, Counts: r.Counts}
+	if f := r.File; f != nil {
+		span.Body, span.Edge, span.InArray = f.Body, f.Edge, f.InArray
+		t.addFile(r)
+	}
+	t.insert(span)
+	s.Totals.Add(r.Counts)
+}
+
+func (t *Track) addFile(r *Range) {
+	t.IsFile, t.File.Identity, t.File.Framing = true, r.File.Identity, r.File.Framing
+	// A head is checked at every read, so any is true; a longer one is worth more.
+	if r.File.Head.Length > t.File.Head.Length {
+		t.File.Head = r.File.Head
+	}
+	if r.File.Stat != nil {
+		t.File.Stat = r.File.Stat
+	}
+	if tail := t.File.Tail; r.File.Tail != nil || tail != nil && r.End > tail.Start {
+		t.File.Tail = r.File.Tail
+	}
+}
+
+func (t *Track) insert(span Span) {
+	i := slices.IndexFunc(t.Spans, func(other Span) bool { return other.End >= span.Start })
+	if i < 0 {
+		t.Spans = append(t.Spans, span)
+		return
+	}
+	switch next := &t.Spans[i]; {
+	case span.Start == span.End && next.Start <= span.Start:
+		next.Counts.Add(span.Counts)
+		return
+	case next.End == span.Start:
+		i++
+	}
+	t.Spans = slices.Insert(t.Spans, i, span)
+	t.joinAt(i)
+	t.joinAt(i - 1)
+}
+
+// joinAt merges span i with the next, if they touch.
+func (t *Track) joinAt(i int) {
+	if i < 0 || i+1 >= len(t.Spans) || t.Spans[i].End != t.Spans[i+1].Start {
+		return
+	}
+	span, next := &t.Spans[i], t.Spans[i+1]
+	if next.Start < next.End {
+		span.End, span.Body, span.Edge, span.InArray = next.End, span.Body.Then(next.Body), next.Edge, next.InArray
+	}
+	span.Counts.Add(next.Counts)
+	t.Spans = slices.Delete(t.Spans, i+1, i+2)
+}
+
+// Gaps lists what is not covered of the stretch from start to end.
+func (t *Track) Gaps(start, end int64) (gaps [][2]int64) {
+	if t != nil {
+		for _, span := range t.Spans {
+			if span.Start > start && start < end {
+				gaps = append(gaps, [2]int64{start, min(span.Start, end)})
+			}
+			start = max(start, span.End)
+		}
+	}
+	if start < end {
+		gaps = append(gaps, [2]int64{start, end})
+	}
+	return gaps
+}

@@ -1,0 +1,54 @@
+// Package live connects readers that run in this process with the command that
+// started them. A reader on another machine finds no Run, and works the same.
+package live
+
+import (
+	"context"
+	"sync/atomic"
+
+	"github.com/sluice/sluice/schemas/batch"
+)
+
+// Run is what a command shares with its readers. A nil *Run does nothing.
+type Run struct {
+	// Planned and Read count bytes of the sources, and Records counts what was read.
+	Planned, Read, Records atomic.Int64
+
+	stopping atomic.Bool
+}
+
+type key struct{}
+
+// With returns a context that carries r.
+func With(ctx context.Context, r *Run) context.Context { return context.WithValue(ctx, key{}, r) }
+
+// From returns the Run that ctx carries, or nil.
+func From(ctx context.Context) *Run {
+	r, _ := ctx.Value(key{}).(*Run)
+	return r
+}
+
+// Expect notes units that are about to be read.
+func (r *Run) Expect(units []batch.Unit) {
+	if r != nil {
+		planned := r.Read.Load()
+		for _, u := range units {
+			planned += u.Bytes
+		}
+		r.Planned.Store(planned)
+	}
+}
+
+// Advance notes a batch that was read.
+func (r *Run) Advance(bytes int64, records int) {
+	if r != nil {
+		r.Read.Add(bytes)
+		r.Records.Add(int64(records))
+	}
+}
+
+// Stop asks readers to end their units where they are, so that what they have read is committed.
+func (r *Run) Stop() { r.stopping.Store(true) }
+
+// Stopping reports whether Stop was called.
+func (r *Run) Stopping() bool { return r != nil && r.stopping.Load() }

@@ -1,0 +1,142 @@
+package value
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/ncruces/go-strftime"
+)
+
+// clock is a time read from text: an instant if it had an offset, and otherwise
+// a wall clock's reading, counted as if it were UTC.
+type clock struct {
+	micros    int64
+	hasOffset bool
+}
+
+// digitsAt reads n digits at text[i:], or returns -1.
+func digitsAt(text []byte, i, n int) (number int) {
+	if i+n > len(text) {
+		return -1
+	}
+	for _, c := range text[i : i+n] {
+		if c-'0' > 9 {
+			return -1
+		}
+		number = number*10 + int(c-'0')
+	}
+	return number
+}
+
+func civilDays(year, month, day int) (days int64, exists bool) {
+	t := time.Date(year, time.Month(month), day, 0, 0, 0, 0, time.UTC)
+	return t.Unix() / secondsPerDay, year >= 0 && month >= 1 && month <= 12 && day >= 1 && (day <= 28 || t.Day() == day)
+}
+
+// parseDate reads the YYYY-MM-DD at the start of text.
+func parseDate(text []byte) (days int64, ok bool) {
+	if len(text) < 10 || text[4] != '-' || text[7] != '-' {
+		return 0, false
+	}
+	return civilDays(digitsAt(text, 0, 4), digitsAt(text, 5, 2), digitsAt(text, 8, 2))
+}
+
+// parseRFC3339 also takes a space for the T, an offset without its colon, and
+// no offset. time.Parse has no such layout, and takes forms that the RFC does not.
+func parseRFC3339(text []byte) (c clock, ok bool) {
+	days, ok := parseDate(text)
+	if !ok || len(text) < 19 || text[10] != 'T' && text[10] != 't' && text[10] != ' ' || text[13] != ':' || text[16] != ':' {
+		return c, false
+	}
+	hour, minute, second := digitsAt(text, 11, 2), digitsAt(text, 14, 2), digitsAt(text, 17, 2)
+	if uint(hour) > 23 || uint(minute) > 59 || uint(second) > 59 {
+		return c, false
+	}
+	c.micros = days*microsPerDay + int64(hour*3600+minute*60+second)*microsPerSecond
+	rest := text[19:]
+	if len(rest) > 0 && rest[0] == '.' {
+		var fraction []byte
+		if fraction, rest = cutDigits(rest[1:]); len(fraction) == 0 {
+			return c, false
+		}
+		kept := min(len(fraction), 6)
+		c.micros += int64(digitsAt(fraction, 0, kept)) * powersOfTen[6-kept]
+	}
+	if len(rest) == 0 {
+		return c, true
+	}
+	offset, ok := parseOffset(rest)
+	return clock{c.micros - offset, true}, ok
+}
+
+func parseOffset(text []byte) (micros int64, ok bool) {
+	if len(text) == 1 {
+		return 0, text[0]|0x20 == 'z'
+	}
+	digits, negative := cutSign(text)
+	if len(digits) == len(text) || len(digits) != 4 && (len(digits) != 5 || digits[2] != ':') {
+		return 0, false
+	}
+	hours, minutes := digitsAt(digits, 0, 2), digitsAt(digits, len(digits)-2, 2)
+	if micros = int64(hours*3600+minutes*60) * microsPerSecond; negative {
+		micros = -micros
+	}
+	return micros, uint(hours) <= 23 && uint(minutes) <= 59
+}
+
+// layout is a strftime format. A nil layout matches nothing.
+type layout struct {
+	// formats are tried in turn, since %z is written with or without a colon.
+	formats   []string
+	hasOffset bool
+}
+
+var (
+	directive = regexp.MustCompile(`%[-:]?.`)
+	// Go reads a fraction of any length after the seconds, but only if the layout has none.
+	fractionAfterSeconds = regexp.MustCompile(`(%[ST])[.,]%[fLN]`)
+)
+
+func newLayout(format string) (*layout, error) {
+	letters := ""
+	for _, d := range directive.FindAllString(format, -1) {
+		letters += d[len(d)-1:]
+	}
+	has := func(any string) bool { return strings.ContainsAny(letters, any) }
+	hasDate := has("FDxcv") || has("Yy") && (has("j") || has("mbBh") && has("de"))
+	switch _, err := strftime.Parse(format, "\x00"); {
+	case has("Z+"):
+		return nil, errors.New("a layout cannot read zone names, which are ambiguous; use %z, or set zone")
+	case !hasDate:
+		return nil, fmt.Errorf("the layout %q lacks a year, month or day; write it for strftime, as in %q", format, "%d.%m.%Y %H:%M")
+	case has("I") && !has("pP"):
+		return nil, errors.New("%I counts to 12; add %p, or use %H")
+	case !errors.As(err, new(*time.ParseError)):
+		return nil, fmt.Errorf("cannot use the layout %q: %w", format, err)
+	}
+	format = strings.ReplaceAll(fractionAfterSeconds.ReplaceAllString(format, "$1"), "%:z", "%z")
+	l := &layout{formats: []string{format}, hasOffset: has("z")}
+	if l.hasOffset {
+		l.formats = append(l.formats, strings.ReplaceAll(format, "%z", "%:z"))
+	}
+	return l, nil
+}
+
+func (l *layout) parseTime(text []byte) (time.Time, bool) {
+	if l != nil {
+		for _, format := range l.formats {
+			if t, err := strftime.Parse(format, string(text)); err == nil {
+				return t, true
+			}
+		}
+	}
+	return time.Time{}, false
+}
+
+func (l *layout) parse(text []byte) (clock, bool) {
+	t, ok := l.parseTime(text)
+	return clock{t.UnixMicro(), ok && l.hasOffset}, ok
+}

@@ -1,0 +1,113 @@
+package icebergio
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"io/fs"
+	"log/slog"
+	"slices"
+	"time"
+
+	"github.com/sluice/sluice/internal/fault"
+	"github.com/sluice/sluice/internal/lake"
+	"github.com/sluice/sluice/internal/ledger"
+	"github.com/sluice/sluice/schemas/batch"
+)
+
+// receiptLife is how long a receipt is good. Orphan cleanup spares files for longer.
+const receiptLife = 24 * time.Hour
+
+// commit lands, in one entry, those of units that the ledger still lacks.
+func (s *Stream) commit(ctx context.Context, units []*unit) batch.Report {
+	landed, err := units, error(nil)
+	if !s.Sink.DryRun && len(units) > 0 {
+		c := committer{Stream: s, units: units, drafts: map[string][]*unit{}}
+		err = s.locked(ctx, func() error { return c.try(ctx) })
+		landed = c.landed
+	}
+	report := batch.Report{Dropped: len(units) - len(landed), Error: fault.From(err)}
+	for _, u := range landed {
+		report.Add(u.report)
+	}
+	return report
+}
+
+// committer is one commit, through all its tries.
+type committer struct {
+	*Stream
+	units []*unit
+	// drafts has the units of each entry that was sent. Any may have arrived, whatever the answer was.
+	drafts  map[string][]*unit
+	landed  []*unit
+	decided bool
+}
+
+func (c *committer) try(ctx context.Context) error {
+	err := c.settle(ctx)
+	for _, id := range c.ledger.Last.IDs {
+		if units, ours := c.drafts[id]; ours {
+			c.landed, c.decided = units, true
+		}
+	}
+	if err != nil || c.decided {
+		return err
+	}
+	draft, admitted, err := c.draft(ctx)
+	if err != nil {
+		return c.orMoved(ctx, c.letters.Load(), err)
+	}
+	if len(draft.Ranges)+len(draft.DeadLetters.Swaps) == 0 {
+		c.landed = admitted
+		return nil
+	}
+	c.drafts[draft.ID], c.lastDraft = admitted, draft.ID
+	if err := c.ledger.Append(ctx, draft); err != nil {
+		return c.orMoved(ctx, c.ledger.Table, err)
+	}
+	return errMoved
+}
+
+// draft makes the next entry of the units that may go into it.
+func (c *committer) draft(ctx context.Context) (d ledger.Draft, admitted []*unit, err error) {
+	facts, letters := c.facts.Load(), c.letters.Load()
+	d = ledger.Draft{ID: rand.Text()[:16], Facts: ledger.Change{UUID: facts.UUID()}, DeadLetters: ledger.Change{UUID: letters.UUID()}}
+	swaps, err := c.newSwapCheck(ctx, c.units)
+	if err != nil {
+		return d, nil, err
+	}
+	admission := c.ledger.Admission()
+	for _, u := range c.units {
+		if intact, err := u.isIntact(facts, letters); err != nil {
+			return d, nil, err
+		} else if !intact || !swaps.allows(u) || !admission.Admit(&u.claim) {
+			continue
+		}
+		swaps.take(u)
+		admitted = append(admitted, u)
+		d.Facts.Add, d.DeadLetters.Add = append(d.Facts.Add, u.facts...), append(d.DeadLetters.Add, u.letters...)
+		if len(u.claim.Replaces) > 0 {
+			d.DeadLetters.Swaps = append(d.DeadLetters.Swaps, ledger.Swap{Old: u.claim.Replaces, New: u.rewritten})
+			d.Amended.Add(u.report.Counts)
+		}
+		for _, r := range u.claim.Ranges {
+			if c.ledger.Changes(&r) {
+				d.Ranges = append(d.Ranges, r)
+			}
+		}
+	}
+	return d, admitted, swaps.discardSuperseded(ctx, &d)
+}
+
+// isIntact reports whether the unit's files can be trusted to be there.
+func (u *unit) isIntact(facts, letters *lake.Table) (bool, error) {
+	if time.Since(u.began) > receiptLife {
+		return false, nil
+	}
+	err := errors.Join(checkFiles(facts, u.facts), checkFiles(letters, slices.Concat(u.letters, u.rewritten)))
+	if errors.Is(err, fs.ErrNotExist) {
+		slog.Warn("a data file went missing before its commit, so its unit is read again", "error", err)
+		return false, nil
+	}
+	return err == nil, err
+}

@@ -1,0 +1,89 @@
+package icebergio
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/apache/iceberg-go"
+
+	"github.com/sluice/sluice/internal/column"
+	"github.com/sluice/sluice/internal/fault"
+	"github.com/sluice/sluice/internal/lake"
+	"github.com/sluice/sluice/internal/tables"
+	"github.com/sluice/sluice/schemas/failure"
+)
+
+// ReadLetters calls visit with batches of a dead-letter file's rows, which are
+// good until it returns. If only is given, other columns are left empty.
+func ReadLetters(ctx context.Context, t *lake.Table, task lake.Task, only []string, visit func([]failure.Letter) error) error {
+	var reader tables.LetterReader
+	var letters []failure.Letter
+	return t.Read(ctx, task, tables.DeadLetters().Fields, only, func(vectors []*column.Vector, rows int) error {
+		letters = letters[:0]
+		for row := range rows {
+			letters = append(letters, reader.Letter(vectors, row))
+		}
+		return visit(letters)
+	})
+}
+
+// checkRewritable refuses to copy rows whose values a copy would lack.
+func checkRewritable(t *lake.Table) error {
+	known := tables.DeadLetters().Fields
+	for _, f := range t.Schema().Fields() {
+		if !slices.ContainsFunc(known, func(k iceberg.NestedField) bool { return strings.EqualFold(k.Name, f.Name) }) {
+			return fault.Lastingf("the table %s has a column %s that sluice does not know, and updating a dead letter would empty it; move it to a table of its own", t.Name, f.Name)
+		}
+	}
+	return nil
+}
+
+// letterGroupsPerFile keeps dead-letter files small, since a change to one row rewrites its file.
+const letterGroupsPerFile = 4
+
+// letterWriter writes dead letters. It begins a file only when there is one.
+type letterWriter struct {
+	table   *lake.Table
+	writer  *lake.Writer
+	vectors []*column.Vector
+}
+
+func (w *letterWriter) append(letters []failure.Letter) (err error) {
+	if len(letters) == 0 {
+		return nil
+	}
+	if w.writer == nil {
+		if w.writer, err = w.table.NewWriter(tables.DeadLetters()); err != nil {
+			return err
+		}
+		w.writer.GroupsPerFile, w.vectors = letterGroupsPerFile, column.ForFields(tables.DeadLetters().Fields)
+	}
+	// A few rows at a time stay in the cache, and within a vector's 32-bit offsets.
+	for rest := letters; len(rest) > 0; {
+		column.Truncate(w.vectors, 0)
+		rows := 0
+		for size := 0; rows < len(rest) && size < 256<<10; rows++ {
+			tables.AppendLetter(w.vectors, &rest[rows])
+			size += len(rest[rows].Payload) + 2*len(rest[rows].Message) + 200
+		}
+		if err := w.writer.Append(w.vectors, rows); err != nil {
+			return err
+		}
+		rest = rest[rows:]
+	}
+	return nil
+}
+
+func (w *letterWriter) close() ([]lake.DataFile, error) {
+	if w.writer == nil {
+		return nil, nil
+	}
+	return w.writer.Close()
+}
+
+func (w *letterWriter) abort() {
+	if w.writer != nil {
+		w.writer.Abort()
+	}
+}

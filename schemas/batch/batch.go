@@ -1,0 +1,207 @@
+// Package batch holds the elements of sluice's PCollections. Each is a batch,
+// because Beam spends as much on an element as sluice spends on a record.
+//
+// A batch and all that it points to are valid until the ProcessElement that
+// got it returns: its producer then reuses the memory. Runners encode what
+// crosses a shuffle, so only a DoFn that keeps a batch has to copy it.
+package batch
+
+import (
+	"github.com/sluice/sluice/internal/column"
+	"github.com/sluice/sluice/schemas/failure"
+)
+
+// TargetBytes is about how much of a source one batch holds.
+const TargetBytes = 1 << 20
+
+// Unit is a bounded piece of work, which is committed whole or not at all.
+type Unit struct {
+	ID string
+	// Bytes is about how much there is to read.
+	Bytes int64
+	// Spec says what to read, in a form that is its source's own.
+	Spec []byte
+}
+
+// Stamp places a batch within one attempt at a unit.
+type Stamp struct {
+	Attempt string
+	// Seq numbers an attempt's batches from 0.
+	Seq int
+	// Claim says what the attempt read. It is set on the last batch, and only there.
+	Claim []byte
+}
+
+// Last reports whether this batch ends its attempt.
+func (s Stamp) Last() bool { return len(s.Claim) > 0 }
+
+// Records is a batch of records as a source holds them.
+type Records struct {
+	Stamp
+	Data    []byte
+	Items   []Record
+	Origins []Origin
+	Details []Detail
+	// Replay is set if the records are dead letters' payloads.
+	Replay *Replay
+}
+
+// Record is one record of a batch. It has no pointers, so that the garbage
+// collector need not look at it.
+type Record struct {
+	// Start and End are its place in Data.
+	Start, End int32
+	// Origin is an index into Origins.
+	Origin int32
+	// Detail is 0, or one more than an index into Details.
+	Detail int32
+	// Offset is its place in its source.
+	Offset int64
+}
+
+// Origin is a file or partition that records of a batch come from.
+type Origin struct {
+	// URI is what dead letters show, and Key is the ledger's name for it.
+	URI, Key string
+	// Range is the index, in the attempt's claim, of the range that counts these records.
+	Range int
+}
+
+// Detail is what only some records have.
+type Detail struct {
+	failure.Meta
+	// Skip marks a record that is counted and not parsed, such as a tombstone.
+	Skip bool
+	// Oversize is set for a record whose bytes are not in the batch.
+	Oversize *Oversize
+
+	// ID is set for a dead letter's payload, and so are the two fields after it.
+	ID         string
+	Unwrapped  bool
+	EventIndex int
+}
+
+// Oversize describes a record that is too large to hold in memory.
+type Oversize struct {
+	// Ref is the URI of a file with all its bytes.
+	Ref    string
+	Digest failure.Digest
+	// Preview is its start.
+	Preview []byte
+}
+
+// Payload returns a record's bytes.
+func (b *Records) Payload(r Record) []byte { return b.Data[r.Start:r.End:r.End] }
+
+// Add appends a record to the batch, and copies its bytes.
+func (b *Records) Add(payload []byte, origin Origin, offset int64, detail *Detail) {
+	if n := len(b.Origins); n == 0 || b.Origins[n-1] != origin {
+		b.Origins = append(b.Origins, origin)
+	}
+	r := Record{Start: int32(len(b.Data)), Origin: int32(len(b.Origins) - 1), Offset: offset}
+	b.Data = append(b.Data, payload...)
+	r.End = int32(len(b.Data))
+	if detail != nil {
+		b.Details = append(b.Details, *detail)
+		r.Detail = int32(len(b.Details))
+	}
+	b.Items = append(b.Items, r)
+}
+
+// Next empties the batch for the attempt's next one, and keeps its memory.
+func (b *Records) Next() {
+	b.Seq++
+	b.Data, b.Items, b.Origins, b.Details, b.Replay = b.Data[:0], b.Items[:0], b.Origins[:0], b.Details[:0], nil
+}
+
+// Replay carries a stretch of a dead-letter file through Parse, so that it can
+// be written again with the outcomes.
+type Replay struct {
+	Letters []failure.Letter
+	// Picked says, for each record of the batch, which of Letters it is.
+	Picked []int
+	// Unrepaired are picked letters for which there is no payload to parse.
+	Unrepaired []Unrepaired
+}
+
+// Unrepaired is a letter whose payload could not be had or repaired.
+type Unrepaired struct {
+	Letter int
+	Why    string
+}
+
+// Facts is a batch of good events, by column.
+type Facts struct {
+	Stamp
+	Rows    int
+	Columns []*column.Vector
+}
+
+// DeadLetters is a batch of failed events, with the counts of all events.
+type DeadLetters struct {
+	Stamp
+	Letters []failure.Letter
+	Tallies []Tally
+	// Skips counts skipped events by the name of what matched them.
+	Skips map[string]int64
+
+	// Replay is that of the records, and Verdicts has one for each of them.
+	Replay   *Replay
+	Verdicts []Verdict
+
+	// Rewritten are rows of the dead-letter files that the attempt replaces.
+	Rewritten []failure.Letter
+	// Failures has a diagnosis for each letter that was picked and stays open.
+	Failures []*failure.Diagnosis
+}
+
+// Outcome is what became of a record.
+type Outcome uint8
+
+// The outcomes.
+const (
+	Landed Outcome = iota
+	Skipped
+	Failed
+	// Opened is that of a wrapper whose events each have an outcome of their own.
+	Opened
+)
+
+// Verdict is the outcome of one replayed record.
+type Verdict struct {
+	Outcome Outcome
+	// Skip names what matched a skipped record.
+	Skip string
+	// Letters is how many of the batch's letters, in order, come from this record.
+	Letters int
+}
+
+// Tally is the counts of one range of a claim.
+type Tally struct {
+	Range int
+	Counts
+}
+
+// Counts says what became of events, and later of their dead letters.
+// In an ingest, Events = Facts + DeadLetters + Skipped.
+type Counts struct {
+	Events      int64 `json:"events,omitempty"`
+	Facts       int64 `json:"facts,omitempty"`
+	DeadLetters int64 `json:"dead_letters,omitempty"`
+	Skipped     int64 `json:"skipped,omitempty"`
+	Recovered   int64 `json:"recovered,omitempty"`
+	Discarded   int64 `json:"discarded,omitempty"`
+}
+
+// Add adds other to c.
+func (c *Counts) Add(other Counts) {
+	c.Events += other.Events
+	c.Facts += other.Facts
+	c.DeadLetters += other.DeadLetters
+	c.Skipped += other.Skipped
+	c.Recovered += other.Recovered
+	c.Discarded += other.Discarded
+}
+
+// Open is how many of the dead letters are neither recovered nor discarded.
+func (c Counts) Open() int64 { return c.DeadLetters - c.Recovered - c.Discarded }

@@ -1,0 +1,95 @@
+package batch
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"github.com/sluice/sluice/internal/fault"
+	"github.com/sluice/sluice/schemas/failure"
+)
+
+// Report says what one commit landed, and what it could not.
+type Report struct {
+	Counts
+	// Failed counts the dead letters that a replay picked and that stay open.
+	Failed int64
+	// Groups are the failures, by fingerprint.
+	Groups map[string]Group
+	Skips  map[string]int64
+	// Rows are some of the facts, as JSON, if the sink asks for them.
+	Rows []string
+
+	// Dropped counts units that were not committed, and need a new plan.
+	Dropped  int
+	Troubles []Trouble
+	Error    *fault.Error
+}
+
+// Trouble is a source that cannot be read as it is. Others may land all the same.
+type Trouble struct {
+	Source  string `json:"source"`
+	Message string `json:"message"`
+}
+
+// Group is the failures that have one fingerprint, with the message of the first.
+type Group struct {
+	Fingerprint string       `json:"fingerprint"`
+	Type        failure.Type `json:"error_type"`
+	Message     string       `json:"error_message"`
+	Count       int64        `json:"count"`
+}
+
+// maxGroups bounds a report when every event fails in a way of its own.
+const maxGroups = 1000
+
+// AddFailure counts a failure in its group.
+func (r *Report) AddFailure(d *failure.Diagnosis, count int64) {
+	r.addGroup(Group{Fingerprint: d.Fingerprint, Type: d.Type, Message: d.Message, Count: count})
+}
+
+func (r *Report) addGroup(g Group) {
+	if known, ok := r.Groups[g.Fingerprint]; ok {
+		known.Count += g.Count
+		g = known
+	} else if len(r.Groups) >= maxGroups {
+		return
+	}
+	if r.Groups == nil {
+		r.Groups = map[string]Group{}
+	}
+	r.Groups[g.Fingerprint] = g
+}
+
+// Add takes in another report. The first error stays.
+func (r *Report) Add(other Report) {
+	r.Counts.Add(other.Counts)
+	r.Failed += other.Failed
+	r.Dropped += other.Dropped
+	r.Rows, r.Troubles = append(r.Rows, other.Rows...), append(r.Troubles, other.Troubles...)
+	r.Error = cmp.Or(r.Error, other.Error)
+	for _, g := range other.Groups {
+		r.addGroup(g)
+	}
+	for name, n := range other.Skips {
+		if r.Skips == nil {
+			r.Skips = map[string]int64{}
+		}
+		r.Skips[name] += n
+	}
+}
+
+// Err returns Error as an error, which is nil if there is none.
+func (r *Report) Err() error {
+	if r.Error == nil {
+		return nil
+	}
+	return r.Error
+}
+
+// LargestGroups returns the groups, largest first.
+func (r *Report) LargestGroups() []Group {
+	return slices.SortedFunc(maps.Values(r.Groups), func(a, b Group) int {
+		return cmp.Or(cmp.Compare(b.Count, a.Count), cmp.Compare(a.Fingerprint, b.Fingerprint))
+	})
+}

@@ -1,0 +1,159 @@
+// Package contract reads the YAML file that describes one stream: its tables,
+// its columns, and what makes an event good.
+package contract
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"fmt"
+	"strings"
+	"time"
+)
+
+// DefaultMaxRecordBytes is the size limit of a contract that sets none.
+const DefaultMaxRecordBytes = 16 << 20
+
+// Contract is a checked contract. Treat it as read-only.
+type Contract struct {
+	// File and Text are what it was read from. Workers get these and parse them again.
+	File string `json:"-"`
+	Text string `json:"-"`
+
+	Name   string `json:"-"`
+	Tables Tables `json:"-"`
+	// Sources are used when a command names none.
+	Sources []string `json:"-"`
+	// Partition is nil if the contract leaves partitioning to the table.
+	Partition []Partition `json:"-"`
+	Lineage   bool        `json:"-"`
+
+	// What follows decides verdicts, and so makes up Version.
+	Fields         []Field
+	Rules          []Expression `json:",omitempty"`
+	Skips          []Expression `json:",omitempty"`
+	Unknown        Unknown      `json:",omitempty"`
+	Envelope       *Path        `json:",omitempty"`
+	MaxRecordBytes int
+}
+
+// Tables names a stream's tables, each as namespace.table.
+type Tables struct {
+	Facts       string
+	DeadLetters string
+	Line        int
+}
+
+// Unknown says what becomes of keys that no field reads.
+type Unknown string
+
+// The choices for unknown keys.
+const (
+	Ignore Unknown = "ignore"
+	Reject Unknown = "reject"
+	Keep   Unknown = "keep"
+)
+
+// Expression is a named piece of CEL.
+type Expression struct {
+	Name string
+	Text string
+	Line int `json:"-"`
+}
+
+// Partition is one Iceberg partition transform.
+type Partition struct {
+	// Transform is in Iceberg's spelling: identity, day, bucket[16].
+	Transform string
+	Column    string
+}
+
+// Type is the type of a field.
+type Type string
+
+// The types of a field.
+const (
+	String    Type = "string"
+	Int       Type = "int"
+	Long      Type = "long"
+	Decimal   Type = "decimal"
+	Double    Type = "double"
+	Boolean   Type = "boolean"
+	Timestamp Type = "timestamp"
+	Date      Type = "date"
+	Binary    Type = "binary"
+	JSON      Type = "json"
+	List      Type = "list"
+	Map       Type = "map"
+	Struct    Type = "struct"
+)
+
+// Field is a column, or a part of one.
+type Field struct {
+	Name string
+	Type Type
+	Line int `json:"-"`
+
+	// From lists where the value may be; the first path with a value counts.
+	From []Path `json:",omitempty"`
+	// Meta, set instead of From, is key, source_time or headers.NAME.
+	Meta     string `json:",omitempty"`
+	Optional bool   `json:",omitempty"`
+	// Default is JSON text, or empty.
+	Default string `json:",omitempty"`
+
+	Precision int    `json:",omitempty"`
+	Scale     int    `json:",omitempty"`
+	Round     string `json:",omitempty"`
+	Encoding  string `json:",omitempty"`
+
+	Unit   string     `json:",omitempty"`
+	Layout string     `json:",omitempty"`
+	Zone   string     `json:",omitempty"`
+	Min    *time.Time `json:",omitempty"`
+	Max    *time.Time `json:",omitempty"`
+
+	// Of describes the elements of a list or the values of a map.
+	Of *Field `json:",omitempty"`
+	// Fields are those of a struct.
+	Fields []Field `json:",omitempty"`
+}
+
+// TypeName is the field's type as a contract spells it.
+func (f *Field) TypeName() string {
+	if f.Type == Decimal {
+		return fmt.Sprintf("decimal(%d,%d)", f.Precision, f.Scale)
+	}
+	return string(f.Type)
+}
+
+// Version is a hash of all that decides an event's verdict. Comments, layout
+// and table names do not change it.
+func (c *Contract) Version() string {
+	text, err := json.Marshal(c)
+	if err != nil {
+		panic(err) // a Contract holds only strings, numbers and checked times
+	}
+	sum := sha256.Sum256(text)
+	return hex.EncodeToString(sum[:6])
+}
+
+// Ledger names the table that holds the stream's progress.
+func (c *Contract) Ledger() string {
+	namespace := c.Tables.DeadLetters[:strings.LastIndexByte(c.Tables.DeadLetters, '.')]
+	return namespace + "." + c.Name + "_ledger"
+}
+
+// Error is a mistake in a contract.
+type Error struct {
+	File    string
+	Line    int
+	Message string
+}
+
+func (e *Error) Error() string { return fmt.Sprintf("%s:%d: %s", e.File, e.Line, e.Message) }
+
+// Errorf reports a mistake on a line of the contract.
+func (c *Contract) Errorf(line int, format string, args ...any) error {
+	return &Error{File: c.File, Line: max(line, 1), Message: fmt.Sprintf(format, args...)}
+}

@@ -1,0 +1,114 @@
+// Package failure describes why an event did not become a fact, and the dead
+// letter that it became instead.
+package failure
+
+import (
+	"encoding/binary"
+	"encoding/hex"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/zeebo/xxh3"
+)
+
+// Type is a dead letter's error_type.
+type Type string
+
+// The error types.
+const (
+	ParseError      Type = "PARSE_ERROR"
+	SchemaViolation Type = "SCHEMA_VIOLATION"
+	RuleViolation   Type = "RULE_VIOLATION"
+	EnvelopeError   Type = "ENVELOPE_ERROR"
+	SizeViolation   Type = "SIZE_VIOLATION"
+	SchemaNotFound  Type = "SCHEMA_NOT_FOUND"
+	Enrichment      Type = "ENRICHMENT_FAILURE"
+	InternalError   Type = "INTERNAL_ERROR"
+)
+
+// Types lists the error types.
+func Types() []Type {
+	return []Type{ParseError, SchemaViolation, RuleViolation, EnvelopeError, SizeViolation, SchemaNotFound, Enrichment, InternalError}
+}
+
+// The codes of a Problem. That of a broken rule is the rule's name.
+const (
+	CodeEmpty        = "empty"
+	CodeEncoding     = "encoding"
+	CodeSyntax       = "syntax"
+	CodeDepth        = "depth"
+	CodeType         = "type"
+	CodeFormat       = "format"
+	CodePrecision    = "precision"
+	CodeRange        = "range"
+	CodeMissing      = "missing"
+	CodeNull         = "null"
+	CodeDuplicateKey = "duplicate_key"
+	CodeUnknownField = "unknown_field"
+	CodeSize         = "size"
+	CodePanic        = "panic"
+)
+
+// Problem is one thing that is wrong with an event. It never quotes a value.
+type Problem struct {
+	Code    string `json:"code"`
+	Path    string `json:"path"`
+	Message string `json:"message"`
+}
+
+// Diagnosis is all that is wrong with an event.
+type Diagnosis struct {
+	Type        Type
+	Message     string
+	Problems    []Problem
+	Fingerprint string
+}
+
+// ProblemsInMessage is how many problems a message names; Problems has the rest.
+const ProblemsInMessage = 100
+
+// Diagnose sums up problems, which it copies.
+func Diagnose(t Type, problems ...Problem) *Diagnosis {
+	var parts []string
+	shapes := make([]string, len(problems))
+	for i, p := range problems {
+		shapes[i] = p.Code + " " + withoutPositions(p.Path)
+		if i < ProblemsInMessage {
+			parts = append(parts, p.Path+": "+p.Message)
+		}
+	}
+	if more := len(problems) - len(parts); more > 0 {
+		parts = append(parts, fmt.Sprintf("and %d more", more))
+	}
+	slices.Sort(shapes)
+	sum := xxh3.HashString(string(t) + "\n" + strings.Join(slices.Compact(shapes), "\n"))
+	return &Diagnosis{
+		Type:        t,
+		Message:     strings.Join(parts, "; "),
+		Problems:    slices.Clone(problems),
+		Fingerprint: hex.EncodeToString(binary.BigEndian.AppendUint64(nil, sum)[:6]),
+	}
+}
+
+// withoutPositions turns $.items[3].qty into $.items[].qty.
+func withoutPositions(path string) string {
+	var shape []byte
+	inQuotes, inBrackets := false, false
+	for i := 0; i < len(path); i++ {
+		switch c := path[i]; {
+		case inQuotes && c == '\\' && i+1 < len(path):
+			shape = append(shape, c)
+			i++
+		case c == '"':
+			inQuotes = !inQuotes
+		case inQuotes:
+		case c == '[' || c == ']':
+			inBrackets = c == '['
+		case inBrackets:
+			continue
+		}
+		shape = append(shape, path[i])
+	}
+	return string(shape)
+}

@@ -1,0 +1,94 @@
+package failure
+
+import (
+	"encoding/binary"
+	"encoding/hex"
+	"time"
+
+	"github.com/zeebo/xxh3"
+)
+
+// Status says whether a dead letter still waits for a replay.
+type Status string
+
+// The statuses. Only an open dead letter changes.
+const (
+	Open      Status = "open"
+	Recovered Status = "recovered"
+	Discarded Status = "discarded"
+)
+
+// NoIndex is the EventIndex of an event that stood in no envelope's array.
+const NoIndex = -1
+
+// Letter is a row of the dead-letter table.
+type Letter struct {
+	*Diagnosis
+	ID          string
+	Stream      string
+	FailureTime time.Time
+
+	// Payload is the exact bytes, or their start if PayloadRef names a file with all of them.
+	Payload    []byte
+	PayloadRef string
+	// IsBinary is true if Payload is not meant as text, even should it be valid UTF-8.
+	IsBinary bool
+	// Unwrapped is true if Payload is an event out of its envelope, and not a whole record.
+	Unwrapped bool
+
+	Source string
+	// SourceKey is the ledger's name for Source. It outlasts a file's rotation.
+	SourceKey    string
+	SourceOffset int64
+	EventIndex   int
+	Meta
+
+	ContractVersion string
+	Status          Status
+	Attempts        int
+	// Replays names the latest replays that picked it, oldest first.
+	Replays      []string
+	ResolvedTime time.Time
+	Resolution   string
+}
+
+// Meta is what a source tells of a record besides its bytes.
+type Meta struct {
+	SourceTime time.Time
+	// HasKey tells an empty Key from none.
+	HasKey  bool
+	Key     []byte
+	Headers []Header
+	// WriterSchema is the schema of the Avro container that held the record.
+	WriterSchema string
+}
+
+// Header is one header of a record. Its value may be null.
+type Header struct {
+	Key    string
+	Value  []byte
+	IsNull bool
+}
+
+// Close marks the letter as recovered or discarded.
+func (l *Letter) Close(status Status, resolution string, at time.Time) {
+	l.Status, l.Resolution, l.ResolvedTime = status, resolution, at
+}
+
+// Digest stands for a payload's bytes: their 128-bit XXH3.
+type Digest [16]byte
+
+// DigestOf hashes a payload.
+func DigestOf(payload []byte) Digest { return xxh3.Hash128(payload).Bytes() }
+
+// ID names an event by its stream, its place in a source and its bytes.
+func ID(stream, sourceKey string, offset int64, eventIndex int, payload Digest) string {
+	var room [256]byte
+	text := append(append(room[:0], stream...), 0)
+	text = append(append(text, sourceKey...), 0)
+	text = binary.AppendVarint(binary.AppendVarint(text, offset), int64(eventIndex))
+	sum := xxh3.Hash128(append(text, payload[:]...)).Bytes()
+	var digits [32]byte
+	hex.Encode(digits[:], sum[:])
+	return string(digits[:])
+}

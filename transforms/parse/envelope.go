@@ -1,0 +1,83 @@
+package parse
+
+import (
+	"github.com/sluice/sluice/internal/jsonscan"
+	"github.com/sluice/sluice/internal/value"
+	"github.com/sluice/sluice/schemas/batch"
+	"github.com/sluice/sluice/schemas/contract"
+	"github.com/sluice/sluice/schemas/failure"
+)
+
+// envelope finds the events that a record wraps.
+type envelope struct {
+	finder *jsonscan.Finder
+	route  route
+	// kept holds the batch's unescaped events that dead letters point to.
+	kept []byte
+}
+
+var notEvents = value.Expecting("an event as a string or an object, or an array of events")
+
+func newEnvelope(path contract.Path) *envelope {
+	finder := jsonscan.NewFinder()
+	return &envelope{finder: finder, route: newRoute(finder, path)}
+}
+
+// unwrap gives each event of the record in hand its own verdict, or makes one
+// dead letter of a record that does not open.
+func (p *parser) unwrap() {
+	data := p.event.payload
+	wrapped, ok := p.open(data)
+	if !ok {
+		return
+	}
+	if wrapped.Kind != jsonscan.Array {
+		p.parseWrapped(data, wrapped, failure.NoIndex)
+	} else if jsonscan.NextItem(data, int(wrapped.Start)+1) < 0 {
+		p.skip("")
+	} else {
+		for index, element := range jsonscan.Elements(data, wrapped) {
+			p.parseWrapped(data, element, index)
+		}
+	}
+	p.verdict.Outcome = batch.Opened
+}
+
+func (p *parser) open(data []byte) (wrapped jsonscan.Value, ok bool) {
+	defer p.survivePanic()
+	p.problems.reset()
+	if fault, position := p.envelope.finder.Scan(data); fault != jsonscan.None {
+		p.fail(p.problems.ofFault(failure.EnvelopeError, fault, position))
+		return wrapped, false
+	}
+	wrapped, path, mismatch := p.envelope.route.follow()
+	if mismatch == nil {
+		path = p.envelope.route.path()
+		switch wrapped.Kind {
+		case jsonscan.String, jsonscan.Object, jsonscan.Array:
+			return wrapped, true
+		case jsonscan.Absent:
+			mismatch = missing
+		case jsonscan.Null:
+			mismatch = null
+		default:
+			mismatch = notEvents[wrapped.Kind]
+		}
+	}
+	p.problems.add(path, mismatch)
+	p.fail(p.problems.diagnose(failure.EnvelopeError))
+	return wrapped, false
+}
+
+func (p *parser) parseWrapped(data []byte, v jsonscan.Value, index int) {
+	p.event = event{payload: v.In(data), index: index, unwrapped: true}
+	kept, letters := len(p.envelope.kept), len(p.dead.Letters)
+	if v.Kind == jsonscan.String {
+		// A lone surrogate comes out as bytes that are not UTF-8, and so fails the event.
+		p.envelope.kept, _ = jsonscan.AppendUnescaped(p.envelope.kept, data[v.Start+1:v.End-1])
+		p.event.payload = p.envelope.kept[kept:]
+	}
+	if p.parseEvent(); len(p.dead.Letters) == letters {
+		p.envelope.kept = p.envelope.kept[:kept]
+	}
+}

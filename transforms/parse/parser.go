@@ -1,0 +1,242 @@
+package parse
+
+import (
+	"fmt"
+	"runtime"
+	"strings"
+	"time"
+
+	"github.com/sluice/sluice/internal/column"
+	"github.com/sluice/sluice/internal/expr"
+	"github.com/sluice/sluice/internal/jsonscan"
+	"github.com/sluice/sluice/internal/tables"
+	"github.com/sluice/sluice/schemas/batch"
+	"github.com/sluice/sluice/schemas/contract"
+	"github.com/sluice/sluice/schemas/failure"
+)
+
+// parser judges one batch at a time, and reuses its memory for the next.
+type parser struct {
+	contract *contract.Contract
+	version  string
+	top      *level
+	envelope *envelope
+	unread   *shape // nil if unknown keys are ignored
+	rules    *expr.Rules
+	skips    *expr.Skips
+	// ruleProblems has, for each rule, the problem for each result but True.
+	ruleProblems [][expr.Unevaluable + 1]failure.Problem
+	oversize     *failure.Diagnosis
+
+	in      *batch.Records
+	now     time.Time
+	columns []*column.Vector
+	rows    int
+	dead    batch.DeadLetters
+
+	// The record and the event in hand.
+	record   batch.Record
+	detail   *batch.Detail
+	counts   *batch.Counts
+	verdict  batch.Verdict
+	event    event
+	problems problems
+	scratch  []byte
+}
+
+// event is a payload that gets a verdict of its own.
+type event struct {
+	payload []byte
+	index   int
+	// unwrapped is set if the payload came out of an envelope, now or before a replay.
+	unwrapped bool
+}
+
+func newParser(c *contract.Contract) (*parser, error) {
+	p := &parser{contract: c, version: c.Version(), columns: column.ForFields(tables.Facts(c).Fields)}
+	var err error
+	if p.top, err = p.newLevel(c.Fields); err != nil {
+		return nil, err
+	}
+	if p.rules, err = expr.NewRules(c, p.columns); err != nil {
+		return nil, err
+	}
+	if p.skips, err = expr.NewSkips(c); err != nil {
+		return nil, err
+	}
+	for _, rule := range c.Rules {
+		text := strings.Join(strings.Fields(rule.Text), " ")
+		p.ruleProblems = append(p.ruleProblems, [...]failure.Problem{
+			expr.False:       {Code: rule.Name, Path: "$", Message: fmt.Sprintf("the rule %s expects %s", rule.Name, text)},
+			expr.Unevaluable: {Code: rule.Name, Path: "$", Message: fmt.Sprintf("the rule %s cannot be evaluated: %s", rule.Name, text)},
+		})
+	}
+	if c.Envelope != nil {
+		p.envelope = newEnvelope(*c.Envelope)
+	}
+	if c.Unknown != contract.Ignore {
+		p.unread = shapeOf(c.Fields)
+	}
+	p.oversize = failure.Diagnose(failure.SizeViolation, failure.Problem{
+		Code: failure.CodeSize, Path: "$", Message: fmt.Sprintf("the record is larger than max_record_bytes (%d)", c.MaxRecordBytes),
+	})
+	return p, nil
+}
+
+var noDetail batch.Detail
+
+func (p *parser) parse(in *batch.Records) (batch.Facts, batch.DeadLetters) {
+	p.in, p.now, p.rows = in, time.Now().UTC().Truncate(time.Microsecond), 0
+	column.Truncate(p.columns, 0)
+	p.dead = batch.DeadLetters{
+		Stamp: in.Stamp, Replay: in.Replay,
+		Letters: p.dead.Letters[:0], Tallies: p.dead.Tallies[:0], Verdicts: p.dead.Verdicts[:0],
+	}
+	for _, origin := range in.Origins {
+		p.dead.Tallies = append(p.dead.Tallies, batch.Tally{Range: origin.Range})
+	}
+	if p.envelope != nil {
+		p.envelope.kept = p.envelope.kept[:0]
+	}
+	for _, record := range in.Items {
+		p.record, p.detail, p.counts = record, &noDetail, &p.dead.Tallies[record.Origin].Counts
+		if record.Detail != 0 {
+			p.detail = &in.Details[record.Detail-1]
+		}
+		p.parseRecord()
+		if in.Replay != nil {
+			p.dead.Verdicts, p.verdict = append(p.dead.Verdicts, p.verdict), batch.Verdict{}
+		}
+	}
+	return batch.Facts{Stamp: in.Stamp, Rows: p.rows, Columns: p.columns}, p.dead
+}
+
+func (p *parser) parseRecord() {
+	p.event = event{payload: p.in.Payload(p.record), index: failure.NoIndex}
+	if p.detail.Unwrapped {
+		p.event.index, p.event.unwrapped = p.detail.EventIndex, true
+	}
+	switch {
+	case p.detail.Skip:
+		p.skip("")
+	case p.detail.Oversize != nil || len(p.event.payload) > p.contract.MaxRecordBytes:
+		p.fail(p.oversize)
+	case p.envelope != nil && !p.event.unwrapped:
+		p.unwrap()
+	default:
+		p.parseEvent()
+	}
+}
+
+// parseEvent makes the event in hand one fact, one dead letter or one skip.
+func (p *parser) parseEvent() {
+	defer p.survivePanic()
+	data := p.event.payload
+	p.problems.reset()
+	if fault, position := p.top.finder.Scan(data); fault != jsonscan.None {
+		p.fail(p.problems.ofFault(failure.ParseError, fault, position))
+		return
+	}
+	root := p.top.finder.Root.Value
+	if len(p.contract.Skips) > 0 {
+		if name, matched := p.skips.Match(data, root); matched {
+			p.skip(name)
+			return
+		}
+	}
+	if root.Kind == jsonscan.Object {
+		p.convertLevel(p.top, data, p.columns)
+		p.handleUnread(data, root)
+	} else {
+		p.problems.add("$", notAnObject[root.Kind])
+	}
+	if p.problems.any() {
+		p.fail(p.problems.diagnose(failure.SchemaViolation))
+		return
+	}
+	for i := range p.ruleProblems {
+		if result := p.rules.Check(i, p.rows); result != expr.True {
+			p.problems.list = append(p.problems.list, p.ruleProblems[i][result])
+		}
+	}
+	if p.problems.any() {
+		p.fail(p.problems.diagnose(failure.RuleViolation))
+		return
+	}
+	p.land()
+}
+
+// survivePanic makes a dead letter of the event that the parser panicked on.
+// It names the place and not the panic's text, which could quote a value.
+func (p *parser) survivePanic() {
+	if recover() == nil {
+		return
+	}
+	callers := make([]uintptr, 16)
+	frames := runtime.CallersFrames(callers[:runtime.Callers(2, callers)])
+	frame, more := frames.Next()
+	for more && strings.HasPrefix(frame.Function, "runtime.") {
+		frame, more = frames.Next()
+	}
+	p.fail(failure.Diagnose(failure.InternalError, failure.Problem{
+		Code: failure.CodePanic, Path: "$", Message: fmt.Sprintf("the parser panicked in %s, line %d; please report it", frame.Function, frame.Line),
+	}))
+}
+
+func (p *parser) land() {
+	if p.contract.Lineage {
+		lineage := p.columns[len(p.columns)-6:]
+		lineage[0].AppendString(p.eventID())
+		tables.AppendText(lineage[1], p.in.Origins[p.record.Origin].URI)
+		lineage[2].AppendInt(p.record.Offset)
+		tables.AppendIndex(lineage[3], p.event.index)
+		lineage[4].AppendString(p.version)
+		tables.AppendTime(lineage[5], p.now)
+	}
+	p.rows++
+	p.counts.Events++
+	p.counts.Facts++
+}
+
+func (p *parser) skip(name string) {
+	p.counts.Events++
+	p.counts.Skipped++
+	p.verdict.Outcome, p.verdict.Skip = batch.Skipped, name
+	if name != "" {
+		if p.dead.Skips == nil {
+			p.dead.Skips = map[string]int64{}
+		}
+		p.dead.Skips[name]++
+	}
+}
+
+// fail takes back what the event put into the columns, and makes its dead letter.
+func (p *parser) fail(diagnosis *failure.Diagnosis) {
+	column.Truncate(p.columns, p.rows)
+	origin := &p.in.Origins[p.record.Origin]
+	letter := failure.Letter{
+		Diagnosis: diagnosis, ID: p.eventID(), Stream: p.contract.Name, FailureTime: p.now,
+		Payload: p.event.payload, Unwrapped: p.event.unwrapped,
+		Source: origin.URI, SourceKey: origin.Key, SourceOffset: p.record.Offset, EventIndex: p.event.index,
+		Meta: p.detail.Meta, ContractVersion: p.version, Status: failure.Open,
+	}
+	if p.detail.Oversize != nil {
+		letter.Payload, letter.PayloadRef = p.detail.Oversize.Preview, p.detail.Oversize.Ref
+	}
+	p.dead.Letters = append(p.dead.Letters, letter)
+	p.counts.Events++
+	p.counts.DeadLetters++
+	p.verdict.Outcome = batch.Failed
+	p.verdict.Letters++
+}
+
+func (p *parser) eventID() string {
+	if p.detail.ID != "" && p.event.unwrapped == p.detail.Unwrapped {
+		return p.detail.ID
+	}
+	digest := failure.DigestOf(p.event.payload)
+	if p.detail.Oversize != nil {
+		digest = p.detail.Oversize.Digest
+	}
+	return failure.ID(p.contract.Name, p.in.Origins[p.record.Origin].Key, p.record.Offset, p.event.index, digest)
+}

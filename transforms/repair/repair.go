@@ -1,0 +1,182 @@
+// Package repair changes a copy of a dead letter's payload before it is parsed again.
+package repair
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/itchyny/gojq"
+
+	"github.com/sluice/sluice/internal/jsonscan"
+)
+
+// Repair is a replacement by regular expression, a jq program, or one after the other.
+type Repair struct {
+	// Replace is in Go's syntax, and With may refer to its groups as $1.
+	Replace string `json:"replace,omitempty"`
+	With    string `json:"with,omitempty"`
+	JQ      string `json:"jq,omitempty"`
+}
+
+// IsSet reports whether there is anything to do.
+func (r Repair) IsSet() bool { return r.Replace != "" || r.JQ != "" }
+
+// String describes the repair for a dead letter's resolution.
+func (r Repair) String() string {
+	var steps []string
+	if r.Replace != "" {
+		steps = append(steps, fmt.Sprintf("replace %q with %q", r.Replace, r.With))
+	}
+	if r.JQ != "" {
+		steps = append(steps, "jq "+r.JQ)
+	}
+	return strings.Join(steps, ", then ")
+}
+
+// Program is a compiled Repair. It is safe for concurrent use.
+type Program struct {
+	pattern *regexp.Regexp
+	with    []byte
+	jq      *gojq.Code
+}
+
+// Compile checks a repair. Its jq sees neither the environment nor any file.
+func (r Repair) Compile() (*Program, error) {
+	p := &Program{with: []byte(r.With)}
+	if r.Replace != "" {
+		var err error
+		if p.pattern, err = regexp.Compile(r.Replace); err != nil {
+			return nil, fmt.Errorf("cannot use the regular expression: %w", err)
+		}
+		if err := checkGroups(p.pattern, r.With); err != nil {
+			return nil, err
+		}
+	}
+	if r.JQ != "" {
+		query, err := gojq.Parse(r.JQ)
+		if err == nil {
+			p.jq, err = gojq.Compile(query)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("cannot use the jq expression: %w", err)
+		}
+	}
+	return p, nil
+}
+
+var groupReference = regexp.MustCompile(`\$(?:\$|\{(\w+)\}|(\w+))`)
+
+// checkGroups catches $1000 for ${1}000, which Go would replace with nothing.
+func checkGroups(pattern *regexp.Regexp, with string) error {
+	known := map[string]bool{"": true}
+	for i, name := range pattern.SubexpNames() {
+		known[name], known[fmt.Sprint(i)] = true, true
+	}
+	for _, match := range groupReference.FindAllStringSubmatch(with, -1) {
+		if !known[match[1]+match[2]] {
+			return fmt.Errorf("the regular expression has no group %s; write ${1} before a letter or digit, and $$ for a dollar sign", match[0])
+		}
+	}
+	return nil
+}
+
+// timeLimit is how long jq may take over one payload.
+const timeLimit = 5 * time.Second
+
+// The reasons why a repair gives no payload. jq's own messages quote values, so they are not passed on.
+var (
+	errNotJSON       = errors.New("jq cannot read the payload, which is not valid JSON")
+	errAmbiguous     = errors.New("jq cannot read the payload without loss: it has half of a surrogate pair")
+	errNoValue       = errors.New("jq gave no value")
+	errSeveralValues = errors.New("jq gave several values")
+	errFailed        = errors.New("jq stopped with an error")
+	errTooSlow       = fmt.Errorf("jq took more than %s", timeLimit)
+)
+
+// Apply returns the repaired copy of a payload. Numbers that it does not touch keep every digit.
+func (p *Program) Apply(ctx context.Context, payload []byte) ([]byte, error) {
+	if p.pattern != nil {
+		payload = p.pattern.ReplaceAll(payload, p.with)
+	}
+	if p.jq == nil {
+		return payload, nil
+	}
+	input, err := Decode(payload)
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, timeLimit)
+	defer cancel()
+	results := p.jq.RunWithContext(ctx, input)
+	result, ok := results.Next()
+	if !ok {
+		return nil, errNoValue
+	}
+	extra, hasExtra := results.Next()
+	for _, v := range []any{result, extra} {
+		if err, isError := v.(error); isError && errors.Is(err, context.DeadlineExceeded) {
+			return nil, errTooSlow
+		} else if isError {
+			return nil, errFailed
+		}
+	}
+	if hasExtra {
+		return nil, errSeveralValues
+	}
+	return gojq.Marshal(result)
+}
+
+// Decode reads a payload as jq sees it. Unlike encoding/json, it never replaces a character.
+func Decode(payload []byte) (any, error) {
+	finder := jsonscan.NewFinder()
+	if fault, _ := finder.Scan(payload); fault != jsonscan.None {
+		return nil, errNotJSON
+	}
+	d := decoder{data: payload}
+	v := d.value(finder.Root.Value)
+	return v, d.err
+}
+
+type decoder struct {
+	data    []byte
+	scratch []byte
+	err     error
+}
+
+func (d *decoder) value(v jsonscan.Value) any {
+	switch v.Kind {
+	case jsonscan.Bool:
+		return d.data[v.Start] == 't'
+	case jsonscan.Number:
+		return json.Number(v.In(d.data))
+	case jsonscan.String:
+		return d.text(v)
+	case jsonscan.Array:
+		items := []any{}
+		for _, item := range jsonscan.Elements(d.data, v) {
+			items = append(items, d.value(item))
+		}
+		return items
+	case jsonscan.Object:
+		members := map[string]any{}
+		for key, member := range jsonscan.Members(d.data, v) {
+			members[d.text(key)] = d.value(member)
+		}
+		return members
+	default:
+		return nil
+	}
+}
+
+func (d *decoder) text(v jsonscan.Value) string {
+	text, ok := v.Text(d.data, &d.scratch)
+	if !ok {
+		d.err = errAmbiguous
+	}
+	return string(text)
+}
