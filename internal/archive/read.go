@@ -166,7 +166,7 @@ func (fn *readFn) readSegment(ctx context.Context, s segment, rangeIndex int, em
 		} else if err != nil {
 			return err
 		}
-		if len(fn.out.Data) >= batch.TargetBytes || len(fn.out.Details) >= 4096 {
+		if fn.out.IsFull() {
 			live.From(ctx).Advance(0, records+1)
 			emit(fn.out)
 			fn.out.Next()

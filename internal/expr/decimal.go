@@ -8,6 +8,7 @@ import (
 	"strconv"
 
 	"cel.dev/cel-go/cel"
+	"cel.dev/cel-go/common/ast"
 	"cel.dev/cel-go/common/operators"
 	"cel.dev/cel-go/common/overloads"
 	"cel.dev/cel-go/common/types"
@@ -143,7 +144,7 @@ func by[Trait any](op func(Trait, ref.Val) ref.Val) func(a, b ref.Val) ref.Val {
 
 func (o *operator) apply(operands ...ref.Val) ref.Val {
 	a, b := operands[0], operands[1]
-	if a.Type() == decimalType || b.Type() == decimalType {
+	if a.Type() != b.Type() || a.Type() == decimalType {
 		if x, y := exactly(a), exactly(b); x != nil && y != nil {
 			return o.exact(x, y)
 		}
@@ -208,6 +209,24 @@ func exactDecimals(tree *cel.Ast) interpreter.InterpretableDecoratorV2 {
 		}
 		return interpreter.NewCall(call.ID(), call.Function(), call.OverloadID(), call.Args(), run), nil
 	}
+}
+
+// untypedArithmetic makes the result of arithmetic dyn if a decimal may go into
+// it. CEL would take price * 2 for an int, and refuse to compare that with 0.5.
+func untypedArithmetic(mayBeDecimal func(name string) bool) (macros []cel.Macro) {
+	for _, name := range []string{operators.Add, operators.Subtract, operators.Multiply, operators.Divide, operators.Modulo} {
+		macros = append(macros, cel.GlobalMacro(name, 2, func(f cel.MacroExprFactory, _ ast.Expr, operands []ast.Expr) (ast.Expr, *cel.Error) {
+			call, isUntyped := f.NewCall(name, operands...), false
+			ast.PostOrderVisit(call, ast.NewExprVisitor(func(e ast.Expr) {
+				isUntyped = isUntyped || e.Kind() == ast.IdentKind && mayBeDecimal(e.AsIdent())
+			}))
+			if isUntyped {
+				call = f.NewCall(overloads.TypeConvertDyn, call)
+			}
+			return call, nil
+		}))
+	}
+	return macros
 }
 
 var doubleLiteral = regexp.MustCompile(`^[-\s]*([\d.]+(?:[eE][-+]?\d{1,3})?)`)

@@ -26,11 +26,11 @@ const (
 	Unevaluable
 )
 
-func newEnv(variables map[string]*cel.Type) (*cel.Env, error) {
+func newEnv(variables map[string]*cel.Type, mayBeDecimal func(name string) bool) (*cel.Env, error) {
 	options := []cel.EnvOption{
 		cel.CrossTypeNumericComparisons(true), cel.OptionalTypes(), cel.EnableIdentifierEscapeSyntax(),
 		cel.ASTValidators(cel.ValidateRegexLiterals(), cel.ValidateTimestampLiterals(), cel.ValidateDurationLiterals()),
-		ext.Strings(),
+		ext.Strings(), cel.Macros(untypedArithmetic(mayBeDecimal)...),
 	}
 	for name, t := range variables {
 		options = append(options, cel.Variable(name, t))

@@ -31,7 +31,10 @@ func NewRules(c *contract.Contract, vectors []*column.Vector) (*Rules, error) {
 		f := &c.Fields[i]
 		variables[f.Name], r.row.columns[f.Name], names = celType(f), boundColumn{f, vectors[i]}, append(names, f.Name)
 	}
-	env, err := newEnv(variables)
+	env, err := newEnv(variables, func(name string) bool {
+		c, isColumn := r.row.columns[name]
+		return !isColumn || c.field.Type == contract.Decimal || c.field.Of != nil || c.field.Fields != nil
+	})
 	if err != nil {
 		return nil, c.Errorf(c.Rules[0].Line, "cannot use the columns in rules: %v", err)
 	}

@@ -1,8 +1,10 @@
 package expr
 
 import (
+	"math/big"
 	"reflect"
 	"strconv"
+	"strings"
 
 	"cel.dev/cel-go/cel"
 	"cel.dev/cel-go/common/types"
@@ -26,7 +28,7 @@ func NewSkips(c *contract.Contract) (*Skips, error) {
 	if len(c.Skips) == 0 {
 		return s, nil
 	}
-	env, err := newEnv(map[string]*cel.Type{"event": cel.DynType})
+	env, err := newEnv(map[string]*cel.Type{"event": cel.DynType}, func(string) bool { return true })
 	if err != nil {
 		return nil, err
 	}
@@ -68,8 +70,7 @@ func jsonValue(data []byte, v jsonscan.Value) ref.Val {
 		if n, err := strconv.ParseInt(string(v.In(data)), 10, 64); err == nil {
 			return types.Int(n)
 		}
-		f, _ := strconv.ParseFloat(string(v.In(data)), 64) // infinity stands for what is too large
-		return types.Double(f)
+		return fraction(string(v.In(data)))
 	case jsonscan.String:
 		text, _ := v.Text(data, new([]byte))
 		return types.String(text)
@@ -84,6 +85,20 @@ func jsonValue(data []byte, v jsonscan.Value) ref.Val {
 	default:
 		return types.NullValue
 	}
+}
+
+// fraction returns a number as a double if that keeps its value, and else as a decimal.
+func fraction(text string) ref.Val {
+	f, _ := strconv.ParseFloat(text, 64)
+	_, exponent, hasExponent := strings.Cut(strings.ToLower(text), "e")
+	switch {
+	case len(text) <= 15 && !hasExponent:
+		return types.Double(f)
+	case len(text) > 1000 || len(exponent) > 5:
+		return types.NewErr("the number is too long")
+	}
+	written, _ := new(big.Rat).SetString(text)
+	return decimal{Rat: written}
 }
 
 // jsonObject is a CEL map that finds a key in the JSON text when asked for it.

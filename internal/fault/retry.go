@@ -12,7 +12,7 @@ import (
 const Forever time.Duration = -1
 
 const (
-	firstPause   = 50 * time.Millisecond
+	firstPause   = 10 * time.Millisecond
 	longestPause = 10 * time.Second
 )
 

@@ -86,7 +86,7 @@ func (r *Reader) Fill(b *batch.Records) (done bool, err error) {
 			return true, r.finish(b, base)
 		}
 		hasRecords := len(b.Items) > records
-		if len(b.Data) >= batch.TargetBytes && base > 0 || r.options.Live && hasRecords {
+		if b.IsFull() && (base > 0 || hasRecords) || r.options.Live && hasRecords {
 			r.pending, b.Data = append(r.pending[:0], b.Data[base:]...), b.Data[:base]
 			return false, nil
 		}

@@ -28,14 +28,16 @@ func Names() []string {
 	return []string{string(Auto), string(Lines), string(Array), string(Stream), string(Whole)}
 }
 
-// SampleBytes is how much of an input Sniff looks at.
-const SampleBytes = 64 << 10
+// A sample is sampleBytes, or up to longSampleBytes if its first object is longer than that.
+const sampleBytes, longSampleBytes = 64 << 10, 16 << 20
 
 // Sample reads what Sniff needs. For an input that is live, it does not wait
 // for more once the sample ends in a whole object.
 func Sample(input io.Reader, isLive bool, room []byte) (sample []byte, isAll bool, err error) {
-	for sample = slices.Grow(room[:0], SampleBytes); len(sample) < SampleBytes; {
-		n, err := input.Read(sample[len(sample):SampleBytes])
+	sample = room[:0]
+	for size := sampleBytes; len(sample) < size; {
+		sample = slices.Grow(sample, size-len(sample))
+		n, err := input.Read(sample[len(sample):size])
 		if sample = sample[:len(sample)+n]; errors.Is(err, io.EOF) {
 			return sample, true, nil
 		} else if err != nil {
@@ -44,6 +46,11 @@ func Sample(input io.Reader, isLive bool, room []byte) (sample []byte, isAll boo
 		if text := bytes.TrimSpace(sample); isLive && bytes.HasSuffix(text, []byte("}")) &&
 			(jsonscan.Valid(text) || isObject(text[bytes.LastIndexByte(text, '\n')+1:])) {
 			break
+		}
+		if len(sample) == size && size < longSampleBytes && sample[0] == '{' && !bytes.ContainsRune(sample, '\n') {
+			if values, isValid := countValues(sample, false); values == 0 && isValid {
+				size *= 4
+			}
 		}
 	}
 	return sample, false, nil
@@ -65,6 +72,8 @@ func Sniff(sample []byte, isAll bool) (Framing, error) {
 	values, isValid := countValues(text, isAll)
 	objects := objectLines(lines)
 	switch {
+	case text[0] == '[' && isValid && values == 0:
+		return Array, nil // and more of it is to come
 	case objects > 0 && 2*objects >= len(lines)-1 && (!isValid || values == 0 || values >= len(lines)):
 		return Lines, nil // though some of them are broken
 	case text[0] == '[' && len(lines) > 1 && jsonscan.Valid(lines[0]):
@@ -72,14 +81,14 @@ func Sniff(sample []byte, isAll bool) (Framing, error) {
 	case text[0] == '[' && (isValid || bytes.HasPrefix(bytes.TrimLeft(text[1:], " \t\r\n"), []byte("{"))):
 		return Array, nil
 	case text[0] == '{' && len(lines) == 1:
-		if values > 1 { // objects with nothing between them, as Firehose writes them
+		if values > 1 || values == 1 && isValid && !isAll { // objects with nothing between them, as Firehose writes them
 			return Stream, nil
 		}
-		if isValid && bytes.HasSuffix(bytes.TrimRight(text, " \t\r"), []byte("\n")) && len(lines[0]) == 1 {
+		if len(lines[0]) == 1 && bytes.ContainsRune(text, '\n') {
 			return Stream, nil // the first line of a pretty-printed value that is still being written
 		}
 		return Lines, nil
-	case text[0] == '{' && isValid && values != len(lines), hasPrettyValue(lines):
+	case text[0] == '{' && isValid && values != len(lines) && (values > 0 || lines[1][0] != '{'), hasPrettyValue(lines):
 		return Stream, nil
 	case objects == 0 && !slices.ContainsFunc(lines, func(line []byte) bool { return line[0] == '{' }):
 		if kind := byText(text, lines); kind != "" {

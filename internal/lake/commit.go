@@ -130,6 +130,9 @@ func (t *Table) writeSnapshot(change Change) (*table.Snapshot, error) {
 	if err := set.add(change.Add); err != nil {
 		return nil, err
 	}
+	for i, m := range set.manifests {
+		set.manifests[i] = withEmptyBounds(m)
+	}
 	var list bytes.Buffer
 	err := iceberg.WriteManifestList(formatVersion, &list, snapshot.SnapshotID, snapshot.ParentSnapshotID, &snapshot.SequenceNumber, 0, set.manifests)
 	if err != nil {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"regexp"
 	"slices"
@@ -273,5 +274,10 @@ func specFor(layout tables.Layout, schema *iceberg.Schema, earlier []iceberg.Par
 		field := iceberg.PartitionField{SourceIDs: []int{source.ID}, FieldID: lastID, Name: name, Transform: transform}
 		fields, known = append(fields, field), append(known, field)
 	}
-	return iceberg.NewPartitionSpecID(specID, fields...), nil
+	spec := iceberg.NewPartitionSpecID(specID, fields...)
+	// Better to know now than when an entry has been decided and cannot be applied.
+	if _, err := iceberg.NewManifestWriter(formatVersion, io.Discard, spec, schema, 0); err != nil {
+		return spec, fault.Usagef("iceberg-go cannot write this partitioning (%w); of decimals it takes only one type: partition by fewer, or by their buckets", err)
+	}
+	return spec, nil
 }

@@ -103,6 +103,9 @@ func (t *Table) UUID() string { return t.Metadata().TableUUID().String() }
 // Storage is a file system or an object store.
 type Storage = iceio.WriteFileIO
 
+// FileWriter is a file that Storage is creating.
+type FileWriter = iceio.FileWriter
+
 // StorageAt returns the storage that holds a URI.
 func (c Config) StorageAt(ctx context.Context, uri string) (Storage, error) {
 	if IsLocal(uri) {

@@ -142,6 +142,27 @@ func (s *manifestSet) add(files []DataFile) error {
 	return nil
 }
 
+// withEmptyBounds mends a manifest whose least or greatest partition value is
+// empty text. iceberg-go would list that bound as null, and readers would then
+// take the manifest for one of nulls alone, and leave it out of filtered scans.
+func withEmptyBounds(m iceberg.ManifestFile) iceberg.ManifestFile {
+	summaries, isMended := m.Partitions(), false
+	for _, summary := range summaries {
+		for _, bound := range []*[]byte{summary.LowerBound, summary.UpperBound} {
+			if bound != nil && *bound == nil {
+				*bound, isMended = []byte{}, true
+			}
+		}
+	}
+	if !isMended {
+		return m
+	}
+	return iceberg.NewManifestFile(m.Version(), m.FilePath(), m.Length(), m.PartitionSpecID(), m.SnapshotID()).
+		SequenceNum(m.SequenceNum(), m.MinSequenceNum()).Content(m.ManifestContent()).KeyMetadata(m.KeyMetadata()).Partitions(summaries).
+		AddedFiles(m.AddedDataFiles()).ExistingFiles(m.ExistingDataFiles()).DeletedFiles(m.DeletedDataFiles()).
+		AddedRows(m.AddedRows()).ExistingRows(m.ExistingRows()).DeletedRows(m.DeletedRows()).Build()
+}
+
 // write adds a manifest of entries, each written by put.
 func (s *manifestSet) write(specID int, entries []iceberg.ManifestEntry, put func(*iceberg.ManifestWriter, iceberg.ManifestEntry) error) error {
 	spec, err := s.table.spec(specID)

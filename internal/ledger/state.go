@@ -17,6 +17,7 @@
 package ledger
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -146,34 +147,19 @@ func (t *Track) addFile(r *Range) {
 }
 
 func (t *Track) insert(span Span) {
-	i := slices.IndexFunc(t.Spans, func(other Span) bool { return other.End >= span.Start })
-	if i < 0 {
-		t.Spans = append(t.Spans, span)
-		return
+	all := append(t.Spans, span) //nolint:gocritic // the result goes back into t.Spans below
+	slices.SortFunc(all, func(a, b Span) int { return cmp.Or(cmp.Compare(a.Start, b.Start), cmp.Compare(a.End, b.End)) })
+	t.Spans = all[:1]
+	for _, next := range all[1:] {
+		last := &t.Spans[len(t.Spans)-1]
+		if next.Start > last.End {
+			t.Spans = append(t.Spans, next)
+			continue
+		}
+		if last.Counts.Add(next.Counts); next.Start < next.End { // an empty one has only counts to give
+			last.End, last.Body, last.Edge, last.InArray = next.End, last.Body.Then(next.Body), next.Edge, next.InArray
+		}
 	}
-	switch next := &t.Spans[i]; {
-	case span.Start == span.End && next.Start <= span.Start:
-		next.Counts.Add(span.Counts)
-		return
-	case next.End == span.Start:
-		i++
-	}
-	t.Spans = slices.Insert(t.Spans, i, span)
-	t.joinAt(i)
-	t.joinAt(i - 1)
-}
-
-// joinAt merges span i with the next, if they touch.
-func (t *Track) joinAt(i int) {
-	if i < 0 || i+1 >= len(t.Spans) || t.Spans[i].End != t.Spans[i+1].Start {
-		return
-	}
-	span, next := &t.Spans[i], t.Spans[i+1]
-	if next.Start < next.End {
-		span.End, span.Body, span.Edge, span.InArray = next.End, span.Body.Then(next.Body), next.Edge, next.InArray
-	}
-	span.Counts.Add(next.Counts)
-	t.Spans = slices.Delete(t.Spans, i+1, i+2)
 }
 
 // Gaps lists what is not covered of the stretch from start to end.

@@ -1,6 +1,6 @@
 // Package parquet writes column vectors as zstd Parquet files for Iceberg.
 //
-// It stands in for arrow-go's writer, which takes several times the CPU for the
+// It stands in for arrow-go's writer, which takes more CPU for the
 // same rows (BenchmarkWrite) and holds an encoder per column, too much for
 // thousands of partitions. Rows are picked straight out of a batch into pages,
 // pages are compressed as they fill, and nothing touches storage until a row

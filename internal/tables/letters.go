@@ -135,10 +135,6 @@ func appendMeta(v []*column.Vector, m *failure.Meta) {
 	AppendTime(v[sourceTime], m.SourceTime)
 	appendBinary(v[key], m.Key, m.HasKey)
 	AppendText(v[writerSchema], m.WriterSchema)
-	if len(m.Headers) == 0 {
-		v[headers].AppendNull()
-		return
-	}
 	header := v[headers].Children[0].Children
 	for _, h := range m.Headers {
 		header[0].AppendBytes(bytes.ToValidUTF8([]byte(h.Key), replacement))

@@ -129,7 +129,8 @@ func (l *layout) parseTime(text []byte) (time.Time, bool) {
 	if l != nil {
 		for _, format := range l.formats {
 			if t, err := strftime.Parse(format, string(text)); err == nil {
-				return t, true
+				_, offset := t.Zone()
+				return t, max(offset, -offset) < secondsPerDay
 			}
 		}
 	}

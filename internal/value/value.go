@@ -171,7 +171,7 @@ func unscaledBase64(text []byte) (decimal128.Num, outcome) {
 }
 
 func doubleConverter() Converter {
-	wrong, bad := Expecting("a double"), mismatchesOf("a double", "", "up to 1.8e308")
+	wrong, bad := Expecting("a double"), mismatchesOf("a double", "", "5e-324 to 1.8e308")
 	return func(out *column.Vector, kind jsonscan.Kind, text []byte) *Mismatch {
 		if !isNumberOrString(kind) {
 			return wrong[kind]
@@ -183,7 +183,11 @@ func doubleConverter() Converter {
 			text = bytes.Trim(text, " ")
 		}
 		f, err := strconv.ParseFloat(string(text), 64)
-		if err != nil {
+		if f == 0 { // or too near it for a double
+			if n, _ := parseNumeral(text); n.digits != "" {
+				return bad[tooSmall]
+			}
+		} else if err != nil {
 			return bad[tooLarge]
 		}
 		out.AppendDouble(f)

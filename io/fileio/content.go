@@ -104,11 +104,11 @@ func matches(f file, t *ledger.Track, endsOnly bool) (bool, error) {
 		checksum.Mark
 	}
 	var stretches []stretch
-	if c.Plain {
+	if endsOnly = endsOnly && c.Plain && t.File.Head.Length < t.End(); endsOnly {
 		stretches = append(stretches, stretch{0, t.File.Head})
 	}
 	for _, span := range t.Spans {
-		if endsOnly && c.Plain {
+		if endsOnly {
 			stretches = append(stretches, stretch{span.End - span.Edge.Length, span.Edge})
 		} else {
 			stretches = append(stretches, stretch{span.Start, span.Body})

@@ -72,14 +72,15 @@ type listing struct {
 	missing []batch.Trouble
 	// visited has canonical paths, and the identities of files, which hard links share.
 	visited map[string]bool
+	except  []string
 }
 
-// list finds the files of sources. Those under the paths in except are passed over, unless named.
+// list finds the files of sources. Those under the paths in except are passed over.
 func list(sources, except []string) *listing {
 	l := &listing{visited: map[string]bool{}}
 	for _, path := range except {
 		if path, err := canonical(path); err == nil {
-			l.visited[path] = true
+			l.except = append(l.except, path)
 		}
 	}
 	for _, source := range sources {
@@ -98,7 +99,7 @@ func (l *listing) addSource(source string) {
 		}
 		return
 	}
-	matches, err := doublestar.FilepathGlob(path, doublestar.WithFailOnIOErrors())
+	matches, err := doublestar.FilepathGlob(path, doublestar.WithFailOnIOErrors(), doublestar.WithNoFollow())
 	if err != nil {
 		l.trouble(source, err)
 		return
@@ -145,7 +146,11 @@ func (l *listing) add(path string) {
 }
 
 func (l *listing) addCanonical(path string) {
-	if l.visited[path] {
+	isWithin := func(except string) bool {
+		rest, ok := strings.CutPrefix(path, except)
+		return ok && (rest == "" || rest[0] == filepath.Separator)
+	}
+	if l.visited[path] || slices.ContainsFunc(l.except, isWithin) {
 		return
 	}
 	l.visited[path] = true

@@ -75,7 +75,7 @@ func (fn *readFn) readUnit(ctx context.Context, u batch.Unit) error {
 		p := &s.Parts[i]
 		options := framing.Options{
 			Framing: p.Framing, Offset: p.Start, InArray: p.InArray,
-			Limit: fn.Options.MaxRecordBytes, Spill: spill, HoldTail: s.Follow,
+			Limit: fn.Options.MaxRecordBytes, Spill: spill, HoldTail: s.Follow && p.Framing != framing.Whole, // which has no line end to wait for
 		}
 		// After a trouble the unit is void, but reading on finds the others in one go.
 		switch err := fn.readPart(ctx, p, options); {
@@ -131,7 +131,7 @@ func (fn *readFn) readPart(ctx context.Context, p *part, options framing.Options
 	}
 	done := false
 	for !done && !run.Stopping() {
-		if len(fn.out.Data) >= batch.TargetBytes {
+		if fn.out.IsFull() {
 			fn.emit(fn.out)
 			fn.out.Next()
 		}

@@ -1,6 +1,7 @@
 package fileio
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -112,9 +113,9 @@ func (r *round) parts(ctx context.Context) (parts []part) {
 func (r *round) describe(f found) (p part, isEmpty bool, err error) {
 	p = part{file: f.file, Framing: cmp.Or(r.Framing, framing.Auto), End: toEnd}
 	if f.track == nil {
-		p.Key = r.newKey(f.URI)
-	} else if p.Key = f.track.Key; p.Framing == framing.Auto && f.track.End() > 0 || f.track.File.Framing == string(framing.Whole) {
-		p.Framing = framing.Framing(f.track.File.Framing)
+		p.Key = keyOf(f.URI, r.generations(f.URI)+1)
+	} else if p.Key = f.track.Key; f.track.File.Framing == string(framing.Whole) {
+		p.Framing = framing.Whole
 	}
 	c, err := openContent(f.file, p.Framing)
 	if err != nil {
@@ -126,24 +127,28 @@ func (r *round) describe(f found) (p part, isEmpty bool, err error) {
 		return p, false, err
 	}
 	p.Plain, p.Head = c.Plain, checksum.Of(r.sample[:min(len(r.sample), framing.EdgeBytes)])
-	if p.Framing == framing.Auto {
-		p.Framing, err = framing.Sniff(r.sample, isAll)
+	switch t := f.track; {
+	case p.Framing != framing.Auto:
+	case t == nil || t.End() <= int64(len(r.sample)) && !t.Spans[0].InArray && !bytes.ContainsRune(r.sample[:t.End()], '\n'):
+		p.Framing, err = framing.Sniff(r.sample, isAll) // less than a line has settled nothing
+	default:
+		p.Framing = framing.Framing(t.File.Framing)
 	}
 	return p, len(r.sample) == 0, err
 }
 
-// newKey names a new file by its URI, and counts the files that were there before.
-// Rivals choose the same key, so that their ranges meet in the ledger.
-func (r *round) newKey(uri string) string {
-	key := uri
-	for generation := 2; r.state.Tracks[key] != nil; generation++ {
-		key = fmt.Sprintf("%s#%d", uri, generation)
-	}
-	return key
-}
-
 // pack makes units of like weight, as many for each worker. Plain files of lines are split to fit.
 func (r *round) pack(parts []part) (units []batch.Unit, err error) {
+	// A file that had trouble before gets a unit of its own, so that it cannot void the work on others.
+	var sound []part
+	for _, p := range parts {
+		if _, isSuspect := r.refused[p.URI]; !isSuspect {
+			sound = append(sound, p)
+		} else if units, err = r.appendUnit(units, p); err != nil {
+			return nil, err
+		}
+	}
+	parts = sound
 	var left int64
 	for i := range parts {
 		left += parts[i].weight()
@@ -153,8 +158,8 @@ func (r *round) pack(parts []part) (units []batch.Unit, err error) {
 		count = max(count-count%workers, min(workers, 2*left/splitFloor))
 	}
 	for ; len(parts) > 0; count = max(count-1, 1) {
-		s, bytes, room := spec{PlannedAt: r.state.Last.Number, Follow: r.Follow}, int64(0), left/count
-		for len(parts) > 0 && (room > 0 || count == 1) {
+		var taken []part
+		for room := left / count; len(parts) > 0 && (room > 0 || count == 1); {
 			p := parts[0]
 			if p.End, err = r.endWithin(&p, room, count); err != nil {
 				return nil, err
@@ -164,15 +169,22 @@ func (r *round) pack(parts []part) (units []batch.Unit, err error) {
 			} else {
 				parts[0].Start, parts[0].Tail, parts[0].TailRecovered, left = p.End, nil, false, left-p.bytes()
 			}
-			s.Parts, bytes, room = append(s.Parts, p), bytes+p.bytes(), room-p.weight()
+			taken, room = append(taken, p), room-p.weight()
 		}
-		encoded, err := json.Marshal(s)
-		if err != nil {
+		if units, err = r.appendUnit(units, taken...); err != nil {
 			return nil, err
 		}
-		units = append(units, batch.Unit{ID: fmt.Sprintf("%s@%d", s.Parts[0].Key, s.Parts[0].Start), Bytes: bytes, Spec: encoded})
 	}
 	return units, nil
+}
+
+func (r *round) appendUnit(units []batch.Unit, parts ...part) (_ []batch.Unit, err error) {
+	u := batch.Unit{ID: fmt.Sprintf("%s@%d", parts[0].Key, parts[0].Start)}
+	for i := range parts {
+		u.Bytes += parts[i].bytes()
+	}
+	u.Spec, err = json.Marshal(spec{PlannedAt: r.state.Last.Number, Follow: r.Follow, Parts: parts})
+	return append(units, u), err
 }
 
 // endWithin returns where a part should end if the unit has room for so many bytes.

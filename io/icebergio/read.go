@@ -169,7 +169,7 @@ func (fn *readLettersFn) hasPicked(ctx context.Context, t *lake.Table, task lake
 func (fn *readLettersFn) emitLetters(ctx context.Context, letters []failure.Letter, emit func(batch.Records)) error {
 	for len(letters) > 0 {
 		replay, n := &batch.Replay{}, 0
-		for ; n < len(letters) && len(fn.out.Data) < batch.TargetBytes; n++ {
+		for ; n < len(letters) && !fn.out.IsFull(); n++ {
 			if l := &letters[n]; fn.picks(l) {
 				if err := fn.addPayload(ctx, l, n, replay); err != nil {
 					return err

@@ -108,6 +108,12 @@ func (b *Records) Add(payload []byte, origin Origin, offset int64, detail *Detai
 	b.Items = append(b.Items, r)
 }
 
+// maxRecords bounds the dead letters of a batch, which for tiny records are far larger than the batch.
+const maxRecords = 16 << 10
+
+// IsFull reports whether the batch is large enough to be sent.
+func (b *Records) IsFull() bool { return len(b.Data) >= TargetBytes || len(b.Items) >= maxRecords }
+
 // Next empties the batch for the attempt's next one, and keeps its memory.
 func (b *Records) Next() {
 	b.Seq++

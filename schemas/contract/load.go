@@ -95,8 +95,8 @@ func (l *loader) require(entries []entry, line int, what string, examples ...str
 }
 
 var (
-	streamName = regexp.MustCompile(`^[\pL\pN_][\pL\pN_-]{0,127}$`)
-	tableName  = regexp.MustCompile(`^[\pL\pN_-]{1,128}(\.[\pL\pN_-]{1,128})+$`)
+	streamName = regexp.MustCompile(`^[\pL\pN_][\pL\pN_-]*$`)
+	tableName  = regexp.MustCompile(`^[\pL\pN_-]+(\.[\pL\pN_-]+)+$`)
 )
 
 func (l *loader) streamName(n *yaml.Node) string {

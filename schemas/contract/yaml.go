@@ -168,10 +168,10 @@ func rejoin(head, rest *yaml.Node) *yaml.Node {
 
 func (l *loader) text(n *yaml.Node, what string) string {
 	switch {
+	case n.Style&yaml.TaggedStyle != 0 && n.Tag != "!!str":
+		l.failf(n.Line, "%s begins with !, which YAML takes for a tag; put it in quotes", what)
 	case n.Kind != yaml.ScalarNode || n.Value == "" || isNull(n):
 		l.failf(n.Line, "%s must be a piece of text; put it in quotes", what)
-	case !strings.HasPrefix(n.Tag, "!!") || n.Anchor == "" && n.Style == yaml.TaggedStyle:
-		l.failf(n.Line, "%s begins with !, which YAML takes for a tag; put it in quotes", what)
 	}
 	return n.Value
 }

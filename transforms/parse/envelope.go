@@ -1,6 +1,8 @@
 package parse
 
 import (
+	"fmt"
+
 	"github.com/sluice/sluice/internal/jsonscan"
 	"github.com/sluice/sluice/internal/value"
 	"github.com/sluice/sluice/schemas/batch"
@@ -16,7 +18,24 @@ type envelope struct {
 	kept []byte
 }
 
-var notEvents = value.Expecting("an event as a string or an object, or an array of events")
+// maxWrappedEvents bounds the memory that one record's dead letters can take.
+const maxWrappedEvents = 100_000
+
+var (
+	notEvents     = value.Expecting("an event as a string or an object, or an array of events")
+	tooManyEvents = &value.Mismatch{Code: failure.CodeSize, Message: fmt.Sprintf("more than %d events in one record", maxWrappedEvents)}
+)
+
+func hasTooManyEvents(data []byte, wrapped jsonscan.Value) bool {
+	if wrapped.Kind == jsonscan.Array && wrapped.End-wrapped.Start > 2*maxWrappedEvents {
+		for index := range jsonscan.Elements(data, wrapped) {
+			if index == maxWrappedEvents {
+				return true
+			}
+		}
+	}
+	return false
+}
 
 func newEnvelope(path contract.Path) *envelope {
 	finder := jsonscan.NewFinder()
@@ -55,7 +74,10 @@ func (p *parser) open(data []byte) (wrapped jsonscan.Value, ok bool) {
 		path = p.envelope.route.path()
 		switch wrapped.Kind {
 		case jsonscan.String, jsonscan.Object, jsonscan.Array:
-			return wrapped, true
+			if !hasTooManyEvents(data, wrapped) {
+				return wrapped, true
+			}
+			mismatch = tooManyEvents
 		case jsonscan.Absent:
 			mismatch = missing
 		case jsonscan.Null:

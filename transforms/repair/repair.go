@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"reflect"
 	"regexp"
 	"strings"
 	"time"
@@ -58,11 +59,8 @@ func (r Repair) Compile() (*Program, error) {
 		}
 	}
 	if r.JQ != "" {
-		query, err := gojq.Parse(r.JQ)
-		if err == nil {
-			p.jq, err = gojq.Compile(query)
-		}
-		if err != nil {
+		var err error
+		if p.jq, err = compileExact(r.JQ); err != nil {
 			return nil, fmt.Errorf("cannot use the jq expression: %w", err)
 		}
 	}
@@ -92,6 +90,8 @@ const timeLimit = 5 * time.Second
 var (
 	errNotJSON       = errors.New("jq cannot read the payload, which is not valid JSON")
 	errAmbiguous     = errors.New("jq cannot read the payload without loss: it has half of a surrogate pair")
+	errRepeatedKey   = errors.New("jq cannot read the payload without a guess: a key stands twice, with different values")
+	errRounded       = errors.New("jq gave a number that it may have rounded; keep it as a string")
 	errNoValue       = errors.New("jq gave no value")
 	errSeveralValues = errors.New("jq gave several values")
 	errFailed        = errors.New("jq stopped with an error")
@@ -128,10 +128,13 @@ func (p *Program) Apply(ctx context.Context, payload []byte) ([]byte, error) {
 	if hasExtra {
 		return nil, errSeveralValues
 	}
+	if hasUntrusted(result) {
+		return nil, errRounded
+	}
 	return gojq.Marshal(result)
 }
 
-// Decode reads a payload as jq sees it. Unlike encoding/json, it never replaces a character.
+// Decode reads a payload as jq sees it. Unlike encoding/json, it never replaces a character or drops a value.
 func Decode(payload []byte) (any, error) {
 	finder := jsonscan.NewFinder()
 	if fault, _ := finder.Scan(payload); fault != jsonscan.None {
@@ -165,7 +168,11 @@ func (d *decoder) value(v jsonscan.Value) any {
 	case jsonscan.Object:
 		members := map[string]any{}
 		for key, member := range jsonscan.Members(d.data, v) {
-			members[d.text(key)] = d.value(member)
+			name, value := d.text(key), d.value(member)
+			if earlier, isRepeated := members[name]; isRepeated && !reflect.DeepEqual(earlier, value) {
+				d.err = errRepeatedKey
+			}
+			members[name] = value
 		}
 		return members
 	default:

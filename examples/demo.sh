@@ -1,0 +1,27 @@
+#!/bin/sh
+# Ingests the samples, shows their dead letters, repairs them and replays.
+# Usage: demo.sh SLUICE WAREHOUSE, from the root of the repository.
+set -eu
+program=$1
+export SLUICE_WAREHOUSE="$2"
+orders=examples/orders/contract.yaml
+
+step() {
+	printf '\n### %s\n$ sluice' "$1"
+	shift
+	for word in "$@"; do
+		case $word in *' '*) printf " '%s'" "$word" ;; *) printf ' %s' "$word" ;; esac
+	done
+	printf '\n'
+	"$program" "$@"
+}
+
+printf '$ export SLUICE_WAREHOUSE=%s\n' "$SLUICE_WAREHOUSE"
+step "Ingest 14 orders, half of them broken" ingest $orders
+step "Look at the dead letters" dlq list $orders
+fix='.user_id //= .userId | .event_ts |= if . < 1e11 then . * 1000 else . end'
+step "Try a repair: take userId for user_id, and seconds for milliseconds" \
+	replay $orders --type SCHEMA_VIOLATION --jq "$fix" --dry-run --show 2
+step "Replay with it" replay $orders --type SCHEMA_VIOLATION --jq "$fix"
+step "A second stream, with envelopes, nested values and a skip" ingest examples/payments/contract.yaml
+step "Ingest the orders again: nothing lands twice, and the counts add up" ingest $orders

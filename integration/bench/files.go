@@ -1,0 +1,125 @@
+package main
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/klauspost/compress/zstd"
+)
+
+// speed runs sluice and DuckDB in turn on the same file, and checks that they agree.
+func (b *bench) speed() error {
+	if err := b.writeWorkload(b.events, 30); err != nil {
+		return err
+	}
+	var ours, theirs []cost
+	for range b.runs {
+		one, err := b.ingest(b.events, nil, "orders.yaml", "orders.jsonl")
+		if err := errors.Join(err, os.RemoveAll(b.path("duckdb"))); err != nil {
+			return err
+		}
+		other, err := b.python("bench_duckdb.py", "job", "orders.jsonl", "duckdb")
+		if err != nil {
+			return err
+		}
+		ours, theirs = append(ours, one), append(theirs, other)
+	}
+	ourTotals, err1 := b.python("bench_duckdb.py", "totals", "warehouse/shop/facts/data", "warehouse/shop/dlq/data")
+	theirTotals, err2 := b.python("bench_duckdb.py", "totals", "duckdb/facts", "duckdb/dlq")
+	ourFiles, err3 := b.output("warehouse")
+	theirFiles, err4 := b.output("duckdb")
+	if err := errors.Join(err1, err2, err3, err4); err != nil {
+		return err
+	}
+	if !bytes.Equal(ourTotals.stdout, theirTotals.stdout) {
+		return fmt.Errorf("sluice has %s but DuckDB has %s", ourTotals.stdout, theirTotals.stdout)
+	}
+	fmt.Println("| program | wall s | CPU s | peak MiB | output MiB | files |\n| --- | --- | --- | --- | --- | --- |")
+	fmt.Printf("| sluice | %s | %s |\n| DuckDB | %s | %s |\n", median(ours), ourFiles, median(theirs), theirFiles)
+	fmt.Printf("\nsluice is %.2f times as fast. Both have %s", median(theirs).wall.Seconds()/median(ours).wall.Seconds(), ourTotals.stdout)
+	return nil
+}
+
+// memory runs the inputs that could make memory grow.
+func (b *bench) memory() error {
+	fmt.Println("| input | wall s | CPU s | peak MiB | output MiB | files |\n| --- | --- | --- | --- | --- | --- |")
+	packed := func(events int) func(io.Writer) error {
+		return func(out io.Writer) error {
+			encoder, err := zstd.NewWriter(out, zstd.WithEncoderLevel(zstd.SpeedFastest))
+			if err != nil {
+				return err
+			}
+			return errors.Join(writeOrders(encoder, events, 30), encoder.Close())
+		}
+	}
+	for _, input := range []struct {
+		name   string
+		events int
+		fill   func(io.Writer) error
+	}{
+		{"the orders, as zstd", b.events, packed(b.events)},
+		{"ten times as many, as zstd", 10 * b.events, packed(10 * b.events)},
+		{"the orders over 5,000 days", b.events, func(out io.Writer) error { return writeOrders(out, b.events, 5000) }},
+		{"one line of 1 GiB", 1, func(out io.Writer) (err error) {
+			for piece, n := append([]byte(`{"a":`), bytes.Repeat([]byte("x"), 1<<20-5)...), 0; n < 1024 && err == nil; n++ {
+				_, err = out.Write(piece)
+			}
+			return err
+		}},
+	} {
+		if err := errors.Join(b.writeWorkload(0, 1), b.create("input", input.fill)); err != nil {
+			return err
+		}
+		c, err := b.ingest(input.events, nil, "orders.yaml", "input")
+		if err != nil {
+			return err
+		}
+		files, err := b.output("warehouse")
+		if err != nil {
+			return err
+		}
+		fmt.Printf("| %s | %s | %s |\n", input.name, c, files)
+	}
+	return nil
+}
+
+// commits times a whole command for each of 1,010 commits, less the time that the program takes to start.
+func (b *bench) commits() error {
+	if err := b.writeWorkload(0, 1); err != nil {
+		return err
+	}
+	maker := newOrderMaker(1)
+	var took []time.Duration
+	for n := range 1010 {
+		line := maker.append(append(maker.append(nil), "\n{}\n"...))
+		name := fmt.Sprint(n, ".jsonl")
+		if err := os.WriteFile(b.path(name), append(line, '\n'), 0o666); err != nil {
+			return err
+		}
+		c, err := measure(b.command(b.sluice, "ingest", "orders.yaml", name))
+		if err != nil {
+			return err
+		}
+		took = append(took, c.wall)
+	}
+	var starts []cost
+	for range 15 {
+		c, err := measure(b.command(b.sluice, "--version"))
+		if err != nil {
+			return err
+		}
+		starts = append(starts, c)
+	}
+	start := median(starts).wall
+	around := func(n int) time.Duration { return slices.Sorted(slices.Values(took[n-8 : n+7]))[7] }
+	fmt.Println("| commit | whole command, ms | less start-up, ms |\n| --- | --- | --- |")
+	for _, n := range []int{10, 100, 1000} {
+		fmt.Printf("| %dth | %d | %d |\n", n, around(n).Milliseconds(), (around(n) - start).Milliseconds())
+	}
+	return nil
+}

@@ -1,0 +1,76 @@
+// Command bench measures sluice as a user runs it: whole commands, with their
+// defaults, beside their peers. docs/performance.md says how to read it.
+package main
+
+import (
+	"flag"
+	"fmt"
+	"log"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// bench is where the programs and the scratch folder are.
+type bench struct {
+	sluice, tools, work string
+	events, runs        int
+}
+
+var suites = []struct {
+	name      string
+	run       func(*bench) error
+	byDefault bool
+}{
+	{"speed", (*bench).speed, true},
+	{"memory", (*bench).memory, true},
+	{"commits", (*bench).commits, true},
+}
+
+func main() {
+	log.SetFlags(0)
+	var b bench
+	flag.StringVar(&b.sluice, "sluice", "bin/sluice", "the program")
+	flag.StringVar(&b.tools, "tools", "", "the folder in which make has installed the peers")
+	flag.StringVar(&b.work, "work", "build/bench", "a scratch folder, which is emptied")
+	flag.IntVar(&b.events, "events", 5_000_000, "events in the main workload")
+	flag.IntVar(&b.runs, "runs", 3, "runs of each command, of which the median counts")
+	flag.Parse()
+	if err := b.run(flag.Args()); err != nil {
+		log.Fatal(err)
+	}
+}
+
+func (b *bench) run(names []string) (err error) {
+	for _, path := range []*string{&b.sluice, &b.tools, &b.work} {
+		if *path, err = filepath.Abs(*path); err != nil {
+			return err
+		}
+	}
+	var known []string
+	for _, suite := range suites {
+		known = append(known, suite.name)
+	}
+	if i := slices.IndexFunc(names, func(name string) bool { return !slices.Contains(known, name) }); i >= 0 {
+		return fmt.Errorf("unknown suite %q; there are %s", names[i], strings.Join(known, ", "))
+	}
+	for _, suite := range suites {
+		if !slices.Contains(names, suite.name) && (len(names) > 0 || !suite.byDefault) {
+			continue
+		}
+		if err := os.MkdirAll(b.work, 0o777); err != nil {
+			return err
+		}
+		fmt.Printf("\n## %s\n\n", suite.name)
+		if err := suite.run(b); err != nil {
+			return fmt.Errorf("%s: %w", suite.name, err)
+		}
+		if err := os.RemoveAll(b.work); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (b *bench) path(name string) string { return filepath.Join(b.work, name) }

@@ -1,0 +1,94 @@
+package main
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+)
+
+// cost is what one run of a command took, and what it printed.
+type cost struct {
+	wall, cpu time.Duration
+	peakBytes int64
+	stdout    []byte
+}
+
+func (c cost) String() string {
+	return fmt.Sprintf("%.2f | %.2f | %d", c.wall.Seconds(), c.cpu.Seconds(), c.peakBytes>>20)
+}
+
+func (b *bench) command(program string, args ...string) *exec.Cmd {
+	command := exec.CommandContext(context.Background(), program, args...)
+	command.Dir = b.work
+	return command
+}
+
+func measure(command *exec.Cmd) (cost, error) {
+	var stdout, stderr bytes.Buffer
+	command.Stdout, command.Stderr = &stdout, &stderr
+	began := time.Now()
+	if err := command.Run(); err != nil {
+		return cost{}, fmt.Errorf("%s: %w\n%s", command, err, &stderr)
+	}
+	c := cost{wall: time.Since(began), cpu: command.ProcessState.UserTime() + command.ProcessState.SystemTime(), stdout: stdout.Bytes()}
+	if c.peakBytes = command.ProcessState.SysUsage().(*syscall.Rusage).Maxrss; runtime.GOOS == "linux" {
+		c.peakBytes <<= 10
+	}
+	return c, nil
+}
+
+func median(costs []cost) cost {
+	slices.SortFunc(costs, func(a, b cost) int { return cmp.Compare(a.wall, b.wall) })
+	return costs[len(costs)/2]
+}
+
+// ingest runs sluice on a new warehouse, and checks that it saw all events.
+func (b *bench) ingest(events int, stdin io.Reader, args ...string) (cost, error) {
+	if err := os.RemoveAll(b.path("warehouse")); err != nil {
+		return cost{}, err
+	}
+	command := b.command(b.sluice, append([]string{"ingest", "--json"}, args...)...)
+	command.Stdin = stdin
+	c, err := measure(command)
+	if err != nil {
+		return c, err
+	}
+	var report struct{ Events int }
+	if err := json.Unmarshal(c.stdout, &report); err != nil || report.Events != events {
+		return c, fmt.Errorf("expected %d events, but sluice said %s", events, c.stdout)
+	}
+	return c, nil
+}
+
+// python runs a script of integration/python in the scratch folder.
+func (b *bench) python(script string, args ...string) (cost, error) {
+	path, err := filepath.Abs("integration/python/" + script)
+	if err != nil {
+		return cost{}, err
+	}
+	return measure(b.command(filepath.Join(b.tools, "venv/bin/python"), append([]string{"-B", path}, args...)...))
+}
+
+// output describes the Parquet files under a folder, but for the ledger's.
+func (b *bench) output(folder string) (description string, err error) {
+	var files, size int64
+	err = filepath.Walk(b.path(folder), func(path string, info fs.FileInfo, err error) error {
+		if err == nil && strings.HasSuffix(path, ".parquet") && !strings.Contains(path, "_ledger") {
+			files, size = files+1, size+info.Size()
+		}
+		return err
+	})
+	return fmt.Sprintf("%.1f | %d", float64(size)/(1<<20), files), err
+}

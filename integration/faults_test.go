@@ -1,0 +1,280 @@
+package integration
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net/url"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/apache/iceberg-go"
+	"github.com/apache/iceberg-go/catalog"
+	iceio "github.com/apache/iceberg-go/io"
+	"github.com/apache/iceberg-go/table"
+
+	"github.com/sluice/sluice/internal/job"
+	"github.com/sluice/sluice/internal/lake"
+	"github.com/sluice/sluice/io/icebergio"
+	"github.com/sluice/sluice/runners"
+	"github.com/sluice/sluice/schemas/batch"
+	"github.com/sluice/sluice/schemas/contract"
+	"github.com/sluice/sluice/transforms/repair"
+)
+
+// interceptor gets each storage and catalog operation of a stream, and runs it or not.
+type interceptor func(name string, operation func() error) error
+
+// interceptors has those in force, by the folder of their stream.
+var interceptors sync.Map
+
+func intercept(name, location string, operation func() error) error {
+	run := interceptor(func(_ string, operation func() error) error { return operation() })
+	for folder, i := range interceptors.Range {
+		if strings.HasPrefix(lake.LocalPath(location), folder.(string)+"/") {
+			run = i.(interceptor)
+		}
+	}
+	return run(name+" "+location, operation)
+}
+
+func init() {
+	iceio.Unregister("file")
+	iceio.Register("file", func(context.Context, *url.URL, map[string]string) (iceio.IO, error) { return interceptedFS{}, nil })
+	catalog.Register("intercepted", catalog.RegistrarFunc(func(_ context.Context, _ string, p iceberg.Properties) (catalog.Catalog, error) {
+		return interceptedCatalog{inner: lake.NewEmbedded(p["warehouse"]), warehouse: p["warehouse"] + "/"}, nil
+	}))
+}
+
+type interceptedFS struct{ lake.LocalFS }
+
+func (f interceptedFS) Open(name string) (file iceio.File, err error) {
+	err = intercept("open", name, func() (err error) { file, err = f.LocalFS.Open(name); return err })
+	return file, err
+}
+
+func (f interceptedFS) ReadFile(name string) (content []byte, err error) {
+	err = intercept("read", name, func() (err error) { content, err = f.LocalFS.ReadFile(name); return err })
+	return content, err
+}
+
+func (f interceptedFS) WriteFile(name string, content []byte) error {
+	return intercept("write", name, func() error { return f.LocalFS.WriteFile(name, content) })
+}
+
+func (f interceptedFS) Remove(name string) error {
+	return intercept("remove", name, func() error { return f.LocalFS.Remove(name) })
+}
+
+func (f interceptedFS) Create(name string) (iceio.FileWriter, error) {
+	file := interceptedFile{name: name}
+	err := intercept("create", name, func() (err error) { file.FileWriter, err = f.LocalFS.Create(name); return err })
+	return file, err
+}
+
+type interceptedFile struct {
+	iceio.FileWriter
+	name string
+}
+
+func (f interceptedFile) Write(p []byte) (n int, err error) {
+	err = intercept("write", f.name, func() (err error) { n, err = f.FileWriter.Write(p); return err })
+	return n, err
+}
+
+func (f interceptedFile) Close() error { return intercept("close", f.name, f.FileWriter.Close) }
+
+type interceptedCatalog struct {
+	catalog.Catalog
+	inner     *lake.Embedded
+	warehouse string
+}
+
+func (c interceptedCatalog) CatalogType() catalog.Type { return c.inner.CatalogType() }
+func (c interceptedCatalog) Close() error              { return c.inner.Close() }
+
+func (c interceptedCatalog) CreateNamespace(ctx context.Context, name table.Identifier, p iceberg.Properties) error {
+	return intercept("create", c.warehouse+name[0], func() error { return c.inner.CreateNamespace(ctx, name, p) })
+}
+
+func (c interceptedCatalog) CreateTable(ctx context.Context, name table.Identifier, schema *iceberg.Schema, opts ...catalog.CreateTableOpt) (t *table.Table, err error) {
+	err = intercept("create", c.warehouse+name[1], func() (err error) { t, err = c.inner.CreateTable(ctx, name, schema, opts...); return err })
+	return t, err
+}
+
+func (c interceptedCatalog) LoadTable(ctx context.Context, name table.Identifier) (t *table.Table, err error) {
+	err = intercept("load", c.warehouse+name[1], func() (err error) { t, err = c.inner.LoadTable(ctx, name); return err })
+	return t, err
+}
+
+func (c interceptedCatalog) CommitTable(ctx context.Context, name table.Identifier, r []table.Requirement, u []table.Update) (m table.Metadata, at string, err error) {
+	err = intercept("commit", c.warehouse+name[1], func() (err error) { m, at, err = c.inner.CommitTable(ctx, name, r, u); return err })
+	return m, at, err
+}
+
+// intercepted runs a job whose every storage and catalog operation goes through i.
+func (s *stream) intercepted(i interceptor, patience time.Duration, run func(*job.Job) error) (batch.Report, error) {
+	s.Helper()
+	interceptors.Store(s.dir, i)
+	defer interceptors.Delete(s.dir)
+	c, err := contract.Load(s.path("c.yaml"))
+	s.must(err)
+	runner, err := runners.New("direct", nil)
+	s.must(err)
+	config := s.config
+	config.Properties = map[string]string{"type": "intercepted", "warehouse": config.Warehouse}
+	opened, err := icebergio.Open(s.Context(), icebergio.Sink{Lake: config, ContractFile: c.File, ContractText: c.Text, Run: rand.Text(), Patience: patience})
+	if err != nil {
+		return batch.Report{}, err
+	}
+	defer opened.Close()
+	j := &job.Job{Stream: opened, Runner: runner}
+	err = run(j)
+	return j.Report, err
+}
+
+func (s *stream) ingestJob(j *job.Job) error {
+	return j.IngestInputs(s.Context(), job.Inputs{Names: []string{s.path("in")}})
+}
+
+func (s *stream) replayJob(j *job.Job) error {
+	return j.Replay(s.Context(), icebergio.Pick{}, repair.Repair{JQ: addUser})
+}
+
+var errInjected = errors.New("an injected fault")
+
+// failure fails the i-th operation, before or after it takes effect. A crash also fails all that follow.
+type failure struct {
+	i            int
+	after, crash bool
+
+	mu     sync.Mutex
+	seen   int
+	failed string
+}
+
+func (f *failure) intercept(name string, operation func() error) error {
+	f.mu.Lock()
+	n := f.seen
+	if f.seen++; n == f.i {
+		f.failed = name
+	}
+	f.mu.Unlock()
+	switch {
+	case n == f.i && f.after:
+		return errors.Join(operation(), errInjected)
+	case n == f.i, n > f.i && f.crash:
+		return errInjected
+	}
+	return operation()
+}
+
+func TestFailingAnyOperationLeavesEachEventOnce(t *testing.T) {
+	slog.SetDefault(slog.New(slog.NewTextHandler(io.Discard, nil)))
+	text := orders(0, 20)
+	scenarios := map[string]struct {
+		prepare   func(*stream)
+		run       func(*stream, *job.Job) error
+		facts     int64
+		recovered bool
+	}{
+		"a first ingest": {func(s *stream) { s.write("in", text) }, (*stream).ingestJob, 18, false},
+		"a replay":       {func(s *stream) { s.ingest(18, 2, s.write("in", text)) }, (*stream).replayJob, 2, true},
+	}
+	for name, scenario := range scenarios {
+		for _, mode := range []struct{ after, crash bool }{{}, {after: true}, {crash: true}, {crash: true, after: true}} {
+			t.Run(fmt.Sprintf("%s, after %v, crash %v", name, mode.after, mode.crash), func(t *testing.T) {
+				t.Parallel()
+				for i := 0; ; i++ {
+					s, f := newStream(t), &failure{i: i, after: mode.after, crash: mode.crash}
+					scenario.prepare(s)
+					patience := time.Minute
+					if f.crash {
+						patience = 0
+					}
+					report, err := s.intercepted(f.intercept, patience, func(j *job.Job) error { return scenario.run(s, j) })
+					if !f.crash && (err != nil || report.Facts != scenario.facts) {
+						t.Fatalf("one failure of %q: %d facts, %v", f.failed, report.Facts, err)
+					}
+					_, err = s.intercepted((&failure{i: -1}).intercept, 0, func(j *job.Job) error { return scenario.run(s, j) })
+					if s.must(err); f.failed == "" {
+						if i < 40 {
+							t.Fatalf("only %d operations were intercepted", i)
+						}
+						return
+					}
+					s.holdsOrders(20, scenario.recovered)
+				}
+			})
+		}
+	}
+}
+
+// before returns an interceptor that calls do ahead of the first operation whose name has both words.
+func (s *stream) before(operation, object string, do func(location string)) interceptor {
+	var once sync.Once
+	return func(name string, run func() error) error {
+		if verb, location, _ := strings.Cut(name, " "); verb == operation && strings.Contains(location, object) {
+			once.Do(func() {
+				i, _ := interceptors.LoadAndDelete(s.dir)
+				defer interceptors.Store(s.dir, i)
+				do(location)
+			})
+		}
+		return run()
+	}
+}
+
+func TestARivalThatDecidesFirstWins(t *testing.T) {
+	s := newStream(t)
+	s.write("in", orders(0, 20))
+	rival := s.before("commit", "orders_ledger", func(string) {
+		s.ingest(9, 1, s.write("in", orders(0, 10)))
+		s.append("in", orders(10, 20))
+	})
+	if report, err := s.intercepted(rival, 0, s.ingestJob); err != nil || report.Facts != 9 {
+		t.Fatalf("the loser landed %d facts (%v)", report.Facts, err)
+	}
+	rival = s.before("commit", "orders_ledger", func(string) { s.replay(1, 0, "--id", s.rows("dlq")[0].text("id"), "--jq", addUser) })
+	if report, err := s.intercepted(rival, 0, s.replayJob); err != nil || report.Recovered != 1 {
+		t.Fatalf("the loser recovered %d (%v)", report.Recovered, err)
+	}
+	s.holdsOrders(20, true)
+}
+
+func TestAFileThatVanishesBeforeItsCommitIsWrittenAgain(t *testing.T) {
+	s := newStream(t)
+	s.write("in", orders(0, 20))
+	_, err := s.intercepted(s.before("open", "facts/data", func(file string) { s.must(lake.LocalFS{}.Remove(file)) }), time.Minute, s.ingestJob)
+	s.must(err)
+	s.holdsOrders(20, false)
+}
+
+func TestASwapIsAppliedByIDAfterAnotherEngineRewroteItsFile(t *testing.T) {
+	s := newStream(t)
+	s.ingest(27, 3, s.write("in", orders(0, 30)))
+	deleteRow := s.before("commit", "dlq", func(string) {
+		_, err := s.table("dlq").Delete(t.Context(), iceberg.EqualTo(iceberg.Reference("source_offset"), int64(0)), nil)
+		s.must(err)
+	})
+	_, err := s.intercepted(deleteRow, 0, s.replayJob)
+	s.must(err)
+	s.has("dlq", "status", "recovered", "recovered")
+	if facts := len(s.lines("facts")); facts != 30 {
+		t.Errorf("%d facts", facts)
+	}
+}
+
+func TestAnOutageIsGivenUpAfterRetryFor(t *testing.T) {
+	s := newStream(t)
+	s.write("in", orders(0, 20))
+	_, err := s.intercepted((&failure{crash: true}).intercept, 200*time.Millisecond, s.ingestJob)
+	if err == nil || !strings.Contains(err.Error(), "gave up after 200ms") {
+		t.Errorf("the error is %v", err)
+	}
+}

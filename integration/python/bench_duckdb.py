@@ -1,0 +1,45 @@
+"""DuckDB's part in the benchmark.
+
+bench_duckdb.py job INPUT OUT     orders as Parquet by day, and the lines that fail in a file of their own
+bench_duckdb.py totals FACTS DLQ  counts and sums of two folders of Parquet
+"""
+
+import os
+import sys
+
+import duckdb
+
+# Each line is read as text, since read_json lets a cut line swallow the next.
+JUDGE = """
+CREATE TEMP TABLE judged AS
+WITH lines AS (FROM read_csv($input, columns = {text: VARCHAR}, delim = chr(1), quote = '', escape = '',
+                             header = false, auto_detect = false)),
+found AS (SELECT text, if(json_valid(text), text ->> ['order_id', 'user_id', 'total_value', 'event_ts'], NULL) AS v
+          FROM lines)
+SELECT v[1] AS order_id, v[2] AS user_id, try_cast(v[3] AS DECIMAL(18, 2)) AS total_value,
+       try(epoch_ms(try_cast(v[4] AS BIGINT))) AS event_time,
+       if(order_id IS NULL OR user_id IS NULL OR total_value IS NULL OR event_time IS NULL, text, NULL) AS payload
+FROM found
+"""
+
+
+def job(db: duckdb.DuckDBPyConnection, source: str, out: str) -> None:
+    os.makedirs(f"{out}/dlq")
+    db.execute(JUDGE, {"input": source})
+    facts = db.sql("SELECT * EXCLUDE payload, event_time::DATE AS day FROM judged WHERE payload IS NULL")
+    facts.write_parquet(f"{out}/facts", compression="zstd", partition_by=["day"])
+    failures = db.sql("SELECT payload, now() AS failure_time FROM judged WHERE payload IS NOT NULL")
+    failures.write_parquet(f"{out}/dlq/all.parquet", compression="zstd")
+
+
+def totals(db: duckdb.DuckDBPyConnection, facts: str, failures: str) -> None:
+    sums = "count(*), sum(total_value), sum(epoch_ms(event_time))"
+    ((count, value, times),) = db.read_parquet(f"{facts}/**/*.parquet").aggregate(sums).fetchall()
+    ((failed,),) = db.read_parquet(f"{failures}/**/*.parquet").aggregate("count(*)").fetchall()
+    print(f"{count:,} facts worth {value:,} whose times add up to {times}, and {failed:,} dead letters.")
+
+
+if __name__ == "__main__":
+    connection = duckdb.connect(config={"preserve_insertion_order": False})
+    connection.execute("SET enable_progress_bar = false")
+    {"job": job, "totals": totals}[sys.argv[1]](connection, *sys.argv[2:])

@@ -1,0 +1,156 @@
+package repair
+
+import (
+	"encoding/json"
+	"fmt"
+	"math"
+	"math/big"
+	"reflect"
+	"strconv"
+	"strings"
+
+	"github.com/itchyny/gojq"
+)
+
+// jq computes with doubles, so `.cents / 100` could change an amount and land it.
+// Here + - * / and tonumber are exact, and a double that comes out of any other
+// function is refused if it is too large to be trusted.
+
+// prelude defines the operators' stand-ins. Each leaves all but numbers to jq's own.
+const prelude = `
+def tonumber: _decimal // tonumber_;
+def _exact_add($a; $b): _exact("+"; $a; $b) // ($a + $b);
+def _exact_sub($a; $b): _exact("-"; $a; $b) // ($a - $b);
+def _exact_mul($a; $b): _exact("*"; $a; $b) // ($a * $b);
+def _exact_div($a; $b): _exact("/"; $a; $b) // ($a / $b);
+def add: reduce .[] as $x (null; _exact_add(.; $x));
+.`
+
+var standIns = map[gojq.Operator]string{
+	gojq.OpAdd: "_exact_add", gojq.OpSub: "_exact_sub", gojq.OpMul: "_exact_mul", gojq.OpDiv: "_exact_div",
+	gojq.OpUpdateAdd: "_exact_add", gojq.OpUpdateSub: "_exact_sub", gojq.OpUpdateMul: "_exact_mul", gojq.OpUpdateDiv: "_exact_div",
+}
+
+func compileExact(text string) (*gojq.Code, error) {
+	query, err := gojq.Parse(text)
+	if err != nil {
+		return nil, err
+	}
+	definitions, err := gojq.Parse("def tonumber_: tonumber;" + prelude)
+	if err != nil {
+		return nil, err
+	}
+	swapOperators(reflect.ValueOf(query))
+	query.FuncDefs = append(definitions.FuncDefs, query.FuncDefs...)
+	return gojq.Compile(query, gojq.WithFunction("_exact", 3, 3, exactOperation), gojq.WithFunction("_decimal", 0, 0, decimalText))
+}
+
+// swapOperators rewrites each query within v. gojq's syntax tree has no visitor.
+func swapOperators(v reflect.Value) {
+	switch v.Kind() {
+	case reflect.Pointer:
+		if !v.IsNil() {
+			swapOperators(v.Elem())
+			if q, ok := v.Interface().(*gojq.Query); ok && standIns[q.Op] != "" {
+				swapOperator(q)
+			}
+		}
+	case reflect.Struct:
+		for _, field := range v.Fields() {
+			swapOperators(field)
+		}
+	case reflect.Slice:
+		for i := range v.Len() {
+			swapOperators(v.Index(i))
+		}
+	default:
+	}
+}
+
+func swapOperator(q *gojq.Query) {
+	call := func(name string, args ...*gojq.Query) *gojq.Query {
+		return &gojq.Query{Term: &gojq.Term{Type: gojq.TermTypeFunc, Func: &gojq.Func{Name: name, Args: args}}}
+	}
+	name := standIns[q.Op]
+	if !strings.HasSuffix(q.Op.String(), "=") {
+		*q = gojq.Query{FuncDefs: q.FuncDefs, Term: call(name, q.Left, q.Right).Term}
+		return
+	}
+	// l *= r is r as $v | l |= . * $v
+	update := &gojq.Query{Op: gojq.OpModify, Left: q.Left, Right: call(name, &gojq.Query{Term: &gojq.Term{Type: gojq.TermTypeIdentity}}, call("$_operand"))}
+	*q = gojq.Query{FuncDefs: q.FuncDefs, Op: gojq.OpPipe, Left: q.Right, Patterns: []*gojq.Pattern{{Name: "$_operand"}}, Right: update}
+}
+
+// rational returns a number's value, or nil. A double counts as its shortest spelling, which is how a literal was written.
+func rational(v any) *big.Rat {
+	switch v.(type) {
+	case int, *big.Int, json.Number, float64:
+	default:
+		return nil
+	}
+	text := fmt.Sprint(v)
+	_, exponent, _ := strings.Cut(strings.ToLower(text), "e")
+	if f, isDouble := v.(float64); isDouble && !isTrusted(f) || len(text) > 400 || len(exponent) > 4 {
+		return nil
+	}
+	r, _ := new(big.Rat).SetString(text)
+	return r
+}
+
+// quotientDigits is where a division that never ends is cut: past what a decimal column holds.
+const quotientDigits = 40
+
+func exactOperation(_ any, args []any) any {
+	a, b := rational(args[1]), rational(args[2])
+	switch {
+	case a == nil || b == nil || args[0] == "/" && b.Sign() == 0:
+		return nil
+	case args[0] == "+":
+		a.Add(a, b)
+	case args[0] == "-":
+		a.Sub(a, b)
+	case args[0] == "*":
+		a.Mul(a, b)
+	default:
+		a.Quo(a, b)
+	}
+	digits, ends := a.FloatPrec()
+	if !ends {
+		digits += quotientDigits
+	}
+	return json.Number(a.FloatString(digits))
+}
+
+// decimalText returns a string that is a JSON number as that number, and else null.
+func decimalText(v any, _ []any) any {
+	if text, ok := v.(string); ok && text == strings.TrimSpace(text) && json.Valid([]byte(text)) {
+		if _, err := strconv.ParseFloat(text, 64); err == nil {
+			return json.Number(text)
+		}
+	}
+	return nil
+}
+
+// isTrusted reports whether a double is small enough to have kept all its whole digits.
+func isTrusted(f float64) bool { return math.Abs(f) < 1<<53 }
+
+// hasUntrusted reports whether a result holds a double that may be a rounded number.
+func hasUntrusted(v any) bool {
+	switch v := v.(type) {
+	case float64:
+		return !isTrusted(v)
+	case []any:
+		for _, item := range v {
+			if hasUntrusted(item) {
+				return true
+			}
+		}
+	case map[string]any:
+		for _, member := range v {
+			if hasUntrusted(member) {
+				return true
+			}
+		}
+	}
+	return false
+}
