@@ -128,7 +128,7 @@ func (s *stream) intercepted(i interceptor, patience time.Duration, run func(*jo
 	s.must(err)
 	config := s.config
 	config.Properties = map[string]string{"type": "intercepted", "warehouse": config.Warehouse}
-	opened, err := icebergio.Open(s.Context(), icebergio.Sink{Lake: config, ContractFile: c.File, ContractText: c.Text, Run: rand.Text(), Patience: patience})
+	opened, err := icebergio.Open(s.Context(), icebergio.Sink{Lake: config, Contract: c.Bundle(), Run: rand.Text(), Patience: patience})
 	if err != nil {
 		return batch.Report{}, err
 	}

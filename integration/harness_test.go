@@ -151,8 +151,8 @@ func (s *stream) run(code int, command string, args ...string) (stdout, stderr s
 // fails expects an exit code, and a message with some text in it.
 func (s *stream) fails(code int, text, command string, args ...string) {
 	s.Helper()
-	if _, said := s.run(code, command, args...); !strings.Contains(said, text) {
-		s.Fatalf("%s %q said %q, without %q", command, args, said, text)
+	if _, said := s.run(code, command, args...); !strings.Contains(said, text) || code == 2 && strings.Contains(said, "retrying") {
+		s.Fatalf("%s %q said %q, and not at once %q", command, args, said, text)
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -63,17 +64,19 @@ func (s *stream) survivesRivals() {
 func TestKills(t *testing.T)  { newStream(t).survivesKills() }
 func TestRivals(t *testing.T) { newStream(t).survivesRivals() }
 
-func TestAnInterruptCommitsWhatWasRead(t *testing.T) {
-	s := newStream(t)
-	s.must(syscall.Mkfifo(s.path("pipe"), 0o666))
-	p := s.start("ingest", s.path("pipe"), "--follow", "--commit-every", "50ms")
-	pipe, err := os.OpenFile(s.path("pipe"), os.O_WRONLY, 0)
-	s.must(err)
-	defer pipe.Close()
-	_, err = pipe.WriteString(orders(0, 10))
-	s.must(err)
-	s.eventually("the open pipe's events land", func() bool { return s.ledgerSum("events") == 10 })
-	s.must(p.Process.Signal(syscall.SIGINT))
-	s.exits(p, 0)
-	s.holdsOrders(10, false)
+func TestAnInterruptLandsAllThatWasTakenFromAPipe(t *testing.T) {
+	for code, flags := range map[int][]string{0: {"--follow", "--commit-every", "1h"}, 1: nil} {
+		s := newStream(t)
+		s.must(syscall.Mkfifo(s.path("pipe"), 0o666))
+		p := s.start("ingest", append(flags, s.path("pipe"))...)
+		pipe, err := os.OpenFile(s.path("pipe"), os.O_WRONLY, 0)
+		s.must(err)
+		defer pipe.Close()
+		// The write returns once all but a pipe's worth has been taken, and that is blank.
+		_, err = pipe.WriteString(orders(0, 10) + strings.Repeat("\n", 200_000))
+		s.must(err)
+		s.must(p.Process.Signal(syscall.SIGINT))
+		s.exits(p, code)
+		s.holdsOrders(10, false)
+	}
 }

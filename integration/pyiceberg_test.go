@@ -21,31 +21,31 @@ func tool(t *testing.T, path string) string {
 	return filepath.Join(os.Getenv("SLUICE_TOOLS"), path)
 }
 
-// python runs a script of the folder python, and returns the lines that it printed.
-func (s *stream) python(script string, args ...string) []string {
+// pyiceberg returns the rows of a table, and perhaps a filter, as PyIceberg reads them.
+func (s *stream) pyiceberg(args ...string) []string {
 	s.Helper()
 	var said output
-	command := exec.CommandContext(s.Context(), tool(s.T, "venv/bin/python"), append([]string{"-B", "python/" + script}, args...)...)
+	command := exec.CommandContext(s.Context(), tool(s.T, "venv/bin/python"), append([]string{"-B", "python/read_pyiceberg.py", s.deployment[1]}, args...)...)
 	command.Stderr = &said
 	printed, err := command.Output()
 	if err != nil {
-		s.Fatalf("%s: %v\n%s", script, err, &said)
+		s.Fatalf("PyIceberg: %v\n%s", err, &said)
 	}
 	return slices.Collect(strings.Lines(string(printed)))
 }
 
 // sameRows compares rows of JSON, whatever their order and escapes.
-func (s *stream) sameRows(reader string, got, want []string) {
+func (s *stream) sameRows(got, want []string) {
 	s.Helper()
 	for _, line := range got {
 		i := slices.IndexFunc(want, func(other string) bool { return reflect.DeepEqual(s.decode(line), s.decode(other)) })
 		if i < 0 {
-			s.Fatalf("%s read %s which is not among\n%s", reader, line, strings.Join(want, "\n"))
+			s.Fatalf("read %s which is not among\n%s", line, strings.Join(want, "\n"))
 		}
 		want = slices.Delete(slices.Clone(want), i, i+1)
 	}
 	if len(want) > 0 {
-		s.Fatalf("%s did not read %s", reader, want)
+		s.Fatalf("did not read %s", want)
 	}
 }
 
@@ -59,11 +59,11 @@ func TestWithPyIcebergAllTablesReadTheSame(t *testing.T) {
 	s.useWarehouse("Zoë's data 100%")
 	s.contract(everyTypeYAML + "partition: [days(ts)]")
 	s.ingest(3, 2, s.write("in", everyTypeEvents+"\xff\x00\n"))
-	s.sameRows("PyIceberg", s.python("read_pyiceberg.py", s.deployment[1], "shop.facts"), asPyIcebergReads(everyTypeFacts))
+	s.sameRows(s.pyiceberg("shop.facts"), asPyIcebergReads(everyTypeFacts))
 	s.contract(everyTypeYAML + "lineage: true")
 	s.replay(1, 1, "--all", "--jq", ".i = 0")
 	for _, name := range []string{"facts", "dlq", "orders_ledger"} {
-		s.sameRows("PyIceberg", s.python("read_pyiceberg.py", s.deployment[1], "shop."+name), asPyIcebergReads(s.lines(name)))
+		s.sameRows(s.pyiceberg("shop."+name), asPyIcebergReads(s.lines(name)))
 	}
 }
 
@@ -73,7 +73,7 @@ func TestWithPyIcebergAnEmptyPartitionValueHidesNothing(t *testing.T) {
 	for commit := range 10 { // enough for the manifest to be inherited, and then merged
 		s.ingest(2, 0, s.append("in", `{"s":""}`+"\n"+`{"s":"abc"}`+"\n"))
 		if commit < 2 || commit == 9 {
-			s.sameRows("PyIceberg", s.python("read_pyiceberg.py", s.deployment[1], "shop.facts", "s = 'abc' or s = ''"), s.lines("facts"))
+			s.sameRows(s.pyiceberg("shop.facts", "s = 'abc' or s = ''"), s.lines("facts"))
 		}
 	}
 }
@@ -86,7 +86,7 @@ func TestWithPyIcebergFiltersFindTheirPartitions(t *testing.T) {
 			s := newStream(t)
 			s.contract(everyTypeYAML + "partition: " + partition)
 			s.ingest(3, 1, s.write("in", everyTypeEvents))
-			s.sameRows("PyIceberg", s.python("read_pyiceberg.py", s.deployment[1], "shop.facts", "("+first+") or ("+last+") or s is null"), asPyIcebergReads(everyTypeFacts))
+			s.sameRows(s.pyiceberg("shop.facts", "("+first+") or ("+last+") or s is null"), asPyIcebergReads(everyTypeFacts))
 		})
 	}
 }

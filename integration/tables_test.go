@@ -228,7 +228,16 @@ func TestABackfillOverManyDaysWritesAFileForEach(t *testing.T) {
 func TestADryRunWritesNothing(t *testing.T) {
 	s := newStream(t)
 	s.ingest(9, 1, s.write("in", orders(0, 10)), "--dry-run")
+	s.replay(0, 0) // nor does a replay, where nothing was ingested
 	if _, err := os.Stat(s.path("warehouse")); err == nil {
 		t.Error("there is a warehouse")
 	}
+}
+
+func TestACopiedWarehouseIsRefused(t *testing.T) {
+	s := newStream(t)
+	s.ingest(9, 1, s.write("in", orders(0, 10)))
+	s.must(os.CopyFS(s.path("copy"), os.DirFS(s.path("warehouse"))))
+	s.useWarehouse("copy")
+	s.fails(1, "the warehouse was copied", "replay")
 }

@@ -22,15 +22,19 @@ type Read func(s beam.Scope, units beam.PCollection) beam.PCollection
 // Ingest lands the events of a source's units.
 func Ingest(s beam.Scope, c *contract.Contract, sink icebergio.Sink, read Read, units beam.PCollection) beam.PCollection {
 	records := read(s, units)
-	facts, deadLetters := parse.Events(s, c, records)
+	facts, deadLetters := parse.Events(s, c, registry(sink), records)
 	return icebergio.Write(s, sink, facts, deadLetters)
 }
 
 // Replay parses picked dead letters again, lands those that now pass, and updates their rows.
 func Replay(s beam.Scope, c *contract.Contract, sink icebergio.Sink, pick icebergio.Pick, fix repair.Repair, units beam.PCollection) beam.PCollection {
 	records := icebergio.ReadDeadLetters(s, sink, pick, fix.IsSet(), units)
-	records = repair.Payloads(s, fix, records)
-	facts, deadLetters := parse.Events(s, c, records)
+	records = repair.Payloads(s, c, registry(sink), fix, records)
+	facts, deadLetters := parse.Events(s, c, registry(sink), records)
 	deadLetters = resolve.Letters(s, sink.Run, fix.String(), deadLetters)
 	return icebergio.Write(s, sink, facts, deadLetters)
+}
+
+func registry(sink icebergio.Sink) parse.Registry {
+	return parse.Registry{Properties: sink.Properties, Run: sink.Run, Patience: sink.Patience}
 }

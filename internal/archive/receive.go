@@ -2,6 +2,7 @@ package archive
 
 import (
 	"bytes"
+	"errors"
 	"io"
 
 	"github.com/sluice/sluice/internal/framing"
@@ -29,16 +30,21 @@ func (w *Writer) Copy(input io.Reader, options framing.Options) (end int64, err 
 			input = io.MultiReader(input, decoded)
 		}
 	}
+	if options.Framing == framing.Container {
+		var read []byte
+		if options.Header, read, err = framing.ReadHeader(decoded); err != nil {
+			return 0, err
+		}
+		input = io.MultiReader(bytes.NewReader(read), decoded)
+	}
 	reader := framing.NewReader(input, options)
 	defer reader.Close()
 	var records batch.Records
 	for done := false; !done; records.Next() {
-		if done, err = reader.Fill(&records); err != nil {
-			return 0, err
-		}
-		if err := w.Append(&records); err != nil {
+		done, err = reader.Fill(&records)
+		if err := errors.Join(err, w.Append(&records)); err != nil { // what came before an error cannot be read again
 			return 0, err
 		}
 	}
-	return reader.End + 1, nil
+	return reader.End + reader.Inflated + 1, nil
 }

@@ -12,6 +12,7 @@
 //	if flags&2: key
 //	if flags&4: number of headers; for each its name, 1 if it is null or else 0, and its value
 //	if flags&8: the URI and the digest of an oversize record, whose payload is only its start
+//	if flags&16: the Avro writer's schema, and what is damaged about the record, if anything
 package archive
 
 import (
@@ -41,6 +42,7 @@ const (
 	hasKey
 	hasHeaders
 	isOversize
+	isDatum
 )
 
 func appendBytes[Text string | []byte](out []byte, text Text) []byte {
@@ -61,7 +63,8 @@ func appendRecord(out, payload []byte, offset int64, d *batch.Detail) []byte {
 	if d.Oversize != nil {
 		payload = d.Oversize.Preview
 	}
-	flags := flagIf(!d.SourceTime.IsZero(), hasTime) | flagIf(d.HasKey, hasKey) | flagIf(len(d.Headers) > 0, hasHeaders) | flagIf(d.Oversize != nil, isOversize)
+	flags := flagIf(!d.SourceTime.IsZero(), hasTime) | flagIf(d.HasKey, hasKey) | flagIf(len(d.Headers) > 0, hasHeaders) | flagIf(d.Oversize != nil, isOversize) |
+		flagIf(d.WriterSchema != "", isDatum)
 	out = appendBytes(binary.AppendVarint(binary.AppendVarint(out, flags), offset), payload)
 	if flags&hasTime != 0 {
 		out = binary.AppendVarint(out, d.SourceTime.UnixMicro())
@@ -78,16 +81,21 @@ func appendRecord(out, payload []byte, offset int64, d *batch.Detail) []byte {
 	if flags&isOversize != 0 {
 		out = appendBytes(appendBytes(out, d.Oversize.Ref), d.Oversize.Digest[:])
 	}
+	if flags&isDatum != 0 {
+		out = appendBytes(appendBytes(out, d.WriterSchema), d.Damage)
+	}
 	return out
 }
 
 // segmentReader reads a segment's records. It keeps its first error.
 type segmentReader struct {
-	source  string
-	decoder *zstd.Decoder
-	in      *bufio.Reader
-	err     error
-	payload []byte
+	source           string
+	decoder          *zstd.Decoder
+	in               *bufio.Reader
+	err              error
+	payload, scratch []byte
+	// schema is the last record's, which the next most likely shares.
+	schema string
 }
 
 func newSegmentReader(file io.Reader) (*segmentReader, error) {
@@ -168,6 +176,12 @@ func (r *segmentReader) detail(flags int64) *batch.Detail {
 	if flags&isOversize != 0 {
 		d.Oversize = &batch.Oversize{Ref: string(r.bytes(nil))}
 		copy(d.Oversize.Digest[:], r.bytes(nil))
+	}
+	if flags&isDatum != 0 {
+		if r.scratch = r.bytes(r.scratch); string(r.scratch) != r.schema {
+			r.schema = string(r.scratch)
+		}
+		d.WriterSchema, d.Damage = r.schema, string(r.bytes(nil))
 	}
 	return d
 }

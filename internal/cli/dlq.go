@@ -14,12 +14,7 @@ import (
 )
 
 func (a *app) dlqCommand() *cobra.Command {
-	command := &cobra.Command{
-		Use:   "dlq",
-		Short: "Look at dead letters",
-		Args:  cobra.NoArgs,
-		RunE:  func(command *cobra.Command, _ []string) error { return command.Help() },
-	}
+	command := &cobra.Command{Use: "dlq", Short: "Look at dead letters"}
 	command.AddCommand(a.dlqListCommand())
 	return command
 }
@@ -31,10 +26,11 @@ type listFlags struct {
 }
 
 func (a *app) dlqListCommand() *cobra.Command {
-	f := listFlags{setup: setup{rehearsal: rehearsal{dryRun: true}}}
+	f := listFlags{setup: setup{rehearsal: rehearsal{dryRun: true}, neverCreate: true}}
 	command := &cobra.Command{
 		Use:   "list CONTRACT",
 		Short: "Print open dead letters with their payloads",
+		Long:  "Print open dead letters with their payloads. A long payload is cut; --json has it whole.",
 		Example: `  sluice dlq list orders.yaml
   sluice dlq list orders.yaml --fingerprint 3fa85f64c2b1 --limit 3`,
 		Args:              contractFirst(0),
@@ -42,7 +38,7 @@ func (a *app) dlqListCommand() *cobra.Command {
 		RunE:              func(command *cobra.Command, args []string) error { return a.dlqList(command, &f, args[0]) },
 	}
 	f.deployment.register(command)
-	f.pickFlags.register(command)
+	f.registerPicks(command)
 	command.Flags().UintVar(&f.limit, "limit", 20, "print at most `N`; 0 for all")
 	return command
 }
@@ -53,7 +49,7 @@ var errEnough = errors.New("enough")
 const payloadShown = 300
 
 func (a *app) dlqList(command *cobra.Command, f *listFlags, file string) error {
-	c, err := loadContract(file)
+	c, err := loadContract(command, &f.deployment, file)
 	if err != nil {
 		return err
 	}
@@ -73,7 +69,7 @@ func (a *app) dlqList(command *cobra.Command, f *listFlags, file string) error {
 				return nil
 			}
 			_, err := fmt.Fprintf(a.Stdout, "%s  %s  %s\n  %s\n  %s\n", l.ID, l.FailureTime.Format(time.RFC3339), l.Type,
-				terminal.Escape(l.Message), terminal.Shorten(terminal.Escape(string(l.Payload)), payloadShown))
+				terminal.Escape(l.Message), terminal.Shorten(terminal.Escape(l.PayloadText()), payloadShown))
 			return err
 		})
 		switch {
@@ -106,5 +102,5 @@ type jsonLetter struct {
 }
 
 func jsonLetterOf(l *failure.Letter) jsonLetter {
-	return jsonLetter{l.ID, l.Type, l.Message, string(l.Payload), l.FailureTime, l.Problems, l.Fingerprint, l.Source, l.SourceOffset, l.Attempts}
+	return jsonLetter{l.ID, l.Type, l.Message, l.PayloadText(), l.FailureTime, l.Problems, l.Fingerprint, l.Source, l.SourceOffset, l.Attempts}
 }

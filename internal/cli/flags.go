@@ -22,11 +22,12 @@ type deployment struct {
 	warehouse     string
 	runner        string
 	runnerOptions []string
+	kafkaConfig   string
 	retryFor      time.Duration
 	json          bool
 }
 
-var deploymentFlags = []string{"warehouse", "runner", "runner-option", "retry-for"}
+var deploymentFlags = []string{"warehouse", "runner", "runner-option", "retry-for", "kafka-config"}
 
 // register adds the flags of a command that opens the tables.
 func (d *deployment) register(command *cobra.Command) {
@@ -43,6 +44,7 @@ func (d *deployment) registerRunner(command *cobra.Command) {
 	d.register(command)
 	command.Flags().StringVar(&d.runner, "runner", d.runner, "the Beam runner: "+strings.Join(runners.Names(), ", "))
 	command.Flags().StringArrayVar(&d.runnerOptions, "runner-option", nil, "one of Beam's own flags, as `KEY=VALUE`; may be repeated")
+	command.Flags().StringVar(&d.kafkaConfig, "kafka-config", "", "a properties `FILE` with the TLS and SASL settings of Kafka and its registry")
 	completeWith(command, "runner", runners.Names())
 }
 

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -26,6 +27,8 @@ type ingestFlags struct {
 	framing         string
 	commitEvery     time.Duration
 	reingestChanged bool
+	start           string
+	acceptGap       bool
 }
 
 func (a *app) ingestCommand() *cobra.Command {
@@ -35,15 +38,16 @@ func (a *app) ingestCommand() *cobra.Command {
 		Short: "Land events: good ones as facts, the rest as dead letters",
 		Long: `Land events: good ones in the fact table, the rest in the dead-letter table.
 
-A SOURCE is a file, a folder, a glob, or - for standard input. Files may be JSON
-Lines, an array or values one after another, plain, gzip or zstd. What was
-ingested before is passed over, so it is always safe to run this again, to kill
-it, or to run it twice at once.
+A SOURCE is a file, a folder, a glob, kafka://HOST:PORT/TOPIC, or - for standard
+input. Files may be JSON Lines, an array or values one after another, plain,
+gzip or zstd, or Avro containers. What was ingested before is passed over, so it
+is always safe to run this again, to kill it, or to run it twice at once.
 
 With no SOURCE, the contract's is used, and with none there, the archive.`,
 		Example: `  sluice ingest orders.yaml events/
   sluice ingest orders.yaml 'logs/**/*.jsonl.gz' --dry-run --show 5
   sluice ingest orders.yaml /var/log/shop --follow --commit-every 5s
+  sluice ingest orders.yaml kafka://localhost:9092/orders --follow --start latest
   zcat dump.gz | sluice ingest orders.yaml -`,
 		Args:              contractFirst(-1),
 		ValidArgsFunction: completeContract,
@@ -56,6 +60,9 @@ With no SOURCE, the contract's is used, and with none there, the archive.`,
 	flags.DurationVar(&f.commitEvery, "commit-every", 10*time.Second, "with --follow, how often to commit")
 	flags.StringVar(&f.framing, "framing", string(framing.Auto), "how a file holds its records: "+strings.Join(framing.Names(), ", "))
 	flags.BoolVar(&f.reingestChanged, "reingest-changed", false, "take a file that was rewritten or shortened as a new one")
+	flags.StringVar(&f.start, "start", "earliest", "where a topic's first run begins: earliest, latest, a date, a time or an age")
+	flags.BoolVar(&f.acceptGap, "accept-gap", false, "accept that a topic has deleted offsets before they were read")
+	completeWith(command, "start", []string{"earliest", "latest"})
 	completeWith(command, "framing", framing.Names())
 	return command
 }
@@ -75,12 +82,18 @@ func (f *ingestFlags) check(command *cobra.Command) error {
 }
 
 func (a *app) ingest(command *cobra.Command, f *ingestFlags, file string, names []string) error {
-	c, err := loadContract(file)
+	c, err := loadContract(command, &f.deployment, file)
 	if err != nil {
 		return err
 	}
-	inputs := job.Inputs{Names: sourcesOf(c, names), Stdin: a.Stdin, Framing: framing.Framing(f.framing), ReingestChanged: f.reingestChanged}
-	if err := errors.Join(f.check(command), inputs.Check()); err != nil {
+	inputs := job.Inputs{
+		Names: sourcesOf(c, names), Stdin: a.Stdin, Framing: framing.Framing(f.framing),
+		ReingestChanged: f.reingestChanged, AcceptGaps: f.acceptGap,
+	}
+	if inputs.Start.Latest = f.start == "latest"; !inputs.Start.Latest && f.start != "earliest" {
+		inputs.Start.Time, err = parseTime("--start, if not earliest or latest,", f.start, time.Now())
+	}
+	if err := cmp.Or(err, f.check(command), inputs.Check(c, f.kafkaConfig)); err != nil {
 		return err
 	}
 	return a.withJob(command, c, &f.setup, func(ctx context.Context, j *job.Job) error {
@@ -93,9 +106,11 @@ func (a *app) ingest(command *cobra.Command, f *ingestFlags, file string, names 
 		hide := a.status.ShowProgress(live.From(ctx), !f.follow)
 		err := j.IngestInputs(ctx, inputs)
 		hide()
-		if !f.follow {
-			err = errors.Join(troubleError(j.Report.Troubles), err)
+		troubles := j.Report.Troubles
+		if f.follow { // it has logged them, and a file's may have passed
+			troubles = slices.DeleteFunc(slices.Clone(troubles), func(t batch.Trouble) bool { return !t.IsLoss })
 		}
+		err = errors.Join(troubleError(troubles), err)
 		return errors.Join(err, s.ofIngest(ctx, len(inputs.Names) == 0, err))
 	})
 }

@@ -28,7 +28,7 @@ func errorTypes() (names []string) {
 	return names
 }
 
-func (p *pickFlags) register(command *cobra.Command) {
+func (p *pickFlags) registerPicks(command *cobra.Command) {
 	flags := command.Flags()
 	flags.StringVar(&p.since, "since", "", "pick what failed at or after a `TIME`: a date (UTC), RFC 3339, or an age like 2h or 7d")
 	flags.StringVar(&p.until, "until", "", "pick what failed before a `TIME`")

@@ -21,7 +21,7 @@ type replayFlags struct {
 }
 
 func (a *app) replayCommand() *cobra.Command {
-	var f replayFlags
+	f := replayFlags{setup: setup{neverCreate: true}}
 	command := &cobra.Command{
 		Use:   "replay CONTRACT",
 		Short: "Parse open dead letters again and land those that now pass",
@@ -41,7 +41,7 @@ lands cannot be taken back, so it needs a pick or --all. Try it with --dry-run.`
 	}
 	f.registerRunner(command)
 	f.rehearsal.register(command)
-	f.pickFlags.register(command)
+	f.registerPicks(command)
 	flags := command.Flags()
 	flags.BoolVar(&f.all, "all", false, "let a repair apply to every open dead letter")
 	flags.StringVar(&f.repair.JQ, "jq", "", "repair each payload with a jq `EXPR`")
@@ -67,7 +67,7 @@ func (f *replayFlags) check(command *cobra.Command, pick icebergio.Pick) error {
 }
 
 func (a *app) replay(command *cobra.Command, f *replayFlags, file string) error {
-	c, err := loadContract(file)
+	c, err := loadContract(command, &f.deployment, file)
 	if err != nil {
 		return err
 	}

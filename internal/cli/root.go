@@ -17,6 +17,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sluice/sluice/internal/fault"
+	"github.com/sluice/sluice/internal/hint"
 	"github.com/sluice/sluice/internal/terminal"
 	"github.com/sluice/sluice/schemas/contract"
 )
@@ -76,7 +77,9 @@ func Run(ctx context.Context, args []string, env Env) int {
 	}
 	mistake, inContract := errors.AsType[*contract.Error](err)
 	for line := range strings.Lines(err.Error()) {
-		if line = terminal.Escape(strings.TrimSuffix(line, "\n")); !inContract || line != terminal.Escape(mistake.Error()) {
+		if line = terminal.Escape(strings.TrimSpace(line)); line == "" {
+			continue
+		} else if !inContract || line != terminal.Escape(mistake.Error()) {
 			line = "sluice: " + line
 		}
 		a.status.Println(line)
@@ -85,7 +88,7 @@ func Run(ctx context.Context, args []string, env Env) int {
 	case !a.running:
 		a.status.Println(fmt.Sprintf("Run '%s --help' for its use.", command.CommandPath()))
 		return exitUsage
-	case inContract || fault.ClassOf(err) == fault.Usage:
+	case fault.ClassOf(err) == fault.Usage:
 		return exitUsage
 	case fault.ClassOf(err) == fault.Check:
 		return exitCheck
@@ -102,7 +105,7 @@ or one dead letter, exactly once, and dead letters can be replayed once their
 cause is fixed. A YAML contract describes each stream.
 
 Exit codes: 0 done (dead letters are a result, not an error); 1 could not
-finish, and a rerun does the rest; 2 bad flags or contract; 3 a check failed.`,
+finish, and a rerun does the rest; 2 bad flags or contract.`,
 		Example: `  sluice ingest orders.yaml events/
   sluice dlq list orders.yaml
   sluice replay orders.yaml --all --jq '.event_ts *= 1000' --dry-run --show 3`,
@@ -114,7 +117,24 @@ finish, and a rerun does the rest; 2 bad flags or contract; 3 a check failed.`,
 	root.SetVersionTemplate("sluice {{.Version}}\n")
 	root.SetFlagErrorFunc(explainFlagError)
 	root.AddCommand(a.ingestCommand(), a.replayCommand(), a.dlqCommand())
+	root.InitDefaultCompletionCmd()
+	for _, group := range root.Commands() {
+		if group.HasSubCommands() { // cobra would answer a misspelt one with help and exit 0
+			group.Args, group.RunE = knownSubcommand, func(command *cobra.Command, _ []string) error { return command.Help() }
+		}
+	}
 	return root
+}
+
+func knownSubcommand(group *cobra.Command, args []string) error {
+	if len(args) == 0 {
+		return nil
+	}
+	var names []string
+	for _, command := range group.Commands() {
+		names = append(names, command.Name())
+	}
+	return fmt.Errorf("unknown command %q; %s", args[0], hint.For(args[0], names))
 }
 
 func buildVersion() string {

@@ -13,6 +13,7 @@ import (
 	"github.com/sluice/sluice/internal/job"
 	"github.com/sluice/sluice/internal/live"
 	"github.com/sluice/sluice/io/icebergio"
+	"github.com/sluice/sluice/io/kafkaio"
 	"github.com/sluice/sluice/runners"
 	"github.com/sluice/sluice/schemas/contract"
 	"github.com/sluice/sluice/transforms/parse"
@@ -25,7 +26,11 @@ const (
 	outageGrace = 10 * time.Second
 )
 
-func loadContract(file string) (*contract.Contract, error) {
+// loadContract reads the environment's flags and the contract, and checks all that can be without the tables.
+func loadContract(command *cobra.Command, d *deployment, file string) (*contract.Contract, error) {
+	if err := readEnvironment(command); err != nil {
+		return nil, err
+	}
 	c, err := contract.Load(file)
 	if err != nil && !errors.As(err, new(*contract.Error)) {
 		return nil, fault.Usagef("%w", err)
@@ -33,21 +38,23 @@ func loadContract(file string) (*contract.Contract, error) {
 	if err != nil {
 		return nil, err
 	}
-	return c, parse.Check(c)
+	if c.DeadLetterTopic != "" {
+		if _, err := kafkaio.ParseURL(c.DeadLetterTopic, d.kafkaConfig, ""); err != nil {
+			return nil, err
+		}
+	}
+	return c, parse.Check(c, parse.Registry{Properties: d.kafkaConfig})
 }
 
 // setup is what a command needs to open its stream.
 type setup struct {
 	deployment
 	rehearsal
-	follow bool
+	follow, neverCreate bool
 }
 
 // withJob opens a stream and calls run with a job on it.
 func (a *app) withJob(command *cobra.Command, c *contract.Contract, s *setup, run func(context.Context, *job.Job) error) error {
-	if err := readEnvironment(command); err != nil {
-		return err
-	}
 	config, err := s.lakeConfig()
 	if err != nil {
 		return err
@@ -57,7 +64,7 @@ func (a *app) withJob(command *cobra.Command, c *contract.Contract, s *setup, ru
 		return err
 	}
 	sink := icebergio.Sink{
-		Lake: config, ContractFile: c.File, ContractText: c.Text, DryRun: s.dryRun, Show: int(s.show), Patience: s.retryFor,
+		Lake: config, Contract: c.Bundle(), Properties: s.kafkaConfig, DryRun: s.dryRun, Show: int(s.show), Patience: s.retryFor, NeverCreate: s.neverCreate,
 		Run: time.Now().UTC().Format("20060102T150405Z") + "-" + strings.ToLower(rand.Text()[:8]),
 	}
 	if s.follow {

@@ -4,8 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"maps"
-	"slices"
 	"strings"
 	"time"
 
@@ -81,17 +79,16 @@ func (s *summary) ofIngest(ctx context.Context, fromArchive bool, failure error)
 		}{r.Events, r.Facts, r.DeadLetters, r.Skipped, 0, s.common(failure)})
 	}
 	switch {
-	case r.Events == 0 && failure != nil:
-		return nil
+	case r.Events == 0 && failure != nil: // that says it all
 	case r.Events == 0 && fromArchive:
-		s.printf("No source was named, and the archive has nothing new. To read files: %s\n", s.commandLine("ingest", "FILE..."))
+		s.printf("No source was named, and the archive has nothing new. To read a file, or a pipe with -: %s\n", s.commandLine("ingest", "SOURCE"))
 	case r.Events == 0:
 		s.printf("Nothing new to ingest.\n")
 	default:
 		s.headline("Ingested", "Would ingest", r.Events, "event")
 		s.count(r.Facts, plural(r.Facts, "fact"), tables.Facts)
 		s.count(r.DeadLetters, plural(r.DeadLetters, "dead letter"), tables.DeadLetters)
-		if r.Skipped > 0 {
+		if r.Skipped > 0 || len(s.job.Stream.Contract.Skips) > 0 {
 			s.count(r.Skipped, "skipped", s.skips())
 		}
 	}
@@ -115,8 +112,7 @@ func (s *summary) ofReplay(ctx context.Context, failure error) error {
 		}{selected, r.Recovered, r.Failed, 0, r.Facts, r.DeadLetters, r.Skipped, s.common(failure)})
 	}
 	switch {
-	case selected == 0 && failure != nil:
-		return nil
+	case selected == 0 && failure != nil: // that says it all
 	case selected == 0:
 		s.printf("No open dead letter matches.\n")
 	default:
@@ -168,8 +164,8 @@ func (s *summary) count(n int64, what, where string) {
 
 func (s *summary) skips() string {
 	var parts []string
-	for _, name := range slices.Sorted(maps.Keys(s.job.Report.Skips)) {
-		parts = append(parts, fmt.Sprintf("%s: %s", terminal.Escape(name), humanize.Comma(s.job.Report.Skips[name])))
+	for _, skip := range s.job.Stream.Contract.Skips {
+		parts = append(parts, fmt.Sprintf("%s: %s", terminal.Escape(skip.Name), humanize.Comma(s.job.Report.Skips[skip.Name])))
 	}
 	return strings.Join(parts, ", ")
 }
@@ -223,6 +219,9 @@ func (s *summary) totals(ctx context.Context) {
 // commandLine spells a command on the same contract and deployment, ready to paste.
 func (s *summary) commandLine(subcommand string, args ...string) string {
 	words := []string{s.job.Stream.Contract.File}
+	if s.setup.kafkaConfig != "" && subcommand == "replay" {
+		words = append(words, "--kafka-config", s.setup.kafkaConfig)
+	}
 	if flag := s.command.Flags().Lookup("warehouse"); flag.Changed {
 		words = append(words, "--warehouse", flag.Value.String())
 	}

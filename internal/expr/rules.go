@@ -1,6 +1,7 @@
 package expr
 
 import (
+	"fmt"
 	"time"
 
 	"cel.dev/cel-go/cel"
@@ -10,6 +11,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/decimal128"
 
 	"github.com/sluice/sluice/internal/column"
+	"github.com/sluice/sluice/internal/hint"
 	"github.com/sluice/sluice/schemas/contract"
 )
 
@@ -46,6 +48,9 @@ func NewRules(c *contract.Contract, vectors []*column.Vector) (*Rules, error) {
 		if name := r.misusedDecimal(tree.NativeRep()); name != "" {
 			return nil, c.Errorf(rule.Line, "in the rule %s: %s is a decimal; compare it with a number, such as 9.99", rule.Name, name)
 		}
+		if err := r.checkMembers(tree.NativeRep()); err != nil {
+			return nil, c.Errorf(rule.Line, "in the rule %s: %v", rule.Name, err)
+		}
 		p, err := program(env, c, rule, tree)
 		if err != nil {
 			return nil, err
@@ -74,6 +79,42 @@ func (r *Rules) misusedDecimal(tree *ast.AST) (name string) {
 		}
 	}))
 	return name
+}
+
+// checkMembers finds a name that a struct does not have. CEL cannot, because structs are declared as maps.
+func (r *Rules) checkMembers(tree *ast.AST) (err error) {
+	scope := map[string]*contract.Field{}
+	for name, c := range r.row.columns {
+		scope[name] = c.field
+	}
+	var fieldOf func(ast.Expr) *contract.Field
+	fieldOf = func(e ast.Expr) *contract.Field {
+		if e.Kind() != ast.SelectKind {
+			return scope[e.AsIdent()]
+		}
+		parent, name := fieldOf(e.AsSelect().Operand()), e.AsSelect().FieldName()
+		if parent == nil || parent.Type != contract.Struct {
+			return nil
+		}
+		var names []string
+		for i := range parent.Fields {
+			if names = append(names, parent.Fields[i].Name); names[i] == name {
+				return &parent.Fields[i]
+			}
+		}
+		err = fmt.Errorf("unknown field %q; %s", name, hint.For(name, names))
+		return nil
+	}
+	ast.PreOrderVisit(tree.Expr(), ast.NewExprVisitor(func(e ast.Expr) {
+		if fieldOf(e); e.Kind() == ast.ComprehensionKind {
+			loop := e.AsComprehension()
+			list := fieldOf(loop.IterRange())
+			if scope[loop.IterVar()] = nil; list != nil && list.Type == contract.List {
+				scope[loop.IterVar()] = list.Of
+			}
+		}
+	}))
+	return err
 }
 
 // Check runs the i-th rule on a row.

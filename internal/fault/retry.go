@@ -2,6 +2,7 @@ package fault
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"math/rand/v2"
@@ -42,7 +43,7 @@ func (b *Backoff) Wait(ctx context.Context, err error) error {
 	if b.Patience != Forever {
 		left := b.Patience - time.Since(b.since)
 		if left <= 0 {
-			return Lastingf("gave up after %s: %w", b.Patience, err)
+			return &Error{Class: Lasting, Message: fmt.Sprintf("gave up after %s: %v", b.Patience, err), cause: gaveUp{err}}
 		}
 		pause = min(pause, left)
 	}
@@ -53,6 +54,18 @@ func (b *Backoff) Wait(ctx context.Context, err error) error {
 	case <-ctx.Done():
 		return err
 	}
+}
+
+type gaveUp struct{ error }
+
+func (g gaveUp) Unwrap() error { return g.error }
+
+// StillOut returns the outage that a Backoff gave up on, for a caller with more patience. Other errors stay as they are.
+func StillOut(err error) error {
+	if outage, ok := errors.AsType[gaveUp](err); ok {
+		return outage.error
+	}
+	return err
 }
 
 // Retry calls try until it succeeds or a Backoff gives up.

@@ -6,6 +6,7 @@ import (
 	"io"
 	"slices"
 
+	"github.com/sluice/sluice/internal/avro"
 	"github.com/sluice/sluice/internal/checksum"
 	"github.com/sluice/sluice/internal/jsonscan"
 	"github.com/sluice/sluice/schemas/batch"
@@ -23,6 +24,9 @@ type Options struct {
 	// Offset is where in its file the input begins, and InArray whether that is within an array.
 	Offset  int64
 	InArray bool
+	// Header and Inflated are for the framing Container.
+	Header   *avro.Container
+	Inflated int64
 	// Limit is the largest record to hold in memory. A larger one goes to Spill.
 	Limit int
 	Spill Spill
@@ -40,6 +44,8 @@ type Reader struct {
 	End        int64
 	Body, Edge checksum.Mark
 	InArray    bool
+	// Inflated is what decompression has added to the offsets in an Avro container.
+	Inflated int64
 	// Tail covers what follows End, if that is a record which was cut short.
 	// That is the last record of the last batch, unless it is held.
 	Tail *checksum.Mark
@@ -48,6 +54,7 @@ type Reader struct {
 	input   io.Reader
 	cutter  cutter
 	values  *valueCutter
+	datums  *datums
 
 	// pending is what was read beyond End. Of it, scanned bytes have been shown to
 	// the cutter, and the record in hand begins at start, or is -1.
@@ -66,6 +73,9 @@ func NewReader(input io.Reader, options Options) *Reader {
 		r.cutter = lineCutter{}
 	case Whole:
 		r.cutter = wholeCutter{}
+	case Container:
+		r.cutter, r.datums = &blockCutter{sync: options.Header.Sync}, &datums{header: options.Header, limit: options.Limit}
+		r.Inflated, r.options.Limit = options.Inflated, avro.MaxBlockBytes
 	default:
 		r.cutter = r.values
 	}
@@ -75,6 +85,13 @@ func NewReader(input io.Reader, options Options) *Reader {
 // Fill appends records to a batch until that is full, and reports whether the
 // input has ended. They get the batch's last origin.
 func (r *Reader) Fill(b *batch.Records) (done bool, err error) {
+	if r.datums != nil {
+		return r.fillDatums(b)
+	}
+	return r.fillRecords(b)
+}
+
+func (r *Reader) fillRecords(b *batch.Records) (done bool, err error) {
 	// base is where in b.Data the position End is.
 	base, records := len(b.Data), len(b.Items)
 	b.Data = append(b.Data, r.pending...)
@@ -153,18 +170,17 @@ func (r *Reader) advance(done []byte) {
 }
 
 // add makes a record of b.Data[start:end], unless that is a blank line.
-func (r *Reader) add(b *batch.Records, start, end int, offset int64) (added bool) {
+func (r *Reader) add(b *batch.Records, start, end int, offset int64) {
 	record := r.cutter.trim(b.Data[start:end])
 	if r.options.Framing == Lines {
 		if offset == 0 && bytes.HasPrefix(record, []byte(jsonscan.BOM)) {
 			record, start, offset = record[len(jsonscan.BOM):], start+len(jsonscan.BOM), int64(len(jsonscan.BOM))
 		}
 		if jsonscan.SkipSpace(record, 0) == len(record) {
-			return false
+			return
 		}
 	}
 	b.Items = append(b.Items, batch.Record{Start: int32(start), End: int32(start + len(record)), Origin: int32(len(b.Origins) - 1), Offset: offset})
-	return true
 }
 
 // finish deals with what follows the last line end or closing bracket.
@@ -181,7 +197,7 @@ func (r *Reader) finish(b *batch.Records, base int) error {
 		return nil
 	}
 	// Nothing can be added to a whole object or array, so that needs no line end.
-	if text := bytes.TrimRight(record, " \t\r\n"); !isLarge && len(text) > 0 && text[len(text)-1]|0x20 == '}' && jsonscan.Valid(text) {
+	if text := bytes.TrimRight(record, " \t\r\n"); !isLarge && r.datums == nil && len(text) > 0 && text[len(text)-1]|0x20 == '}' && jsonscan.Valid(text) {
 		r.add(b, start, len(b.Data), r.End+int64(start-base))
 		r.advance(rest)
 		return nil

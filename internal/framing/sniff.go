@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sluice/sluice/internal/avro"
 	"github.com/sluice/sluice/internal/jsonscan"
 )
 
@@ -99,6 +100,9 @@ func Sniff(sample []byte, isAll bool) (Framing, error) {
 }
 
 func notJSON(kind string) error {
+	if kind == avroContainer {
+		return &Unreadable{"it is an Avro container, not JSON; add `format: avro` to the contract"}
+	}
 	return &Unreadable{"it is " + kind + ", not JSON; convert it, or give --framing to read it all the same"}
 }
 
@@ -152,11 +156,13 @@ func hasPrettyValue(lines [][]byte) bool {
 	return false
 }
 
+const avroContainer = "an Avro container"
+
 var magics = []struct {
 	offset      int
 	magic, kind string
 }{
-	{0, "PAR1", "Parquet"}, {0, "ORC\x0a", "ORC"}, {0, "ORC\x11", "ORC"}, {0, "Obj\x01", "an Avro container"}, {0, "ARROW1", "an Arrow file"},
+	{0, "PAR1", "Parquet"}, {0, "ORC\x0a", "ORC"}, {0, "ORC\x11", "ORC"}, {0, avro.Magic, avroContainer}, {0, "ARROW1", "an Arrow file"},
 	{0, "PK\x03\x04", "a zip archive (or an Excel workbook)"}, {0, "PK\x05\x06", "a zip archive"}, {257, "ustar", "a tar archive"},
 	{0, "7z\xbc\xaf", "a 7z archive"}, {0, "Rar!\x1a", "a RAR archive"}, {4, "1AY&SY", "bzip2"}, {0, "\xfd7zXZ", "xz"},
 	{0, "\x04\x22\x4d\x18", "LZ4"}, {4, "sNaPpY", "Snappy"}, {0, gzipMagic, "gzip within compression"}, {0, zstdMagic, "zstd within compression"},

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/sluice/sluice/internal/fault"
@@ -35,6 +36,9 @@ type Job struct {
 
 	// Report is what has landed so far.
 	Report batch.Report
+
+	wakePublisher chan struct{}
+	acknowledging sync.WaitGroup
 }
 
 // work is something to plan and run until nothing of it is left.
@@ -43,6 +47,9 @@ type work struct {
 	graph runners.Graph
 	// setback is told of a round in which units were dropped.
 	setback func(batch.Report)
+	// hasMore reports whether the last plan left something for the next, and landed is called after each round.
+	hasMore func() bool
+	landed  func()
 }
 
 var errNoHeadway = errors.New("units were dropped though no rival committed: a source keeps changing, or the runner does not keep a unit's batches together")
@@ -52,6 +59,7 @@ func (j *Job) drain(ctx context.Context, w work) error {
 	backoff, run := fault.Backoff{Patience: j.Stream.Sink.Patience}, live.From(ctx)
 	for {
 		units, troubles, err := w.plan(ctx)
+		j.settled()
 		if j.note(ctx, batch.Report{Troubles: troubles}); err != nil || len(units) == 0 {
 			return err
 		}
@@ -59,7 +67,13 @@ func (j *Job) drain(ctx context.Context, w work) error {
 		run.Expect(units)
 		report := j.Runner.Run(ctx, w.graph, units)
 		err, report.Error = report.Err(), nil
-		if j.note(ctx, report); report.Dropped == 0 && err == nil {
+		j.note(ctx, report)
+		j.settled()
+		w.landed()
+		if report.Dropped == 0 && err == nil {
+			if backoff.Reset(); w.hasMore() && !run.Stopping() {
+				continue
+			}
 			return nil
 		}
 		w.setback(report)

@@ -13,7 +13,7 @@ import (
 
 // Replay parses each picked dead letter once more.
 func (j *Job) Replay(ctx context.Context, pick icebergio.Pick, fix repair.Repair) error {
-	err := j.drain(ctx, work{
+	replay := work{
 		plan: func(ctx context.Context) ([]batch.Unit, []batch.Trouble, error) {
 			units, err := j.Stream.PlanReplay(ctx, pick, j.Runner.Workers())
 			return units, nil, err
@@ -22,7 +22,10 @@ func (j *Job) Replay(ctx context.Context, pick icebergio.Pick, fix repair.Repair
 			return pipelines.Replay(s, j.Stream.Contract, j.Stream.Sink, pick, fix, units)
 		},
 		setback: func(batch.Report) {},
-	})
+		hasMore: func() bool { return false },
+		landed:  func() {},
+	}
+	err := j.withPublisher(ctx, func() error { return j.drain(ctx, replay) })
 	if err == nil && j.isStopped() {
 		return ErrInterrupted
 	}

@@ -2,7 +2,6 @@ package job
 
 import (
 	"context"
-	"errors"
 	"io"
 	"os"
 	"strings"
@@ -15,48 +14,70 @@ import (
 	"github.com/sluice/sluice/internal/lake"
 	"github.com/sluice/sluice/io/fileio"
 	"github.com/sluice/sluice/io/icebergio"
+	"github.com/sluice/sluice/io/kafkaio"
+	"github.com/sluice/sluice/schemas/contract"
 )
 
 // Inputs is what an ingest was told to read, and how.
 type Inputs struct {
-	// Names are files, folders and globs, and "-" for Stdin. With none, the archive is read.
+	// Names are files, folders, globs, topics, and "-" for Stdin. With none, the archive is read.
 	Names           []string
 	Stdin           io.Reader
 	Framing         framing.Framing
 	ReingestChanged bool
+	Start           kafkaio.Start
+	AcceptGaps      bool
 }
 
-// Check refuses names that no source understands.
-func (in Inputs) Check() error {
+func isTopic(name string) bool { return strings.HasPrefix(name, "kafka:") }
+
+// Check refuses sources that cannot be read, and settings that cannot be used, before anything is written.
+func (in Inputs) Check(c *contract.Contract, properties string) error {
+	if c.Format == contract.Avro && in.Framing != framing.Auto && in.Framing != framing.Whole {
+		return fault.Usagef("Avro files are containers, or with --framing whole one datum each; --framing %s does not apply", in.Framing)
+	}
 	for _, name := range in.Names {
-		if scheme, _, isURL := strings.Cut(name, "://"); isURL && scheme != "file" && !strings.Contains(scheme, "/") {
-			return fault.Usagef("cannot read %s://; a source is a file, a folder, a glob or - for standard input", scheme)
+		scheme, _, isURL := strings.Cut(name, "://")
+		switch {
+		case isTopic(name) && c.Format == contract.Avro && c.Registry == "" && len(c.Schemas) == 0:
+			return c.Errorf(1, "an Avro topic needs its schemas; add `registry: URL` or `schema: FILE`")
+		case isTopic(name):
+			if _, err := kafkaio.ParseURL(name, properties, ""); err != nil {
+				return err
+			}
+		case isURL && scheme != "file" && !strings.Contains(scheme, "/"):
+			return fault.Usagef("cannot read %s://; a source is a file, a folder, a glob, kafka://HOST:PORT/TOPIC, or - for standard input", scheme)
 		}
 	}
 	return nil
 }
 
-// isPipe reports whether a name has no positions to go back to, as /dev/stdin and <(command) have none.
-func isPipe(name string) bool {
-	info, err := os.Stat(name)
-	return name == "-" || name == "/dev/stdin" || err == nil && !info.IsDir() && !info.Mode().IsRegular()
-}
-
 // IngestInputs ingests what the inputs name.
 func (j *Job) IngestInputs(ctx context.Context, in Inputs) error {
+	if j.Stream.Contract.Format == contract.Avro && in.Framing != framing.Whole {
+		in.Framing = framing.Container
+	}
 	var files, pipes []string
+	var sources []Source
 	for _, name := range in.Names {
-		if isPipe(name) {
+		switch {
+		case isTopic(name):
+			topic, err := kafkaio.ParseURL(name, j.Stream.Sink.Properties, j.Stream.Sink.Run)
+			if err != nil {
+				return err
+			}
+			defer topic.Close()
+			sources = append(sources, j.topicSource(topic, in))
+		case isPipe(name):
 			pipes = append(pipes, name)
-		} else {
+		default:
 			files = append(files, name)
 		}
 	}
-	var sources []Source
 	if len(files) > 0 {
 		sources = append(sources, j.fileSource(files, in))
 	}
-	if len(files) > 0 && len(pipes) == 0 {
+	if len(sources) > 0 && len(pipes) == 0 {
 		return j.Ingest(ctx, sources, nil)
 	}
 	folder := j.sideFolder("archive")
@@ -86,27 +107,9 @@ func (j *Job) IngestInputs(ctx context.Context, in Inputs) error {
 	planner.Receiver = writer.Receiver
 	done := make(chan error, 1)
 	go func() {
-		done <- receive(writer, pipes, in.Stdin, framing.Options{Framing: in.Framing, Limit: j.Stream.Contract.MaxRecordBytes, Spill: spill, Live: j.Follow})
+		done <- j.receive(writer, pipes, in.Stdin, framing.Options{Framing: in.Framing, Limit: j.Stream.Contract.MaxRecordBytes, Spill: spill, Live: j.Follow})
 	}()
 	return j.Ingest(ctx, sources, &Receiver{Seal: writer.Seal, Sealed: writer.Sealed(), Done: done})
-}
-
-// receive copies pipes to the archive, one after the other, as one input.
-func receive(writer *archive.Writer, pipes []string, stdin io.Reader, options framing.Options) error {
-	for _, name := range pipes {
-		input := io.NopCloser(stdin)
-		var err error
-		if name == "-" {
-			name = "standard input"
-		} else if input, err = os.Open(name); err != nil {
-			return fault.Lastingf("cannot read %w", err)
-		}
-		options.Offset, err = writer.Copy(input, options)
-		if err := errors.Join(err, input.Close()); err != nil {
-			return fault.Lastingf("cannot read %s: %w", name, err)
-		}
-	}
-	return nil
 }
 
 func (j *Job) sideFolder(kind string) string {
@@ -130,5 +133,17 @@ func (j *Job) fileSource(names []string, in Inputs) Source {
 			Workers: j.Runner.Workers(), RecoveredTails: j.Stream.RecoveredTails,
 		},
 		Read: func(s beam.Scope, units beam.PCollection) beam.PCollection { return fileio.Read(s, options, units) },
+	}
+}
+
+func (j *Job) topicSource(topic kafkaio.Topic, in Inputs) Source {
+	c, sink := j.Stream.Contract, j.Stream.Sink
+	options := kafkaio.Options{Topic: topic, MaxRecordBytes: c.MaxRecordBytes, Oversize: j.oversizeFolder(), Lake: sink.Lake}
+	return Source{
+		Planner: &kafkaio.Planner{
+			Topic: topic, Stream: c.Name, Start: in.Start, AcceptGaps: in.AcceptGaps,
+			Follow: j.Follow, DryRun: sink.DryRun, Workers: j.Runner.Workers(),
+		},
+		Read: func(s beam.Scope, units beam.PCollection) beam.PCollection { return kafkaio.Read(s, options, units) },
 	}
 }

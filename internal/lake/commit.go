@@ -3,6 +3,7 @@ package lake
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"math/rand/v2"
@@ -67,6 +68,20 @@ func (t *Table) Commit(ctx context.Context, change Change) error {
 		return t.readBack(ctx, snapshot.SnapshotID)
 	}
 	return nil
+}
+
+// SetProperties sets table properties, whatever has been committed since this version.
+func (t *Table) SetProperties(ctx context.Context, properties iceberg.Properties) error {
+	for {
+		now, err := t.lake.Load(ctx, t.Name)
+		if err != nil {
+			return err
+		}
+		err = now.commit(ctx, []table.Update{table.NewSetPropertiesUpdate(properties)}, table.AssertTableUUID(t.Metadata().TableUUID()))
+		if !errors.Is(err, table.ErrCommitFailed) || now.UUID() != t.UUID() {
+			return err
+		}
+	}
 }
 
 func orUnset[N int | int64](n *N) N {

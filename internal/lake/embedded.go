@@ -95,6 +95,17 @@ func (e *Embedded) Close() error {
 	return e.db.Close()
 }
 
+// IsElsewhere reports whether an embedded catalog's table is outside its warehouse, as after that was copied.
+func (l *Lake) IsElsewhere(t *Table) bool {
+	e, isEmbedded := l.catalog.(*Embedded)
+	if !isEmbedded {
+		return false
+	}
+	own, err1 := os.Stat(LocalPath(e.warehouse))
+	named, err2 := os.Stat(filepath.Dir(filepath.Dir(LocalPath(t.Location()))))
+	return err1 == nil && err2 == nil && !os.SameFile(own, named)
+}
+
 // CatalogType says that this is a SQL catalog.
 func (e *Embedded) CatalogType() catalog.Type { return catalog.SQL }
 

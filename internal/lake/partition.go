@@ -122,7 +122,7 @@ func literalAt(t iceberg.Type, v *column.Vector, row int) iceberg.Literal {
 // partitionValue decodes what appendValue wrote, for a manifest.
 func partitionValue(f iceberg.PartitionField, source iceberg.Type, encoded []byte) (value any, err error) {
 	if encoded == nil {
-		return nil, nil
+		return nil, nil //nolint:nilnil // null is a value
 	}
 	literal, err := iceberg.LiteralFromBytes(f.Transform.ResultType(source), encoded)
 	if err != nil {

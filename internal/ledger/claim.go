@@ -41,7 +41,25 @@ type Range struct {
 	Start int64  `json:"start"`
 	End   int64  `json:"end"`
 	batch.Counts
-	File *File `json:"file,omitempty"`
+	File   *File  `json:"file,omitempty"`
+	Losses []Loss `json:"lost,omitempty"`
+	// IsStart marks what lies before the offset at which a topic's first run began.
+	IsStart bool `json:"is_start,omitempty"`
+}
+
+// Loss is offsets that a topic deleted before they were read.
+type Loss struct {
+	Start    int64 `json:"start"`
+	End      int64 `json:"end"`
+	Accepted bool  `json:"accepted"`
+}
+
+// Cursor is what a reader needs to go on at the end of a range.
+type Cursor struct {
+	// InArray is set inside a top-level array.
+	InArray bool `json:"in_array,omitempty"`
+	// Inflated is what decompression has added to the offsets in an Avro container.
+	Inflated int64 `json:"inflated,omitempty"`
 }
 
 // File is what a range of a file knows about it. Positions and checksums are of
@@ -54,8 +72,7 @@ type File struct {
 	Head checksum.Mark `json:"head"`
 	Body checksum.Mark `json:"body"`
 	Edge checksum.Mark `json:"edge"`
-	// InArray is set if the range ends inside a top-level array.
-	InArray bool `json:"in_array,omitempty"`
+	Cursor
 	// Stat is set if the range reached the end that the file had then.
 	Stat *Stat `json:"stat,omitempty"`
 	Tail *Tail `json:"tail,omitempty"`
@@ -153,7 +170,8 @@ func (t *Track) admits(r *Range, plannedAt int64) bool {
 		}
 	}
 	if r.File == nil {
-		return true
+		// A topic's start is that of whoever records one first, even if that is offset 0.
+		return !r.IsStart
 	}
 	// Two rivals may each have met another file under one new name.
 	if t.Since > plannedAt && t.File.Identity != r.File.Identity {
@@ -170,7 +188,7 @@ func (t *Track) admits(r *Range, plannedAt int64) bool {
 
 // Changes reports whether an admitted range tells the ledger anything new.
 func (s *State) Changes(r *Range) bool {
-	if r.Start < r.End || r.Counts != (batch.Counts{}) {
+	if r.Start < r.End || r.Counts != (batch.Counts{}) || len(r.Losses) > 0 {
 		return true
 	}
 	t := s.Tracks[r.Key]

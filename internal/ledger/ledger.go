@@ -138,6 +138,7 @@ type Draft struct {
 	// Amended counts what was done to dead letters.
 	Amended            batch.Counts
 	Facts, DeadLetters Change
+	Outbox             []Parcel
 }
 
 // Append writes the next entry, on the condition that the ledger still ends
@@ -145,7 +146,7 @@ type Draft struct {
 func (l *Ledger) Append(ctx context.Context, d Draft) error {
 	last := &l.Last
 	entry := Entry{
-		Number: last.Number + 1, Time: time.Now(),
+		Number: last.Number + 1, Time: time.Now(), Outbox: d.Outbox,
 		IDs:   append(slices.Clone(last.IDs[max(0, len(last.IDs)+1-rememberedIDs):]), d.ID),
 		Facts: d.Facts.after(&last.Facts, last.Number+1), DeadLetters: d.DeadLetters.after(&last.DeadLetters, last.Number+1),
 	}
@@ -156,7 +157,7 @@ func (l *Ledger) Append(ctx context.Context, d Draft) error {
 		d.Amended.Add(l.Amended)
 	}
 	for _, r := range d.Ranges {
-		rows = append(rows, newRow(rangeKind, r, rangeDetail{File: r.File}))
+		rows = append(rows, newRow(rangeKind, r, rangeDetail{File: r.File, Losses: r.Losses}))
 	}
 	rows = append(rows, newRow(commitKind, Range{Counts: d.Amended}, entry))
 

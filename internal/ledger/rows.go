@@ -66,9 +66,10 @@ type row struct {
 
 // rangeDetail is the detail of a "range" row. Only a checkpoint sets Since and Gone.
 type rangeDetail struct {
-	File  *File `json:"file,omitempty"`
-	Since int64 `json:"since,omitempty"`
-	Gone  bool  `json:"gone,omitempty"`
+	File   *File  `json:"file,omitempty"`
+	Losses []Loss `json:"lost,omitempty"`
+	Since  int64  `json:"since,omitempty"`
+	Gone   bool   `json:"gone,omitempty"`
 }
 
 func newRow(kind string, r Range, detail any) row {
@@ -84,10 +85,10 @@ func (s *State) checkpointRows() (rows []row) {
 	for _, key := range slices.Sorted(maps.Keys(s.Tracks)) {
 		t := s.Tracks[key]
 		for _, span := range t.Spans {
-			detail := rangeDetail{Since: t.Since, Gone: t.Gone}
+			detail := rangeDetail{Since: t.Since, Gone: t.Gone, Losses: t.Losses}
 			if t.IsFile {
 				detail.File = new(t.File)
-				detail.File.Body, detail.File.Edge, detail.File.InArray = span.Body, span.Edge, span.InArray
+				detail.File.Body, detail.File.Edge, detail.File.Cursor = span.Body, span.Edge, span.Cursor
 			}
 			rows = append(rows, newRow(rangeKind, Range{Key: t.Key, URI: t.URI, Start: span.Start, End: span.End, Counts: span.Counts}, detail))
 		}
@@ -104,7 +105,7 @@ func (s *State) apply(rows []row) error {
 		case rangeKind:
 			detail := rangeDetail{Since: r.entry}
 			err = json.Unmarshal(r.detail, &detail)
-			r.File = detail.File
+			r.File, r.Losses = detail.File, detail.Losses
 			s.add(&r.Range, detail.Since, detail.Gone)
 		case commitKind:
 			if s.Last.Number != 0 && r.entry != s.Last.Number+1 {

@@ -55,6 +55,16 @@ type Entry struct {
 	IDs         []string `json:"ids"`
 	Facts       Change   `json:"facts"`
 	DeadLetters Change   `json:"dead_letters"`
+	// Outbox is the dead letters that may not have reached the contract's topic yet.
+	Outbox []Parcel `json:"outbox,omitempty"`
+}
+
+// Parcel is the new dead letters of the entries up to Entry. None failed before
+// Since, by which they are found if Files is empty or one of them is gone.
+type Parcel struct {
+	Entry int64           `json:"entry"`
+	Since time.Time       `json:"since"`
+	Files []lake.DataFile `json:"files,omitempty"`
 }
 
 // Change is what an entry does to one table.
@@ -91,6 +101,8 @@ type Track struct {
 	Gone  bool
 	// Spans are in order, and neither overlap nor touch.
 	Spans []Span
+	// Losses are stretches of the spans that were never read.
+	Losses []Loss
 	// File has what holds for the whole of a file. Its Body and Edge are unset.
 	File   File
 	IsFile bool
@@ -101,7 +113,7 @@ type Span struct {
 	Start, End int64
 	batch.Counts
 	Body, Edge checksum.Mark
-	InArray    bool
+	Cursor
 }
 
 // End is where the last span ends.
@@ -114,6 +126,7 @@ func (s *State) add(r *Range, since int64, gone bool) {
 		t = &Track{Key: r.Key, Since: since}
 		s.Tracks[r.Key] = t
 	}
+	gone = gone || t.Gone && r.File == nil // only a file can come back to a URI
 	if s.current[t.URI] == t {
 		delete(s.current, t.URI)
 	}
@@ -125,8 +138,11 @@ func (s *State) add(r *Range, since int64, gone bool) {
 	}
 	span := Span{Start: r.Start, End: r.End, Counts: r.Counts}
 	if f := r.File; f != nil {
-		span.Body, span.Edge, span.InArray = f.Body, f.Edge, f.InArray
+		span.Body, span.Edge, span.Cursor = f.Body, f.Edge, f.Cursor
 		t.addFile(r)
+	}
+	for _, loss := range r.Losses {
+		t.Losses = append(slices.DeleteFunc(t.Losses, func(known Loss) bool { return known.Start == loss.Start }), loss)
 	}
 	t.insert(span)
 	s.Totals.Add(r.Counts)
@@ -156,8 +172,8 @@ func (t *Track) insert(span Span) {
 			t.Spans = append(t.Spans, next)
 			continue
 		}
-		if last.Counts.Add(next.Counts); next.Start < next.End { // an empty one has only counts to give
-			last.End, last.Body, last.Edge, last.InArray = next.End, last.Body.Then(next.Body), next.Edge, next.InArray
+		if last.Add(next.Counts); next.Start < next.End { // an empty one has only counts to give
+			last.End, last.Body, last.Edge, last.Cursor = next.End, last.Body.Then(next.Body), next.Edge, next.Cursor
 		}
 	}
 }

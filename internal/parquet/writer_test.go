@@ -135,7 +135,8 @@ func BenchmarkWrite(b *testing.B) {
 		for b.Loop() {
 			out.Reset()
 			w := file.NewParquetWriter(&out, root, file.WithWriterProps(properties))
-			group := w.AppendBufferedRowGroup()
+			group, err := w.AppendBufferedRowGroupChecked()
+			check(err)
 			for start := 0; start < rows; start += 200 {
 				for i, v := range vectors {
 					c, err := group.Column(i)

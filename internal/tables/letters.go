@@ -123,12 +123,22 @@ func AppendLetter(v []*column.Vector, l *failure.Letter) {
 var replacement = []byte(string(utf8.RuneError))
 
 func appendPayload(v []*column.Vector, l *failure.Letter) {
-	text, isText := l.Payload, utf8.Valid(l.Payload)
+	text := l.Payload
+	if len(l.Text) > 0 {
+		text = l.Text
+	}
+	isText := utf8.Valid(text)
 	if !isText {
 		text = bytes.ToValidUTF8(text, replacement)
 	}
 	v[payload].AppendBytes(text)
 	appendBinary(v[payloadBytes], l.Payload, l.PayloadRef == "" && (!isText || l.IsBinary))
+}
+
+// DropPayloadBytes makes payload_bytes null in vectors of one row, for a copy whose bytes are no longer exact.
+func DropPayloadBytes(v []*column.Vector) {
+	v[payloadBytes].Truncate(0)
+	v[payloadBytes].AppendNull()
 }
 
 func appendMeta(v []*column.Vector, m *failure.Meta) {
@@ -217,7 +227,7 @@ func (r *LetterReader) Letter(v []*column.Vector, row int) failure.Letter {
 		},
 	}
 	if !v[payloadBytes].IsNull(row) {
-		l.Payload, l.IsBinary = v[payloadBytes].Bytes(row), true
+		l.Text, l.Payload, l.IsBinary = l.Payload, v[payloadBytes].Bytes(row), true
 	}
 	if v[eventIndex].IsNull(row) {
 		l.EventIndex = failure.NoIndex

@@ -105,7 +105,7 @@ func newLayout(format string) (*layout, error) {
 	for _, d := range directive.FindAllString(format, -1) {
 		letters += d[len(d)-1:]
 	}
-	has := func(any string) bool { return strings.ContainsAny(letters, any) }
+	has := func(some string) bool { return strings.ContainsAny(letters, some) }
 	hasDate := has("FDxcv") || has("Yy") && (has("j") || has("mbBh") && has("de"))
 	switch _, err := strftime.Parse(format, "\x00"); {
 	case has("Z+"):

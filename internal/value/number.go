@@ -2,7 +2,6 @@ package value
 
 import (
 	"bytes"
-	"math/big"
 	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow/decimal128"
@@ -191,13 +190,4 @@ func (n numeral) roundsAway(kept int, round rounding, odd bool) bool {
 		return odd
 	}
 	return n.digits[kept] >= '5'
-}
-
-// TwosComplement reads a big-endian signed integer, as Kafka Connect and Avro write decimals.
-func TwosComplement(b []byte) *big.Int {
-	n := new(big.Int).SetBytes(b)
-	if len(b) > 0 && b[0]&0x80 != 0 {
-		n.Sub(n, new(big.Int).Lsh(big.NewInt(1), uint(8*len(b))))
-	}
-	return n
 }

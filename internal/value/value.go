@@ -11,6 +11,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow/decimal128"
 
+	"github.com/sluice/sluice/internal/avro"
 	"github.com/sluice/sluice/internal/column"
 	"github.com/sluice/sluice/internal/jsonscan"
 	"github.com/sluice/sluice/schemas/contract"
@@ -163,7 +164,7 @@ func unscaledBase64(text []byte) (decimal128.Num, outcome) {
 	if !ok || len(raw) == 0 {
 		return decimal128.Num{}, notANumber
 	}
-	n := TwosComplement(raw)
+	n := avro.TwosComplement(raw)
 	if n.BitLen() > 127 {
 		return decimal128.Num{}, tooLarge
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/apache/beam/sdks/v2/go/pkg/beam"
 	"github.com/apache/beam/sdks/v2/go/pkg/beam/register"
 
+	"github.com/sluice/sluice/internal/avro"
 	"github.com/sluice/sluice/internal/checksum"
 	"github.com/sluice/sluice/internal/fault"
 	"github.com/sluice/sluice/internal/framing"
@@ -74,7 +75,7 @@ func (fn *readFn) readUnit(ctx context.Context, u batch.Unit) error {
 		}
 		p := &s.Parts[i]
 		options := framing.Options{
-			Framing: p.Framing, Offset: p.Start, InArray: p.InArray,
+			Framing: p.Framing, Offset: p.Start, InArray: p.InArray, Inflated: p.Inflated,
 			Limit: fn.Options.MaxRecordBytes, Spill: spill, HoldTail: s.Follow && p.Framing != framing.Whole, // which has no line end to wait for
 		}
 		// After a trouble the unit is void, but reading on finds the others in one go.
@@ -115,12 +116,27 @@ func (p *part) open() (*content, io.Reader, error) {
 	return c, input, nil
 }
 
+func (p *part) header() (*avro.Container, error) {
+	c, err := openContent(p.file, p.Framing)
+	if err != nil {
+		return nil, err
+	}
+	defer c.Close()
+	header, _, err := framing.ReadHeader(c)
+	return header, err
+}
+
 func (fn *readFn) readPart(ctx context.Context, p *part, options framing.Options) error {
 	c, input, err := p.open()
 	if err != nil {
 		return err
 	}
 	defer c.Close()
+	if p.Framing == framing.Container {
+		if options.Header, err = p.header(); err != nil {
+			return err
+		}
+	}
 	reader := framing.NewReader(input, options)
 	defer reader.Close()
 	result := ledger.File{Identity: p.Identity, Framing: string(p.Framing), Head: p.Head}
@@ -130,7 +146,7 @@ func (fn *readFn) readPart(ctx context.Context, p *part, options framing.Options
 		counted = p.Start
 	}
 	done := false
-	for !done && !run.Stopping() {
+	for !done && (!run.Stopping() || !reader.AtRest()) {
 		if fn.out.IsFull() {
 			fn.emit(fn.out)
 			fn.out.Next()
@@ -165,14 +181,14 @@ func (fn *readFn) readPart(ctx context.Context, p *part, options framing.Options
 	if done && p.End == toEnd && (reader.Tail == nil || !options.HoldTail) {
 		result.Stat = &p.Stat
 	}
-	result.Body, result.Edge, result.InArray = reader.Body, reader.Edge, reader.InArray
+	result.Body, result.Edge, result.Cursor = reader.Body, reader.Edge, ledger.Cursor{InArray: reader.InArray, Inflated: reader.Inflated}
 	fn.claim.Ranges = append(fn.claim.Ranges, ledger.Range{Key: p.Key, URI: p.URI, Start: p.Start, End: reader.End, File: &result})
 	return nil
 }
 
 func (fn *readFn) idOf(p *part, r batch.Record) string {
 	digest := failure.DigestOf(fn.out.Payload(r))
-	if r.Detail != 0 {
+	if r.Detail != 0 && fn.out.Details[r.Detail-1].Oversize != nil {
 		digest = fn.out.Details[r.Detail-1].Oversize.Digest
 	}
 	return failure.ID(fn.Options.Stream, p.Key, r.Offset, failure.NoIndex, digest)

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 
 	"github.com/sluice/sluice/internal/checksum"
@@ -39,8 +40,8 @@ type part struct {
 	Head    checksum.Mark   `json:"head"`
 	Start   int64           `json:"start"`
 	// End is toEnd for the part that reaches the end of the file.
-	End     int64 `json:"end"`
-	InArray bool  `json:"in_array,omitempty"`
+	End int64 `json:"end"`
+	ledger.Cursor
 	// Tail is the cut-off record at Start, and TailRecovered is set if a replay has landed it.
 	Tail          *ledger.Tail `json:"tail,omitempty"`
 	TailRecovered bool         `json:"tail_recovered,omitempty"`
@@ -91,7 +92,7 @@ func (r *round) parts(ctx context.Context) (parts []part) {
 				parts = append(parts, between)
 			}
 			last := f.track.Spans[len(f.track.Spans)-1]
-			if whole.Start, whole.InArray, whole.Tail = last.End, last.InArray, f.track.File.Tail; whole.Tail != nil {
+			if whole.Start, whole.Cursor, whole.Tail = last.End, last.Cursor, f.track.File.Tail; whole.Tail != nil {
 				tails = append(tails, whole.Tail)
 			}
 		}
@@ -128,6 +129,8 @@ func (r *round) describe(f found) (p part, isEmpty bool, err error) {
 	}
 	p.Plain, p.Head = c.Plain, checksum.Of(r.sample[:min(len(r.sample), framing.EdgeBytes)])
 	switch t := f.track; {
+	case p.Framing == framing.Container && len(r.sample) > 0:
+		_, _, err = framing.ReadHeader(io.MultiReader(bytes.NewReader(r.sample), c))
 	case p.Framing != framing.Auto:
 	case t == nil || t.End() <= int64(len(r.sample)) && !t.Spans[0].InArray && !bytes.ContainsRune(r.sample[:t.End()], '\n'):
 		p.Framing, err = framing.Sniff(r.sample, isAll) // less than a line has settled nothing

@@ -96,6 +96,7 @@ func (c *committer) draft(ctx context.Context) (d ledger.Draft, admitted []*unit
 			}
 		}
 	}
+	d.Outbox = c.nextOutbox(admitted)
 	return d, admitted, swaps.discardSuperseded(ctx, &d)
 }
 

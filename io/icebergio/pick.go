@@ -54,9 +54,9 @@ func (p Pick) Files(ctx context.Context, t *lake.Table) ([]lake.Task, error) {
 
 // EachLetter calls visit with each picked letter, which is good until it returns.
 func (s *Stream) EachLetter(ctx context.Context, pick Pick, visit func(*failure.Letter) error) error {
-	t, err := s.DeadLetterTable(ctx)
-	if err != nil {
-		return err
+	t := s.letters.Load()
+	if t == nil {
+		return nil
 	}
 	tasks, err := pick.Files(ctx, t)
 	for i := 0; err == nil && i < len(tasks); i++ {

@@ -3,6 +3,7 @@ package icebergio
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"strings"
 
 	"github.com/apache/iceberg-go"
@@ -23,6 +24,9 @@ func (s *Stream) prepare(ctx context.Context) error {
 		return err
 	}
 	c := s.Contract
+	if t := s.ledger.Table; t != nil && s.lake.IsElsewhere(t) {
+		return fault.Lastingf("the warehouse was copied: its catalog still names the files under %s; use that one", t.Location())
+	}
 	ledgerProperties := ledger.Properties()
 	ledgerProperties[factsKey], ledgerProperties[deadLettersKey] = c.Tables.Facts, c.Tables.DeadLetters
 	wanted := []struct {
@@ -44,6 +48,10 @@ func (s *Stream) prepare(ctx context.Context) error {
 		if wanted[i].alteration, err = w.table.Compare(w.layout); err != nil {
 			return explainConflict(c, err)
 		}
+	}
+	if s.Sink.NeverCreate && s.letters.Load() == nil {
+		slog.WarnContext(ctx, "nothing was ever ingested here", "stream", c.Name, "warehouse", s.Sink.Lake.Warehouse)
+		s.Sink.DryRun = true
 	}
 	if s.Sink.DryRun {
 		return nil

@@ -153,6 +153,9 @@ func (s *Stream) finish(ctx context.Context) error {
 	both.Go(func() { factsErr = s.apply(ctx, s.facts.Load(), &last.Facts) })
 	lettersErr := s.apply(ctx, s.letters.Load(), &last.DeadLetters)
 	both.Wait()
+	if factsErr == nil && lettersErr == nil {
+		s.settled = last.Number
+	}
 	return cmp.Or(factsErr, lettersErr)
 }
 

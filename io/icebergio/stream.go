@@ -29,12 +29,17 @@ import (
 
 // Sink says where and how one run writes. It travels with the job.
 type Sink struct {
-	Lake                       lake.Config
-	ContractFile, ContractText string
+	Lake lake.Config
+	// Contract is a contract's Bundle.
+	Contract string
+	// Properties is the path of a file of Kafka's settings, or empty.
+	Properties string
 	// Run names this run, and is unique.
 	Run string
 	// DryRun reports as usual and writes nothing.
 	DryRun bool
+	// NeverCreate makes a dry run of one that finds no dead-letter table.
+	NeverCreate bool
 	// Show is how many facts each unit puts into its report.
 	Show int
 	// Patience is how long to retry an outage, or fault.Forever.
@@ -55,6 +60,11 @@ type Stream struct {
 	ledger *ledger.Ledger
 	// lastDraft is the id of the entry that this process last tried to append.
 	lastDraft string
+	// settled is the latest entry that is known to be in both tables.
+	settled int64
+
+	// published belongs to the one caller of Publish.
+	published int64
 }
 
 // attached lets the DoFns of a run share one Stream with whoever opened it in this process.
@@ -70,7 +80,7 @@ func attach(ctx context.Context, sink Sink) (*Stream, error) {
 	if s := attached.byRun[sink.Run]; s != nil {
 		return s, nil
 	}
-	c, err := contract.Parse(sink.ContractFile, sink.ContractText)
+	c, err := contract.FromBundle(sink.Contract)
 	if err != nil {
 		return nil, err
 	}
@@ -124,7 +134,7 @@ func (s *Stream) locked(ctx context.Context, try func() error) error {
 }
 
 // View calls look with the ledger's latest state, which the tables agree with.
-// The state is good until the stream's next commit or View.
+// The state is good until the stream's next commit or View. An outage is retried, also one that look meets.
 func (s *Stream) View(ctx context.Context, look func(*ledger.State) error) error {
 	return s.locked(ctx, func() error {
 		if err := s.settle(ctx); err != nil {
@@ -134,11 +144,17 @@ func (s *Stream) View(ctx context.Context, look func(*ledger.State) error) error
 	})
 }
 
-// Entry returns the number of the latest entry that this process has seen.
-func (s *Stream) Entry() int64 {
+// Peek calls look with the ledger's state as this process last saw it.
+func (s *Stream) Peek(look func(*ledger.State)) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.ledger.Last.Number
+	look(s.ledger.State)
+}
+
+// Entry returns the number of the latest entry that this process has seen.
+func (s *Stream) Entry() (number int64) {
+	s.Peek(func(state *ledger.State) { number = state.Last.Number })
+	return number
 }
 
 // load returns nil for a table that does not exist.

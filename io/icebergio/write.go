@@ -1,6 +1,7 @@
 package icebergio
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"time"
@@ -51,6 +52,7 @@ func (a *attempt) next(stamp batch.Stamp, drop func()) bool {
 	if a.inOrder = a.inOrder && stamp.Seq == a.Batches; a.inOrder {
 		a.Batches++
 	}
+	a.Report.Error = cmp.Or(a.Report.Error, stamp.Void)
 	return a.inOrder && a.Report.Error == nil
 }
 

@@ -8,6 +8,7 @@ package batch
 
 import (
 	"github.com/sluice/sluice/internal/column"
+	"github.com/sluice/sluice/internal/fault"
 	"github.com/sluice/sluice/schemas/failure"
 )
 
@@ -30,6 +31,8 @@ type Stamp struct {
 	Seq int
 	// Claim says what the attempt read. It is set on the last batch, and only there.
 	Claim []byte
+	// Void is set by a step that met an outage. Nothing of the attempt is committed.
+	Void *fault.Error
 }
 
 // Last reports whether this batch ends its attempt.
@@ -72,6 +75,10 @@ type Detail struct {
 	failure.Meta
 	// Skip marks a record that is counted and not parsed, such as a tombstone.
 	Skip bool
+	// Damage says why the record could not be told from its neighbours, which are in it.
+	Damage string
+	// IsJSON marks a repaired payload, which is JSON whatever the contract's format.
+	IsJSON bool
 	// Oversize is set for a record whose bytes are not in the batch.
 	Oversize *Oversize
 

@@ -30,6 +30,8 @@ type Report struct {
 type Trouble struct {
 	Source  string `json:"source"`
 	Message string `json:"message"`
+	// IsLoss is set if events are gone for good.
+	IsLoss bool `json:"is_loss,omitempty"`
 }
 
 // Group is the failures that have one fingerprint, with the message of the first.

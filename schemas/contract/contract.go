@@ -9,6 +9,8 @@ import (
 	"fmt"
 	"strings"
 	"time"
+
+	"github.com/sluice/sluice/internal/fault"
 )
 
 // DefaultMaxRecordBytes is the size limit of a contract that sets none.
@@ -16,9 +18,9 @@ const DefaultMaxRecordBytes = 16 << 20
 
 // Contract is a checked contract. Treat it as read-only.
 type Contract struct {
-	// File and Text are what it was read from. Workers get these and parse them again.
+	// File is what it was read from.
 	File string `json:"-"`
-	Text string `json:"-"`
+	text string
 
 	Name   string `json:"-"`
 	Tables Tables `json:"-"`
@@ -28,7 +30,14 @@ type Contract struct {
 	Partition []Partition `json:"-"`
 	Lineage   bool        `json:"-"`
 
+	// Registry is the URL of a schema registry, and DeadLetterTopic that of a Kafka topic. Either may be empty.
+	Registry        string `json:"-"`
+	DeadLetterTopic string `json:"-"`
+
 	// What follows decides verdicts, and so makes up Version.
+	Format Format
+	// Schemas are Avro schemas. The last is that of a bare datum.
+	Schemas        []Attachment `json:",omitempty"`
 	Fields         []Field
 	Rules          []Expression `json:",omitempty"`
 	Skips          []Expression `json:",omitempty"`
@@ -152,6 +161,9 @@ type Error struct {
 }
 
 func (e *Error) Error() string { return fmt.Sprintf("%s:%d: %s", e.File, e.Line, e.Message) }
+
+// Unwrap tells those who retry that this is no outage.
+func (e *Error) Unwrap() error { return &fault.Error{Class: fault.Usage, Message: e.Message} }
 
 // Errorf reports a mistake on a line of the contract.
 func (c *Contract) Errorf(line int, format string, args ...any) error {

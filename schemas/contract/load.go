@@ -28,9 +28,11 @@ func Load(file string) (*Contract, error) {
 
 // Parse reads a contract's text. A mistake in it is an *Error that names file.
 // Expressions and defaults are checked by parse.Check, which compiles them.
-func Parse(file, text string) (*Contract, error) {
-	c := &Contract{File: file, Text: text, Unknown: Ignore, MaxRecordBytes: DefaultMaxRecordBytes}
-	l := &loader{contract: c}
+func Parse(file, text string) (*Contract, error) { return parse(file, text, besideContract(file)) }
+
+func parse(file, text string, readFile func(string) ([]byte, error)) (*Contract, error) {
+	c := &Contract{File: file, text: text, Format: JSONFormat, Unknown: Ignore, MaxRecordBytes: DefaultMaxRecordBytes}
+	l := &loader{contract: c, readFile: readFile}
 	if root := l.document(); root != nil {
 		l.root(root)
 	}
@@ -42,7 +44,7 @@ func Parse(file, text string) (*Contract, error) {
 
 var rootKeys = []string{
 	"name", "tables", "source", "format", "fields", "partition", "rules", "skip",
-	"unknown", "envelope", "lineage", "max_record_bytes",
+	"unknown", "envelope", "lineage", "max_record_bytes", "registry", "schema", "dead_letter_topic",
 }
 
 func (l *loader) root(n *yaml.Node) {
@@ -56,10 +58,18 @@ func (l *loader) root(n *yaml.Node) {
 			c.Tables = l.tables(e)
 		case "source":
 			for _, source := range l.list(e.value) {
-				c.Sources = append(c.Sources, l.text(source, "source"))
+				if c.Sources = append(c.Sources, l.text(source, "source")); strings.HasPrefix(source.Value, "kafka:") {
+					l.topic(source)
+				}
 			}
 		case "format":
-			l.choice(e, "json")
+			c.Format = Format(l.choice(e, string(JSONFormat), string(Avro)))
+		case "registry":
+			c.Registry = l.registry(e.value)
+		case "schema":
+			c.Schemas = l.attachments(e)
+		case "dead_letter_topic":
+			c.DeadLetterTopic = l.topic(e.value)
 		case "fields":
 			c.Fields = l.fields(e, 0)
 		case "rules":
@@ -79,6 +89,9 @@ func (l *loader) root(n *yaml.Node) {
 	l.require(entries, n.Line, "the contract", "name: orders", "tables: {facts: shop.orders, dead_letters: shop.orders_dlq}", "fields: {order_id: string}")
 	if e := find(entries, "partition"); e != nil {
 		c.Partition = l.partition(e.value)
+	}
+	if e := find(entries, "schema"); e != nil && c.Format != Avro {
+		l.failf(e.line, "schema is for Avro; add `format: avro`")
 	}
 	if l.err == nil {
 		l.checkNames()

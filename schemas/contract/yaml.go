@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	"github.com/sluice/sluice/internal/hint"
 )
@@ -17,6 +19,7 @@ import (
 // on with zero values, so that its callers need not check each step.
 type loader struct {
 	contract *Contract
+	readFile func(path string) ([]byte, error)
 	err      error
 	// nodesRead bounds what aliases can make of a small file.
 	nodesRead int
@@ -41,7 +44,7 @@ var yamlError = regexp.MustCompile(`(?s)^yaml: (?:line (\d+): )?(.*)`)
 // document returns the root of the file's one YAML document, or nil.
 func (l *loader) document() *yaml.Node {
 	var first, second yaml.Node
-	decoder := yaml.NewDecoder(strings.NewReader(l.contract.Text))
+	decoder := yaml.NewDecoder(strings.NewReader(l.contract.text))
 	err := decoder.Decode(&first)
 	if errors.Is(err, io.EOF) {
 		l.failf(1, "the contract is empty; it needs name, tables and fields")
@@ -60,6 +63,12 @@ func (l *loader) document() *yaml.Node {
 	if match := yamlError.FindStringSubmatch(reason); match != nil {
 		line, _ = strconv.Atoi(match[1])
 		reason = match[2]
+	}
+	if strings.ContainsRune(l.contract.text, '\u00a0') {
+		reason += " (the file has a no-break space)"
+	}
+	if text := strings.TrimSpace(l.contract.text); strings.HasPrefix(text, `{"`) && strings.Contains(text, "}\n{") {
+		l.failf(line, "this looks like events, not a contract; the contract comes first")
 	}
 	l.failf(line, "not valid YAML: %s; indent with spaces, and quote a value that holds [, {, ': ' or begins with a sign such as ! or %%", reason)
 	return nil
@@ -168,13 +177,28 @@ func rejoin(head, rest *yaml.Node) *yaml.Node {
 
 func (l *loader) text(n *yaml.Node, what string) string {
 	switch {
-	case n.Style&yaml.TaggedStyle != 0 && n.Tag != "!!str":
+	case n.Style&yaml.TaggedStyle != 0 && n.Tag != "!!str", l.beginsWith(n, "! "):
 		l.failf(n.Line, "%s begins with !, which YAML takes for a tag; put it in quotes", what)
-	case n.Kind != yaml.ScalarNode || n.Value == "" || isNull(n):
+	case n.Kind == yaml.ScalarNode && (n.Value == "" || isNull(n)):
+		l.failf(n.Line, "%s is empty; give it a value", what)
+	case n.Kind != yaml.ScalarNode:
 		l.failf(n.Line, "%s must be a piece of text; put it in quotes", what)
 	}
 	return n.Value
 }
+
+// beginsWith looks at the file itself, since YAML drops a lone ! without a trace.
+func (l *loader) beginsWith(n *yaml.Node, prefix string) bool {
+	text, _, _ := transform.String(unicode.BOMOverride(unicode.UTF8.NewDecoder()), l.contract.text)
+	lines := lineEnd.Split(text, n.Line+1)
+	if n.Line < 1 || n.Line > len(lines) {
+		return false
+	}
+	line := []rune(lines[n.Line-1])
+	return strings.HasPrefix(string(line[min(max(n.Column-1, 0), len(line)):]), prefix)
+}
+
+var lineEnd = regexp.MustCompile(`\r\n?|\n`)
 
 func (l *loader) choice(e entry, known ...string) string {
 	word := l.text(e.value, e.key)

@@ -33,6 +33,8 @@ type Letter struct {
 	PayloadRef string
 	// IsBinary is true if Payload is not meant as text, even should it be valid UTF-8.
 	IsBinary bool
+	// Text, if set, is what the table shows of such a payload: the JSON that it stands for.
+	Text []byte
 	// Unwrapped is true if Payload is an event out of its envelope, and not a whole record.
 	Unwrapped bool
 
@@ -68,6 +70,14 @@ type Header struct {
 	Key    string
 	Value  []byte
 	IsNull bool
+}
+
+// PayloadText returns what there is to show of the payload.
+func (l *Letter) PayloadText() string {
+	if len(l.Text) > 0 {
+		return string(l.Text)
+	}
+	return string(l.Payload)
 }
 
 // Close marks the letter as recovered or discarded.

@@ -14,8 +14,6 @@ import (
 type envelope struct {
 	finder *jsonscan.Finder
 	route  route
-	// kept holds the batch's unescaped events that dead letters point to.
-	kept []byte
 }
 
 // maxWrappedEvents bounds the memory that one record's dead letters can take.
@@ -45,16 +43,17 @@ func newEnvelope(path contract.Path) *envelope {
 // unwrap gives each event of the record in hand its own verdict, or makes one
 // dead letter of a record that does not open.
 func (p *parser) unwrap() {
-	data := p.event.payload
+	data := p.event.text
 	wrapped, ok := p.open(data)
 	if !ok {
 		return
 	}
-	if wrapped.Kind != jsonscan.Array {
+	switch {
+	case wrapped.Kind != jsonscan.Array:
 		p.parseWrapped(data, wrapped, failure.NoIndex)
-	} else if jsonscan.NextItem(data, int(wrapped.Start)+1) < 0 {
+	case jsonscan.NextItem(data, int(wrapped.Start)+1) < 0:
 		p.skip("")
-	} else {
+	default:
 		for index, element := range jsonscan.Elements(data, wrapped) {
 			p.parseWrapped(data, element, index)
 		}
@@ -92,14 +91,13 @@ func (p *parser) open(data []byte) (wrapped jsonscan.Value, ok bool) {
 }
 
 func (p *parser) parseWrapped(data []byte, v jsonscan.Value, index int) {
-	p.event = event{payload: v.In(data), index: index, unwrapped: true}
-	kept, letters := len(p.envelope.kept), len(p.dead.Letters)
+	payload, kept, letters := v.In(data), len(p.kept), len(p.dead.Letters)
 	if v.Kind == jsonscan.String {
 		// A lone surrogate comes out as bytes that are not UTF-8, and so fails the event.
-		p.envelope.kept, _ = jsonscan.AppendUnescaped(p.envelope.kept, data[v.Start+1:v.End-1])
-		p.event.payload = p.envelope.kept[kept:]
+		p.kept, _ = jsonscan.AppendUnescaped(p.kept, data[v.Start+1:v.End-1])
+		payload = p.kept[kept:]
 	}
-	if p.parseEvent(); len(p.dead.Letters) == letters {
-		p.envelope.kept = p.envelope.kept[:kept]
-	}
+	p.event = event{payload: payload, text: payload, index: index, unwrapped: true}
+	p.parseEvent()
+	p.release(kept, letters)
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/apache/beam/sdks/v2/go/pkg/beam"
 	"github.com/apache/beam/sdks/v2/go/pkg/beam/register"
 
+	"github.com/sluice/sluice/internal/decode"
 	"github.com/sluice/sluice/schemas/batch"
 	"github.com/sluice/sluice/schemas/contract"
 	"github.com/sluice/sluice/schemas/failure"
@@ -19,32 +20,36 @@ func init() {
 	register.Emitter1[batch.DeadLetters]()
 }
 
+// Registry says how to reach the contract's schema registry, if it has one.
+type Registry = decode.Options
+
 // Events parses a PCollection of batch.Records into one of batch.Facts and one
 // of batch.DeadLetters. Every batch goes to both, even if it has no rows for
 // one, so that a writer can tell when it has seen all of a unit.
-func Events(s beam.Scope, c *contract.Contract, records beam.PCollection) (facts, deadLetters beam.PCollection) {
-	return beam.ParDo2(s.Scope("Parse"), &parseFn{File: c.File, Text: c.Text}, records)
+func Events(s beam.Scope, c *contract.Contract, registry Registry, records beam.PCollection) (facts, deadLetters beam.PCollection) {
+	return beam.ParDo2(s.Scope("Parse"), &parseFn{Contract: c.Bundle(), Registry: registry}, records)
 }
 
-// Check compiles a contract's expressions, layouts and defaults. A mistake in
+// Check compiles a contract's expressions, layouts, defaults and schemas. A mistake in
 // one is a *contract.Error.
-func Check(c *contract.Contract) error {
-	_, err := newParser(c)
+func Check(c *contract.Contract, registry Registry) error {
+	_, err := newParser(c, registry)
 	return err
 }
 
 type parseFn struct {
-	File, Text string
+	Contract string
+	Registry Registry
 
 	parser *parser
 }
 
 func (fn *parseFn) Setup() error {
-	c, err := contract.Parse(fn.File, fn.Text)
+	c, err := contract.FromBundle(fn.Contract)
 	if err != nil {
 		return err
 	}
-	fn.parser, err = newParser(c)
+	fn.parser, err = newParser(c, fn.Registry)
 	return err
 }
 
@@ -64,7 +69,7 @@ var (
 )
 
 func (fn *parseFn) ProcessElement(ctx context.Context, records batch.Records, emitFacts func(batch.Facts), emitDead func(batch.DeadLetters)) {
-	facts, dead := fn.parser.parse(&records)
+	facts, dead := fn.parser.parse(ctx, &records)
 	count(ctx, &dead)
 	emitFacts(facts)
 	emitDead(dead)

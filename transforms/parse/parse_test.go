@@ -1,6 +1,7 @@
 package parse
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"slices"
@@ -23,7 +24,7 @@ func compile(body string) (*parser, error) {
 	if err != nil {
 		return nil, err
 	}
-	return newParser(c)
+	return newParser(c, Registry{})
 }
 
 func mustCompile(t testing.TB, body string) *parser {
@@ -45,7 +46,7 @@ func recordsOf(payloads ...string) *batch.Records {
 
 // outcomes parses a batch, and spells its facts as JSON and then its dead letters as "TYPE code path, ...".
 func outcomes(p *parser, in *batch.Records) (all []string) {
-	facts, dead := p.parse(in)
+	facts, dead := p.parse(context.Background(), in)
 	for row := range facts.Rows {
 		all = append(all, string(column.AppendRowJSON(nil, tables.Facts(p.contract).Fields, facts.Columns, row)))
 	}
@@ -95,7 +96,7 @@ func TestValues(t *testing.T) {
 			}
 			// One batch for all, so that a failed event must leave no trace in the columns of its neighbours.
 			got := outcomes(mustCompile(t, "fields:\n  n: int\n  v: "+field), recordsOf(payloads...))
-			if want := append(facts, letters...); !slices.Equal(got, want) {
+			if want := slices.Concat(facts, letters); !slices.Equal(got, want) {
 				t.Errorf(" got: %s\nwant: %s", strings.Join(got, "\n      "), strings.Join(want, "\n      "))
 			}
 		})
@@ -104,15 +105,15 @@ func TestValues(t *testing.T) {
 
 func TestRecordsThatAreNoEvent(t *testing.T) {
 	expect(t, "fields: {a: int}\nmax_record_bytes: 3000", map[string]string{
-		"":                                 "PARSE_ERROR empty $",
-		"null":                             "SCHEMA_VIOLATION type $",
-		`[{"a":1}]`:                        "SCHEMA_VIOLATION type $",
-		`{"a":1}{"a":2}`:                   "PARSE_ERROR syntax $",
-		`{"a":1,"b":tru}`:                  "PARSE_ERROR syntax $",
-		"{\"a\":1,\"b\":\"\xff\"}":         "PARSE_ERROR encoding $",
-		"\ufeff{\"a\":1,\"b\":1,\"b\":2} ": `{"a":1}`,
-		strings.Repeat("[", 1001):          "PARSE_ERROR depth $",
-		strings.Repeat(" ", 3001):          "SIZE_VIOLATION size $",
+		"":                                "PARSE_ERROR empty $",
+		"null":                            "SCHEMA_VIOLATION type $",
+		`[{"a":1}]`:                       "SCHEMA_VIOLATION type $",
+		`{"a":1}{"a":2}`:                  "PARSE_ERROR syntax $",
+		`{"a":1,"b":tru}`:                 "PARSE_ERROR syntax $",
+		"{\"a\":1,\"b\":\"\xff\"}":        "PARSE_ERROR encoding $",
+		"\ufeff{\"a\":1,\"b\":1,\"b\":2}": `{"a":1}`,
+		strings.Repeat("[", 1001):         "PARSE_ERROR depth $",
+		strings.Repeat(" ", 3001):         "SIZE_VIOLATION size $",
 	})
 }
 
@@ -184,7 +185,7 @@ func TestEnvelopes(t *testing.T) {
 
 func TestDeadLettersKeepTheirOwnBytesAndIDs(t *testing.T) {
 	p := mustCompile(t, "fields: {a: int}\nenvelope: {payload: e}")
-	_, dead := p.parse(recordsOf(`{"e":["{\"b\":1}","{\"a\":1}","{\"b\":1}"]}`, `{"e":"{\"c\":1}"}`))
+	_, dead := p.parse(context.Background(), recordsOf(`{"e":["{\"b\":1}","{\"a\":1}","{\"b\":1}"]}`, `{"e":"{\"c\":1}"}`))
 	var got []string
 	ids := map[string]bool{}
 	for _, l := range dead.Letters {
@@ -197,7 +198,7 @@ func TestDeadLettersKeepTheirOwnBytesAndIDs(t *testing.T) {
 
 func TestFingerprintsIgnoreOnlyListPositions(t *testing.T) {
 	p := mustCompile(t, "fields: {l: {type: list, of: int}, m: {type: map, of: int, optional: true}}")
-	_, dead := p.parse(recordsOf(`{"l":["x"]}`, `{"l":[1,"y","z"]}`, `{"l":[1.5]}`, `{"l":[],"m":{"[1]":"x"}}`, `{"l":[],"m":{"[2]":"x"}}`))
+	_, dead := p.parse(context.Background(), recordsOf(`{"l":["x"]}`, `{"l":[1,"y","z"]}`, `{"l":[1.5]}`, `{"l":[],"m":{"[1]":"x"}}`, `{"l":[],"m":{"[2]":"x"}}`))
 	var prints []string
 	for _, l := range dead.Letters {
 		prints = append(prints, l.Fingerprint)
@@ -209,7 +210,7 @@ func TestFingerprintsIgnoreOnlyListPositions(t *testing.T) {
 
 func TestAMessageNamesTheWrongUnitAndNoValue(t *testing.T) {
 	p := mustCompile(t, "fields: {at: timestamp, mail: int}")
-	_, dead := p.parse(recordsOf(`{"at":1714557600,"mail":"jo@example.com"}`))
+	_, dead := p.parse(context.Background(), recordsOf(`{"at":1714557600,"mail":"jo@example.com"}`))
 	const want = "$.at: too early for milliseconds; it looks like seconds; $.mail: expected an int, found a string that is not a plain number"
 	if got := dead.Letters[0].Message; got != want {
 		t.Errorf("the message is %q", got)
@@ -236,14 +237,15 @@ func TestAPanicCostsOneEvent(t *testing.T) {
 
 func TestWhatOnlyCompilingFinds(t *testing.T) {
 	for body, want := range map[string]string{
-		"fields: {total: int}\nrules: {r: totl > 0}":          `c.yaml:4: in the rule r: unknown name "totl"; did you mean "total"?`,
-		"fields: {a: int}\nrules: {r: a + 1}":                 "c.yaml:4: the rule r gives a int",
-		"fields: {a: decimal(9,2)}\nrules: {r: a == '1'}":     "c.yaml:4: in the rule r: a is a decimal",
-		"fields: {a: string}\nrules: {r: \"a.matches('(')\"}": "c.yaml:4: in the rule r: invalid matches argument",
-		"fields: {a: int}\nskip: {s: a > 0}":                  `c.yaml:4: in the skip s: unknown name "a"`,
-		"fields:\n  a: {type: int, default: 1.5}":             "c.yaml:4: the default does not fit its field: expected an int",
-		"fields:\n  a: {type: date, layout: yyyy-MM-dd}":      "c.yaml:4: the layout \"yyyy-MM-dd\" lacks a year",
-		"fields:\n  a: {type: timestamp, layout: '%F %T %Z'}": "c.yaml:4: a layout cannot read zone names",
+		"fields: {total: int}\nrules: {r: totl > 0}":                                                           `c.yaml:4: in the rule r: unknown name "totl"; did you mean "total"?`,
+		"fields: {a: int}\nrules: {r: a + 1}":                                                                  "c.yaml:4: the rule r gives a int",
+		"fields: {a: decimal(9,2)}\nrules: {r: a == '1'}":                                                      "c.yaml:4: in the rule r: a is a decimal",
+		"fields: {a: string}\nrules: {r: \"a.matches('(')\"}":                                                  "c.yaml:4: in the rule r: invalid matches argument",
+		"fields: {l: {type: list, of: {type: struct, fields: {qty: int}}}}\nrules: {r: 'l.all(i, i.qyt > 0)'}": `c.yaml:4: in the rule r: unknown field "qyt"; did you mean "qty"?`,
+		"fields: {a: int}\nskip: {s: a > 0}":                                                                   `c.yaml:4: in the skip s: unknown name "a"`,
+		"fields:\n  a: {type: int, default: 1.5}":                                                              "c.yaml:4: the default does not fit its field: expected an int",
+		"fields:\n  a: {type: date, layout: yyyy-MM-dd}":                                                       "c.yaml:4: the layout \"yyyy-MM-dd\" lacks a year",
+		"fields:\n  a: {type: timestamp, layout: '%F %T %Z'}":                                                  "c.yaml:4: a layout cannot read zone names",
 	} {
 		if _, err := compile(body); err == nil || !strings.HasPrefix(err.Error(), want) {
 			t.Errorf("%q\n got: %v\nwant: %s", body, err, want)
@@ -254,7 +256,7 @@ func TestWhatOnlyCompilingFinds(t *testing.T) {
 func TestGoodEventsAllocateNothing(t *testing.T) {
 	p := mustCompile(t, "fields: {id: string, total: decimal(18,2), at: timestamp, items: {type: list, of: {type: struct, fields: {qty: int}}}}")
 	in := recordsOf(slices.Repeat([]string{`{"id":"o\u002d1","total":12.5,"at":1714557600000,"items":[{"qty":1}],"other":[{}]}`}, 1000)...)
-	if allocations := testing.AllocsPerRun(5, func() { p.parse(in) }); allocations > 0 || p.rows != 1000 {
+	if allocations := testing.AllocsPerRun(5, func() { p.parse(context.Background(), in) }); allocations > 0 || p.rows != 1000 {
 		t.Errorf("%v allocations for %d facts", allocations, p.rows)
 	}
 }
@@ -271,7 +273,7 @@ envelope: {payload: e}
 unknown: keep`)
 	f.Add(`{"e":[{"s":"x","d":"1.005e1","t":"2024-03-31 02:00:00","l":[{"k":{"b":"AA=="}}],"o":{"a":[1,2]}},"{\"s\":1}"]}`)
 	f.Fuzz(func(t *testing.T, payload string) {
-		facts, dead := p.parse(recordsOf(payload, `{"e":{"s":"last"}}`))
+		facts, dead := p.parse(context.Background(), recordsOf(payload, `{"e":{"s":"last"}}`))
 		counts := dead.Tallies[0].Counts
 		if counts.Events != int64(facts.Rows+len(dead.Letters))+counts.Skipped || string(facts.Columns[0].Bytes(facts.Rows-1)) != "last" {
 			t.Fatalf("%+v, with %d facts and %d dead letters", counts, facts.Rows, len(dead.Letters))

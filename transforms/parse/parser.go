@@ -1,13 +1,16 @@
 package parse
 
 import (
+	"context"
 	"fmt"
 	"runtime"
 	"strings"
 	"time"
 
 	"github.com/sluice/sluice/internal/column"
+	"github.com/sluice/sluice/internal/decode"
 	"github.com/sluice/sluice/internal/expr"
+	"github.com/sluice/sluice/internal/fault"
 	"github.com/sluice/sluice/internal/jsonscan"
 	"github.com/sluice/sluice/internal/tables"
 	"github.com/sluice/sluice/schemas/batch"
@@ -19,6 +22,7 @@ import (
 type parser struct {
 	contract *contract.Contract
 	version  string
+	decoder  *decode.Decoder // nil for plain JSON
 	top      *level
 	envelope *envelope
 	unread   *shape // nil if unknown keys are ignored
@@ -33,6 +37,10 @@ type parser struct {
 	columns []*column.Vector
 	rows    int
 	dead    batch.DeadLetters
+	// kept holds the JSON that was made of the batch's records, as far as dead letters point to it.
+	kept []byte
+	// void is the attempt that met an outage, if any did.
+	void batch.Stamp
 
 	// The record and the event in hand.
 	record   batch.Record
@@ -47,14 +55,20 @@ type parser struct {
 // event is a payload that gets a verdict of its own.
 type event struct {
 	payload []byte
-	index   int
+	// text is the JSON that the payload is, or stands for if it is encoded.
+	text      []byte
+	isEncoded bool
+	index     int
 	// unwrapped is set if the payload came out of an envelope, now or before a replay.
 	unwrapped bool
 }
 
-func newParser(c *contract.Contract) (*parser, error) {
+func newParser(c *contract.Contract, registry Registry) (*parser, error) {
 	p := &parser{contract: c, version: c.Version(), columns: column.ForFields(tables.Facts(c).Fields)}
 	var err error
+	if p.decoder, err = decode.New(c, registry); err != nil {
+		return nil, err
+	}
 	if p.top, err = p.newLevel(c.Fields); err != nil {
 		return nil, err
 	}
@@ -68,7 +82,7 @@ func newParser(c *contract.Contract) (*parser, error) {
 		text := strings.Join(strings.Fields(rule.Text), " ")
 		p.ruleProblems = append(p.ruleProblems, [...]failure.Problem{
 			expr.False:       {Code: rule.Name, Path: "$", Message: fmt.Sprintf("the rule %s expects %s", rule.Name, text)},
-			expr.Unevaluable: {Code: rule.Name, Path: "$", Message: fmt.Sprintf("the rule %s cannot be evaluated: %s", rule.Name, text)},
+			expr.Unevaluable: {Code: rule.Name, Path: "$", Message: fmt.Sprintf("the rule %s met a null, an absent key or a value that it cannot use: %s", rule.Name, text)},
 		})
 	}
 	if c.Envelope != nil {
@@ -85,7 +99,7 @@ func newParser(c *contract.Contract) (*parser, error) {
 
 var noDetail batch.Detail
 
-func (p *parser) parse(in *batch.Records) (batch.Facts, batch.DeadLetters) {
+func (p *parser) parse(ctx context.Context, in *batch.Records) (batch.Facts, batch.DeadLetters) {
 	p.in, p.now, p.rows = in, time.Now().UTC().Truncate(time.Microsecond), 0
 	column.Truncate(p.columns, 0)
 	p.dead = batch.DeadLetters{
@@ -95,24 +109,30 @@ func (p *parser) parse(in *batch.Records) (batch.Facts, batch.DeadLetters) {
 	for _, origin := range in.Origins {
 		p.dead.Tallies = append(p.dead.Tallies, batch.Tally{Range: origin.Range})
 	}
-	if p.envelope != nil {
-		p.envelope.kept = p.envelope.kept[:0]
+	p.kept = p.kept[:0]
+	if p.void.Attempt != in.Attempt || in.Void != nil {
+		p.void = in.Stamp
 	}
 	for _, record := range in.Items {
+		if p.void.Void != nil {
+			break
+		}
 		p.record, p.detail, p.counts = record, &noDetail, &p.dead.Tallies[record.Origin].Counts
 		if record.Detail != 0 {
 			p.detail = &in.Details[record.Detail-1]
 		}
-		p.parseRecord()
+		p.parseRecord(ctx)
 		if in.Replay != nil {
 			p.dead.Verdicts, p.verdict = append(p.dead.Verdicts, p.verdict), batch.Verdict{}
 		}
 	}
-	return batch.Facts{Stamp: in.Stamp, Rows: p.rows, Columns: p.columns}, p.dead
+	p.dead.Void = p.void.Void
+	return batch.Facts{Stamp: p.dead.Stamp, Rows: p.rows, Columns: p.columns}, p.dead
 }
 
-func (p *parser) parseRecord() {
-	p.event = event{payload: p.in.Payload(p.record), index: failure.NoIndex}
+func (p *parser) parseRecord(ctx context.Context) {
+	payload := p.in.Payload(p.record)
+	p.event = event{payload: payload, text: payload, index: failure.NoIndex}
 	if p.detail.Unwrapped {
 		p.event.index, p.event.unwrapped = p.detail.EventIndex, true
 	}
@@ -121,20 +141,59 @@ func (p *parser) parseRecord() {
 		p.skip("")
 	case p.detail.Oversize != nil || len(p.event.payload) > p.contract.MaxRecordBytes:
 		p.fail(p.oversize)
-	case p.envelope != nil && !p.event.unwrapped:
-		p.unwrap()
+	case p.decoder.IsEncoded(payload) && !p.event.unwrapped && !p.detail.IsJSON:
+		kept, letters := len(p.kept), len(p.dead.Letters)
+		if p.decode(ctx) {
+			p.parseText()
+		}
+		p.release(kept, letters)
 	default:
+		p.parseText()
+	}
+}
+
+func (p *parser) parseText() {
+	if p.envelope != nil && !p.event.unwrapped {
+		p.unwrap()
+	} else {
 		p.parseEvent()
+	}
+}
+
+// decode sets the text of the record in hand. If it cannot, it fails the record or, in an outage, the attempt.
+func (p *parser) decode(ctx context.Context) (ok bool) {
+	defer p.survivePanic()
+	p.event.text, p.event.isEncoded = nil, true
+	if p.detail.Damage != "" {
+		p.fail(failure.Diagnose(failure.ParseError, failure.Problem{Code: failure.CodeSyntax, Path: "$", Message: p.detail.Damage}))
+		return false
+	}
+	kept, diagnosis, outage := p.decoder.AppendJSON(ctx, p.kept, p.event.payload, &p.detail.Meta)
+	switch {
+	case outage != nil:
+		p.void.Void = fault.From(outage)
+	case diagnosis != nil:
+		p.fail(diagnosis)
+	default:
+		p.kept, p.event.text, ok = kept, kept[len(p.kept):], true
+	}
+	return ok
+}
+
+// release gives back what was added to kept, unless a dead letter has been made since.
+func (p *parser) release(kept, letters int) {
+	if len(p.dead.Letters) == letters {
+		p.kept = p.kept[:kept]
 	}
 }
 
 // parseEvent makes the event in hand one fact, one dead letter or one skip.
 func (p *parser) parseEvent() {
 	defer p.survivePanic()
-	data := p.event.payload
+	data := p.event.text
 	p.problems.reset()
-	if fault, position := p.top.finder.Scan(data); fault != jsonscan.None {
-		p.fail(p.problems.ofFault(failure.ParseError, fault, position))
+	if flaw, position := p.top.finder.Scan(data); flaw != jsonscan.None {
+		p.fail(p.problems.ofFault(failure.ParseError, flaw, position))
 		return
 	}
 	root := p.top.finder.Root.Value
@@ -219,6 +278,9 @@ func (p *parser) fail(diagnosis *failure.Diagnosis) {
 		Payload: p.event.payload, Unwrapped: p.event.unwrapped,
 		Source: origin.URI, SourceKey: origin.Key, SourceOffset: p.record.Offset, EventIndex: p.event.index,
 		Meta: p.detail.Meta, ContractVersion: p.version, Status: failure.Open,
+	}
+	if p.event.isEncoded {
+		letter.IsBinary, letter.Text = true, p.event.text
 	}
 	if p.detail.Oversize != nil {
 		letter.Payload, letter.PayloadRef = p.detail.Oversize.Preview, p.detail.Oversize.Ref

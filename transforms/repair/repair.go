@@ -122,7 +122,7 @@ func (p *Program) Apply(ctx context.Context, payload []byte) ([]byte, error) {
 		if err, isError := v.(error); isError && errors.Is(err, context.DeadlineExceeded) {
 			return nil, errTooSlow
 		} else if isError {
-			return nil, errFailed
+			return nil, withSafeCause(err)
 		}
 	}
 	if hasExtra {
@@ -132,6 +132,16 @@ func (p *Program) Apply(ctx context.Context, payload []byte) ([]byte, error) {
 		return nil, errRounded
 	}
 	return gojq.Marshal(result)
+}
+
+// safeCause matches the start of those of jq's messages that name an operation and a type before any value.
+var safeCause = regexp.MustCompile(`^(cannot (add|subtract|multiply|divide|modulo|negate|iterate over)|expected an? (object|array|string) but got|\w+(\(\))? cannot be applied to): (null|boolean|number|string|array|object)`)
+
+func withSafeCause(err error) error {
+	if cause := safeCause.FindString(err.Error()); cause != "" && !errors.As(err, new(gojq.ValueError)) {
+		return fmt.Errorf("%w (%s)", errFailed, cause)
+	}
+	return errFailed
 }
 
 // Decode reads a payload as jq sees it. Unlike encoding/json, it never replaces a character or drops a value.

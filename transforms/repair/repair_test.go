@@ -28,7 +28,8 @@ func TestApply(t *testing.T) {
 		{Repair{JQ: "."}, `"\ud800"`, errAmbiguous.Error()},
 		{Repair{JQ: "empty"}, "{}", errNoValue.Error()},
 		{Repair{JQ: "repeat(.)"}, "{}", errSeveralValues.Error()},
-		{Repair{JQ: ".mail + 1"}, `{"mail":"jo@example.com"}`, errFailed.Error()},
+		{Repair{JQ: ".mail + 1"}, `{"mail":"jo@example.com"}`, errFailed.Error() + " (cannot add: string)"},
+		{Repair{JQ: "error(.mail)"}, `{"mail":"jo@example.com"}`, errFailed.Error()},
 	} {
 		program, err := c.repair.Compile()
 		if err != nil {

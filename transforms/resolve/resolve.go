@@ -33,7 +33,7 @@ type resolveFn struct {
 
 func (fn *resolveFn) ProcessElement(in batch.DeadLetters) batch.DeadLetters {
 	out := batch.DeadLetters{Stamp: in.Stamp, Skips: in.Skips}
-	if in.Replay == nil {
+	if in.Replay == nil || in.Void != nil {
 		return out
 	}
 	out.Rewritten = slices.Clone(in.Replay.Letters)
@@ -47,8 +47,11 @@ func (fn *resolveFn) ProcessElement(in batch.DeadLetters) batch.DeadLetters {
 		failed = failed[verdict.Letters:]
 		fn.countAttempt(letter)
 		if verdict.Outcome == batch.Failed {
-			if out.Failures = append(out.Failures, own[0].Diagnosis); fn.Repair == "" {
+			if fn.Repair == "" {
 				letter.Diagnosis, letter.ContractVersion = own[0].Diagnosis, own[0].ContractVersion
+				out.Failures = append(out.Failures, letter.Diagnosis)
+			} else {
+				out.Failures = append(out.Failures, inGroupOf(letter, "after the repair, "+own[0].Message))
 			}
 			continue
 		}
@@ -62,13 +65,18 @@ func (fn *resolveFn) ProcessElement(in batch.DeadLetters) batch.DeadLetters {
 	for _, u := range in.Replay.Unrepaired {
 		letter := &out.Rewritten[u.Letter]
 		fn.countAttempt(letter)
-		out.Failures = append(out.Failures, &failure.Diagnosis{Type: letter.Type, Fingerprint: letter.Fingerprint, Message: u.Why})
+		out.Failures = append(out.Failures, inGroupOf(letter, u.Why))
 	}
 	// A wrapper counted as one event, and may turn out to hold many.
 	counts.DeadLetters = int64(len(out.Letters))
 	counts.Events = counts.Facts + counts.DeadLetters + counts.Skipped - counts.Recovered
 	out.Tallies = []batch.Tally{{Counts: counts}}
 	return out
+}
+
+// inGroupOf reports a failure under the fingerprint that its row keeps, so that this picks it again.
+func inGroupOf(letter *failure.Letter, message string) *failure.Diagnosis {
+	return &failure.Diagnosis{Type: letter.Type, Fingerprint: letter.Fingerprint, Message: message}
 }
 
 func (fn *resolveFn) countAttempt(letter *failure.Letter) {

@@ -1,0 +1,131 @@
+// Package avro turns Avro datums into JSON, so that they go through the same
+// value rules as any event, and reads container files.
+//
+// hamba/avro parses the schemas. Decoding is done here, because its decoder takes
+// truncated datums and trailing bytes, and allocates what a length prefix asks for.
+// goavro is the second opinion in the tests.
+package avro
+
+import (
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"strings"
+
+	hamba "github.com/hamba/avro/v2"
+
+	"github.com/sluice/sluice/internal/jsonscan"
+)
+
+func init() {
+	hamba.SkipNameValidation = true // a name that Avro forbids still says how to read the bytes
+}
+
+// Schema is a writer's schema, ready to decode with. It is safe for concurrent use.
+type Schema struct {
+	// Fingerprint is the one that single-object encoding carries.
+	Fingerprint uint64
+	root        *node
+}
+
+// node is a type within a schema.
+type node struct {
+	kind    hamba.Type
+	logical hamba.LogicalType
+	// parts are a record's fields, a union's branches, or the one type of an array's or map's items.
+	parts []*node
+	// names are a record's field names or an enum's symbols, as JSON strings.
+	names       [][]byte
+	size, scale int
+}
+
+// Parse reads a schema, after those that define the names which it refers to.
+func Parse(text string, references ...string) (s *Schema, err error) {
+	defer func() {
+		if recover() != nil { // a schema comes from outside, and must not stop the job
+			err = errUnparsable
+		}
+	}()
+	var parsed hamba.Schema
+	cache := &hamba.SchemaCache{}
+	for _, each := range append(references[:len(references):len(references)], text) {
+		if parsed, err = hamba.ParseWithCache(withoutDefaults(each), "", cache); err != nil {
+			return nil, err
+		}
+	}
+	fingerprint, err := parsed.FingerprintUsing(hamba.CRC64Avro)
+	if err != nil {
+		return nil, err
+	}
+	return &Schema{Fingerprint: binary.BigEndian.Uint64(fingerprint), root: compile(parsed, map[string]*node{})}, nil
+}
+
+var errUnparsable = errors.New("avro: not a valid schema")
+
+// withoutDefaults drops defaults, which a writer's schema has no use for, and which registries let through unchecked.
+func withoutDefaults(text string) string {
+	var tree any
+	decoder := json.NewDecoder(strings.NewReader(text))
+	if decoder.UseNumber(); decoder.Decode(&tree) != nil {
+		return text
+	}
+	var strip func(any)
+	strip = func(v any) {
+		switch v := v.(type) {
+		case map[string]any:
+			delete(v, "default")
+			for _, inner := range v {
+				strip(inner)
+			}
+		case []any:
+			for _, inner := range v {
+				strip(inner)
+			}
+		}
+	}
+	strip(tree)
+	stripped, _ := json.Marshal(tree) // it was just decoded
+	return string(stripped)
+}
+
+func compile(s hamba.Schema, records map[string]*node) *node {
+	if reference, ok := s.(*hamba.RefSchema); ok {
+		s = reference.Schema()
+	}
+	n := &node{kind: s.Type()}
+	if annotated, ok := s.(hamba.LogicalTypeSchema); ok && annotated.Logical() != nil {
+		n.logical = annotated.Logical().Type()
+		if decimal, ok := annotated.Logical().(*hamba.DecimalLogicalSchema); ok {
+			n.scale = decimal.Scale()
+		}
+	} else if other, ok := s.(hamba.PropertySchema); ok { // hamba keeps those that it does not know as properties
+		if name, _ := other.Prop("logicalType").(string); name != string(hamba.Decimal) {
+			n.logical = hamba.LogicalType(name)
+		}
+	}
+	switch s := s.(type) {
+	case *hamba.RecordSchema:
+		if known := records[s.FullName()]; known != nil {
+			return known
+		}
+		records[s.FullName()], n.kind = n, hamba.Record
+		for _, f := range s.Fields() {
+			n.names, n.parts = append(n.names, jsonscan.AppendQuoted(nil, []byte(f.Name()))), append(n.parts, compile(f.Type(), records))
+		}
+	case *hamba.UnionSchema:
+		for _, branch := range s.Types() {
+			n.parts = append(n.parts, compile(branch, records))
+		}
+	case *hamba.ArraySchema:
+		n.parts = []*node{compile(s.Items(), records)}
+	case *hamba.MapSchema:
+		n.parts = []*node{compile(s.Values(), records)}
+	case *hamba.EnumSchema:
+		for _, symbol := range s.Symbols() {
+			n.names = append(n.names, jsonscan.AppendQuoted(nil, []byte(symbol)))
+		}
+	case *hamba.FixedSchema:
+		n.size = s.Size()
+	}
+	return n
+}

@@ -1,0 +1,88 @@
+package kafkaio
+
+import (
+	"cmp"
+	"context"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+// layout is a topic as the brokers have it now.
+type layout struct {
+	id [16]byte
+	// identity tells the topic from an earlier one of its name. Brokers before 2.8 have no topic ids.
+	identity   string
+	partitions []kmsg.MetadataResponseTopicPartition // by number
+}
+
+// describe asks the brokers, past the client's cache.
+func (t Topic) describe(ctx context.Context, client *kgo.Client) (layout, error) {
+	request, topic := kmsg.NewPtrMetadataRequest(), kmsg.NewMetadataRequestTopic()
+	topic.Topic = &t.Name
+	request.Topics = append(request.Topics, topic)
+	response, err := request.RequestWith(ctx, client)
+	if err != nil {
+		return layout{}, err
+	}
+	if len(response.Topics) != 1 {
+		return layout{}, errors.New("the broker did not describe the topic")
+	}
+	found := response.Topics[0]
+	l := layout{id: found.TopicID, identity: base64.RawURLEncoding.EncodeToString(found.TopicID[:]), partitions: found.Partitions}
+	if found.TopicID == [16]byte{} && response.ClusterID != nil {
+		l.identity = *response.ClusterID
+	}
+	slices.SortFunc(l.partitions, func(a, b kmsg.MetadataResponseTopicPartition) int { return cmp.Compare(a.Partition, b.Partition) })
+	return l, kerr.ErrorForCode(found.ErrorCode)
+}
+
+// The times that stand for a partition's ends in a request for offsets.
+const earliest, latest = -2, -1
+
+// offsets returns each partition's first offset at or after a time in
+// milliseconds, or -1. Its latest is the last stable one. A partition whose
+// leader does not answer is left out, so that the others can go on.
+func (t Topic) offsets(ctx context.Context, client *kgo.Client, l layout, at int64) (map[int32]int64, error) {
+	request, topic := kmsg.NewPtrListOffsetsRequest(), kmsg.NewListOffsetsRequestTopic()
+	request.IsolationLevel, topic.Topic = 1, t.Name
+	for _, p := range l.partitions {
+		partition := kmsg.NewListOffsetsRequestTopicPartition()
+		partition.Partition, partition.Timestamp = p.Partition, at
+		topic.Partitions = append(topic.Partitions, partition)
+	}
+	request.Topics = append(request.Topics, topic)
+	found := map[int32]int64{}
+	var problem error
+	for _, shard := range client.RequestSharded(ctx, request) {
+		if shard.Err != nil {
+			problem = shard.Err
+			continue
+		}
+		for _, topic := range shard.Resp.(*kmsg.ListOffsetsResponse).Topics {
+			for _, p := range topic.Partitions {
+				if err := kerr.ErrorForCode(p.ErrorCode); err != nil {
+					problem = fmt.Errorf("partition %d: %w", p.Partition, err)
+				} else {
+					found[p.Partition] = p.Offset
+				}
+			}
+		}
+	}
+	return found, problem
+}
+
+// tellGroup gives a consumer group the ledger's offsets, which serve lag monitors and nothing else.
+func (t Topic) tellGroup(ctx context.Context, client *kgo.Client, group string, next map[int32]int64) error {
+	offsets := kadm.Offsets{}
+	for partition, offset := range next {
+		offsets.Add(kadm.Offset{Topic: t.Name, Partition: partition, At: offset, LeaderEpoch: -1})
+	}
+	return kadm.NewClient(client).CommitAllOffsets(ctx, group, offsets)
+}

@@ -1,0 +1,112 @@
+package contract
+
+import (
+	"encoding/json"
+	"errors"
+	"net/url"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// Format is how a stream's records are encoded.
+type Format string
+
+// The formats.
+const (
+	JSONFormat Format = "json"
+	Avro       Format = "avro"
+)
+
+// Attachment is a file that a contract names.
+type Attachment struct {
+	Path string `json:"-"`
+	Line int    `json:"-"`
+	Text string
+}
+
+// bundle is a contract with all that it takes to parse it on another machine.
+type bundle struct {
+	File  string
+	Text  []byte
+	Files map[string][]byte
+}
+
+// Bundle returns the contract and the files that it names as one string, for a DoFn to carry.
+func (c *Contract) Bundle() string {
+	b := bundle{File: c.File, Text: []byte(c.text), Files: map[string][]byte{}}
+	for _, a := range c.Schemas {
+		b.Files[a.Path] = []byte(a.Text)
+	}
+	encoded, _ := json.Marshal(b) // it holds only strings and bytes
+	return string(encoded)
+}
+
+// FromBundle returns the contract that Bundle was called on.
+func FromBundle(text string) (*Contract, error) {
+	var b bundle
+	if err := json.Unmarshal([]byte(text), &b); err != nil {
+		return nil, err
+	}
+	return parse(b.File, string(b.Text), func(path string) ([]byte, error) { return b.Files[path], nil })
+}
+
+// besideContract reads files whose relative paths begin at a contract's folder.
+func besideContract(file string) func(path string) ([]byte, error) {
+	return func(path string) ([]byte, error) {
+		if !filepath.IsAbs(path) {
+			path = filepath.Join(filepath.Dir(file), path)
+		}
+		return os.ReadFile(path)
+	}
+}
+
+func (l *loader) attachments(e entry) (all []Attachment) {
+	for _, item := range l.list(e.value) {
+		path := l.text(item, e.key)
+		text, err := l.readFile(path)
+		if err != nil {
+			l.failf(item.Line, "cannot read the %s: %v", e.key, err)
+		}
+		all = append(all, Attachment{Path: path, Line: item.Line, Text: strings.TrimPrefix(string(text), "\ufeff")})
+	}
+	return all
+}
+
+func (l *loader) registry(n *yaml.Node) string {
+	switch address, err := url.Parse(l.text(n, "registry")); {
+	case err != nil || address.Scheme != "http" && address.Scheme != "https" || address.Host == "":
+		l.failf(n.Line, "registry must be a URL, such as http://localhost:8081")
+	case address.User != nil || address.RawQuery != "":
+		l.failf(n.Line, "a contract travels with its job, so it must hold no secret; set SLUICE_KAFKA_BASIC_AUTH_USER_INFO instead")
+	}
+	return n.Value
+}
+
+var (
+	kafkaURL       = regexp.MustCompile(`^kafka://([^/?#@\s]+)/([A-Za-z0-9._-]+)$`)
+	errKafkaURL    = errors.New("a topic is named as kafka://HOST:PORT/TOPIC, with commas between several brokers")
+	errKafkaSecret = errors.New("a kafka:// URL takes no credentials or options; put them in the file of --kafka-config, or in SLUICE_KAFKA_* variables")
+)
+
+// ParseKafkaURL reads kafka://HOST:PORT/TOPIC. Its errors do not quote the URL, which may hold a password.
+func ParseKafkaURL(address string) (brokers []string, topic string, err error) {
+	match := kafkaURL.FindStringSubmatch(address)
+	switch {
+	case strings.ContainsAny(address, "@?"):
+		return nil, "", errKafkaSecret
+	case match == nil || strings.Contains(","+match[1]+",", ",,"):
+		return nil, "", errKafkaURL
+	}
+	return strings.Split(match[1], ","), match[2], nil
+}
+
+func (l *loader) topic(n *yaml.Node) string {
+	if _, _, err := ParseKafkaURL(l.text(n, "a topic")); err != nil {
+		l.failf(n.Line, "%v", err)
+	}
+	return n.Value
+}
