@@ -8,7 +8,7 @@ GOLANGCI := $(TOOLS)/golangci-lint-$(GOLANGCI_VERSION)/golangci-lint
 VENV := $(TOOLS)/venv
 FUZZ_TIME ?= 30s
 
-.PHONY: build demo test lint integration fuzz bench clean
+.PHONY: build demo kafka kafka-stop demo-kafka test lint integration fuzz bench clean
 
 build:
 	go build -ldflags '-s -w' -o bin/sluice ./cmd/sluice
@@ -16,6 +16,16 @@ build:
 demo: build
 	rm -rf build/demo
 	examples/demo.sh bin/sluice build/demo
+
+kafka:
+	integration/servers/kafka.sh start
+
+kafka-stop:
+	integration/servers/kafka.sh stop
+
+demo-kafka: build kafka
+	rm -rf build/demo-kafka
+	examples/kafka/demo.sh bin/sluice build/demo-kafka
 
 test:
 	go test ./...
@@ -34,6 +44,7 @@ fuzz:
 	go test -run '^$$' -fuzz FuzzScan -fuzztime $(FUZZ_TIME) ./internal/jsonscan
 	go test -run '^$$' -fuzz FuzzReader -fuzztime $(FUZZ_TIME) ./internal/framing
 	go test -run '^$$' -fuzz FuzzParse -fuzztime $(FUZZ_TIME) ./transforms/parse
+	go test -run '^$$' -fuzz FuzzDatum -fuzztime $(FUZZ_TIME) ./internal/avro
 
 bench: build $(VENV)/installed
 	go run ./integration/bench -sluice bin/sluice -tools $(TOOLS) -work build/bench $(BENCH)

@@ -2,12 +2,12 @@ package main
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"slices"
-	"time"
 
 	"github.com/klauspost/compress/zstd"
 )
@@ -19,18 +19,18 @@ func (b *bench) speed() error {
 	}
 	var ours, theirs []cost
 	for range b.runs {
-		one, err := b.ingest(b.events, nil, "orders.yaml", "orders.jsonl")
+		one, err := b.ingest(b.events, "orders.yaml", "orders.jsonl")
 		if err := errors.Join(err, os.RemoveAll(b.path("duckdb"))); err != nil {
 			return err
 		}
-		other, err := b.python("bench_duckdb.py", "job", "orders.jsonl", "duckdb")
+		other, err := b.duckdb("job", "orders.jsonl", "duckdb")
 		if err != nil {
 			return err
 		}
 		ours, theirs = append(ours, one), append(theirs, other)
 	}
-	ourTotals, err1 := b.python("bench_duckdb.py", "totals", "warehouse/shop/facts/data", "warehouse/shop/dlq/data")
-	theirTotals, err2 := b.python("bench_duckdb.py", "totals", "duckdb/facts", "duckdb/dlq")
+	ourTotals, err1 := b.duckdb("totals", "warehouse/shop/facts/data", "warehouse/shop/dlq/data")
+	theirTotals, err2 := b.duckdb("totals", "duckdb/facts", "duckdb/dlq")
 	ourFiles, err3 := b.output("warehouse")
 	theirFiles, err4 := b.output("duckdb")
 	if err := errors.Join(err1, err2, err3, err4); err != nil {
@@ -75,7 +75,7 @@ func (b *bench) memory() error {
 		if err := errors.Join(b.writeWorkload(0, 1), b.create("input", input.fill)); err != nil {
 			return err
 		}
-		c, err := b.ingest(input.events, nil, "orders.yaml", "input")
+		c, err := b.ingest(input.events, "orders.yaml", "input")
 		if err != nil {
 			return err
 		}
@@ -88,38 +88,42 @@ func (b *bench) memory() error {
 	return nil
 }
 
-// commits times a whole command for each of 1,010 commits, less the time that the program takes to start.
+// commits compares a stream's 1,000th commit with another's 10th. The two take
+// turns, so that both meet the same machine, and each is the median of the 15 around it.
 func (b *bench) commits() error {
 	if err := b.writeWorkload(0, 1); err != nil {
 		return err
 	}
 	maker := newOrderMaker(1)
-	var took []time.Duration
-	for n := range 1010 {
-		line := maker.append(append(maker.append(nil), "\n{}\n"...))
-		name := fmt.Sprint(n, ".jsonl")
-		if err := os.WriteFile(b.path(name), append(line, '\n'), 0o666); err != nil {
+	type timing struct{ command, commit []float64 }
+	commit := func(warehouse string, into *timing) error {
+		name := fmt.Sprint(maker.made, ".jsonl")
+		if err := os.WriteFile(b.path(name), append(maker.append([]byte("{}\n")), '\n'), 0o666); err != nil {
 			return err
 		}
-		c, err := measure(b.command(b.sluice, "ingest", "orders.yaml", name))
-		if err != nil {
+		c, err := measure(b.command(b.sluice, "ingest", "orders.yaml", name, "--json", "--warehouse", warehouse))
+		var report struct{ Seconds float64 }
+		if err == nil {
+			err = json.Unmarshal(c.stdout, &report)
+		}
+		into.command, into.commit = append(into.command, c.wall.Seconds()), append(into.commit, report.Seconds)
+		return err
+	}
+	var old, young timing
+	for n := 1; n <= 1007; n++ {
+		if err := commit("old", &old); err != nil {
 			return err
 		}
-		took = append(took, c.wall)
-	}
-	var starts []cost
-	for range 15 {
-		c, err := measure(b.command(b.sluice, "--version"))
-		if err != nil {
-			return err
+		if n > 990 {
+			if err := commit("young", &young); err != nil {
+				return err
+			}
 		}
-		starts = append(starts, c)
 	}
-	start := median(starts).wall
-	around := func(n int) time.Duration { return slices.Sorted(slices.Values(took[n-8 : n+7]))[7] }
-	fmt.Println("| commit | whole command, ms | less start-up, ms |\n| --- | --- | --- |")
-	for _, n := range []int{10, 100, 1000} {
-		fmt.Printf("| %dth | %d | %d |\n", n, around(n).Milliseconds(), (around(n) - start).Milliseconds())
+	last := func(seconds []float64) float64 {
+		return 1000 * slices.Sorted(slices.Values(seconds[len(seconds)-15:]))[7]
 	}
+	fmt.Println("| commit | plan, write and commit, ms | whole command, ms |\n| --- | --- | --- |")
+	fmt.Printf("| 10th | %.0f | %.0f |\n| 1,000th | %.0f | %.0f |\n", last(young.commit), last(young.command), last(old.commit), last(old.command))
 	return nil
 }

@@ -3,6 +3,7 @@
 package main
 
 import (
+	"errors"
 	"flag"
 	"fmt"
 	"log"
@@ -10,12 +11,14 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 )
 
 // bench is where the programs and the scratch folder are.
 type bench struct {
-	sluice, tools, work string
-	events, runs        int
+	root, sluice, tools, work string
+	soakFor                   time.Duration
+	events, runs              int
 }
 
 var suites = []struct {
@@ -26,6 +29,9 @@ var suites = []struct {
 	{"speed", (*bench).speed, true},
 	{"memory", (*bench).memory, true},
 	{"commits", (*bench).commits, true},
+	{"backlog", (*bench).backlog, true},
+	{"latency", (*bench).latency, true},
+	{"soak", (*bench).soak, false},
 }
 
 func main() {
@@ -36,14 +42,20 @@ func main() {
 	flag.StringVar(&b.work, "work", "build/bench", "a scratch folder, which is emptied")
 	flag.IntVar(&b.events, "events", 5_000_000, "events in the main workload")
 	flag.IntVar(&b.runs, "runs", 3, "runs of each command, of which the median counts")
+	flag.DurationVar(&b.soakFor, "soak-for", 15*time.Minute, "how long the soak takes")
+	records := flag.String("consume", "", "only be the bare consumer, for this many records")
 	flag.Parse()
-	if err := b.run(flag.Args()); err != nil {
+	run := func() error { return b.run(flag.Args()) }
+	if *records != "" {
+		run = func() error { return consume(*records) }
+	}
+	if err := run(); err != nil {
 		log.Fatal(err)
 	}
 }
 
 func (b *bench) run(names []string) (err error) {
-	for _, path := range []*string{&b.sluice, &b.tools, &b.work} {
+	for _, path := range []*string{&b.root, &b.sluice, &b.tools, &b.work} {
 		if *path, err = filepath.Abs(*path); err != nil {
 			return err
 		}
@@ -59,7 +71,7 @@ func (b *bench) run(names []string) (err error) {
 		if !slices.Contains(names, suite.name) && (len(names) > 0 || !suite.byDefault) {
 			continue
 		}
-		if err := os.MkdirAll(b.work, 0o777); err != nil {
+		if err := errors.Join(os.RemoveAll(b.work), os.MkdirAll(b.work, 0o777)); err != nil {
 			return err
 		}
 		fmt.Printf("\n## %s\n\n", suite.name)

@@ -6,7 +6,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"os/exec"
@@ -55,13 +54,11 @@ func median(costs []cost) cost {
 }
 
 // ingest runs sluice on a new warehouse, and checks that it saw all events.
-func (b *bench) ingest(events int, stdin io.Reader, args ...string) (cost, error) {
+func (b *bench) ingest(events int, args ...string) (cost, error) {
 	if err := os.RemoveAll(b.path("warehouse")); err != nil {
 		return cost{}, err
 	}
-	command := b.command(b.sluice, append([]string{"ingest", "--json"}, args...)...)
-	command.Stdin = stdin
-	c, err := measure(command)
+	c, err := measure(b.command(b.sluice, append([]string{"ingest", "--json"}, args...)...))
 	if err != nil {
 		return c, err
 	}
@@ -72,12 +69,8 @@ func (b *bench) ingest(events int, stdin io.Reader, args ...string) (cost, error
 	return c, nil
 }
 
-// python runs a script of integration/python in the scratch folder.
-func (b *bench) python(script string, args ...string) (cost, error) {
-	path, err := filepath.Abs("integration/python/" + script)
-	if err != nil {
-		return cost{}, err
-	}
+func (b *bench) duckdb(args ...string) (cost, error) {
+	path := filepath.Join(b.root, "integration/python/bench_duckdb.py")
 	return measure(b.command(filepath.Join(b.tools, "venv/bin/python"), append([]string{"-B", path}, args...)...))
 }
 

@@ -7,12 +7,13 @@
 package avro
 
 import (
-	"encoding/binary"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"strings"
 
 	hamba "github.com/hamba/avro/v2"
+	"github.com/hamba/avro/v2/pkg/crc64"
 
 	"github.com/sluice/sluice/internal/jsonscan"
 )
@@ -32,6 +33,8 @@ type Schema struct {
 type node struct {
 	kind    hamba.Type
 	logical hamba.LogicalType
+	// name is the full name of a record, enum or fixed.
+	name string
 	// parts are a record's fields, a union's branches, or the one type of an array's or map's items.
 	parts []*node
 	// names are a record's field names or an enum's symbols, as JSON strings.
@@ -53,11 +56,52 @@ func Parse(text string, references ...string) (s *Schema, err error) {
 			return nil, err
 		}
 	}
-	fingerprint, err := parsed.FingerprintUsing(hamba.CRC64Avro)
-	if err != nil {
-		return nil, err
+	root, fingerprint := compile(parsed, map[string]*node{}), crc64.New()
+	_, _ = fingerprint.Write(root.appendCanonical(nil, map[string]bool{}))
+	return &Schema{Fingerprint: fingerprint.Sum64(), root: root}, nil
+}
+
+// appendCanonical appends the specification's Parsing Canonical Form. hamba's
+// keeps logical types, so its fingerprints are not those that writers send.
+func (n *node) appendCanonical(out []byte, defined map[string]bool) []byte {
+	list := func(count int, item func(i int)) {
+		out = append(out, '[')
+		for i := range count {
+			if i > 0 {
+				out = append(out, ',')
+			}
+			item(i)
+		}
+		out = append(out, ']')
 	}
-	return &Schema{Fingerprint: binary.BigEndian.Uint64(fingerprint), root: compile(parsed, map[string]*node{})}, nil
+	if defined[n.name] {
+		return jsonscan.AppendQuoted(out, []byte(n.name))
+	} else if n.name != "" {
+		defined[n.name] = true
+		out = fmt.Appendf(out, `{"name":%s,"type":"%s",`, jsonscan.AppendQuoted(nil, []byte(n.name)), n.kind)
+	}
+	switch n.kind {
+	case hamba.Record:
+		out = append(out, `"fields":`...)
+		list(len(n.parts), func(i int) {
+			out = append(n.parts[i].appendCanonical(fmt.Appendf(out, `{"name":%s,"type":`, n.names[i]), defined), '}')
+		})
+	case hamba.Enum:
+		out = append(out, `"symbols":`...)
+		list(len(n.names), func(i int) { out = append(out, n.names[i]...) })
+	case hamba.Fixed:
+		out = fmt.Appendf(out, `"size":%d`, n.size)
+	case hamba.Array:
+		out = n.parts[0].appendCanonical(append(out, `{"type":"array","items":`...), defined)
+	case hamba.Map:
+		out = n.parts[0].appendCanonical(append(out, `{"type":"map","values":`...), defined)
+	case hamba.Union:
+		list(len(n.parts), func(i int) { out = n.parts[i].appendCanonical(out, defined) })
+		return out
+	default:
+		return fmt.Appendf(out, `"%s"`, n.kind)
+	}
+	return append(out, '}')
 }
 
 var errUnparsable = errors.New("avro: not a valid schema")
@@ -93,6 +137,9 @@ func compile(s hamba.Schema, records map[string]*node) *node {
 		s = reference.Schema()
 	}
 	n := &node{kind: s.Type()}
+	if named, ok := s.(hamba.NamedSchema); ok {
+		n.name = named.FullName()
+	}
 	if annotated, ok := s.(hamba.LogicalTypeSchema); ok && annotated.Logical() != nil {
 		n.logical = annotated.Logical().Type()
 		if decimal, ok := annotated.Logical().(*hamba.DecimalLogicalSchema); ok {
