@@ -7,11 +7,12 @@ GOLANGCI_VERSION := v2.15.0
 GOLANGCI := $(TOOLS)/golangci-lint-$(GOLANGCI_VERSION)/golangci-lint
 VENV := $(TOOLS)/venv
 FUZZ_TIME ?= 30s
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
 
 .PHONY: build demo kafka kafka-stop demo-kafka test lint integration fuzz bench clean
 
 build:
-	go build -ldflags '-s -w' -o bin/sluice ./cmd/sluice
+	go build -ldflags '-s -w -X github.com/sluice/sluice/internal/cli.version=$(VERSION)' -o bin/sluice ./cmd/sluice
 
 demo: build
 	rm -rf build/demo
@@ -28,14 +29,14 @@ demo-kafka: build kafka
 	examples/kafka/demo.sh bin/sluice build/demo-kafka
 
 test:
-	go test ./...
+	go test -timeout 30m ./...
 
 lint: $(GOLANGCI) $(VENV)/installed
 	$(GOLANGCI) run
 	$(VENV)/bin/ruff check --no-cache integration/python
 	$(VENV)/bin/ruff format --no-cache --check integration/python
 	$(VENV)/bin/mypy --cache-dir build/mypy --config-file integration/python/pyproject.toml integration/python
-	$(VENV)/bin/shellcheck $$(git ls-files '*.sh') .ci/run
+	$(VENV)/bin/shellcheck $$(find examples integration -name '*.sh') .ci/run
 
 integration: $(VENV)/installed
 	go test -tags integration -count 1 -timeout 30m -run '^TestWith' ./integration

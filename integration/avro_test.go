@@ -139,7 +139,7 @@ func (s *stream) registry() *registry {
 		switch {
 		case len(r.failures) > 0:
 			w.WriteHeader(r.failures[0])
-			r.failures = r.failures[1:]
+			r.failures, answer = r.failures[1:], map[string]any{"message": "no backend"}
 		case request.Header.Get("Authorization") != r.auth:
 			w.WriteHeader(http.StatusUnauthorized)
 		case answer == nil:
@@ -162,14 +162,14 @@ func (r *registry) change(do func()) {
 func TestAvroFromARegistry(t *testing.T) {
 	s, b := newStream(t), fakeBroker(t)
 	r, topic := s.registry(), b.topic(1)
-	r.failures = []int{503, 401}
+	r.failures = []int{503, 401, 404}
 	r.answers["/schemas/ids/3"] = map[string]any{"schema": "{}", "schemaType": "JSON"}
 	r.answers["/schemas/ids/4"] = map[string]any{"schema": "syntax", "schemaType": "PROTOBUF"}
 	wrapped := `{"type":"record","name":"Later","fields":[{"name":"note","type":"Note"},` + strings.SplitN(orderSchema, "[", 2)[1]
 	topic.send(framed(1, datum(1)), framed(2, "\x00"+datum(2)), framed(1, datum(3)), framed(3, order(4)), framed(4, "x"), order(5), "\x00\x00", framed(1, datum(10)))
 	s.ingest(3, 5, topic.url)
-	if r.requests != 2+4 {
-		t.Errorf("%d requests for four schemas and two failures", r.requests)
+	if r.requests != 3+4 {
+		t.Errorf("%d requests for four schemas and three failures", r.requests)
 	}
 	s.has("dlq", "error_message",
 		"$: the registry lacks the schema 2, or one that it refers to", "$: the schema 4 is PROTOBUF, not Avro or JSON", "$.user_id: required, but null",

@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -47,7 +48,7 @@ func init() {
 	iceio.Unregister("file")
 	iceio.Register("file", func(context.Context, *url.URL, map[string]string) (iceio.IO, error) { return interceptedFS{}, nil })
 	catalog.Register("intercepted", catalog.RegistrarFunc(func(_ context.Context, _ string, p iceberg.Properties) (catalog.Catalog, error) {
-		return interceptedCatalog{inner: lake.NewEmbedded(p["warehouse"]), warehouse: p["warehouse"] + "/"}, nil
+		return interceptedCatalog{inner: lake.NewEmbedded(p["warehouse"]), warehouse: p["warehouse"] + "/", kind: catalog.Type(cmp.Or(p["poses-as"], "sql"))}, nil
 	}))
 }
 
@@ -93,9 +94,10 @@ type interceptedCatalog struct {
 	catalog.Catalog
 	inner     *lake.Embedded
 	warehouse string
+	kind      catalog.Type
 }
 
-func (c interceptedCatalog) CatalogType() catalog.Type { return c.inner.CatalogType() }
+func (c interceptedCatalog) CatalogType() catalog.Type { return c.kind }
 func (c interceptedCatalog) Close() error              { return c.inner.Close() }
 
 func (c interceptedCatalog) CreateNamespace(ctx context.Context, name table.Identifier, p iceberg.Properties) error {
@@ -127,7 +129,7 @@ func (s *stream) intercepted(i interceptor, patience time.Duration, run func(*jo
 	runner, err := runners.New("direct", nil)
 	s.must(err)
 	config := s.config
-	config.Properties = map[string]string{"type": "intercepted", "warehouse": config.Warehouse}
+	config.Properties = map[string]string{"type": "intercepted", "warehouse": config.Warehouse, "poses-as": s.posesAs}
 	opened, err := icebergio.Open(s.Context(), icebergio.Sink{Lake: config, Contract: c.Bundle(), Run: rand.Text(), Patience: patience})
 	if err != nil {
 		return batch.Report{}, err
@@ -268,6 +270,54 @@ func TestASwapIsAppliedByIDAfterAnotherEngineRewroteItsFile(t *testing.T) {
 	if facts := len(s.lines("facts")); facts != 30 {
 		t.Errorf("%d facts", facts)
 	}
+}
+
+func TestOnAHadoopCatalogMetadataStaysAndALostCommitIsNoticed(t *testing.T) {
+	s := newStream(t)
+	s.posesAs = string(catalog.Hadoop)
+	s.ingest(9, 1, s.write("in", orders(0, 10)))
+	s.alter("facts", func(tx *table.Transaction) error {
+		return tx.SetProperties(iceberg.Properties{table.MetadataPreviousVersionsMaxKey: "1"})
+	})
+	s.append("in", orders(10, 20))
+	before, isLost := s.table("facts").MetadataLocation(), false
+	_, err := s.intercepted(func(name string, run func() error) error {
+		err := run()
+		if strings.HasPrefix(name, "remove ") {
+			t.Errorf("it did %s", name)
+		}
+		if strings.HasPrefix(name, "commit ") && strings.HasSuffix(name, "/facts") && !isLost {
+			isLost = true
+			s.sql("UPDATE iceberg_tables SET metadata_location = ? WHERE table_name = 'facts'", before)
+		}
+		return err
+	}, 0, s.ingestJob)
+	if err == nil || !strings.Contains(err.Error(), "acknowledged a commit to shop.facts that is not there") {
+		t.Errorf("the error is %v", err)
+	}
+	s.ingest(0, 0, s.path("in"))
+	s.holdsOrders(20, false)
+}
+
+func TestEveryFileIsClosedAndSoSyncedBeforeItsCommit(t *testing.T) {
+	s := newStream(t)
+	s.write("in", orders(0, 20))
+	var open sync.Map
+	_, err := s.intercepted(func(name string, run func() error) error {
+		switch verb, location, _ := strings.Cut(name, " "); {
+		case verb == "create" && strings.HasSuffix(location, ".parquet"):
+			open.Store(location, true)
+		case verb == "close":
+			time.Sleep(20 * time.Millisecond) // a slow disk
+			defer open.Delete(location)
+		case verb == "commit":
+			for file := range open.Range {
+				t.Errorf("%s while %s is open", name, file)
+			}
+		}
+		return run()
+	}, 0, s.ingestJob)
+	s.must(err)
 }
 
 func TestAnOutageIsGivenUpAfterRetryFor(t *testing.T) {

@@ -71,6 +71,8 @@ type stream struct {
 	// deployment is the flags that every command gets.
 	deployment []string
 	stdin      string
+	// posesAs is the type that an intercepted catalog says it is of.
+	posesAs string
 }
 
 func newStream(t *testing.T) *stream {

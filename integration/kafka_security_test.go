@@ -59,6 +59,7 @@ func TestMutualTLSWithSASL(t *testing.T) {
 	topic.sendOrders(10, 20)
 	s.fails(2, "needs sasl.username and sasl.password", "ingest", topic.url, s.settings(librdkafka...))
 	s.fails(2, `did you mean "sasl.password"?`, "ingest", topic.url, s.settings("sasl.pasword=x"))
+	s.fails(2, "security.protocol is not", "ingest", topic.url, s.settings("sasl.username=u"))
 	t.Setenv("SLUICE_KAFKA_SASL_PASSWORD", password)
 	s.ingest(9, 1, topic.url, s.settings(librdkafka...))
 	for _, wrong := range [][]string{{"ssl.ca.location=" + stranger}, {"ssl.ca.location=" + stranger, "ssl.endpoint.identification.algorithm="}, {"sasl.username=other"}} {

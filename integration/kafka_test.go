@@ -8,7 +8,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
 // kafkaCases run on kfake here, and on a real broker in `make integration`.
@@ -208,6 +210,45 @@ func TestADeadLetterTopicThatIsDownBlocksNoCommit(t *testing.T) {
 		keys = append(keys, string(record.Key))
 	}
 	s.has("dlq", "id", keys...)
+	s.ingest(0, 1, s.append("in", order(10*commits)))
+	if ends, err := b.admin.ListEndOffsets(s.Context(), dead.name); err != nil || ends[dead.name][0].Offset != commits+1 {
+		t.Errorf("the topic ends at %d (%v), so letters were sent again", ends[dead.name][0].Offset, err)
+	}
+}
+
+func TestOneSourcesOutageHoldsNoOtherUp(t *testing.T) {
+	s, b := newStream(t), fakeBroker(t)
+	healthy := b.topic(1)
+	healthy.sendOrders(0, 10)
+	p := s.start("ingest", healthy.url+"-missing", healthy.url, "--follow", "--commit-every", "50ms")
+	s.eventually("the healthy topic lands", func() bool { return s.ledgerSum("events") == 10 })
+	s.must(p.Process.Signal(syscall.SIGTERM))
+	s.exits(p, 0)
+}
+
+func TestOffsetsThatABrokerGivesOutAgainAreNotPassedOver(t *testing.T) {
+	s, cluster := newStream(t), fakeCluster(t, kfake.NumBrokers(1))
+	topic := connect(t, cluster.ListenAddrs()[0]).topic(1)
+	topic.sendOrders(1, 4)
+	s.ingest(3, 0, topic.url)
+	cluster.ControlKey(kmsg.ListOffsets.Int16(), func(r kmsg.Request) (kmsg.Response, error, bool) {
+		request := r.(*kmsg.ListOffsetsRequest)
+		response := request.ResponseKind().(*kmsg.ListOffsetsResponse)
+		response.Topics = []kmsg.ListOffsetsResponseTopic{{Topic: topic.name, Partitions: []kmsg.ListOffsetsResponseTopicPartition{{Offset: 2}}}}
+		return response, nil, request.Topics[0].Partitions[0].Timestamp == -1 // once, the partition ends at 2
+	})
+	for range 2 { // and it is not forgotten when the partition has grown again
+		s.fails(1, "the broker has lost the offsets 2 to 2", "ingest", topic.url)
+		topic.send(order(4))
+	}
+	s.ingest(3, 0, topic.url, "--accept-gap")
+	s.ingest(0, 0, topic.url)
+}
+
+func TestATopicCannotFeedItself(t *testing.T) {
+	s := newStream(t)
+	s.contract(ordersYAML + "dead_letter_topic: kafka://localhost:1/t")
+	s.fails(2, "both a source and the dead-letter topic", "ingest", "kafka://127.0.0.1:1/t")
 }
 
 func TestAMissingTopicOrBrokerIsExit1(t *testing.T) {

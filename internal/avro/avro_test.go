@@ -159,6 +159,7 @@ func TestLogicalTypes(t *testing.T) {
 		{`{"type":"fixed","name":"f","size":2,"logicalType":"decimal","precision":4,"scale":3}`, "\xff\xfb", `-0.005`},
 		{`{"type":"fixed","name":"f","size":16,"logicalType":"uuid"}`, strings.Repeat("\x11", 16), `"11111111-1111-1111-1111-111111111111"`},
 		{`{"type":"fixed","name":"f","size":12,"logicalType":"duration"}`, "\x01\x00\x00\x00\x02\x00\x00\x00\x03\x00\x00\x00", `{"months":1,"days":2,"milliseconds":3}`},
+		{`"float"`, "\x00\x00\x80\x4e", `1073741824`},
 		{`"double"`, "\x00\x00\x00\x00\x00\x00\xf8\x7f", `"NaN"`},
 		{`{"type":"array","items":"int"}`, long(-2) + long(2) + long(1) + long(2) + long(0), `[1,2]`},
 		{`"string"`, long(1) + "\xff", "a string is not UTF-8, before byte 2"},

@@ -280,6 +280,9 @@ func appendFloat(out []byte, f float64, bits int) []byte {
 	if math.IsNaN(f) || math.IsInf(f, 0) {
 		return strconv.AppendQuote(out, strconv.FormatFloat(f, 'g', -1, bits))
 	}
+	if f == math.Trunc(f) && math.Abs(f) < 1e38 { // its shortest spelling may be that of another whole number
+		return strconv.AppendFloat(out, f, 'f', 0, 64)
+	}
 	if size := math.Abs(f); size != 0 && (size < 1e-6 || size >= 1e21) {
 		return strconv.AppendFloat(out, f, 'e', -1, bits)
 	}

@@ -30,7 +30,7 @@ const (
 	exitCheck
 )
 
-// version is set by the linker for a release.
+// version is set by the linker.
 var version string
 
 // Env is what a command takes from its process.

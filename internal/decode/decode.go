@@ -6,6 +6,7 @@ import (
 	"context"
 	"encoding/binary"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/sluice/sluice/internal/avro"
@@ -63,6 +64,9 @@ func New(c *contract.Contract, options Options) (d *Decoder, err error) {
 		}
 		if err != nil {
 			return nil, c.Errorf(file.Line, "%s is no Avro schema: %v", file.Path, err)
+		}
+		if slices.ContainsFunc(d.files, func(other *avro.Schema) bool { return other.Fingerprint == schema.Fingerprint }) {
+			return nil, c.Errorf(file.Line, "%s has the fingerprint of an earlier schema, so a record cannot say which it means; keep one", file.Path)
 		}
 		d.files, earlier = append(d.files, schema), append(earlier, file.Text)
 	}

@@ -29,9 +29,10 @@ const (
 
 // registry is a client of a Confluent-compatible schema registry.
 type registry struct {
-	url        string
-	properties properties.Properties
-	client     *http.Client
+	url string
+	// settings is the path of the properties, which are read for each request, since tokens expire.
+	settings string
+	client   *http.Client
 
 	mu    sync.Mutex
 	known map[uint32]*answer
@@ -66,7 +67,7 @@ func openRegistry(address string, options Options) (*registry, error) {
 		return nil, err
 	}
 	r, _ := registries.LoadOrStore(key, &registry{
-		url: strings.TrimSuffix(address, "/"), properties: p, known: map[uint32]*answer{},
+		url: strings.TrimSuffix(address, "/"), settings: options.Properties, known: map[uint32]*answer{},
 		client: &http.Client{Transport: transport, Timeout: requestTimeout},
 	})
 	return r.(*registry), nil
@@ -160,9 +161,13 @@ func (r *registry) get(ctx context.Context, path string) (found registered, err 
 		return found, err
 	}
 	request.Header.Set("Accept", "application/vnd.schemaregistry.v1+json, application/json")
-	if user, password, ok := strings.Cut(r.properties.First("basic.auth.user.info", "schema.registry.basic.auth.user.info"), ":"); ok {
+	p, err := properties.Load(r.settings)
+	if err != nil {
+		return found, err
+	}
+	if user, password, ok := strings.Cut(p.First("basic.auth.user.info", "schema.registry.basic.auth.user.info"), ":"); ok {
 		request.SetBasicAuth(user, password)
-	} else if token := r.properties.First("bearer.auth.token", "schema.registry.bearer.auth.token"); token != "" {
+	} else if token := p.First("bearer.auth.token", "schema.registry.bearer.auth.token"); token != "" {
 		request.Header.Set("Authorization", "Bearer "+token)
 	}
 	response, err := r.client.Do(request)
@@ -172,7 +177,7 @@ func (r *registry) get(ctx context.Context, path string) (found registered, err 
 	defer response.Body.Close()
 	err = json.NewDecoder(io.LimitReader(response.Body, maxAnswerBytes)).Decode(&found)
 	switch status := response.StatusCode; {
-	case status == http.StatusNotFound && found.ErrorCode != http.StatusNotFound: // that code is for a path that it does not serve
+	case status == http.StatusNotFound && (found.ErrorCode/100 == http.StatusNotFound || errors.Is(err, io.EOF)): // else it is a proxy's, or a wrong URL's
 		return found, errNotFound
 	case status == http.StatusUnauthorized || status == http.StatusForbidden:
 		return found, fmt.Errorf("it answered %d; check basic.auth.user.info or bearer.auth.token", status)

@@ -29,11 +29,11 @@ type Backoff struct {
 // Reset notes that the outage is over.
 func (b *Backoff) Reset() { b.since, b.pause = time.Time{}, 0 }
 
-// Wait logs err and pauses before the next try. It returns an error instead if
-// err is no outage, patience has run out, or ctx has ended.
-func (b *Backoff) Wait(ctx context.Context, err error) error {
+// Note logs err and returns how long to pause before the next try. It returns
+// an error instead if err is no outage, patience has run out, or ctx has ended.
+func (b *Backoff) Note(ctx context.Context, err error) (time.Duration, error) {
 	if ClassOf(err) != Outage || ctx.Err() != nil || b.Patience == 0 {
-		return err
+		return 0, err
 	}
 	if b.since.IsZero() {
 		b.since = time.Now()
@@ -43,16 +43,25 @@ func (b *Backoff) Wait(ctx context.Context, err error) error {
 	if b.Patience != Forever {
 		left := b.Patience - time.Since(b.since)
 		if left <= 0 {
-			return &Error{Class: Lasting, Message: fmt.Sprintf("gave up after %s: %v", b.Patience, err), cause: gaveUp{err}}
+			return 0, &Error{Class: Lasting, Message: fmt.Sprintf("gave up after %s: %v", b.Patience, err), cause: gaveUp{err}}
 		}
 		pause = min(pause, left)
 	}
 	slog.WarnContext(ctx, fmt.Sprintf("retrying in %s", pause.Round(time.Millisecond)), "error", err)
+	return pause, nil
+}
+
+// Wait is Note, and takes the pause.
+func (b *Backoff) Wait(ctx context.Context, outage error) error {
+	pause, err := b.Note(ctx, outage)
+	if err != nil {
+		return err
+	}
 	select {
 	case <-time.After(pause):
 		return nil
 	case <-ctx.Done():
-		return err
+		return outage
 	}
 }
 

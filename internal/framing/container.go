@@ -2,12 +2,12 @@ package framing
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"io"
 
 	"github.com/sluice/sluice/internal/avro"
 	"github.com/sluice/sluice/schemas/batch"
-	"github.com/sluice/sluice/schemas/failure"
 )
 
 // Container is the framing of an Avro container file. A contract's format chooses it, not a flag.
@@ -70,6 +70,8 @@ type datums struct {
 	block  avro.Block
 	offset int64 // of block.Data
 	next   int   // indexes block.Ends
+	// plainDetail is the Record.Detail of sound datums in the batch in hand, once there is one.
+	plainDetail int32
 }
 
 const damagedBlock = "a block of the Avro container is damaged or cut short"
@@ -80,22 +82,14 @@ func (r *Reader) AtRest() bool {
 }
 
 func (r *Reader) fillDatums(b *batch.Records) (done bool, err error) {
-	d, origin, records := r.datums, int32(len(b.Origins)-1), len(b.Items)
-	meta := failure.Meta{WriterSchema: d.header.SchemaText}
-	add := func(payload []byte, offset int64, detail batch.Detail) {
-		if isPlain := detail.Oversize == nil && detail.Damage == ""; !isPlain || len(b.Items) == records || b.Details[len(b.Details)-1].Oversize != nil || b.Details[len(b.Details)-1].Damage != "" {
-			detail.Meta = meta
-			b.Details = append(b.Details, detail)
-		}
-		b.Items = append(b.Items, batch.Record{Start: int32(len(b.Data)), End: int32(len(b.Data) + len(payload)), Origin: origin, Detail: int32(len(b.Details)), Offset: offset})
-		b.Data = append(b.Data, payload...)
-	}
+	d, records := r.datums, len(b.Items)
+	d.plainDetail = 0
 	for err == nil && !b.IsFull() {
 		switch {
 		case d.next < len(d.block.Ends):
-			err = r.addDatum(add)
+			err = r.addDatum(b)
 		case len(d.queue) > 0:
-			r.openBlock(add)
+			r.openBlock(b)
 		case d.isLast || r.options.Live && len(b.Items) > records:
 			return d.isLast, nil
 		default:
@@ -107,9 +101,23 @@ func (r *Reader) fillDatums(b *batch.Records) (done bool, err error) {
 	return d.isLast && r.AtRest(), err
 }
 
-type addRecord func(payload []byte, offset int64, detail batch.Detail)
+// add appends a record. The sound datums of a batch share one detail.
+func (d *datums) add(b *batch.Records, payload []byte, offset int64, special *batch.Detail) {
+	index := d.plainDetail
+	if special != nil || index == 0 {
+		detail := *cmp.Or(special, &batch.Detail{})
+		detail.WriterSchema = d.header.SchemaText
+		b.Details = append(b.Details, detail)
+		if index = int32(len(b.Details)); special == nil {
+			d.plainDetail = index
+		}
+	}
+	start := int32(len(b.Data))
+	b.Data = append(b.Data, payload...)
+	b.Items = append(b.Items, batch.Record{Start: start, End: int32(len(b.Data)), Origin: int32(len(b.Origins) - 1), Detail: index, Offset: offset})
+}
 
-func (r *Reader) addDatum(add addRecord) error {
+func (r *Reader) addDatum(b *batch.Records) error {
 	d, start := r.datums, int32(0)
 	if d.next > 0 {
 		start = d.block.Ends[d.next-1]
@@ -117,29 +125,29 @@ func (r *Reader) addDatum(add addRecord) error {
 	// Datums of no bytes still need places of their own.
 	payload, offset := d.block.Data[start:d.block.Ends[d.next]], d.offset+max(int64(start), int64(d.next))
 	if d.next++; len(payload) <= d.limit {
-		add(payload, offset, batch.Detail{})
+		d.add(b, payload, offset, nil)
 		return nil
 	}
 	oversize, err := r.options.Spill.Record(payload, d.limit)
-	add(nil, offset, batch.Detail{Oversize: oversize})
+	d.add(b, nil, offset, &batch.Detail{Oversize: oversize})
 	return err
 }
 
 // openBlock takes the next block of the queue. One that is damaged becomes one record.
-func (r *Reader) openBlock(add addRecord) {
+func (r *Reader) openBlock(b *batch.Records) {
 	d := r.datums
 	item := &d.queue[0]
 	raw, size := d.blocks.Payload(*item), int(item.End-item.Start)
 	switch {
 	case item.Detail != 0:
-		add(nil, item.Offset, d.blocks.Details[item.Detail-1])
+		d.add(b, nil, item.Offset, &d.blocks.Details[item.Detail-1])
 	case item.Offset == 0: // the header
 	case !bytes.HasSuffix(raw, d.header.Sync):
-		add(raw, item.Offset, batch.Detail{Damage: damagedBlock})
+		d.add(b, raw, item.Offset, &batch.Detail{Damage: damagedBlock})
 	default:
 		block, ok := d.header.ReadBlock(raw)
 		if size = block.Size; !ok {
-			add(raw[:size], item.Offset, batch.Detail{Damage: damagedBlock})
+			d.add(b, raw[:size], item.Offset, &batch.Detail{Damage: damagedBlock})
 			break
 		}
 		d.block, d.next, d.offset = block, 0, item.Offset+int64(block.DataStart)+r.Inflated

@@ -1,6 +1,7 @@
 package job
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"time"
@@ -48,11 +49,23 @@ type Receiver struct {
 
 // Ingest lands all that the sources have. With a receiver, which may be nil, it goes on until that is done.
 func (j *Job) Ingest(ctx context.Context, sources []Source, receiver *Receiver) error {
-	defer j.acknowledging.Wait()
-	return j.withPublisher(ctx, func() error { return j.ingest(ctx, sources, receiver) })
+	var works []*work
+	for _, source := range sources {
+		works = append(works, j.workOn(ctx, source))
+	}
+	err := j.withPublisher(ctx, func() error { return j.ingest(ctx, works, receiver) })
+	// A source that was still being told of one commit has not heard of the next.
+	j.acknowledging.Wait()
+	for _, source := range sources {
+		if err == nil {
+			j.acknowledge(ctx, source)
+		}
+	}
+	j.acknowledging.Wait()
+	return err
 }
 
-func (j *Job) ingest(ctx context.Context, sources []Source, receiver *Receiver) error {
+func (j *Job) ingest(ctx context.Context, works []*work, receiver *Receiver) error {
 	var tick <-chan time.Time
 	if j.Follow {
 		ticker := time.NewTicker(j.CommitEvery)
@@ -63,14 +76,18 @@ func (j *Job) ingest(ctx context.Context, sources []Source, receiver *Receiver) 
 		receiver = &Receiver{Seal: func() error { return nil }}
 	}
 	// A follower of nothing but a pipe ends with the pipe.
-	endsWithReceiver := !j.Follow || len(sources) == 1 && receiver.Done != nil
+	endsWithReceiver := !j.Follow || len(works) == 1 && receiver.Done != nil
 	var receiverErr error
 	for isLast := receiver.Done == nil && !j.Follow; ; {
-		if err := j.round(ctx, sources, isLast); err != nil && j.Follow && j.isStopped() && fault.ClassOf(err) == fault.Outage {
+		hasMore, err := j.takeFrom(ctx, works)
+		if err != nil && j.Follow && j.isStopped() && fault.ClassOf(err) == fault.Outage {
 			slog.WarnContext(ctx, "stopping in an outage; the next run does the rest", "error", err)
 			return nil
 		} else if err != nil {
 			return err
+		}
+		if hasMore {
+			continue
 		}
 		if isLast {
 			break
@@ -99,46 +116,64 @@ func (j *Job) ingest(ctx context.Context, sources []Source, receiver *Receiver) 
 	return receiverErr
 }
 
-// acknowledge tells a source what has landed. Only the last time does the job wait for it.
-func (j *Job) acknowledge(ctx context.Context, source Acknowledger, isLast bool) {
-	if source == nil || j.Stream.Sink.DryRun {
-		return
+// takeFrom lands what the sources have. A follower gives each one round, so
+// that neither a backlog nor an outage of one holds the others up.
+func (j *Job) takeFrom(ctx context.Context, works []*work) (hasMore bool, err error) {
+	for _, w := range works {
+		if !j.Follow {
+			if err := j.drain(ctx, w); err != nil {
+				return false, err
+			}
+			continue
+		}
+		if time.Now().Before(w.due) {
+			continue
+		}
+		more, err := j.round(ctx, w)
+		if err != nil {
+			pause, err := w.backoff.Note(ctx, err)
+			if w.due, more = time.Now().Add(pause), false; err != nil {
+				return false, err
+			}
+		}
+		hasMore = hasMore || more
 	}
-	var tell func(context.Context)
-	j.Stream.Peek(func(state *ledger.State) { tell = source.Acknowledge(state) })
-	if isLast {
-		j.acknowledging.Wait()
-	}
-	j.acknowledging.Go(func() { tell(ctx) })
+	return hasMore, nil
 }
 
-func (j *Job) round(ctx context.Context, sources []Source, isLast bool) error {
-	for _, source := range sources {
-		acknowledger, _ := source.Planner.(Acknowledger)
-		err := j.drain(ctx, work{
-			hasMore: func() bool { return acknowledger != nil && acknowledger.HasMore() },
-			landed:  func() { j.acknowledge(ctx, acknowledger, false) },
-			plan: func(ctx context.Context) (units []batch.Unit, troubles []batch.Trouble, err error) {
-				err = j.Stream.View(ctx, func(state *ledger.State) (err error) {
-					units, troubles, err = source.Plan(ctx, state)
-					return err
-				})
-				return units, troubles, err
-			},
-			graph: func(s beam.Scope, units beam.PCollection) beam.PCollection {
-				return pipelines.Ingest(s, j.Stream.Contract, j.Stream.Sink, source.Read, units)
-			},
-			setback: func(report batch.Report) {
-				for _, t := range report.Troubles {
-					source.Refuse(t)
-				}
-				source.Forget()
-			},
-		})
-		if err != nil {
-			return err
-		}
-		j.acknowledge(ctx, acknowledger, isLast)
+// acknowledge tells a source what has landed, without waiting for it.
+func (j *Job) acknowledge(ctx context.Context, source Source) {
+	if acknowledger, ok := source.Planner.(Acknowledger); ok && !j.Stream.Sink.DryRun {
+		var tell func(context.Context)
+		j.Stream.Peek(func(state *ledger.State) { tell = acknowledger.Acknowledge(state) })
+		j.acknowledging.Go(func() { tell(ctx) })
 	}
-	return nil
+}
+
+func (j *Job) workOn(ctx context.Context, source Source) *work {
+	return &work{
+		backoff: fault.Backoff{Patience: j.Stream.Sink.Patience},
+		plan: func(ctx context.Context) (units []batch.Unit, troubles []batch.Trouble, err error) {
+			// The source's outage is not View's to retry, with the stream locked.
+			viewErr := j.Stream.View(ctx, func(state *ledger.State) error {
+				units, troubles, err = source.Plan(ctx, state)
+				return nil
+			})
+			return units, troubles, cmp.Or(viewErr, err)
+		},
+		graph: func(s beam.Scope, units beam.PCollection) beam.PCollection {
+			return pipelines.Ingest(s, j.Stream.Contract, j.Stream.Sink, source.Read, units)
+		},
+		ran: func(report batch.Report) bool {
+			for _, t := range report.Troubles {
+				source.Refuse(t)
+			}
+			if report.Dropped > 0 {
+				source.Forget()
+			}
+			j.acknowledge(ctx, source)
+			acknowledger, ok := source.Planner.(Acknowledger)
+			return ok && acknowledger.HasMore()
+		},
+	}
 }

@@ -45,53 +45,56 @@ type Job struct {
 type work struct {
 	plan  func(context.Context) ([]batch.Unit, []batch.Trouble, error)
 	graph runners.Graph
-	// setback is told of a round in which units were dropped.
-	setback func(batch.Report)
-	// hasMore reports whether the last plan left something for the next, and landed is called after each round.
-	hasMore func() bool
-	landed  func()
+	// ran is told of each round, and reports whether its plan left something for the next.
+	ran func(batch.Report) (hasMore bool)
+
+	backoff fault.Backoff
+	// due is when a follower tries it again after an outage.
+	due time.Time
 }
 
 var errNoHeadway = errors.New("units were dropped though no rival committed: a source keeps changing, or the runner does not keep a unit's batches together")
 
-// drain runs rounds until one commits all of its units.
-func (j *Job) drain(ctx context.Context, w work) error {
-	backoff, run := fault.Backoff{Patience: j.Stream.Sink.Patience}, live.From(ctx)
-	for {
-		units, troubles, err := w.plan(ctx)
-		j.settled()
-		if j.note(ctx, batch.Report{Troubles: troubles}); err != nil || len(units) == 0 {
-			return err
-		}
-		entry := j.Stream.Entry()
+// round plans and runs once, and reports whether there is more to do at once.
+func (j *Job) round(ctx context.Context, w *work) (hasMore bool, err error) {
+	units, troubles, err := w.plan(ctx)
+	j.settled()
+	if j.note(ctx, batch.Report{Troubles: troubles}); err != nil {
+		return false, err
+	}
+	var report batch.Report
+	entry, run := j.Stream.Entry(), live.From(ctx)
+	if len(units) > 0 {
 		run.Expect(units)
-		report := j.Runner.Run(ctx, w.graph, units)
-		err, report.Error = report.Err(), nil
-		j.note(ctx, report)
-		j.settled()
-		w.landed()
-		if report.Dropped == 0 && err == nil {
-			if backoff.Reset(); w.hasMore() && !run.Stopping() {
-				continue
-			}
-			return nil
-		}
-		w.setback(report)
-		if err == nil && run.Stopping() {
-			return nil
-		}
-		if j.Stream.Sink.DryRun { // the next plan would have the same units, with those already counted
-			j.Report = batch.Report{Troubles: j.Report.Troubles}
-		}
-		if j.Stream.Entry() != entry || len(report.Troubles) > 0 {
-			backoff.Reset()
-		} else if err == nil {
-			err = errNoHeadway
-		}
+		report = j.Runner.Run(ctx, w.graph, units)
+	}
+	err, report.Error = report.Err(), nil
+	j.note(ctx, report)
+	j.settled()
+	hasMore = w.ran(report) && len(units) > 0
+	isWhole := report.Dropped == 0 && err == nil
+	if !isWhole && j.Stream.Sink.DryRun { // the next plan has the same units, with those already counted
+		j.Report = batch.Report{Troubles: j.Report.Troubles}
+	}
+	if isWhole || j.Stream.Entry() != entry || len(report.Troubles) > 0 {
+		w.backoff.Reset()
+	} else if err == nil && !run.Stopping() {
+		err = errNoHeadway
+	}
+	return (hasMore || !isWhole) && !run.Stopping(), err
+}
+
+// drain runs rounds until nothing is left, and waits outages out.
+func (j *Job) drain(ctx context.Context, w *work) error {
+	w.backoff.Patience = j.Stream.Sink.Patience
+	for {
+		hasMore, err := j.round(ctx, w)
 		if err != nil {
-			if err := backoff.Wait(ctx, err); err != nil {
+			if err := w.backoff.Wait(ctx, err); err != nil {
 				return err
 			}
+		} else if !hasMore {
+			return nil
 		}
 	}
 }

@@ -13,7 +13,7 @@ import (
 
 // Replay parses each picked dead letter once more.
 func (j *Job) Replay(ctx context.Context, pick icebergio.Pick, fix repair.Repair) error {
-	replay := work{
+	replay := &work{
 		plan: func(ctx context.Context) ([]batch.Unit, []batch.Trouble, error) {
 			units, err := j.Stream.PlanReplay(ctx, pick, j.Runner.Workers())
 			return units, nil, err
@@ -21,9 +21,7 @@ func (j *Job) Replay(ctx context.Context, pick icebergio.Pick, fix repair.Repair
 		graph: func(s beam.Scope, units beam.PCollection) beam.PCollection {
 			return pipelines.Replay(s, j.Stream.Contract, j.Stream.Sink, pick, fix, units)
 		},
-		setback: func(batch.Report) {},
-		hasMore: func() bool { return false },
-		landed:  func() {},
+		ran: func(batch.Report) bool { return false },
 	}
 	err := j.withPublisher(ctx, func() error { return j.drain(ctx, replay) })
 	if err == nil && j.isStopped() {

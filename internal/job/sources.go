@@ -42,8 +42,12 @@ func (in Inputs) Check(c *contract.Contract, properties string) error {
 		case isTopic(name) && c.Format == contract.Avro && c.Registry == "" && len(c.Schemas) == 0:
 			return c.Errorf(1, "an Avro topic needs its schemas; add `registry: URL` or `schema: FILE`")
 		case isTopic(name):
-			if _, err := kafkaio.ParseURL(name, properties, ""); err != nil {
+			topic, err := kafkaio.ParseURL(name, properties, "")
+			if err != nil {
 				return err
+			}
+			if strings.HasSuffix(c.DeadLetterTopic, "/"+topic.Name) {
+				return fault.Usagef("%s is both a source and the dead-letter topic, so failures would go round for ever; give one another name", topic.Name)
 			}
 		case isURL && scheme != "file" && !strings.Contains(scheme, "/"):
 			return fault.Usagef("cannot read %s://; a source is a file, a folder, a glob, kafka://HOST:PORT/TOPIC, or - for standard input", scheme)

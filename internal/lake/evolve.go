@@ -114,7 +114,12 @@ func (t *Table) Compare(layout tables.Layout) (Alteration, error) {
 	}
 	latest := slices.MaxFunc(specs, func(a, b iceberg.PartitionSpec) int { return a.ID() - b.ID() })
 	spec, err := specFor(layout, schema, specs, latest.ID()+1, lastID)
-	if current := t.Spec(); err == nil && !spec.CompatibleWith(&current) {
+	current := t.Spec()
+	switch known := slices.IndexFunc(specs, func(other iceberg.PartitionSpec) bool { return spec.CompatibleWith(&other) }); {
+	case err != nil || spec.CompatibleWith(&current):
+	case known >= 0:
+		a.updates = append(a.updates, table.NewSetDefaultSpecUpdate(specs[known].ID()))
+	default:
 		a.updates = append(a.updates, table.NewAddPartitionSpecUpdate(&spec, false), table.NewSetDefaultSpecUpdate(-1))
 	}
 	return a, err

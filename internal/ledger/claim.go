@@ -52,6 +52,8 @@ type Loss struct {
 	Start    int64 `json:"start"`
 	End      int64 `json:"end"`
 	Accepted bool  `json:"accepted"`
+	// Reused is set if the offsets had been read, and the broker lost them and gives them to other records.
+	Reused bool `json:"reused,omitempty"`
 }
 
 // Cursor is what a reader needs to go on at the end of a range.

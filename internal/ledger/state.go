@@ -59,11 +59,12 @@ type Entry struct {
 	Outbox []Parcel `json:"outbox,omitempty"`
 }
 
-// Parcel is the new dead letters of the entries up to Entry. None failed before
-// Since, by which they are found if Files is empty or one of them is gone.
+// Parcel is the new dead letters of the entries up to Entry. They failed from First
+// to Last, in microseconds, by which they are found if Files is empty or one of them is gone.
 type Parcel struct {
 	Entry int64           `json:"entry"`
-	Since time.Time       `json:"since"`
+	First int64           `json:"first"`
+	Last  int64           `json:"last"`
 	Files []lake.DataFile `json:"files,omitempty"`
 }
 
@@ -142,7 +143,7 @@ func (s *State) add(r *Range, since int64, gone bool) {
 		t.addFile(r)
 	}
 	for _, loss := range r.Losses {
-		t.Losses = append(slices.DeleteFunc(t.Losses, func(known Loss) bool { return known.Start == loss.Start }), loss)
+		t.Losses = append(slices.DeleteFunc(t.Losses, func(known Loss) bool { return known.Start == loss.Start && known.Reused == loss.Reused }), loss)
 	}
 	t.insert(span)
 	s.Totals.Add(r.Counts)

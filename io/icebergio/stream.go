@@ -62,8 +62,7 @@ type Stream struct {
 	lastDraft string
 	// settled is the latest entry that is known to be in both tables.
 	settled int64
-
-	// published belongs to the one caller of Publish.
+	// published is the latest entry whose dead letters this process has sent to the topic.
 	published int64
 }
 

@@ -80,6 +80,9 @@ func (c Cluster) options() ([]kgo.Opt, error) {
 		if group, _, _ := strings.Cut(name, "."); slices.Contains([]string{"ssl", "sasl", "security"}, group) && !slices.Contains(known, name) {
 			return nil, fault.Usagef("sluice does not know the Kafka setting %s; %s", name, hint.For(name, known))
 		}
+		if slices.Contains(known, name) && p["security.protocol"] == "" {
+			return nil, fault.Usagef("%s is set, but security.protocol is not, so it would go unused; set that too", name)
+		}
 	}
 	options := []kgo.Opt{kgo.SeedBrokers(c.Brokers...), kgo.ClientID(cmp.Or(p["client.id"], "sluice")), kgo.RetryTimeout(2 * time.Second)}
 	protocol, protocols := strings.ToUpper(cmp.Or(p["security.protocol"], "PLAINTEXT")), []string{"PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"}

@@ -24,6 +24,8 @@ type layout struct {
 
 // describe asks the brokers, past the client's cache.
 func (t Topic) describe(ctx context.Context, client *kgo.Client) (layout, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
 	request, topic := kmsg.NewPtrMetadataRequest(), kmsg.NewMetadataRequestTopic()
 	topic.Topic = &t.Name
 	request.Topics = append(request.Topics, topic)
@@ -50,6 +52,8 @@ const earliest, latest = -2, -1
 // milliseconds, or -1. Its latest is the last stable one. A partition whose
 // leader does not answer is left out, so that the others can go on.
 func (t Topic) offsets(ctx context.Context, client *kgo.Client, l layout, at int64) (map[int32]int64, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
 	request, topic := kmsg.NewPtrListOffsetsRequest(), kmsg.NewListOffsetsRequestTopic()
 	request.IsolationLevel, topic.Topic = 1, t.Name
 	for _, p := range l.partitions {

@@ -108,8 +108,6 @@ func (p *Planner) survey(ctx context.Context, client *kgo.Client) (l layout, ext
 
 // Plan returns units for the offsets that the ledger lacks, and a trouble for each gap that the user has not accepted.
 func (p *Planner) Plan(ctx context.Context, state *ledger.State) ([]batch.Unit, []batch.Trouble, error) {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
 	client, err := p.Topic.client()
 	if err != nil {
 		return nil, nil, err
@@ -170,17 +168,27 @@ func (p *Planner) planPartition(s *spec, state *ledger.State, e extent, begin ma
 	note := func(start, end int64, losses ...ledger.Loss) {
 		s.Notes = append(s.Notes, ledger.Range{Key: key, URI: uri, Start: start, End: end, Losses: losses})
 	}
-	track, from := state.Tracks[key], int64(0)
+	track, from, reused := state.Tracks[key], int64(0), -1
+	if track != nil {
+		reused = slices.IndexFunc(track.Losses, func(loss ledger.Loss) bool { return loss.Reused })
+	}
 	switch {
 	case begin != nil:
 		from = begin[e.partition]
 		s.Notes = append(s.Notes, ledger.Range{Key: key, URI: uri, End: from, IsStart: true})
-	case track != nil && track.End() > e.end && !p.AcceptGaps:
-		return []batch.Trouble{{Source: uri, IsLoss: true, Message: fmt.Sprintf(
-			"it ends at offset %d, but %d had landed, so the broker has lost records and will give their offsets to others; give --accept-gap to go on from its end", e.end, track.End())}}
-	case track != nil && track.End() > e.end:
-		key += "+" // its offsets mean other records from here on
-		note(0, e.end)
+	case track == nil:
+		if earlier := state.At(uri); earlier != nil {
+			slog.Warn("the topic was made anew; whatever the old one got after the ledger's offset is gone", "source", uri, "offset", earlier.End())
+		}
+	case reused >= 0:
+		if loss := track.Losses[reused]; loss.Accepted { // its offsets mean other records from here on
+			key += "+"
+			note(0, loss.Start)
+		}
+		return nil
+	case track.End() > e.end:
+		loss := ledger.Loss{Start: e.end, End: track.End(), Reused: true, Accepted: p.AcceptGaps}
+		note(loss.End, loss.End, loss)
 		return nil
 	}
 	if _, isFixed := p.ends[key]; p.Follow || !isFixed {
@@ -202,6 +210,10 @@ func (p *Planner) planPartition(s *spec, state *ledger.State, e extent, begin ma
 }
 
 func lossTrouble(uri string, loss ledger.Loss) batch.Trouble {
+	if loss.Reused {
+		return batch.Trouble{Source: uri, IsLoss: true, Message: fmt.Sprintf(
+			"the broker has lost the offsets %d to %d, which had landed, and gives them to other records. Give --accept-gap once to read on from %[1]d", loss.Start, loss.End-1)}
+	}
 	return batch.Trouble{Source: uri, IsLoss: true, Message: fmt.Sprintf(
 		"the offsets %d to %d were deleted before they were read; all else goes on landing. Give --accept-gap once to accept the loss", loss.Start, loss.End-1)}
 }

@@ -53,6 +53,7 @@ func (p *Publisher) Publish(ctx context.Context, letters []failure.Letter) error
 		}
 		p.Close()
 		if isTooLarge := errors.Is(err, kerr.MessageTooLarge) || errors.Is(err, kerr.RecordListTooLarge); !isTooLarge {
+			p.limit = 0 // it may have been a guess, for want of an answer
 			return p.Topic.trouble(err)
 		}
 		if p.limit /= 2; p.limit < leastMessageBytes {

@@ -117,9 +117,7 @@ func (fn *readFn) readParts(ctx context.Context, identity string, cursors []*cur
 	if err != nil {
 		return err
 	}
-	asking, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
-	l, err := fn.Options.Topic.describe(asking, client)
+	l, err := fn.Options.Topic.describe(ctx, client)
 	if errors.Is(err, kerr.UnknownTopicOrPartition) || err == nil && l.identity != identity {
 		return errStale
 	} else if err != nil {
