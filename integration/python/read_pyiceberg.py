@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 
 from pyiceberg.catalog.sql import SqlCatalog
+
 from rows import print_rows
 
 

@@ -23,13 +23,21 @@ type Spill struct {
 	Folder  string
 }
 
-// SpillTo returns a Spill for a folder's URI, which may be empty.
-func SpillTo(ctx context.Context, config lake.Config, folder string) (Spill, error) {
-	if folder == "" {
+// SizeLimit is a Spill in the form that travels with a job.
+type SizeLimit struct {
+	// MaxRecordBytes is the contract's. Larger records go to the URI Folder, or nowhere if that is empty.
+	MaxRecordBytes int
+	Folder         string
+	Lake           lake.Config
+}
+
+// Spill opens the folder's storage.
+func (l SizeLimit) Spill(ctx context.Context) (Spill, error) {
+	if l.Folder == "" {
 		return Spill{}, nil
 	}
-	storage, err := config.StorageAt(ctx, folder)
-	return Spill{Storage: storage, Folder: folder}, err
+	storage, err := l.Lake.StorageAt(ctx, l.Folder)
+	return Spill{Storage: storage, Folder: l.Folder}, err
 }
 
 // Record stores a record that is in memory, and returns what stands for it in a batch.

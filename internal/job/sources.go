@@ -103,7 +103,7 @@ func (j *Job) IngestInputs(ctx context.Context, in Inputs) error {
 	if len(pipes) == 0 {
 		return j.Ingest(ctx, sources, nil)
 	}
-	spill, err := framing.SpillTo(ctx, config, j.oversizeFolder())
+	spill, err := j.sizeLimit().Spill(ctx)
 	if err != nil {
 		return err
 	}
@@ -120,16 +120,17 @@ func (j *Job) sideFolder(kind string) string {
 	return icebergio.SideFolder(j.Stream.Sink.Lake.Warehouse, j.Stream.Contract, kind)
 }
 
-func (j *Job) oversizeFolder() string {
-	if j.Stream.Sink.DryRun {
-		return ""
+func (j *Job) sizeLimit() framing.SizeLimit {
+	limit := framing.SizeLimit{MaxRecordBytes: j.Stream.Contract.MaxRecordBytes, Lake: j.Stream.Sink.Lake}
+	if !j.Stream.Sink.DryRun {
+		limit.Folder = j.sideFolder("oversize")
 	}
-	return j.sideFolder("oversize")
+	return limit
 }
 
 func (j *Job) fileSource(names []string, in Inputs) Source {
 	c, config := j.Stream.Contract, j.Stream.Sink.Lake
-	options := fileio.Options{Stream: c.Name, MaxRecordBytes: c.MaxRecordBytes, Oversize: j.oversizeFolder(), Lake: config}
+	options := fileio.Options{Stream: c.Name, Limit: j.sizeLimit()}
 	return Source{
 		Planner: &fileio.Planner{
 			Sources: names, Except: []string{lake.LocalPath(config.Warehouse), c.File},
@@ -142,7 +143,7 @@ func (j *Job) fileSource(names []string, in Inputs) Source {
 
 func (j *Job) topicSource(topic kafkaio.Topic, in Inputs) Source {
 	c, sink := j.Stream.Contract, j.Stream.Sink
-	options := kafkaio.Options{Topic: topic, MaxRecordBytes: c.MaxRecordBytes, Oversize: j.oversizeFolder(), Lake: sink.Lake}
+	options := kafkaio.Options{Topic: topic, Limit: j.sizeLimit()}
 	return Source{
 		Planner: &kafkaio.Planner{
 			Topic: topic, Stream: c.Name, Start: in.Start, AcceptGaps: in.AcceptGaps,

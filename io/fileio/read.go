@@ -17,7 +17,6 @@ import (
 	"github.com/sluice/sluice/internal/checksum"
 	"github.com/sluice/sluice/internal/fault"
 	"github.com/sluice/sluice/internal/framing"
-	"github.com/sluice/sluice/internal/lake"
 	"github.com/sluice/sluice/internal/ledger"
 	"github.com/sluice/sluice/internal/live"
 	"github.com/sluice/sluice/schemas/batch"
@@ -32,10 +31,7 @@ func init() {
 // Options is what a reader needs to know of its stream.
 type Options struct {
 	Stream string
-	// MaxRecordBytes is the contract's. Larger records go to the folder Oversize, or nowhere if that is empty.
-	MaxRecordBytes int
-	Oversize       string
-	Lake           lake.Config
+	Limit  framing.SizeLimit
 }
 
 // Read turns a PCollection of a Planner's units into one of batch.Records.
@@ -65,7 +61,7 @@ func (fn *readFn) readUnit(ctx context.Context, u batch.Unit) error {
 		return err
 	}
 	fn.claim.PlannedAt = s.PlannedAt
-	spill, err := framing.SpillTo(ctx, fn.Options.Lake, fn.Options.Oversize)
+	spill, err := fn.Options.Limit.Spill(ctx)
 	if err != nil {
 		return err
 	}
@@ -76,7 +72,7 @@ func (fn *readFn) readUnit(ctx context.Context, u batch.Unit) error {
 		p := &s.Parts[i]
 		options := framing.Options{
 			Framing: p.Framing, Offset: p.Start, InArray: p.InArray, Inflated: p.Inflated,
-			Limit: fn.Options.MaxRecordBytes, Spill: spill, HoldTail: s.Follow && p.Framing != framing.Whole, // which has no line end to wait for
+			Limit: fn.Options.Limit.MaxRecordBytes, Spill: spill, HoldTail: s.Follow && p.Framing != framing.Whole, // which has no line end to wait for
 		}
 		// After a trouble the unit is void, but reading on finds the others in one go.
 		switch err := fn.readPart(ctx, p, options); {

@@ -16,7 +16,6 @@ import (
 
 	"github.com/sluice/sluice/internal/fault"
 	"github.com/sluice/sluice/internal/framing"
-	"github.com/sluice/sluice/internal/lake"
 	"github.com/sluice/sluice/internal/ledger"
 	"github.com/sluice/sluice/internal/live"
 	"github.com/sluice/sluice/schemas/batch"
@@ -38,10 +37,7 @@ const (
 // Options is what a reader needs to know of its stream.
 type Options struct {
 	Topic Topic
-	// MaxRecordBytes is the contract's. Larger records go to the folder Oversize, or nowhere if that is empty.
-	MaxRecordBytes int
-	Oversize       string
-	Lake           lake.Config
+	Limit framing.SizeLimit
 }
 
 // Read turns a PCollection of a Planner's units into one of batch.Records.
@@ -86,7 +82,7 @@ func (fn *readFn) readUnit(ctx context.Context, u batch.Unit) (ranges []ledger.R
 	if err := json.Unmarshal(u.Spec, &s); err != nil {
 		return nil, err
 	}
-	if fn.spill, err = framing.SpillTo(ctx, fn.Options.Lake, fn.Options.Oversize); err != nil {
+	if fn.spill, err = fn.Options.Limit.Spill(ctx); err != nil {
 		return nil, err
 	}
 	topic := fn.Options.Topic
@@ -225,8 +221,8 @@ func (fn *readFn) add(c *cursor, r *kgo.Record) (err error) {
 	for _, h := range r.Headers {
 		detail.Headers = append(detail.Headers, failure.Header{Key: h.Key, Value: h.Value, IsNull: h.Value == nil})
 	}
-	if len(value) > fn.Options.MaxRecordBytes {
-		if detail.Oversize, err = fn.spill.Record(value, fn.Options.MaxRecordBytes); err != nil {
+	if len(value) > fn.Options.Limit.MaxRecordBytes {
+		if detail.Oversize, err = fn.spill.Record(value, fn.Options.Limit.MaxRecordBytes); err != nil {
 			return err
 		}
 		value = nil
