@@ -320,6 +320,22 @@ func TestEveryFileIsClosedAndSoSyncedBeforeItsCommit(t *testing.T) {
 	s.must(err)
 }
 
+func TestAFollowerOfAPipeEndsOnlyOnceAllHasLanded(t *testing.T) {
+	s := newStream(t)
+	var once sync.Once
+	_, err := s.intercepted(func(name string, run func() error) (err error) {
+		if strings.HasPrefix(name, "create ") && strings.Contains(name, "facts/data") {
+			once.Do(func() { err = errInjected })
+		}
+		return cmp.Or(err, run())
+	}, time.Minute, func(j *job.Job) error {
+		j.Follow, j.CommitEvery = true, 10*time.Millisecond
+		return j.IngestInputs(t.Context(), job.Inputs{Names: []string{"-"}, Stdin: strings.NewReader(orders(0, 20)), Framing: "lines"})
+	})
+	s.must(err)
+	s.holdsOrders(20, false)
+}
+
 func TestAnOutageIsGivenUpAfterRetryFor(t *testing.T) {
 	s := newStream(t)
 	s.write("in", orders(0, 20))

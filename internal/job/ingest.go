@@ -3,7 +3,9 @@ package job
 import (
 	"cmp"
 	"context"
+	"errors"
 	"log/slog"
+	"slices"
 	"time"
 
 	"github.com/apache/beam/sdks/v2/go/pkg/beam"
@@ -82,14 +84,14 @@ func (j *Job) ingest(ctx context.Context, works []*work, receiver *Receiver) err
 		hasMore, err := j.takeFrom(ctx, works)
 		if err != nil && j.Follow && j.isStopped() && fault.ClassOf(err) == fault.Outage {
 			slog.WarnContext(ctx, "stopping in an outage; the next run does the rest", "error", err)
-			return nil
+			return receiver.Seal()
 		} else if err != nil {
-			return err
+			return errors.Join(err, receiver.Seal()) // what came from a pipe is nowhere else
 		}
 		if hasMore {
 			continue
 		}
-		if isLast {
+		if isLast && (j.isStopped() || !slices.ContainsFunc(works, func(w *work) bool { return !w.due.IsZero() })) {
 			break
 		}
 		select {
@@ -126,11 +128,11 @@ func (j *Job) takeFrom(ctx context.Context, works []*work) (hasMore bool, err er
 			}
 			continue
 		}
-		if time.Now().Before(w.due) {
+		if time.Now().Before(w.due) && !j.isStopped() {
 			continue
 		}
 		more, err := j.round(ctx, w)
-		if err != nil {
+		if w.due = (time.Time{}); err != nil {
 			pause, err := w.backoff.Note(ctx, err)
 			if w.due, more = time.Now().Add(pause), false; err != nil {
 				return false, err

@@ -49,7 +49,7 @@ type work struct {
 	ran func(batch.Report) (hasMore bool)
 
 	backoff fault.Backoff
-	// due is when a follower tries it again after an outage.
+	// due is when a follower tries it again, if it is in an outage.
 	due time.Time
 }
 
