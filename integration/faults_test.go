@@ -48,7 +48,8 @@ func init() {
 	iceio.Unregister("file")
 	iceio.Register("file", func(context.Context, *url.URL, map[string]string) (iceio.IO, error) { return interceptedFS{}, nil })
 	catalog.Register("intercepted", catalog.RegistrarFunc(func(_ context.Context, _ string, p iceberg.Properties) (catalog.Catalog, error) {
-		return interceptedCatalog{inner: lake.NewEmbedded(p["warehouse"]), warehouse: p["warehouse"] + "/", kind: catalog.Type(cmp.Or(p["poses-as"], "sql"))}, nil
+		inner, err := lake.NewEmbedded(p["warehouse"])
+		return interceptedCatalog{inner: inner, warehouse: p["warehouse"] + "/", kind: catalog.Type(cmp.Or(p["poses-as"], "sql"))}, err
 	}))
 }
 
@@ -92,13 +93,13 @@ func (f interceptedFile) Close() error { return intercept("close", f.name, f.Fil
 
 type interceptedCatalog struct {
 	catalog.Catalog
-	inner     *lake.Embedded
+	inner     lake.Catalog
 	warehouse string
 	kind      catalog.Type
 }
 
 func (c interceptedCatalog) CatalogType() catalog.Type { return c.kind }
-func (c interceptedCatalog) Close() error              { return c.inner.Close() }
+func (c interceptedCatalog) Close() error              { return c.inner.(io.Closer).Close() }
 
 func (c interceptedCatalog) CreateNamespace(ctx context.Context, name table.Identifier, p iceberg.Properties) error {
 	return intercept("create", c.warehouse+name[0], func() error { return c.inner.CreateNamespace(ctx, name, p) })

@@ -2,6 +2,7 @@ package runners
 
 import (
 	"context"
+	"crypto/rand"
 	"runtime"
 	"sync"
 
@@ -11,31 +12,37 @@ import (
 	"github.com/sluice/sluice/schemas/batch"
 )
 
-// direct gives each unit a pipeline, and so a commit, of its own. Beam's direct
+// Direct gives each unit a pipeline, and so a commit, of its own. Beam's direct
 // runner has one thread, so one pipeline runs on each core.
-type direct struct{}
+type Direct struct{}
 
-func (direct) Workers() int { return runtime.GOMAXPROCS(0) }
+// Workers is the number of cores.
+func (Direct) Workers() int { return runtime.GOMAXPROCS(0) }
 
-func (d direct) Run(ctx context.Context, graph Graph, units []batch.Unit) batch.Report {
+// InProcess is true.
+func (Direct) InProcess() bool { return true }
+
+// Run begins no more units after an error.
+func (d Direct) Run(ctx context.Context, p Pipeline, units []batch.Unit) batch.Report {
 	queue := make(chan batch.Unit, len(units))
 	for _, u := range units {
 		queue <- u
 	}
 	close(queue)
-	reports := openMailbox()
+	round := rand.Text()
+	reports := p.Mailbox.Open(round)
 	var workers sync.WaitGroup
 	for range min(d.Workers(), len(units)) {
 		workers.Go(func() {
 			for u := range queue {
-				if reports.hasError() {
+				if sum, _ := reports.peek(); sum.Error != nil {
 					reports.add(batch.Report{Dropped: 1})
-				} else if _, err := beamdirect.Execute(ctx, reports.build(graph, []batch.Unit{u})); err != nil {
+				} else if _, err := beamdirect.Execute(ctx, p.bounded(round, []batch.Unit{u})); err != nil {
 					reports.add(batch.Report{Dropped: 1, Error: fault.From(fault.Lastingf("the pipeline failed: %w", err))})
 				}
 			}
 		})
 	}
 	workers.Wait()
-	return reports.close()
+	return reports.Close()
 }

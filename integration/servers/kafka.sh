@@ -9,23 +9,11 @@ set -euo pipefail
 here=$(cd "$(dirname "$0")" && pwd)
 tools=${SLUICE_TOOLS:-$HOME/.cache/sluice}
 port=${KAFKA_PORT:-9092}
-jars=$tools/kafka-$(cksum <"$here/kafka.pom.xml" | cut -d' ' -f1)
 state=$tools/kafka-on-$port
+# shellcheck source=integration/servers/daemon.sh
+source "$here/daemon.sh"
 
-install() {
-	[[ -d $jars ]] && return
-	if ! command -v mvn >/dev/null && [[ $(id -u) == 0 ]] && command -v apt-get >/dev/null; then
-		apt-get update -qq && apt-get install -qqy maven default-jre-headless
-	fi
-	command -v mvn >/dev/null || { echo "Kafka needs Java 17 and Maven; install them" >&2 && exit 1; }
-	mvn -q -B -f "$here/kafka.pom.xml" org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies \
-		-DincludeScope=runtime -DexcludeArtifactIds=log4j-slf4j-impl,log4j-slf4j2-impl -DoutputDirectory="$jars.partial"
-	mv "$jars.partial" "$jars"
-}
-
-java=(java -Xmx768m -XX:+UseSerialGC -Dorg.slf4j.simpleLogger.defaultLogLevel=warn -cp "$jars/*")
-
-is_running() { [[ -f $state/pid ]] && ps -o args= -p "$(cat "$state/pid")" | grep -qF "$state/server.properties"; }
+install() { java=(java -Xmx768m -XX:+UseSerialGC -Dorg.slf4j.simpleLogger.defaultLogLevel=warn -cp "$("$here/jars.sh" kafka)/*"); }
 
 format() {
 	local security=org.apache.kafka.common.security
@@ -59,23 +47,7 @@ start() {
 	is_running && return
 	install
 	[[ -d $state/data ]] || format
-	nohup "${java[@]}" kafka.Kafka "$state/server.properties" >>"$state/log" 2>&1 </dev/null &
-	echo $! >"$state/pid"
-	for _ in $(seq 60); do
-		sleep 1
-		is_running || break
-		if (: <>"/dev/tcp/127.0.0.1/$port") 2>/dev/null; then
-			echo "Kafka listens on 127.0.0.1:$port"
-			return
-		fi
-	done
-	tail -n 20 "$state/log" >&2
-	exit 1
-}
-
-halt() {
-	is_running && kill "$(cat "$state/pid")"
-	while is_running; do sleep 0.2; done
+	launch Kafka "$port" "${java[@]}" kafka.Kafka "$state/server.properties"
 }
 
 case ${1:-} in

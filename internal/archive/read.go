@@ -14,7 +14,6 @@ import (
 
 	"github.com/apache/beam/sdks/v2/go/pkg/beam"
 	"github.com/apache/beam/sdks/v2/go/pkg/beam/register"
-	iceio "github.com/apache/iceberg-go/io"
 
 	"github.com/sluice/sluice/internal/fault"
 	"github.com/sluice/sluice/internal/framing"
@@ -84,11 +83,7 @@ func (p *Planner) Plan(_ context.Context, state *ledger.State) (units []batch.Un
 }
 
 func (p *Planner) list() (segments []segment, err error) {
-	listable, ok := p.Storage.(iceio.ListableIO)
-	if !ok {
-		return nil, fault.Lastingf("cannot list the archive %s", p.Folder)
-	}
-	err = listable.WalkDir(strings.TrimSuffix(p.Folder+"/"+p.Receiver, "/"), func(name string, entry fs.DirEntry, err error) error {
+	err = p.Storage.WalkDir(strings.TrimSuffix(p.Folder+"/"+p.Receiver, "/"), func(name string, entry fs.DirEntry, err error) error {
 		if errors.Is(err, fs.ErrNotExist) {
 			return nil
 		} else if err != nil {

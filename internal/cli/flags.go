@@ -19,21 +19,27 @@ import (
 
 // deployment is the flags that say where a command runs. They can be set as SLUICE_<FLAG>.
 type deployment struct {
-	warehouse     string
+	lake.Choice
+	detach        bool
 	runner        string
 	runnerOptions []string
 	kafkaConfig   string
 	retryFor      time.Duration
 	json          bool
+	// given is the flags on the command line that find the tables, less any secret.
+	given []string
 }
 
-var deploymentFlags = []string{"warehouse", "runner", "runner-option", "retry-for", "kafka-config"}
+var deploymentFlags = []string{"warehouse", "catalog", "catalog-option", "catalog-config", "runner", "runner-option", "retry-for", "kafka-config"}
 
 // register adds the flags of a command that opens the tables.
 func (d *deployment) register(command *cobra.Command) {
 	d.runner = "direct"
 	flags := command.Flags()
-	flags.StringVar(&d.warehouse, "warehouse", "./warehouse", "the `DIR` that holds the tables and their catalog.db")
+	flags.StringVar(&d.Warehouse, "warehouse", "", "the `DIR`, s3:// or gs:// URI that holds the tables (without --catalog: ./warehouse, with its catalog.db)")
+	flags.StringVar(&d.Catalog, "catalog", "", "a `NAME` in .pyiceberg.yaml or .iceberg-go.yaml, a URI (https://, postgresql://), glue or hadoop")
+	flags.StringArrayVar(&d.Options, "catalog-option", nil, "a property of the catalog or a store, as `KEY=VALUE`; may be repeated")
+	flags.StringVar(&d.File, "catalog-config", "", "a `FILE` like .pyiceberg.yaml, which workers read too; may be on s3:// or gs://")
 	flags.DurationVar(&d.retryFor, "retry-for", 30*time.Second, "how long to retry an outage before exit 1")
 	flags.BoolVar(&d.json, "json", false, "print the result as one JSON object")
 	must(command.MarkFlagDirname("warehouse"))
@@ -45,6 +51,7 @@ func (d *deployment) registerRunner(command *cobra.Command) {
 	command.Flags().StringVar(&d.runner, "runner", d.runner, "the Beam runner: "+strings.Join(runners.Names(), ", "))
 	command.Flags().StringArrayVar(&d.runnerOptions, "runner-option", nil, "one of Beam's own flags, as `KEY=VALUE`; may be repeated")
 	command.Flags().StringVar(&d.kafkaConfig, "kafka-config", "", "a properties `FILE` with the TLS and SASL settings of Kafka and its registry")
+	command.Flags().BoolVar(&d.detach, "detach", false, "submit the job to Flink or Dataflow, print its id, and do not wait")
 	completeWith(command, "runner", runners.Names())
 }
 
@@ -73,17 +80,30 @@ func (d *deployment) lakeConfig() (lake.Config, error) {
 	if d.retryFor < 0 {
 		return lake.Config{}, fault.Usagef("--retry-for cannot be negative")
 	}
-	if !lake.IsLocal(d.warehouse) || d.warehouse == "" {
-		return lake.Config{}, fault.Usagef("--warehouse must be a local folder, since its catalog is a SQLite file")
+	return lake.Resolve(d.Choice)
+}
+
+func (d *deployment) noteGiven() {
+	for _, flag := range [][2]string{{"--warehouse", d.Warehouse}, {"--catalog", lake.WithoutPassword(d.Catalog)}, {"--catalog-config", d.File}} {
+		if flag[1] != "" {
+			d.given = append(d.given, flag[:]...)
+		}
 	}
-	path, err := filepath.Abs(lake.LocalPath(d.warehouse))
-	if err != nil {
-		return lake.Config{}, err
+	for _, option := range d.Options {
+		if key, value, _ := strings.Cut(option, "="); lake.IsPublic(key) {
+			d.given = append(d.given, "--catalog-option", key+"="+lake.WithoutPassword(value))
+		}
 	}
-	if strings.ContainsAny(path, "#?") {
-		return lake.Config{}, fault.Usagef("Iceberg readers cannot open tables under %s, for the # or ? in it; choose another --warehouse", path)
+}
+
+// absolute makes the paths that workers read hold in any working folder.
+func (d *deployment) absolute() (err error) {
+	for _, file := range []*string{&d.kafkaConfig, &d.File} {
+		if *file != "" && lake.IsLocal(*file) && err == nil {
+			*file, err = filepath.Abs(*file)
+		}
 	}
-	return lake.Config{Warehouse: "file://" + path}, nil
+	return err
 }
 
 // rehearsal is the flags that try a command out.

@@ -17,7 +17,6 @@ import (
 	"github.com/sluice/sluice/internal/framing"
 	"github.com/sluice/sluice/internal/hint"
 	"github.com/sluice/sluice/internal/job"
-	"github.com/sluice/sluice/internal/live"
 	"github.com/sluice/sluice/schemas/batch"
 	"github.com/sluice/sluice/schemas/contract"
 )
@@ -38,16 +37,18 @@ func (a *app) ingestCommand() *cobra.Command {
 		Short: "Land events: good ones as facts, the rest as dead letters",
 		Long: `Land events: good ones in the fact table, the rest in the dead-letter table.
 
-A SOURCE is a file, a folder, a glob, kafka://HOST:PORT/TOPIC, or - for standard
-input. Files may be JSON Lines, an array or values one after another, plain,
-gzip or zstd, or Avro containers. What was ingested before is passed over, so it
-is always safe to run this again, to kill it, or to run it twice at once.
+A SOURCE is a file, a folder or a glob (local, s3:// or gs://),
+kafka://HOST:PORT/TOPIC, or - for standard input. Files may be JSON Lines, an
+array or values one after another, plain, gzip or zstd, or Avro containers. What
+was ingested before is passed over, so it is always safe to run this again, to
+kill it, or to run it twice at once.
 
 With no SOURCE, the contract's is used, and with none there, the archive.`,
 		Example: `  sluice ingest orders.yaml events/
   sluice ingest orders.yaml 'logs/**/*.jsonl.gz' --dry-run --show 5
   sluice ingest orders.yaml /var/log/shop --follow --commit-every 5s
   sluice ingest orders.yaml kafka://localhost:9092/orders --follow --start latest
+  sluice ingest orders.yaml s3://logs/orders/ --catalog prod --runner flink
   zcat dump.gz | sluice ingest orders.yaml -`,
 		Args:              contractFirst(-1),
 		ValidArgsFunction: completeContract,
@@ -96,6 +97,9 @@ func (a *app) ingest(command *cobra.Command, f *ingestFlags, file string, names 
 	if err := cmp.Or(err, f.check(command), inputs.Check(c, f.kafkaConfig)); err != nil {
 		return err
 	}
+	if f.sources = inputs.Locations(); len(f.sources) < len(inputs.Names) && (f.detach || f.dryRun && f.runner != "direct" && f.runner != "prism") {
+		return fault.Usagef("only this command can read a pipe, so it cannot --detach, or hand it to a cluster in a dry run; write it to a file first")
+	}
 	return a.withJob(command, c, &f.setup, func(ctx context.Context, j *job.Job) error {
 		s := a.newSummary(command, j, &f.setup)
 		if j.CommitEvery = f.commitEvery; f.follow {
@@ -103,7 +107,7 @@ func (a *app) ingest(command *cobra.Command, f *ingestFlags, file string, names 
 				slog.InfoContext(ctx, "committed", "facts", r.Facts, "dead_letters", r.DeadLetters, "skipped", r.Skipped)
 			}
 		}
-		hide := a.status.ShowProgress(live.From(ctx), !f.follow)
+		hide := a.showProgress(ctx, j, !f.follow)
 		err := j.IngestInputs(ctx, inputs)
 		hide()
 		troubles := j.Report.Troubles

@@ -8,7 +8,6 @@ import (
 
 	"github.com/sluice/sluice/internal/fault"
 	"github.com/sluice/sluice/internal/job"
-	"github.com/sluice/sluice/internal/live"
 	"github.com/sluice/sluice/io/icebergio"
 	"github.com/sluice/sluice/transforms/repair"
 )
@@ -80,7 +79,7 @@ func (a *app) replay(command *cobra.Command, f *replayFlags, file string) error 
 	}
 	return a.withJob(command, c, &f.setup, func(ctx context.Context, j *job.Job) error {
 		s := a.newSummary(command, j, &f.setup)
-		hide := a.status.ShowProgress(live.From(ctx), true)
+		hide := a.showProgress(ctx, j, true)
 		err := j.Replay(ctx, pick, f.repair)
 		hide()
 		return errors.Join(err, s.ofReplay(ctx, err))

@@ -19,6 +19,7 @@ import (
 	"github.com/sluice/sluice/internal/fault"
 	"github.com/sluice/sluice/internal/hint"
 	"github.com/sluice/sluice/internal/terminal"
+	"github.com/sluice/sluice/runners"
 	"github.com/sluice/sluice/schemas/contract"
 )
 
@@ -51,6 +52,13 @@ type app struct {
 
 // Main runs the process's command line and returns its exit code.
 func Main() int {
+	if runners.Version = buildVersion(); runners.IsWorker(os.Args[1:]) {
+		if err := runners.Work(context.Background(), os.Args[1:]); err != nil {
+			fmt.Fprintln(os.Stderr, "sluice:", err)
+			return exitUnfinished
+		}
+		return exitDone
+	}
 	beam.Init()
 	signals, stop := make(chan os.Signal, 2), make(chan struct{})
 	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)

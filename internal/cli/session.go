@@ -11,6 +11,7 @@ import (
 
 	"github.com/sluice/sluice/internal/fault"
 	"github.com/sluice/sluice/internal/job"
+	"github.com/sluice/sluice/internal/lake"
 	"github.com/sluice/sluice/internal/live"
 	"github.com/sluice/sluice/io/icebergio"
 	"github.com/sluice/sluice/io/kafkaio"
@@ -28,7 +29,11 @@ const (
 
 // loadContract reads the environment's flags and the contract, and checks all that can be without the tables.
 func loadContract(command *cobra.Command, d *deployment, file string) (*contract.Contract, error) {
+	d.noteGiven()
 	if err := readEnvironment(command); err != nil {
+		return nil, err
+	}
+	if err := d.absolute(); err != nil {
 		return nil, err
 	}
 	c, err := contract.Load(file)
@@ -51,6 +56,22 @@ type setup struct {
 	deployment
 	rehearsal
 	follow, neverCreate bool
+	// sources are the locations that workers will read.
+	sources []string
+}
+
+// checkRunner refuses what the runner cannot do, or its workers cannot reach.
+func (s *setup) checkRunner(runner runners.Runner, config lake.Config, locations ...string) error {
+	switch {
+	case s.detach && runner.InProcess():
+		return fault.Usagef("--detach needs workers that outlive this command; choose --runner flink or dataflow")
+	case s.detach && (s.dryRun || s.show > 0):
+		return fault.Usagef("--detach waits for no report, so it cannot go with --dry-run or --show")
+	}
+	if cluster, ok := runner.(*runners.Cluster); ok {
+		return cluster.CheckReach(config, locations...)
+	}
+	return nil
 }
 
 // withJob opens a stream and calls run with a job on it.
@@ -61,6 +82,9 @@ func (a *app) withJob(command *cobra.Command, c *contract.Contract, s *setup, ru
 	}
 	runner, err := runners.New(s.runner, s.runnerOptions)
 	if err != nil {
+		return err
+	}
+	if err := s.checkRunner(runner, config, append(s.sources, s.kafkaConfig)...); err != nil {
 		return err
 	}
 	sink := icebergio.Sink{
@@ -77,7 +101,12 @@ func (a *app) withJob(command *cobra.Command, c *contract.Contract, s *setup, ru
 	if err != nil {
 		return err
 	}
-	return errors.Join(run(ctx, &job.Job{Stream: stream, Runner: runner, Stop: a.Stop, Follow: s.follow}), stream.Close())
+	if stream.Sink.Lake.Warehouse == "" && !runner.InProcess() {
+		err = fault.Usagef("workers have nowhere to leave their report until the tables exist; give --warehouse, or try it on the direct runner")
+	} else if err = s.checkRunner(runner, stream.Sink.Lake, stream.Locations()...); err == nil {
+		err = run(ctx, &job.Job{Stream: stream, Runner: runner, Stop: a.Stop, Follow: s.follow, Detach: s.detach})
+	}
+	return errors.Join(err, stream.Close())
 }
 
 // windDown turns the user's request to stop into an end of reading, and later of waiting.
@@ -102,4 +131,12 @@ func (a *app) windDown(ctx context.Context, cancel func(), follow bool) {
 	if after(outageGrace) {
 		cancel()
 	}
+}
+
+// showProgress has nothing to show of workers in other processes.
+func (a *app) showProgress(ctx context.Context, j *job.Job, hasEnd bool) (hide func()) {
+	if !j.Runner.InProcess() {
+		return func() {}
+	}
+	return a.status.ShowProgress(live.From(ctx), hasEnd)
 }

@@ -46,7 +46,9 @@ type common struct {
 	Groups   []batch.Group     `json:"groups"`
 	Rows     []json.RawMessage `json:"rows,omitempty"`
 	Troubles []batch.Trouble   `json:"troubles,omitempty"`
-	Error    string            `json:"error,omitempty"`
+	// Jobs has the ids of those that --detach submitted.
+	Jobs  []string `json:"jobs,omitempty"`
+	Error string   `json:"error,omitempty"`
 }
 
 func (s *summary) common(failure error) common {
@@ -54,7 +56,7 @@ func (s *summary) common(failure error) common {
 	groups := append([]batch.Group{}, r.LargestGroups()...)
 	c := common{
 		DryRun: s.setup.dryRun, Seconds: time.Since(s.began).Round(time.Millisecond).Seconds(),
-		Skips: r.Skips, Groups: groups[:min(len(groups), groupsInJSON)], Troubles: r.Troubles,
+		Skips: r.Skips, Groups: groups[:min(len(groups), groupsInJSON)], Troubles: r.Troubles, Jobs: s.job.Submitted,
 	}
 	for _, row := range r.Rows {
 		c.Rows = append(c.Rows, json.RawMessage(row))
@@ -79,6 +81,8 @@ func (s *summary) ofIngest(ctx context.Context, fromArchive bool, failure error)
 		}{r.Events, r.Facts, r.DeadLetters, r.Skipped, 0, s.common(failure)})
 	}
 	switch {
+	case len(s.job.Submitted) > 0:
+		return s.ofSubmission()
 	case r.Events == 0 && failure != nil: // that says it all
 	case r.Events == 0 && fromArchive:
 		s.printf("No source was named, and the archive has nothing new. To read a file, or a pipe with -: %s\n", s.commandLine("ingest", "SOURCE"))
@@ -112,6 +116,8 @@ func (s *summary) ofReplay(ctx context.Context, failure error) error {
 		}{selected, r.Recovered, r.Failed, 0, r.Facts, r.DeadLetters, r.Skipped, s.common(failure)})
 	}
 	switch {
+	case len(s.job.Submitted) > 0:
+		return s.ofSubmission()
 	case selected == 0 && failure != nil: // that says it all
 	case selected == 0:
 		s.printf("No open dead letter matches.\n")
@@ -128,6 +134,15 @@ func (s *summary) ofReplay(ctx context.Context, failure error) error {
 		s.count(r.Failed, "still open", "")
 	}
 	return s.finish(ctx, failure)
+}
+
+func (s *summary) ofSubmission() error {
+	s.printf("Submitted %s.\n", strings.Join(s.job.Submitted, " and "))
+	if !s.setup.follow && s.command.Name() == "ingest" {
+		s.printf("Once it has ended, run this again: it finds nothing new if all has landed.\n")
+	}
+	_, err := fmt.Fprint(s.Stdout, s.text.String())
+	return err
 }
 
 func (s *summary) printf(format string, args ...any) { fmt.Fprintf(&s.text, format, args...) }
@@ -222,8 +237,6 @@ func (s *summary) commandLine(subcommand string, args ...string) string {
 	if s.setup.kafkaConfig != "" && subcommand == "replay" {
 		words = append(words, "--kafka-config", s.setup.kafkaConfig)
 	}
-	if flag := s.command.Flags().Lookup("warehouse"); flag.Changed {
-		words = append(words, "--warehouse", flag.Value.String())
-	}
+	words = append(words, s.setup.given...)
 	return "sluice " + subcommand + " " + terminal.ShellWords(append(words, args...)...)
 }

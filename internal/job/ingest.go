@@ -44,17 +44,30 @@ type Source struct {
 type Receiver struct {
 	// Seal makes what has come so far ready to be planned.
 	Seal func() error
-	// Sealed tells of a segment that filled up, and Done gives the receiver's end, which the job's Stop brings about.
+	// Sealed tells of a segment that filled up.
 	Sealed <-chan struct{}
-	Done   <-chan error
+	// Done is closed at the receiver's end, which the job's Stop brings about. Err is set by then.
+	Done <-chan struct{}
+	Err  error
+}
+
+func (r *Receiver) seal() error {
+	if r == nil {
+		return nil
+	}
+	return r.Seal()
+}
+
+func (r *Receiver) ended() <-chan struct{} {
+	if r == nil {
+		return nil
+	}
+	return r.Done
 }
 
 // Ingest lands all that the sources have. With a receiver, which may be nil, it goes on until that is done.
 func (j *Job) Ingest(ctx context.Context, sources []Source, receiver *Receiver) error {
-	var works []*work
-	for _, source := range sources {
-		works = append(works, j.workOn(ctx, source))
-	}
+	works := j.worksOn(ctx, sources)
 	err := j.withPublisher(ctx, func() error { return j.ingest(ctx, works, receiver) })
 	// A source that was still being told of one commit has not heard of the next.
 	j.acknowledging.Wait()
@@ -98,11 +111,13 @@ func (j *Job) ingest(ctx context.Context, works []*work, receiver *Receiver) err
 		case <-receiver.Sealed:
 			continue
 		case <-tick:
-		case receiverErr = <-receiver.Done:
+		case <-receiver.Done:
+			receiverErr = receiver.Err
 			receiver.Done, isLast = nil, endsWithReceiver || receiverErr != nil
 		case <-j.Stop:
 			if isLast = true; receiver.Done != nil {
-				receiverErr = <-receiver.Done
+				<-receiver.Done
+				receiverErr = receiver.Err
 			}
 		}
 		if err := receiver.Seal(); err != nil {
@@ -152,8 +167,16 @@ func (j *Job) acknowledge(ctx context.Context, source Source) {
 	}
 }
 
-func (j *Job) workOn(ctx context.Context, source Source) *work {
+func (j *Job) worksOn(ctx context.Context, sources []Source) (works []*work) {
+	for i, source := range sources {
+		works = append(works, j.workOn(ctx, i, source))
+	}
+	return works
+}
+
+func (j *Job) workOn(ctx context.Context, index int, source Source) *work {
 	return &work{
+		name:    "ingest",
 		backoff: fault.Backoff{Patience: j.Stream.Sink.Patience},
 		plan: func(ctx context.Context) (units []batch.Unit, troubles []batch.Trouble, err error) {
 			// The source's outage is not View's to retry, with the stream locked.
@@ -161,6 +184,9 @@ func (j *Job) workOn(ctx context.Context, source Source) *work {
 				units, troubles, err = source.Plan(ctx, state)
 				return nil
 			})
+			for i := range units {
+				units[i].Source = index
+			}
 			return units, troubles, cmp.Or(viewErr, err)
 		},
 		graph: func(s beam.Scope, units beam.PCollection) beam.PCollection {

@@ -31,6 +31,9 @@ type Job struct {
 	// Follow keeps an ingest going, with a commit every CommitEvery.
 	Follow      bool
 	CommitEvery time.Duration
+	// Detach only submits jobs to the Runner, which must be a cluster, and lists their ids in Submitted.
+	Detach    bool
+	Submitted []string
 	// Committed, if set, is told of each round that landed something.
 	Committed func(batch.Report)
 
@@ -43,6 +46,8 @@ type Job struct {
 
 // work is something to plan and run until nothing of it is left.
 type work struct {
+	// name is that of its jobs.
+	name  string
 	plan  func(context.Context) ([]batch.Unit, []batch.Trouble, error)
 	graph runners.Graph
 	// ran is told of each round, and reports whether its plan left something for the next.
@@ -55,6 +60,14 @@ type work struct {
 
 var errNoHeadway = errors.New("units were dropped though no rival committed: a source keeps changing, or the runner does not keep a unit's batches together")
 
+func (j *Job) mailbox() runners.Mailbox {
+	return runners.Mailbox{Lake: j.Stream.Sink.Lake, Folder: j.sideFolder("reports"), Run: j.Stream.Sink.Run}
+}
+
+func (j *Job) pipeline(w *work) runners.Pipeline {
+	return runners.Pipeline{Name: j.Stream.Contract.Name + "-" + w.name, Graph: w.graph, Mailbox: j.mailbox()}
+}
+
 // round plans and runs once, and reports whether there is more to do at once.
 func (j *Job) round(ctx context.Context, w *work) (hasMore bool, err error) {
 	units, troubles, err := w.plan(ctx)
@@ -66,7 +79,9 @@ func (j *Job) round(ctx context.Context, w *work) (hasMore bool, err error) {
 	entry, run := j.Stream.Entry(), live.From(ctx)
 	if len(units) > 0 {
 		run.Expect(units)
-		report = j.Runner.Run(ctx, w.graph, units)
+		if report = j.Runner.Run(ctx, j.pipeline(w), units); !j.Runner.InProcess() {
+			_ = j.Stream.Refresh(ctx) // the next plan meets any outage, and waits it out
+		}
 	}
 	err, report.Error = report.Err(), nil
 	j.note(ctx, report)
@@ -86,6 +101,9 @@ func (j *Job) round(ctx context.Context, w *work) (hasMore bool, err error) {
 
 // drain runs rounds until nothing is left, and waits outages out.
 func (j *Job) drain(ctx context.Context, w *work) error {
+	if j.Detach {
+		return j.detach(ctx, w)
+	}
 	w.backoff.Patience = j.Stream.Sink.Patience
 	for {
 		hasMore, err := j.round(ctx, w)

@@ -14,6 +14,7 @@ import (
 // Replay parses each picked dead letter once more.
 func (j *Job) Replay(ctx context.Context, pick icebergio.Pick, fix repair.Repair) error {
 	replay := &work{
+		name: "replay",
 		plan: func(ctx context.Context) ([]batch.Unit, []batch.Trouble, error) {
 			units, err := j.Stream.PlanReplay(ctx, pick, j.Runner.Workers())
 			return units, nil, err

@@ -2,8 +2,11 @@ package job
 
 import (
 	"context"
+	"errors"
 	"io"
 	"os"
+	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/apache/beam/sdks/v2/go/pkg/beam"
@@ -12,9 +15,11 @@ import (
 	"github.com/sluice/sluice/internal/fault"
 	"github.com/sluice/sluice/internal/framing"
 	"github.com/sluice/sluice/internal/lake"
+	"github.com/sluice/sluice/internal/objects"
 	"github.com/sluice/sluice/io/fileio"
 	"github.com/sluice/sluice/io/icebergio"
 	"github.com/sluice/sluice/io/kafkaio"
+	"github.com/sluice/sluice/runners"
 	"github.com/sluice/sluice/schemas/contract"
 )
 
@@ -22,11 +27,13 @@ import (
 type Inputs struct {
 	// Names are files, folders, globs, topics, and "-" for Stdin. With none, the archive is read.
 	Names           []string
-	Stdin           io.Reader
+	Stdin           io.Reader `json:"-"`
 	Framing         framing.Framing
 	ReingestChanged bool
 	Start           kafkaio.Start
 	AcceptGaps      bool
+	// Receiver, if set, has the archive read too: the segments of that receiver.
+	Receiver string
 }
 
 func isTopic(name string) bool { return strings.HasPrefix(name, "kafka:") }
@@ -49,8 +56,8 @@ func (in Inputs) Check(c *contract.Contract, properties string) error {
 			if strings.HasSuffix(c.DeadLetterTopic, "/"+topic.Name) {
 				return fault.Usagef("%s is both a source and the dead-letter topic, so failures would go round for ever; give one another name", topic.Name)
 			}
-		case isURL && scheme != "file" && !strings.Contains(scheme, "/"):
-			return fault.Usagef("cannot read %s://; a source is a file, a folder, a glob, kafka://HOST:PORT/TOPIC, or - for standard input", scheme)
+		case isURL && scheme != "file" && !objects.IsURI(name) && !strings.Contains(scheme, "/"):
+			return fault.Usagef("cannot read %s://; a source is a file, a folder or a glob (also on s3:// or gs://), kafka://HOST:PORT/TOPIC, or - for standard input", scheme)
 		}
 	}
 	return nil
@@ -81,8 +88,8 @@ func (j *Job) IngestInputs(ctx context.Context, in Inputs) error {
 	if len(files) > 0 {
 		sources = append(sources, j.fileSource(files, in))
 	}
-	if len(sources) > 0 && len(pipes) == 0 {
-		return j.Ingest(ctx, sources, nil)
+	if len(sources) > 0 && len(pipes) == 0 && in.Receiver == "" {
+		return j.ingestOnRunner(ctx, in, sources, nil)
 	}
 	folder := j.sideFolder("archive")
 	if j.Stream.Sink.DryRun && len(pipes) > 0 {
@@ -98,22 +105,56 @@ func (j *Job) IngestInputs(ctx context.Context, in Inputs) error {
 	if err != nil {
 		return err
 	}
-	planner := &archive.Planner{Storage: storage, Folder: folder, Once: j.Stream.Sink.DryRun}
-	sources = append(sources, Source{planner, func(s beam.Scope, units beam.PCollection) beam.PCollection { return archive.Read(s, config, units) }})
-	if len(pipes) == 0 {
-		return j.Ingest(ctx, sources, nil)
+	var receiver *Receiver
+	if len(pipes) > 0 {
+		writer := archive.NewWriter(storage, folder, "stdin")
+		if receiver, err = j.startReceiver(ctx, writer, pipes, in); err != nil {
+			return err
+		}
+		in.Receiver = writer.Receiver
 	}
+	planner := &archive.Planner{Storage: storage, Folder: folder, Receiver: in.Receiver, Once: j.Stream.Sink.DryRun}
+	sources = append(sources, Source{planner, func(s beam.Scope, units beam.PCollection) beam.PCollection { return archive.Read(s, config, units) }})
+	return j.ingestOnRunner(ctx, in, sources, receiver)
+}
+
+func (j *Job) startReceiver(ctx context.Context, writer *archive.Writer, pipes []string, in Inputs) (*Receiver, error) {
 	spill, err := j.sizeLimit().Spill(ctx)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	writer := archive.NewWriter(storage, folder, "stdin")
-	planner.Receiver = writer.Receiver
-	done := make(chan error, 1)
+	done := make(chan struct{})
+	receiver := &Receiver{Seal: writer.Seal, Sealed: writer.Sealed(), Done: done}
 	go func() {
-		done <- j.receive(writer, pipes, in.Stdin, framing.Options{Framing: in.Framing, Limit: j.Stream.Contract.MaxRecordBytes, Spill: spill, Live: j.Follow})
+		defer close(done)
+		receiver.Err = j.receive(writer, pipes, in.Stdin, framing.Options{Framing: in.Framing, Limit: j.Stream.Contract.MaxRecordBytes, Spill: spill, Live: j.Follow})
 	}()
-	return j.Ingest(ctx, sources, &Receiver{Seal: writer.Seal, Sealed: writer.Sealed(), Done: done})
+	return receiver, nil
+}
+
+// ingestOnRunner gives a cluster one streaming job to follow with, and otherwise plans here.
+func (j *Job) ingestOnRunner(ctx context.Context, in Inputs, sources []Source, receiver *Receiver) error {
+	cluster, isCluster := j.Runner.(*runners.Cluster)
+	if !isCluster || !j.Follow {
+		return j.Ingest(ctx, sources, receiver)
+	}
+	in.Names = in.Locations()
+	if err := j.stream(ctx, cluster, in, sources, receiver); err != nil || receiver == nil {
+		return errors.Join(err, receiver.seal())
+	}
+	j.Runner = runners.Direct{} // for what the receiver took while the job was ending
+	return j.Ingest(ctx, sources[len(sources)-1:], receiver)
+}
+
+// Locations returns the names, less those of pipes, as they hold in any working folder.
+func (in Inputs) Locations() []string {
+	names := slices.DeleteFunc(slices.Clone(in.Names), isPipe)
+	for i, name := range names {
+		if here, err := os.Getwd(); err == nil && !strings.Contains(name, "://") && !filepath.IsAbs(name) {
+			names[i] = here + string(filepath.Separator) + name
+		}
+	}
+	return names
 }
 
 func (j *Job) sideFolder(kind string) string {
@@ -133,7 +174,7 @@ func (j *Job) fileSource(names []string, in Inputs) Source {
 	options := fileio.Options{Stream: c.Name, Limit: j.sizeLimit()}
 	return Source{
 		Planner: &fileio.Planner{
-			Sources: names, Except: []string{lake.LocalPath(config.Warehouse), c.File},
+			Lake: config, Sources: names, Except: []string{lake.LocalPath(config.Warehouse), c.File},
 			Framing: in.Framing, Follow: j.Follow, ReingestChanged: in.ReingestChanged,
 			Workers: j.Runner.Workers(), RecoveredTails: j.Stream.RecoveredTails,
 		},
@@ -147,7 +188,7 @@ func (j *Job) topicSource(topic kafkaio.Topic, in Inputs) Source {
 	return Source{
 		Planner: &kafkaio.Planner{
 			Topic: topic, Stream: c.Name, Start: in.Start, AcceptGaps: in.AcceptGaps,
-			Follow: j.Follow, DryRun: sink.DryRun, Workers: j.Runner.Workers(),
+			Follow: j.Follow, DryRun: sink.DryRun, AtOnce: j.Detach, Workers: j.Runner.Workers(),
 		},
 		Read: func(s beam.Scope, units beam.PCollection) beam.PCollection { return kafkaio.Read(s, options, units) },
 	}

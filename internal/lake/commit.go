@@ -58,8 +58,8 @@ func (t *Table) Commit(ctx context.Context, change Change) error {
 	if change.Properties != nil {
 		updates = append(updates, table.NewSetPropertiesUpdate(change.Properties(snapshot)))
 	}
-	if expired := t.expired(); len(expired) > 0 {
-		updates = append(updates, table.NewRemoveSnapshotsUpdate(expired, false))
+	for _, id := range t.expired() { // older REST catalogs take only one at a time
+		updates = append(updates, table.NewRemoveSnapshotsUpdate([]int64{id}, false))
 	}
 	if err := t.commit(ctx, updates, table.AssertRefSnapshotID(table.MainBranch, snapshot.ParentSnapshotID)); err != nil {
 		return err

@@ -1,6 +1,7 @@
 package lake
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -24,9 +25,10 @@ const formatVersion = 2
 // Create makes a table and its namespace. It is no error if a rival made them first.
 func (l *Lake) Create(ctx context.Context, name string, layout tables.Layout, properties iceberg.Properties) error {
 	identifier := strings.Split(name, ".")
+	var namespaceErr error
 	for depth := 1; depth < len(identifier); depth++ {
-		if err := l.catalog.CreateNamespace(ctx, identifier[:depth], nil); err != nil && !errors.Is(err, catalog.ErrNamespaceAlreadyExists) {
-			return fmt.Errorf("cannot create the namespace of %s: %w", name, err)
+		if err := l.catalog.CreateNamespace(ctx, identifier[:depth], nil); !errors.Is(err, catalog.ErrNamespaceAlreadyExists) {
+			namespaceErr = cmp.Or(namespaceErr, err) // it may be there, and another's to create
 		}
 	}
 	e := evolution{}
@@ -47,7 +49,7 @@ func (l *Lake) Create(ctx context.Context, name string, layout tables.Layout, pr
 	maps.Copy(all, properties)
 	_, err = l.catalog.CreateTable(ctx, identifier, schema, catalog.WithPartitionSpec(&spec), catalog.WithProperties(all))
 	if err != nil && !errors.Is(err, catalog.ErrTableAlreadyExists) {
-		return fmt.Errorf("cannot create the table %s: %w", name, err)
+		return fmt.Errorf("cannot create the table %s: %w", name, cmp.Or(namespaceErr, err))
 	}
 	return nil
 }

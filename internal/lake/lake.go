@@ -5,8 +5,8 @@
 //
 //   - Its partitioned writer drops rows when a file cannot be made. Writer is our
 //     own, and compares the files' rows with those it was given.
-//   - Its Hadoop catalog can lose a commit once old metadata is deleted. Old
-//     metadata stays there, and every commit to one is read back.
+//   - Its Hadoop catalog can lose a commit once old metadata is deleted. Ours
+//     keeps old metadata, and every commit to one is read back.
 //   - It does not check values against their columns. Package parquet does.
 //   - It never syncs. LocalFS does.
 package lake
@@ -16,23 +16,20 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
 	"strings"
+	"time"
 
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/catalog"
 	iceio "github.com/apache/iceberg-go/io"
 	"github.com/apache/iceberg-go/table"
-)
 
-// Config says where the tables are. Workers get it with the job.
-type Config struct {
-	// Warehouse is the URI under which sluice keeps what is in no table.
-	Warehouse string `json:"warehouse"`
-	// Catalog and Properties are for iceberg-go's catalog.Load. If there are no
-	// properties, the catalog is the SQLite file in Warehouse.
-	Catalog    string            `json:"catalog,omitempty"`
-	Properties map[string]string `json:"properties,omitempty"`
-}
+	"github.com/sluice/sluice/internal/fault"
+	"github.com/sluice/sluice/internal/objects"
+)
 
 // Catalog is as much of a catalog as sluice uses.
 type Catalog interface {
@@ -45,18 +42,41 @@ type Catalog interface {
 // Lake is an open catalog. It is safe for concurrent use.
 type Lake struct {
 	catalog Catalog
+	config  Config
 }
 
 // Open connects to a catalog. It creates nothing.
 func Open(ctx context.Context, config Config) (*Lake, error) {
-	if len(config.Properties) == 0 {
-		return &Lake{NewEmbedded(config.Warehouse)}, nil
+	p, err := config.all()
+	if err != nil {
+		return nil, err
 	}
-	c, err := catalog.Load(ctx, config.Catalog, config.Properties)
+	l := &Lake{config: config}
+	switch p["type"] {
+	case "":
+		l.catalog, err = NewEmbedded(config.Warehouse)
+	case "sql":
+		l.catalog, err = newSQL(p)
+	case "hadoop":
+		l.catalog = &pointerCatalog{pointers: hadoopPointers{config.Warehouse}, properties: p}
+	case "rest":
+		l.catalog, err = newREST(ctx, p)
+	case "glue":
+		l.catalog, err = newGlue(p)
+	default: // one that the program has registered with iceberg-go
+		l.catalog, err = catalog.Load(ctx, config.Catalog, p)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("cannot open the catalog: %w", err)
 	}
-	return &Lake{c}, nil
+	return l, nil
+}
+
+// IsElsewhere reports whether an embedded catalog's table is outside its warehouse, as after that was copied.
+func (l *Lake) IsElsewhere(t *Table) bool {
+	own, err1 := os.Stat(LocalPath(l.config.Warehouse))
+	named, err2 := os.Stat(filepath.Dir(filepath.Dir(LocalPath(t.Location()))))
+	return l.config.IsEmbedded() && err1 == nil && err2 == nil && !os.SameFile(own, named)
 }
 
 // Close lets go of the catalog's connections.
@@ -73,9 +93,10 @@ var ErrNoTable = catalog.ErrNoSuchTable
 // Table is one version of a table. A commit returns the next.
 type Table struct {
 	*table.Table
-	Name string
-	lake *Lake
-	fs   Storage
+	Name   string
+	lake   *Lake
+	fs     Storage
+	loaded time.Time
 }
 
 // Load returns the current version of the table namespace.table.
@@ -91,7 +112,7 @@ func (l *Lake) Load(ctx context.Context, name string) (*Table, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Table{Table: loaded, Name: name, lake: l, fs: fs}, nil
+	return &Table{Table: loaded, Name: name, lake: l, fs: fs, loaded: time.Now()}, nil
 }
 
 // Storage returns the file system that holds the table.
@@ -100,22 +121,30 @@ func (t *Table) Storage() Storage { return t.fs }
 // UUID tells the table from an earlier one of its name.
 func (t *Table) UUID() string { return t.Metadata().TableUUID().String() }
 
+// Age is how long ago this version was loaded.
+func (t *Table) Age() time.Duration { return time.Since(t.loaded) }
+
 // Storage is a file system or an object store.
-type Storage = iceio.WriteFileIO
+type Storage interface {
+	iceio.WriteFileIO
+	iceio.ListableIO
+}
 
 // FileWriter is a file that Storage is creating.
 type FileWriter = iceio.FileWriter
 
-// StorageAt returns the storage that holds a URI.
-func (c Config) StorageAt(ctx context.Context, uri string) (Storage, error) {
+func storageAt(ctx context.Context, properties iceberg.Properties, uri string) (Storage, error) {
+	scheme, _, _ := strings.Cut(uri, "://") // only that counts, and a literal path need not parse as a URL
 	if IsLocal(uri) {
-		uri = "file:///" // only the scheme counts, and a literal path need not parse as a URL
+		scheme = "file"
 	}
-	return writable(iceio.LoadFS(ctx, c.Properties, uri))
+	return writable(iceio.LoadFS(ctx, properties, scheme+":///"))
 }
 
 func writable(fs iceio.IO, err error) (Storage, error) {
-	if err != nil {
+	if errors.Is(err, iceio.ErrIOSchemeNotFound) {
+		return nil, fault.Usagef("a table is in a store that sluice cannot use; it takes folders, s3:// and gs://")
+	} else if err != nil {
 		return nil, err
 	}
 	if storage, ok := fs.(Storage); ok {
@@ -135,12 +164,16 @@ func Write(storage Storage, uri string, fill func(io.Writer) error) error {
 
 // Size returns the size of a file that must exist.
 func Size(storage Storage, uri string) (int64, error) {
-	file, err := storage.Open(uri)
-	if err != nil {
-		return 0, err
+	var info fs.FileInfo
+	var err error
+	if store, ok := storage.(*objects.Store); ok { // which would fetch a small object to open it
+		info, err = store.Stat(uri)
+	} else if file, openErr := storage.Open(uri); openErr != nil {
+		err = openErr
+	} else {
+		defer file.Close()
+		info, err = file.Stat()
 	}
-	defer file.Close()
-	info, err := file.Stat()
 	if err != nil {
 		return 0, err
 	}

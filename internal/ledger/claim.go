@@ -16,6 +16,8 @@ type Claim struct {
 	Ranges    []Range `json:"ranges,omitempty"`
 	// Replaces are the dead-letter files that a replay read.
 	Replaces []OldFile `json:"replaces,omitempty"`
+	// Adopted counts the rows in them that another program wrote, and that the ledger has yet to count.
+	Adopted int64 `json:"adopted,omitempty"`
 
 	// An attempt is void if any of these is set. Stale means that the source
 	// changed after the plan was made.

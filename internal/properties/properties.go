@@ -1,5 +1,6 @@
 // Package properties reads the settings of Kafka and its schema registry, under
-// the names that Kafka's Java clients and librdkafka use.
+// the names that Kafka's Java clients and librdkafka use, and those of Iceberg
+// catalogs, from where PyIceberg and iceberg-go keep them.
 //
 // They may hold secrets, so each process reads them for itself, from a file and
 // its environment. A job carries only the file's path, and no error quotes a value.
@@ -9,12 +10,16 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
+	"fmt"
+	"io"
 	"os"
 	"strings"
+	"sync"
 
 	javaproperties "github.com/magiconair/properties"
 
 	"github.com/sluice/sluice/internal/fault"
+	"github.com/sluice/sluice/internal/objects"
 )
 
 // envPrefix makes SLUICE_KAFKA_SASL_PASSWORD the property sasl.password.
@@ -27,9 +32,9 @@ type Properties map[string]string
 func Load(file string) (Properties, error) {
 	all := Properties{}
 	if file != "" {
-		text, err := os.ReadFile(file)
+		text, err := read(file, "the Kafka settings")
 		if err != nil {
-			return nil, fault.Usagef("cannot read the Kafka settings: %w", err)
+			return nil, err
 		}
 		loader := javaproperties.Loader{Encoding: javaproperties.UTF8, DisableExpansion: true}
 		loaded, err := loader.LoadBytes([]byte(strings.TrimPrefix(string(text), "\ufeff")))
@@ -47,6 +52,35 @@ func Load(file string) (Properties, error) {
 		}
 	}
 	return all, nil
+}
+
+// fetched has the files that came from an object store, which a process reads once.
+var fetched sync.Map
+
+// read takes a file from this machine, or from a bucket that the machine's own credentials open.
+func read(file, what string) (text []byte, err error) {
+	if !objects.IsURI(file) {
+		if text, err = os.ReadFile(file); err != nil {
+			return nil, fault.Usagef("cannot read %s: %w", what, err)
+		}
+		return text, nil
+	}
+	if known, ok := fetched.Load(file); ok {
+		return known.([]byte), nil
+	}
+	store, err := objects.At(file, nil)
+	if err != nil {
+		return nil, err
+	}
+	in, err := store.Open(file)
+	if err != nil {
+		return nil, fmt.Errorf("cannot read %s: %w", what, err)
+	}
+	defer in.Close()
+	if text, err = io.ReadAll(in); err == nil {
+		fetched.Store(file, text)
+	}
+	return text, err
 }
 
 // First returns the value of the first of names that is set.

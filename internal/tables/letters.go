@@ -88,12 +88,12 @@ func PickColumns() []string {
 
 // AppendLetter adds a row to the vectors of the dead-letter table's columns.
 func AppendLetter(v []*column.Vector, l *failure.Letter) {
-	v[errorType].AppendString(string(l.Type))
-	v[errorMessage].AppendString(l.Message)
+	AppendText(v[errorType], string(l.Type))
+	AppendText(v[errorMessage], l.Message)
 	appendPayload(v, l)
 	AppendTime(v[failureTime], l.FailureTime)
-	v[id].AppendString(l.ID)
-	v[status].AppendString(string(l.Status))
+	AppendText(v[id], l.ID)
+	AppendText(v[status], string(l.Status))
 	problem := v[problems].Children[0].Children
 	for _, p := range l.Problems {
 		problem[0].AppendString(p.Code)
@@ -101,10 +101,14 @@ func AppendLetter(v []*column.Vector, l *failure.Letter) {
 		problem[2].AppendString(p.Message)
 	}
 	v[problems].EndItems()
-	v[fingerprint].AppendString(l.Fingerprint)
+	AppendText(v[fingerprint], l.Fingerprint)
 	AppendText(v[payloadRef], l.PayloadRef)
 	AppendText(v[source], l.Source)
-	v[sourceOffset].AppendInt(l.SourceOffset)
+	if l.Source == "" { // another program wrote the row
+		v[sourceOffset].AppendNull()
+	} else {
+		v[sourceOffset].AppendInt(l.SourceOffset)
+	}
 	AppendIndex(v[eventIndex], l.EventIndex)
 	appendMeta(v, &l.Meta)
 	AppendText(v[contractVersion], l.ContractVersion)
@@ -131,7 +135,7 @@ func appendPayload(v []*column.Vector, l *failure.Letter) {
 	if !isText {
 		text = bytes.ToValidUTF8(text, replacement)
 	}
-	v[payload].AppendBytes(text)
+	appendBinary(v[payload], text, !l.HasNoPayload)
 	appendBinary(v[payloadBytes], l.Payload, l.PayloadRef == "" && (!isText || l.IsBinary))
 }
 
@@ -208,6 +212,7 @@ func (r *LetterReader) Letter(v []*column.Vector, row int) failure.Letter {
 		Stream:          text(stream, r.last.Stream),
 		FailureTime:     TimeAt(v[failureTime], row),
 		Payload:         v[payload].Bytes(row),
+		HasNoPayload:    v[payload].IsNull(row),
 		PayloadRef:      text(payloadRef, ""),
 		Unwrapped:       v[unwrapped].Ints[row] != 0,
 		Source:          text(source, r.last.Source),

@@ -18,32 +18,44 @@ var errStale = errors.New("the file changed while it was read")
 // content reads a file's decoded bytes, as far as the file reached when it was listed.
 type content struct {
 	*framing.Decoded
-	file *os.File
+	file source
 	raw  *io.SectionReader
 	// position is that of the next decoded byte.
 	position int64
 }
 
-func openContent(f file, how framing.Framing) (*content, error) {
-	opened, err := os.Open(pathOf(f.URI))
-	if errors.Is(err, fs.ErrNotExist) {
+// source is a file or an object.
+type source interface {
+	io.ReaderAt
+	io.Closer
+}
+
+func openContent(f file, how framing.Framing) (c *content, err error) {
+	c = &content{}
+	if f.store != nil {
+		c.file = objectReader{f.store.NewReader(f.object())}
+	} else if c.file, err = os.Open(pathOf(f.URI)); errors.Is(err, fs.ErrNotExist) {
 		return nil, errStale
 	} else if err != nil {
 		return nil, err
 	}
-	c := &content{file: opened, raw: io.NewSectionReader(opened, 0, f.Stat.Size)}
+	c.raw = io.NewSectionReader(c.file, 0, f.Stat.Size)
 	if err = c.checkIs(f); err == nil {
 		c.Decoded, err = framing.Decode(c.raw, how)
 	}
 	if err != nil {
-		return nil, errors.Join(err, opened.Close())
+		return nil, errors.Join(err, c.file.Close())
 	}
 	return c, nil
 }
 
-// checkIs returns errStale unless the open file is f, and no shorter.
+// checkIs returns errStale unless the open file is f, and no shorter. An object is checked at each request.
 func (c *content) checkIs(f file) error {
-	info, err := c.file.Stat()
+	opened, isFile := c.file.(*os.File)
+	if !isFile {
+		return nil
+	}
+	info, err := opened.Stat()
 	if err != nil {
 		return err
 	}

@@ -13,7 +13,9 @@ import (
 
 	"github.com/bmatcuk/doublestar/v4"
 
+	"github.com/sluice/sluice/internal/lake"
 	"github.com/sluice/sluice/internal/ledger"
+	"github.com/sluice/sluice/internal/objects"
 	"github.com/sluice/sluice/schemas/batch"
 )
 
@@ -23,9 +25,16 @@ type file struct {
 	URI      string      `json:"uri"`
 	Stat     ledger.Stat `json:"stat"`
 	Identity string      `json:"identity"`
+	// store is set for an object.
+	store *objects.Store
 }
 
-func uriOf(path string) string { return (&url.URL{Scheme: "file", Path: path}).String() }
+func uriOf(path string) string {
+	if objects.IsURI(path) {
+		return path
+	}
+	return (&url.URL{Scheme: "file", Path: path}).String()
+}
 
 // pathOf returns the path that a file: URI names, and a plain path as it is.
 func pathOf(uri string) string {
@@ -43,8 +52,8 @@ func fileOf(path string, info fs.FileInfo) file {
 	return f
 }
 
-// statURI describes the regular file at a URI, if there is one.
-func statURI(uri string) (f file, exists bool) {
+// statPath describes the regular file at a file: URI, if there is one.
+func statPath(uri string) (f file, exists bool) {
 	info, err := os.Stat(pathOf(uri))
 	if err != nil || !info.Mode().IsRegular() {
 		return file{}, false
@@ -73,18 +82,27 @@ type listing struct {
 	// visited has canonical paths, and the identities of files, which hard links share.
 	visited map[string]bool
 	except  []string
+	lake    lake.Config
+	// err is an outage, after which the listing is not whole.
+	err error
 }
 
 // list finds the files of sources. Those under the paths in except are passed over.
-func list(sources, except []string) *listing {
-	l := &listing{visited: map[string]bool{}}
+func list(config lake.Config, sources, except []string) *listing {
+	l := &listing{visited: map[string]bool{}, lake: config}
 	for _, path := range except {
-		if path, err := canonical(path); err == nil {
+		if objects.IsURI(path) {
+			l.except = append(l.except, canonicalObject(path))
+		} else if path, err := canonical(path); err == nil {
 			l.except = append(l.except, path)
 		}
 	}
 	for _, source := range sources {
-		l.addSource(source)
+		if objects.IsURI(source) {
+			l.addObjects(source)
+		} else {
+			l.addSource(source)
+		}
 	}
 	return l
 }
@@ -185,13 +203,16 @@ func (l *listing) addFolder(path string) {
 
 // siblings lists the files in the same folder as a URI, where rotation puts a log.
 func siblings(uri string) (files []file) {
+	if objects.IsURI(uri) {
+		return nil
+	}
 	folder := filepath.Dir(pathOf(uri))
 	entries, _ := os.ReadDir(folder) // if it cannot be read, the log is reported as changed
 	for _, entry := range entries {
 		if !entry.Type().IsRegular() {
 			continue
 		}
-		if f, exists := statURI(uriOf(filepath.Join(folder, entry.Name()))); exists {
+		if f, exists := statPath(uriOf(filepath.Join(folder, entry.Name()))); exists {
 			files = append(files, f)
 		}
 	}

@@ -11,11 +11,18 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"maps"
+	"runtime"
+	"slices"
+	"sync"
+	"sync/atomic"
 
 	"github.com/sluice/sluice/internal/fault"
 	"github.com/sluice/sluice/internal/framing"
+	"github.com/sluice/sluice/internal/lake"
 	"github.com/sluice/sluice/internal/ledger"
+	"github.com/sluice/sluice/internal/objects"
 	"github.com/sluice/sluice/schemas/batch"
 )
 
@@ -23,8 +30,10 @@ import (
 type Planner struct {
 	// Sources are files, folders and globs. Paths in Except are never read.
 	Sources, Except []string
-	Framing         framing.Framing
-	Follow          bool
+	// Lake has the settings of object stores.
+	Lake    lake.Config
+	Framing framing.Framing
+	Follow  bool
 	// ReingestChanged takes a file that was rewritten or shortened as a new one.
 	ReingestChanged bool
 	Workers         int
@@ -41,7 +50,6 @@ type Planner struct {
 	verified map[string]bool
 	// copies has, for each file that is passed over as a copy, itself and its original.
 	copies map[string][2]file
-	sample []byte
 }
 
 // Forget makes the next plan look again at all files but those refused, since a unit was not committed.
@@ -74,11 +82,14 @@ type found struct {
 
 // Plan returns units for all that the files have and the ledger lacks, and the files that cannot be read.
 func (p *Planner) Plan(ctx context.Context, state *ledger.State) ([]batch.Unit, []batch.Trouble, error) {
+	l := list(p.Lake, p.Sources, p.Except)
+	if l.err != nil {
+		return nil, nil, l.err
+	}
 	isFirst := p.planned == nil
 	if isFirst {
 		p.planned, p.refused, p.verified, p.copies = map[string]file{}, map[string]file{}, map[string]bool{}, map[string][2]file{}
 	}
-	l := list(p.Sources, p.Except)
 	p.untold = append(p.untold, l.troubles...)
 	for _, t := range l.missing {
 		if isFirst && p.Follow && t.Message != noMatch {
@@ -110,6 +121,41 @@ func (r *round) fail(f file, err error) {
 	default:
 		r.err = fmt.Errorf("cannot read %s: %w", pathOf(f.URI), err)
 	}
+}
+
+// stat describes the file at a URI, if there is one. An outage must not pass for its absence.
+func (r *round) stat(uri string) (f file, exists bool) {
+	if !objects.IsURI(uri) {
+		return statPath(uri)
+	}
+	store, err := r.Lake.Objects(uri)
+	var o objects.Object
+	if err == nil {
+		o, err = store.Head(uri)
+	}
+	if err != nil && !errors.Is(err, fs.ErrNotExist) && fault.ClassOf(err) == fault.Outage {
+		r.err = err
+	}
+	return objectFile(store, o), err == nil
+}
+
+// sideBySide calls look for each of n files, with a buffer to reuse. Objects wait for the network, so more go at once.
+func (r *round) sideBySide(n int, look func(i int, buffer *[]byte)) {
+	lookers := runtime.GOMAXPROCS(0)
+	if slices.ContainsFunc(r.Sources, objects.IsURI) {
+		lookers = 32
+	}
+	var next atomic.Int64
+	var all sync.WaitGroup
+	for range min(lookers, n) {
+		all.Go(func() {
+			var buffer []byte
+			for i := int(next.Add(1)) - 1; i < n; i = int(next.Add(1)) - 1 {
+				look(i, &buffer)
+			}
+		})
+	}
+	all.Wait()
 }
 
 // identify finds each file's track.

@@ -19,6 +19,7 @@ import (
 	"github.com/sluice/sluice/internal/framing"
 	"github.com/sluice/sluice/internal/ledger"
 	"github.com/sluice/sluice/internal/live"
+	"github.com/sluice/sluice/internal/objects"
 	"github.com/sluice/sluice/schemas/batch"
 	"github.com/sluice/sluice/schemas/failure"
 )
@@ -70,9 +71,15 @@ func (fn *readFn) readUnit(ctx context.Context, u batch.Unit) error {
 			break
 		}
 		p := &s.Parts[i]
+		if objects.IsURI(p.URI) {
+			if p.store, err = fn.Options.Limit.Lake.Objects(p.URI); err != nil {
+				return err
+			}
+		}
 		options := framing.Options{
 			Framing: p.Framing, Offset: p.Start, InArray: p.InArray, Inflated: p.Inflated,
-			Limit: fn.Options.Limit.MaxRecordBytes, Spill: spill, HoldTail: s.Follow && p.Framing != framing.Whole, // which has no line end to wait for
+			Limit: fn.Options.Limit.MaxRecordBytes, Spill: spill,
+			HoldTail: s.Follow && p.Framing != framing.Whole && p.store == nil, // these have no line end to wait for
 		}
 		// After a trouble the unit is void, but reading on finds the others in one go.
 		switch err := fn.readPart(ctx, p, options); {

@@ -2,9 +2,11 @@ package fileio
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"log/slog"
 	"regexp"
 	"slices"
@@ -37,14 +39,18 @@ func (r *round) identifyStrangers(strangers []file) {
 		return
 	}
 	heads := newHeadIndex(r.state)
-	strangers = slices.DeleteFunc(strangers, func(f file) bool {
-		isRenamed, err := r.findRenamed(f, heads)
-		if err != nil {
+	candidates, errs := make([][]*ledger.Track, len(strangers)), make([]error, len(strangers))
+	r.sideBySide(len(strangers), func(i int, _ *[]byte) { candidates[i], errs[i] = heads.candidates(strangers[i]) })
+	var unknown []file
+	for i, f := range strangers {
+		isRenamed, err := r.findRenamed(f, candidates[i])
+		if err = cmp.Or(err, errs[i]); err != nil && !isRenamed {
 			r.fail(f, err)
+		} else if !isRenamed {
+			unknown = append(unknown, f)
 		}
-		return isRenamed || err != nil
-	})
-	for _, f := range strangers {
+	}
+	for _, f := range unknown {
 		switch track := r.state.At(f.URI); {
 		case track != nil && track.IsFile && !r.taken[track.Key] && !r.findRotated(track) && !r.ReingestChanged:
 			r.fail(f, &framing.Unreadable{Why: "it was rewritten or shortened after it was ingested; give --reingest-changed to take all of it as a new file"})
@@ -55,19 +61,20 @@ func (r *round) identifyStrangers(strangers []file) {
 }
 
 // findRenamed looks for a track whose bytes f has, and whose own file is gone, rewritten or f itself.
-func (r *round) findRenamed(f file, heads headIndex) (bool, error) {
-	candidates, err := heads.candidates(f)
+func (r *round) findRenamed(f file, candidates []*ledger.Track) (bool, error) {
 	for _, t := range candidates {
 		// Part of one record says too little about a file: many begin alike.
 		if r.taken[t.Key] || t.End() == 0 && t.File.Identity != f.Identity {
 			continue
 		}
-		if own, exists := statURI(t.URI); exists && !t.Gone && own.Identity != f.Identity {
+		if own, exists := r.stat(t.URI); exists && !t.Gone && own.Identity != f.Identity {
 			if isComplete(own, t) {
 				continue
 			}
-			if same, _ := r.matches(own, t); same {
+			if same, err := r.matches(own, t); same {
 				continue
+			} else if own.store != nil && errors.As(err, new(*fs.PathError)) {
+				return false, err
 			}
 		}
 		if same, err := r.matches(f, t); err != nil {
@@ -78,7 +85,7 @@ func (r *round) findRenamed(f file, heads headIndex) (bool, error) {
 			return true, nil
 		}
 	}
-	return false, err
+	return false, nil
 }
 
 // findRotated looks beside a log for where it was moved to, which its source need not name.
@@ -91,7 +98,8 @@ func (r *round) findRotated(t *ledger.Track) bool {
 		if other := r.state.At(f.URI); other != nil && isComplete(f, other) {
 			continue
 		}
-		if isRenamed, _ := r.findRenamed(f, heads); isRenamed { // one that cannot be read is not the log
+		candidates, _ := heads.candidates(f) // one that cannot be read is not the log
+		if isRenamed, _ := r.findRenamed(f, candidates); isRenamed {
 			return true
 		}
 	}
@@ -117,7 +125,7 @@ func (r *round) predecessors(uri string) (tracks []*ledger.Track) {
 func (r *round) withRotated(files []file) []file {
 	for _, f := range files {
 		for _, t := range r.predecessors(f.URI) {
-			own, exists := statURI(t.URI)
+			own, exists := r.stat(t.URI)
 			isListed := func(other file) bool { return other.Identity == own.Identity }
 			if !exists || t.Gone || own.Identity != t.File.Identity {
 				if r.planned[f.URI] != f {

@@ -79,8 +79,17 @@ func troubleOf(f file, err error) batch.Trouble {
 // parts lists what is to be read of the files that were found.
 func (r *round) parts(ctx context.Context) (parts []part) {
 	var tails []*ledger.Tail
-	for _, f := range r.found {
-		whole, isEmpty, err := r.describe(f)
+	type description struct {
+		whole   part
+		isEmpty bool
+		err     error
+	}
+	described := make([]description, len(r.found))
+	r.sideBySide(len(r.found), func(i int, sample *[]byte) {
+		described[i].whole, described[i].isEmpty, described[i].err = r.describe(r.found[i], sample)
+	})
+	for i, f := range r.found {
+		whole, isEmpty, err := described[i].whole, described[i].isEmpty, described[i].err
 		if err != nil {
 			r.fail(f.file, err)
 			continue
@@ -111,7 +120,7 @@ func (r *round) parts(ctx context.Context) (parts []part) {
 }
 
 // describe returns the part that is all of a file.
-func (r *round) describe(f found) (p part, isEmpty bool, err error) {
+func (r *round) describe(f found, buffer *[]byte) (p part, isEmpty bool, err error) {
 	p = part{file: f.file, Framing: cmp.Or(r.Framing, framing.Auto), End: toEnd}
 	if f.track == nil {
 		p.Key = keyOf(f.URI, r.generations(f.URI)+1)
@@ -123,21 +132,21 @@ func (r *round) describe(f found) (p part, isEmpty bool, err error) {
 		return p, false, err
 	}
 	defer c.Close()
-	var isAll bool
-	if r.sample, isAll, err = framing.Sample(c, false, r.sample); err != nil {
+	sample, isAll, err := framing.Sample(c, false, *buffer)
+	if *buffer = sample; err != nil {
 		return p, false, err
 	}
-	p.Plain, p.Head = c.Plain, checksum.Of(r.sample[:min(len(r.sample), framing.EdgeBytes)])
+	p.Plain, p.Head = c.Plain, checksum.Of(sample[:min(len(sample), framing.EdgeBytes)])
 	switch t := f.track; {
-	case p.Framing == framing.Container && len(r.sample) > 0:
-		_, _, err = framing.ReadHeader(io.MultiReader(bytes.NewReader(r.sample), c))
+	case p.Framing == framing.Container && len(sample) > 0:
+		_, _, err = framing.ReadHeader(io.MultiReader(bytes.NewReader(sample), c))
 	case p.Framing != framing.Auto:
-	case t == nil || t.End() <= int64(len(r.sample)) && !t.Spans[0].InArray && !bytes.ContainsRune(r.sample[:t.End()], '\n'):
-		p.Framing, err = framing.Sniff(r.sample, isAll) // less than a line has settled nothing
+	case t == nil || t.End() <= int64(len(sample)) && !t.Spans[0].InArray && !bytes.ContainsRune(sample[:t.End()], '\n'):
+		p.Framing, err = framing.Sniff(sample, isAll) // less than a line has settled nothing
 	default:
 		p.Framing = framing.Framing(t.File.Framing)
 	}
-	return p, len(r.sample) == 0, err
+	return p, len(sample) == 0, err
 }
 
 // pack makes units of like weight, as many for each worker. Plain files of lines are split to fit.

@@ -18,6 +18,17 @@ import (
 // receiptLife is how long a receipt is good. Orphan cleanup spares files for longer.
 const receiptLife = 24 * time.Hour
 
+// filesPerEntry keeps an entry, which lists its files, to a few megabytes however large the job.
+const filesPerEntry = 5000
+
+// entryShare returns how many of units go into the next entry.
+func entryShare(units []*unit) (n int) {
+	for files := 0; n < len(units) && files < filesPerEntry; n++ {
+		files += len(units[n].facts) + len(units[n].letters) + len(units[n].rewritten)
+	}
+	return n
+}
+
 // commit lands, in one entry, those of units that the ledger still lacks.
 func (s *Stream) commit(ctx context.Context, units []*unit) batch.Report {
 	landed, err := units, error(nil)
@@ -89,6 +100,7 @@ func (c *committer) draft(ctx context.Context) (d ledger.Draft, admitted []*unit
 		if len(u.claim.Replaces) > 0 {
 			d.DeadLetters.Swaps = append(d.DeadLetters.Swaps, ledger.Swap{Old: u.claim.Replaces, New: u.rewritten})
 			d.Amended.Add(u.report.Counts)
+			d.Amended.Add(batch.Counts{Events: u.claim.Adopted, DeadLetters: u.claim.Adopted})
 		}
 		for _, r := range u.claim.Ranges {
 			if c.ledger.Changes(&r) {

@@ -37,10 +37,11 @@ func (p Pick) Matches(stream string, l *failure.Letter) bool {
 
 // Files lists the dead-letter files whose statistics do not rule out a picked letter.
 func (p Pick) Files(ctx context.Context, t *lake.Table) ([]lake.Task, error) {
-	var filter iceberg.BooleanExpression = iceberg.EqualTo(iceberg.Reference("status"), string(failure.Open))
-	for name, list := range map[string][]string{"error_type": p.Types, "fingerprint": p.Fingerprints, "id": p.IDs} {
-		if len(list) > 0 {
-			filter = iceberg.NewAnd(filter, iceberg.IsIn(iceberg.Reference(name), list...))
+	var filter iceberg.BooleanExpression = iceberg.AlwaysTrue{}
+	for name, list := range map[string][]string{"status": {string(failure.Open)}, "error_type": p.Types, "fingerprint": p.Fingerprints, "id": p.IDs} {
+		// Another program's rows have nulls, and until the first run its table lacks the columns.
+		if _, exists := t.Schema().FindFieldByName(name); exists && len(list) > 0 {
+			filter = iceberg.NewAnd(filter, iceberg.NewOr(iceberg.IsIn(iceberg.Reference(name), list...), iceberg.IsNull(iceberg.Reference(name))))
 		}
 	}
 	if p.Since != nil {
@@ -60,7 +61,7 @@ func (s *Stream) EachLetter(ctx context.Context, pick Pick, visit func(*failure.
 	}
 	tasks, err := pick.Files(ctx, t)
 	for i := 0; err == nil && i < len(tasks); i++ {
-		err = ReadLetters(ctx, t, tasks[i], nil, func(letters []failure.Letter) (err error) {
+		_, err = s.readAdopting(ctx, t, tasks[i], nil, func(letters []failure.Letter) (err error) {
 			for k := 0; err == nil && k < len(letters); k++ {
 				if pick.Matches(s.Contract.Name, &letters[k]) {
 					err = visit(&letters[k])

@@ -133,11 +133,11 @@ func (fn *readLettersFn) read(ctx context.Context, u batch.Unit, claim *ledger.C
 			continue
 		}
 		claim.Replaces = append(claim.Replaces, oldFile(task))
-		err = ReadLetters(ctx, t, task, nil, func(letters []failure.Letter) error {
+		adopted, err := fn.stream.readAdopting(ctx, t, task, nil, func(letters []failure.Letter) error {
 			live.From(ctx).Advance(task.File.FileSizeBytes()*int64(len(letters))/task.File.Count(), len(letters))
 			return fn.emitLetters(ctx, letters, emit)
 		})
-		if err != nil {
+		if claim.Adopted += adopted; err != nil {
 			return err
 		}
 	}
@@ -152,7 +152,7 @@ var errFound = errors.New("found")
 
 // hasPicked reads no payload, so that a file without a picked letter costs little and stays as it is.
 func (fn *readLettersFn) hasPicked(ctx context.Context, t *lake.Table, task lake.Task) (bool, error) {
-	err := ReadLetters(ctx, t, task, tables.PickColumns(), func(letters []failure.Letter) error {
+	_, err := fn.stream.readAdopting(ctx, t, task, tables.PickColumns(), func(letters []failure.Letter) error {
 		for i := range letters {
 			if fn.picks(&letters[i]) {
 				return errFound

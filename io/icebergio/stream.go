@@ -54,6 +54,8 @@ type Stream struct {
 	lake *lake.Lake
 	// The tables are nil if they do not exist, as in a dry run they need not.
 	facts, letters atomic.Pointer[lake.Table]
+	// forWriters has newer versions, by name, which were not checked against the ledger and are not committed to.
+	forWriters sync.Map
 
 	// mu makes this process's commits take turns, and guards what follows.
 	mu     sync.Mutex
@@ -104,7 +106,20 @@ func Open(ctx context.Context, sink Sink) (s *Stream, err error) {
 	if err := s.locked(ctx, func() error { return s.prepare(ctx) }); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
+	if t := s.ledger.Table; sink.Lake.Warehouse == "" && t != nil { // the catalog alone knows where things go
+		s.Sink.Lake.Warehouse, s.Sink.Lake.Through = t.Location(), t.Name
+	}
 	return s, nil
+}
+
+// Locations returns those of the tables.
+func (s *Stream) Locations() (locations []string) {
+	for _, t := range []*lake.Table{s.facts.Load(), s.letters.Load()} {
+		if t != nil {
+			locations = append(locations, t.Location())
+		}
+	}
+	return locations
 }
 
 // Close ends the run's use of the catalog.
@@ -143,6 +158,16 @@ func (s *Stream) View(ctx context.Context, look func(*ledger.State) error) error
 	})
 }
 
+// Refresh takes in what other processes have committed. It does not wait an outage out.
+func (s *Stream) Refresh(ctx context.Context) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err := s.reload(ctx); !errors.Is(err, errMoved) {
+		return err
+	}
+	return nil
+}
+
 // Peek calls look with the ledger's state as this process last saw it.
 func (s *Stream) Peek(look func(*ledger.State)) {
 	s.mu.Lock()
@@ -165,14 +190,17 @@ func (s *Stream) load(ctx context.Context, name string) (*lake.Table, error) {
 	return t, err
 }
 
-// table returns the version of a table that this process last saw.
+// table returns the version of a table that this process last saw, if that is recent: a worker may never commit.
 func (s *Stream) table(ctx context.Context, seen *atomic.Pointer[lake.Table], name string) (*lake.Table, error) {
-	if t := seen.Load(); t != nil {
+	if t := seen.Load(); t != nil && t.Age() < lake.Freshness {
 		return t, nil
+	}
+	if t, ok := s.forWriters.Load(name); ok && t.(*lake.Table).Age() < lake.Freshness {
+		return t.(*lake.Table), nil
 	}
 	t, err := s.lake.Load(ctx, name)
 	if err == nil {
-		seen.CompareAndSwap(nil, t)
+		s.forWriters.Store(name, t)
 	}
 	return t, err
 }
@@ -194,7 +222,7 @@ func (s *Stream) orMoved(ctx context.Context, t *lake.Table, err error) error {
 }
 
 // SideFolder returns the URI of a folder for the stream's files that are in no table.
-// It is outside the tables' folders, where no engine's orphan cleanup looks.
+// It is outside the tables' folders if there is a warehouse, and has a name that Spark's orphan cleanup passes over.
 func SideFolder(warehouse string, c *contract.Contract, kind string) string {
 	return warehouse + "/_" + kind + "/" + c.Ledger()[:len(c.Ledger())-len("_ledger")]
 }

@@ -198,7 +198,7 @@ func (s *Stream) addSwaps(ctx context.Context, t *lake.Table, swaps []ledger.Swa
 		return err
 	}
 	if slices.ContainsFunc(swaps, func(swap ledger.Swap) bool { return !live.hold(swap.Old) }) {
-		byID, err := s.swapByID(ctx, t, swaps)
+		byID, err := s.swapByID(ctx, t, live, swaps)
 		if err != nil {
 			return err
 		}
@@ -211,49 +211,4 @@ func (s *Stream) addSwaps(ctx context.Context, t *lake.Table, swaps []ledger.Swa
 		}
 	}
 	return nil
-}
-
-// outcome is the part of a dead letter that a replay or a discard changes.
-type outcome struct {
-	diagnosis                   *failure.Diagnosis
-	status                      failure.Status
-	attempts                    int
-	replays                     []string
-	resolvedTime                time.Time
-	resolution, contractVersion string
-}
-
-func (s *Stream) swapByID(ctx context.Context, t *lake.Table, swaps []ledger.Swap) (ledger.Swap, error) {
-	outcomes := map[string]outcome{}
-	for _, file := range (&ledger.Change{Swaps: swaps}).Files() {
-		task, err := t.TaskOf(file)
-		if err != nil {
-			return ledger.Swap{}, err
-		}
-		err = ReadLetters(ctx, t, task, nil, func(letters []failure.Letter) error {
-			for _, l := range letters {
-				if l.Stream == s.Contract.Name && (l.Status != failure.Open || l.Attempts > 0) {
-					outcomes[l.ID] = outcome{l.Diagnosis, l.Status, l.Attempts, l.Replays, l.ResolvedTime, l.Resolution, l.ContractVersion}
-				}
-			}
-			return nil
-		})
-		if err != nil {
-			return ledger.Swap{}, err
-		}
-	}
-	letters, err := find(ctx, t, nil, func(id string) bool { return outcomes[id].status != "" })
-	if err != nil {
-		return ledger.Swap{}, err
-	}
-	holders := liveFiles{}
-	for _, letter := range letters {
-		holders[letter.task.File.FilePath()] = letter.task
-	}
-	return rewrite(ctx, t, slices.Collect(maps.Values(holders)), func(l *failure.Letter) {
-		if o, ok := outcomes[l.ID]; ok {
-			l.Diagnosis, l.Attempts, l.Replays, l.ContractVersion = o.diagnosis, o.attempts, o.replays, o.contractVersion
-			l.Close(o.status, o.resolution, o.resolvedTime)
-		}
-	})
 }

@@ -210,11 +210,14 @@ func (fn *commitFn) ProcessElement(ctx context.Context, _ int, next func(*[]byte
 		}
 		receipts = append(receipts, r)
 	}
-	s, err := attach(ctx, fn.Sink)
-	if err != nil {
-		return batch.Report{}, err
-	}
 	units, report := pair(receipts, fn.Sink.DryRun)
-	report.Add(s.commit(ctx, units))
+	s, err := attach(ctx, fn.Sink)
+	for err == nil && len(units) > 0 {
+		n := entryShare(units)
+		landed := s.commit(ctx, units[:n])
+		report.Add(landed)
+		units, err = units[n:], landed.Err()
+	}
+	report.Add(batch.Report{Dropped: len(units), Error: fault.From(err)})
 	return report, nil
 }

@@ -43,7 +43,9 @@ type Planner struct {
 	// AcceptGaps records that the user knows of the offsets that were lost.
 	AcceptGaps     bool
 	Follow, DryRun bool
-	Workers        int
+	// AtOnce puts all that there is into one plan.
+	AtOnce  bool
+	Workers int
 
 	// ends is where a run that does not follow ends, by the ledger's key.
 	ends    map[string]int64
@@ -268,9 +270,12 @@ func (p *Planner) pack(whole spec) (units []batch.Unit, err error) {
 		total += part.End - part.Start
 	}
 	count := min(max(total/splitFloor, 1), int64(max(p.Workers, 1)))
+	if p.AtOnce {
+		count = max(count, total/unitOffsets)
+	}
 	// Each partition gives its share of a round, so that none falls behind the others.
 	share := 1.0
-	if p.hasMore = total > count*unitOffsets*5/4 && !p.DryRun; p.hasMore {
+	if p.hasMore = total > count*unitOffsets*5/4 && !p.DryRun && !p.AtOnce; p.hasMore {
 		share = float64(count*unitOffsets) / float64(total)
 	}
 	specs := make([]spec, count)

@@ -18,6 +18,8 @@ const TargetBytes = 1 << 20
 // Unit is a bounded piece of work, which is committed whole or not at all.
 type Unit struct {
 	ID string
+	// Source is the place of its source among those of the run.
+	Source int
 	// Bytes is about how much there is to read.
 	Bytes int64
 	// Spec says what to read, in a form that is its source's own.

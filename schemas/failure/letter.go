@@ -31,6 +31,8 @@ type Letter struct {
 	// Payload is the exact bytes, or their start if PayloadRef names a file with all of them.
 	Payload    []byte
 	PayloadRef string
+	// HasNoPayload is set if another program wrote the row, with a null.
+	HasNoPayload bool
 	// IsBinary is true if Payload is not meant as text, even should it be valid UTF-8.
 	IsBinary bool
 	// Text, if set, is what the table shows of such a payload: the JSON that it stands for.

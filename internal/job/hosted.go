@@ -1,0 +1,167 @@
+package job
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/sluice/sluice/internal/fault"
+	"github.com/sluice/sluice/internal/live"
+	"github.com/sluice/sluice/io/icebergio"
+	"github.com/sluice/sluice/runners"
+	"github.com/sluice/sluice/schemas/batch"
+)
+
+// streamingSpec is what the planner of a streaming job needs to know.
+type streamingSpec struct {
+	Sink        icebergio.Sink
+	Inputs      Inputs
+	CommitEvery time.Duration
+	Workers     int
+	Mailbox     runners.Mailbox
+}
+
+// hosted is a follower inside a streaming job. It is the same Job as on the
+// direct runner, with itself for a Runner: that hands a round's units to planFn
+// and waits for their report, so one round is in flight at a time.
+type hosted struct {
+	spec   streamingSpec
+	rounds chan *handover
+	// done is closed once it has ended, with err.
+	done chan struct{}
+	err  error
+	// ticked is when planFn last came, in milliseconds.
+	ticked atomic.Int64
+	// overdue is how long a report may take.
+	overdue time.Duration
+}
+
+// handover is a round on its way to planFn, which answers with where its report will come.
+type handover struct {
+	units   []batch.Unit
+	reports chan *runners.Inbox
+}
+
+const (
+	// leastOverdue doubles each time that it passes, so slow rounds end in the end.
+	leastOverdue = time.Minute
+	// forsakenAfter ends a planner whose planFn the runner has moved elsewhere.
+	forsakenAfter = 10 * time.Minute
+	// roundUnitsPerWorker evens out units of unlike size, and bounds the work that a restart wastes.
+	roundUnitsPerWorker = 4
+)
+
+var planners = struct {
+	sync.Mutex
+	byRun map[string]*hosted
+}{byRun: map[string]*hosted{}}
+
+// hostedFor returns this process's planner of a job, which outlives the DoFn's instances.
+func hostedFor(spec streamingSpec) *hosted {
+	planners.Lock()
+	defer planners.Unlock()
+	h := planners.byRun[spec.Mailbox.Run]
+	if h == nil {
+		h = &hosted{spec: spec, rounds: make(chan *handover), done: make(chan struct{}), overdue: leastOverdue}
+		planners.byRun[spec.Mailbox.Run] = h
+		go h.serve()
+	}
+	h.ticked.Store(time.Now().UnixMilli())
+	return h
+}
+
+func (h *hosted) serve() {
+	defer close(h.done)
+	ctx, cancel := context.WithCancel(live.With(context.Background(), &live.Run{}))
+	defer cancel()
+	stop := make(chan struct{})
+	go h.listen(ctx, cancel, stop)
+	report, err := h.follow(ctx, stop)
+	if ctx.Err() != nil {
+		planners.Lock()
+		defer planners.Unlock()
+		delete(planners.byRun, h.spec.Mailbox.Run)
+		h.err = errors.New("the planner was given no turn for too long")
+		return
+	}
+	report.Error = fault.From(err)
+	h.err = errors.Join(err, h.spec.Mailbox.Send(ctx, endRound, report))
+}
+
+// listen closes stop when the command asks for that, and cancels a planner that is forsaken.
+func (h *hosted) listen(ctx context.Context, cancel func(), stop chan struct{}) {
+	request := h.spec.Mailbox.Open(stopRound)
+	defer request.Close()
+	for isAsked := false; ctx.Err() == nil; time.Sleep(5 * pollEvery) {
+		if time.Since(time.UnixMilli(h.ticked.Load())) > forsakenAfter {
+			cancel()
+		}
+		if isAsked {
+			continue
+		}
+		if isAsked, _ = request.Fetch(ctx); isAsked { // in an outage, the next look tells
+			live.From(ctx).Stop()
+			close(stop)
+		}
+	}
+}
+
+func (h *hosted) follow(ctx context.Context, stop chan struct{}) (batch.Report, error) {
+	sink := h.spec.Sink
+	sink.Run, sink.NeverCreate = fmt.Sprintf("%s-planner-%d", sink.Run, time.Now().UnixNano()), true
+	stream, err := icebergio.Open(ctx, sink)
+	if err != nil {
+		return batch.Report{}, err
+	}
+	defer stream.Close()
+	if stream.Sink.DryRun {
+		return batch.Report{}, fault.Lastingf("a worker finds no tables, so it does not see the catalog that the command does")
+	}
+	j := &Job{Stream: stream, Runner: h, Stop: stop, Follow: true, CommitEvery: h.spec.CommitEvery}
+	err = j.IngestInputs(ctx, h.spec.Inputs)
+	return j.Report, err
+}
+
+func (h *hosted) Workers() int    { return h.spec.Workers }
+func (h *hosted) InProcess() bool { return false }
+
+func (h *hosted) Run(ctx context.Context, _ runners.Pipeline, units []batch.Unit) (sum batch.Report) {
+	for len(units) > 0 {
+		n := runners.Share(units, roundUnitsPerWorker*h.spec.Workers)
+		report, err := h.relay(ctx, units[:n])
+		if err != nil {
+			report.Add(batch.Report{Dropped: n, Error: fault.From(err)})
+		}
+		if sum.Add(report); sum.Error != nil || live.From(ctx).Stopping() {
+			sum.Dropped += len(units) - n
+			break
+		}
+		units = units[n:]
+	}
+	return sum
+}
+
+func (h *hosted) relay(ctx context.Context, units []batch.Unit) (batch.Report, error) {
+	round := &handover{units: units, reports: make(chan *runners.Inbox, 1)}
+	select {
+	case h.rounds <- round:
+	case <-ctx.Done():
+		return batch.Report{}, ctx.Err()
+	}
+	reports := <-round.reports
+	for began := time.Now(); time.Since(began) < h.overdue && ctx.Err() == nil; {
+		time.Sleep(min(max(time.Since(began)/10, pollEvery/4), 5*pollEvery))
+		if hasCome, err := reports.Fetch(ctx); hasCome {
+			return reports.Close(), nil
+		} else if err != nil {
+			slog.WarnContext(ctx, "cannot look for a round's report", "error", err)
+		}
+	}
+	err := fmt.Errorf("a round has not ended in %s, so what it has not landed is planned again", h.overdue)
+	h.overdue = min(2*h.overdue, time.Hour)
+	return reports.Close(), err
+}
