@@ -6,10 +6,12 @@ export SLUICE_TOOLS := $(TOOLS)
 GOLANGCI_VERSION := v2.15.0
 GOLANGCI := $(TOOLS)/golangci-lint-$(GOLANGCI_VERSION)/golangci-lint
 VENV := $(TOOLS)/venv
+ENGINES := $(TOOLS)/engines
+SERVERS := $(TOOLS)/conda/bin/minio $(TOOLS)/gcs/fake-gcs-server $(TOOLS)/postgresql
 FUZZ_TIME ?= 30s
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
 
-.PHONY: build demo kafka kafka-stop demo-kafka test lint integration fuzz bench clean
+.PHONY: build demo kafka kafka-stop demo-kafka flink flink-stop test lint integration fuzz bench clean
 
 build:
 	go build -ldflags '-s -w -X github.com/sluice/sluice/internal/cli.version=$(VERSION)' -o bin/sluice ./cmd/sluice
@@ -24,6 +26,12 @@ kafka:
 kafka-stop:
 	integration/servers/kafka.sh stop
 
+flink:
+	integration/servers/flink.sh start
+
+flink-stop:
+	integration/servers/flink.sh stop
+
 demo-kafka: build kafka
 	rm -rf build/demo-kafka
 	examples/kafka/demo.sh bin/sluice build/demo-kafka
@@ -37,8 +45,11 @@ lint: $(GOLANGCI) $(VENV)/installed
 	$(VENV)/bin/ruff format --no-cache --check integration/python
 	$(VENV)/bin/mypy --cache-dir build/mypy --config-file integration/python/pyproject.toml integration/python
 	$(VENV)/bin/shellcheck $$(find examples integration -name '*.sh') .ci/run
+	java -cp "$$(integration/servers/jars.sh checkstyle)/*" com.puppycrawl.tools.checkstyle.Main -c /google_checks.xml \
+		-p integration/servers/checkstyle.properties integration/servers/*.java
+	javac -Xlint:all -Werror -d build/javac integration/servers/*.java
 
-integration: $(VENV)/installed
+integration: $(VENV)/installed $(ENGINES)/installed $(SERVERS)
 	go test -tags integration -count 1 -timeout 30m -run '^TestWith' ./integration
 
 fuzz:
@@ -47,7 +58,7 @@ fuzz:
 	go test -run '^$$' -fuzz FuzzParse -fuzztime $(FUZZ_TIME) ./transforms/parse
 	go test -run '^$$' -fuzz FuzzDatum -fuzztime $(FUZZ_TIME) ./internal/avro
 
-bench: build $(VENV)/installed
+bench: build $(VENV)/installed $(ENGINES)/installed
 	go run ./integration/bench -sluice bin/sluice -tools $(TOOLS) -work build/bench $(BENCH)
 
 clean:
@@ -60,3 +71,20 @@ $(VENV)/installed: integration/python/requirements.txt
 	python3 -m venv $(VENV)
 	$(VENV)/bin/pip install --quiet --requirement $<
 	touch $@
+
+# DuckDB's Iceberg extension needs an older DuckDB than the benchmark's.
+$(ENGINES)/installed: integration/python/engines.txt
+	python3 -m venv $(ENGINES)
+	$(ENGINES)/bin/pip install --quiet --requirement $<
+	touch $@
+
+$(TOOLS)/conda/bin/minio:
+	@command -v micromamba >/dev/null || { echo "MinIO comes from conda-forge; install micromamba" >&2; exit 1; }
+	micromamba create --quiet --yes --prefix $(TOOLS)/conda --channel conda-forge minio-server
+
+$(TOOLS)/gcs/fake-gcs-server:
+	GOBIN=$(@D) go install github.com/fsouza/fake-gcs-server@v1.56.1
+
+$(TOOLS)/postgresql:
+	ls /usr/lib/postgresql/*/bin/initdb >/dev/null 2>&1 || { apt-get update -qq && apt-get install -qqy postgresql; }
+	mkdir -p $(@D) && ln -sfn "$$(ls -d /usr/lib/postgresql/*/bin | tail -n 1)" $@

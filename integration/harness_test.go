@@ -2,6 +2,7 @@ package integration
 
 import (
 	"bytes"
+	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -20,14 +21,19 @@ import (
 	"github.com/sluice/sluice/internal/cli"
 	"github.com/sluice/sluice/internal/column"
 	"github.com/sluice/sluice/internal/lake"
+	"github.com/sluice/sluice/runners"
 )
 
 // asSluice makes the test binary the sluice command, for tests that need a process to kill.
 const asSluice = "TEST_BINARY_IS_SLUICE"
 
 func TestMain(m *testing.M) {
-	if os.Getenv(asSluice) != "" {
+	if os.Getenv(asSluice) != "" || runners.IsWorker(os.Args[1:]) {
 		os.Exit(cli.Main())
+	}
+	// No cloud client may go looking for credentials.
+	if err := errors.Join(os.Setenv("AWS_EC2_METADATA_DISABLED", "true"), os.Setenv("GOOGLE_APPLICATION_CREDENTIALS", os.DevNull)); err != nil {
+		panic(err)
 	}
 	beam.Init()
 	debug.SetGCPercent(400) // the tests' many small runs would spend half their time collecting
@@ -66,8 +72,10 @@ func orders(from, to int) string {
 // stream is a contract and a warehouse in a scratch folder.
 type stream struct {
 	*testing.T
-	dir    string
-	config lake.Config
+	dir string
+	// namespace is that of the tables.
+	namespace string
+	config    lake.Config
 	// deployment is the flags that every command gets.
 	deployment []string
 	stdin      string
@@ -81,7 +89,7 @@ func newStream(t *testing.T) *stream {
 	if err != nil {
 		t.Fatal(err)
 	}
-	s := &stream{T: t, dir: dir}
+	s := &stream{T: t, dir: dir, namespace: "shop"}
 	s.useWarehouse("warehouse")
 	s.contract(ordersYAML)
 	return s
@@ -89,6 +97,20 @@ func newStream(t *testing.T) *stream {
 
 func (s *stream) useWarehouse(name string) {
 	s.config, s.deployment = lake.Config{Warehouse: "file://" + s.path(name)}, []string{"--warehouse", s.path(name)}
+}
+
+// useCatalog gives the stream a catalog, and a namespace of its own there.
+func (s *stream) useCatalog(catalog, warehouse string, options ...string) {
+	s.Helper()
+	s.deployment = []string{"--catalog", catalog, "--warehouse", warehouse}
+	for _, option := range options {
+		s.deployment = append(s.deployment, "--catalog-option", option)
+	}
+	var err error
+	s.config, err = lake.Resolve(lake.Choice{Catalog: catalog, Warehouse: warehouse, Options: options})
+	s.must(err)
+	s.namespace = "shop_" + strings.ToLower(rand.Text()[:6])
+	s.contract(ordersYAML)
 }
 
 func (s *stream) must(err error) {
@@ -100,7 +122,9 @@ func (s *stream) must(err error) {
 
 func (s *stream) path(name string) string { return filepath.Join(s.dir, name) }
 
-func (s *stream) contract(body string) { s.write("c.yaml", tablesYAML+body) }
+func (s *stream) contract(body string) {
+	s.write("c.yaml", strings.ReplaceAll(tablesYAML, "shop", s.namespace)+body)
+}
 
 func (s *stream) write(name, text string) string { return s.save(name, text, os.O_TRUNC) }
 
@@ -236,7 +260,7 @@ func (s *stream) lake() *lake.Lake {
 
 func (s *stream) table(name string) *lake.Table {
 	s.Helper()
-	t, err := s.lake().Load(s.Context(), "shop."+name)
+	t, err := s.lake().Load(s.Context(), s.namespace+"."+name)
 	s.must(err)
 	return t
 }
@@ -254,7 +278,7 @@ func (s *stream) lines(name string) (lines []string) {
 	l, err := lake.Open(s.Context(), s.config)
 	s.must(err)
 	defer l.Close()
-	t, err := l.Load(s.Context(), "shop."+name)
+	t, err := l.Load(s.Context(), s.namespace+"."+name)
 	if errors.Is(err, lake.ErrNoTable) {
 		return nil
 	}

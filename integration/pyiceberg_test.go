@@ -3,35 +3,18 @@
 package integration
 
 import (
-	"os"
 	"os/exec"
-	"path/filepath"
 	"reflect"
 	"slices"
 	"strings"
 	"testing"
 )
 
-// tool returns the path of something that `make integration` has installed.
-func tool(t *testing.T, path string) string {
-	t.Helper()
-	if os.Getenv("SLUICE_TOOLS") == "" {
-		t.Fatal("SLUICE_TOOLS is not set; run `make integration`")
-	}
-	return filepath.Join(os.Getenv("SLUICE_TOOLS"), path)
-}
-
 // pyiceberg returns the rows of a table, and perhaps a filter, as PyIceberg reads them.
 func (s *stream) pyiceberg(args ...string) []string {
 	s.Helper()
-	var said output
-	command := exec.CommandContext(s.Context(), tool(s.T, "venv/bin/python"), append([]string{"-B", "python/read_pyiceberg.py", s.deployment[1]}, args...)...)
-	command.Stderr = &said
-	printed, err := command.Output()
-	if err != nil {
-		s.Fatalf("PyIceberg: %v\n%s", err, &said)
-	}
-	return slices.Collect(strings.Lines(string(printed)))
+	printed := s.output(exec.CommandContext(s.Context(), tool(s.T, "venv/bin/python"), append([]string{"-B", "python/read_pyiceberg.py", s.deployment[1]}, args...)...))
+	return slices.Collect(strings.Lines(printed))
 }
 
 // sameRows compares rows of JSON, whatever their order and escapes.

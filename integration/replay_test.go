@@ -123,23 +123,6 @@ func TestAnEventThatIsNowSkippedIsRecovered(t *testing.T) {
 	s.has("facts", "order_id")
 }
 
-func TestPrismGivesTheSameTables(t *testing.T) {
-	s := newStream(t)
-	s.contract(everyTypeYAML)
-	s.write("in/a", everyTypeEvents)
-	s.write("in/b.gz", gzipped(strings.Repeat(strings.Repeat(" ", 500)+everyTypeEvents, 1000)))
-	var results [2][]string
-	for i, runner := range []string{"direct", "prism"} {
-		s.useWarehouse(runner)
-		s.ingest(3003, 1001, s.path("in"), "--runner", runner)
-		s.replay(1001, 0, "--runner", runner, "--since", "1h", "--jq", ".i = 0")
-		results[i] = slices.Concat(s.lines("facts"), s.column("dlq", "id"), s.column("dlq", "resolution"), s.column("dlq", "errors"))
-	}
-	if !slices.Equal(results[0], results[1]) {
-		t.Error("the tables differ")
-	}
-}
-
 func TestPayloadsStayOutOfMessagesAndMetadata(t *testing.T) {
 	s := newStream(t)
 	stdout, stderr := s.run(0, "ingest", s.write("in", `{"order_id":"jo@example.com\u001b[2J"}`+"\n\x1b[2J\n"))

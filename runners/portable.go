@@ -42,8 +42,7 @@ type portable struct {
 var (
 	portableOptions = []string{"endpoint", "job_name", "parallelism", "experiments", "environment_type", "environment_config", "worker_binary", "shared_folders"}
 	flinkOptions    = []string{
-		"flink_master", "max_parallelism", "checkpointing_interval", "checkpoint_timeout_millis", "min_pause_between_checkpoints", "unaligned_checkpoint_enabled",
-		"number_of_execution_retries", "execution_retry_delay", "max_bundle_time_mills", "max_bundle_size", "auto_watermark_interval", "shutdown_sources_after_idle_ms",
+		"flink_master", "max_parallelism", "number_of_execution_retries", "execution_retry_delay", "max_bundle_time_mills",
 		"sdk_worker_parallelism", "environment_cache_millis", "object_reuse", "operator_chaining",
 	}
 )
@@ -53,7 +52,7 @@ func newPortable(runner string, given map[string]string) (Runner, error) {
 	known := portableOptions
 	if runner == "flink" {
 		known, p.endpoint = slices.Concat(known, flinkOptions), cmp.Or(p.endpoint, "localhost:8099")
-		// Each step of a round waits for its bundle to end, a second by default. And each slot gets a process.
+		// Each step of a round waits for its bundle to end, a second by default. And each core gets a process.
 		p.options["max_bundle_time_mills"], p.options["sdk_worker_parallelism"] = "100", "0"
 	}
 	for key, value := range given {
@@ -133,7 +132,7 @@ type portableJob struct {
 func (p *portable) Submit(ctx context.Context, name string, pipeline *beam.Pipeline) (_ Job, err error) {
 	job := &portableJob{endpoint: p.endpoint}
 	if job.endpoint == "" {
-		if job.endpoint, err = ownPrism(); err != nil {
+		if job.endpoint, err = OwnPrism(); err != nil {
 			return nil, err
 		}
 	}
@@ -182,6 +181,13 @@ func (p *portable) model(ctx context.Context, pipeline *beam.Pipeline, urn, sett
 func (p *portable) send(ctx context.Context, client jobpb.JobServiceClient, name string, model *pipepb.Pipeline) (string, error) {
 	plain, named := maps.Clone(p.options), map[string]any{}
 	plain["job_name"], plain["app_name"], plain["go_options"] = name, name, map[string]any{"options": map[string]string{}}
+	if isUnbounded(model) {
+		// Flink sees that for itself, but only with this option does it end bundles on time.
+		plain["streaming"] = true
+		// A job ends with its planner only if its first step has shut down, after which it cannot checkpoint.
+		// The ledger is its state, so it need not; an endless interval overrides the cluster's, and keeps restarts on.
+		plain["shutdown_sources_after_idle_ms"], plain["checkpointing_interval"] = "0", strconv.FormatInt(1<<60, 10)
+	}
 	for key, value := range plain {
 		named["beam:option:"+key+":v1"] = value
 	}
@@ -199,6 +205,12 @@ func (p *portable) send(ctx context.Context, client jobpb.JobServiceClient, name
 		return "", fmt.Errorf("cannot stage the worker: %w", err)
 	}
 	return runnerlib.Submit(ctx, client, id, token)
+}
+
+func isUnbounded(model *pipepb.Pipeline) bool {
+	return slices.ContainsFunc(slices.Collect(maps.Values(model.GetComponents().GetPcollections())), func(c *pipepb.PCollection) bool {
+		return c.GetIsBounded() == pipepb.IsBounded_UNBOUNDED
+	})
 }
 
 func (j *portableJob) call(ctx context.Context, use func(jobpb.JobServiceClient) error) error {

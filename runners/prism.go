@@ -9,8 +9,8 @@ import (
 	beamprism "github.com/apache/beam/sdks/v2/go/pkg/beam/runners/prism"
 )
 
-// ownPrism starts Beam's portable runner within this process, once, and returns its endpoint.
-var ownPrism = sync.OnceValues(func() (string, error) {
+// OwnPrism starts Beam's portable runner within this process, once, and returns its endpoint.
+var OwnPrism = sync.OnceValues(func() (string, error) {
 	ctx := context.Background()
 	probe, err := new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0")
 	if err != nil {

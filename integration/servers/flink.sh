@@ -20,12 +20,11 @@ start() {
 		jobmanager.bind-host: 127.0.0.1
 		taskmanager.bind-host: 127.0.0.1
 		rest.bind-address: 127.0.0.1
-		restart-strategy.type: fixed-delay
-		restart-strategy.fixed-delay.attempts: 3
 	END
 	launch Flink "$port" java -Xmx1g -XX:+UseSerialGC -XX:TieredStopAtLevel=1 -Djava.io.tmpdir="$state/tmp" \
 		--add-opens java.base/java.util=ALL-UNNAMED --add-opens java.base/java.lang=ALL-UNNAMED \
 		-Dorg.slf4j.simpleLogger.showDateTime=true -Dorg.slf4j.simpleLogger.log.org.apache.flink=warn -cp "$jars/*" \
+		-Djava.net.preferIPv4Stack=true --add-opens java.base/java.net=ALL-UNNAMED "$here/OnLoopback.java" \
 		org.apache.beam.runners.flink.FlinkJobServerDriver --job-host 127.0.0.1 --job-port "$port" --artifact-port $((port - 1)) \
 		--expansion-port -1 --artifacts-dir "$state/artifacts" --flink-master '[local]' --flink-conf-dir "$state"
 	echo "Its log, with the workers', is $state/log"

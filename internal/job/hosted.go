@@ -22,7 +22,9 @@ type streamingSpec struct {
 	Inputs      Inputs
 	CommitEvery time.Duration
 	Workers     int
-	Mailbox     runners.Mailbox
+	// Detached is set if no command waits for the job.
+	Detached bool
+	Mailbox  runners.Mailbox
 }
 
 // hosted is a follower inside a streaming job. It is the same Job as on the
@@ -89,7 +91,11 @@ func (h *hosted) serve() {
 		return
 	}
 	report.Error = fault.From(err)
-	h.err = errors.Join(err, h.spec.Mailbox.Send(ctx, endRound, report))
+	if h.spec.Detached {
+		h.err = err
+	} else { // the command tells of the error, where a runner would start the job again
+		h.err = h.spec.Mailbox.Send(ctx, endRound, report)
+	}
 }
 
 // listen closes stop when the command asks for that, and cancels a planner that is forsaken.

@@ -56,7 +56,7 @@ func (j *Job) stream(ctx context.Context, cluster *runners.Cluster, in Inputs, s
 	in.AcceptGaps = false
 	backoff := fault.Backoff{Patience: fault.Forever}
 	for {
-		spec := streamingSpec{Sink: j.Stream.Sink, Inputs: in, CommitEvery: j.CommitEvery, Workers: cluster.Workers(), Mailbox: j.mailbox()}
+		spec := streamingSpec{Sink: j.Stream.Sink, Inputs: in, CommitEvery: j.CommitEvery, Workers: cluster.Workers(), Detached: j.Detach, Mailbox: j.mailbox()}
 		spec.Mailbox.Run += "-" + rand.Text()[:4]
 		pipeline, err := j.streamingJob(spec, works)
 		if err != nil {
@@ -170,7 +170,7 @@ func (w *watch) noteCounts(state *ledger.State) {
 // lookAtLedger notes what has landed since the last look.
 func (w *watch) lookAtLedger(ctx context.Context) {
 	before := w.seen
-	if err := w.Stream.Refresh(ctx); err != nil {
+	if err := w.Stream.Refresh(context.WithoutCancel(ctx)); err != nil {
 		slog.WarnContext(ctx, "cannot see what the job has landed", "error", err)
 		return
 	}

@@ -1,0 +1,145 @@
+//go:build integration
+
+package integration
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	v4 "github.com/aws/aws-sdk-go-v2/aws/signer/v4"
+)
+
+// useCatalogWithWorkers also puts the options where a worker process finds its secrets.
+func (s *stream) useCatalogWithWorkers(catalog, warehouse string, options ...string) {
+	s.Setenv("SLUICE_CATALOG_OPTION", strings.Join(options, " "))
+	s.useCatalog(catalog, warehouse, options...)
+}
+
+func TestWithPostgreSQL(t *testing.T) {
+	servers := newStream(t)
+	database, at := servers.startPostgreSQL(), servers.startFakeGCS()
+	t.Setenv("PGPASSWORD", postgresPassword)
+	catalogSuite(t, func(s *stream) { s.useCatalogWithWorkers(database, at.root+"/sql", at.options...) })
+
+	s := newStream(t)
+	s.useCatalog(strings.Replace(database, "tester", "tester:hunter2", 1), s.path("warehouse"))
+	if _, said := s.run(1, "ingest"); !strings.Contains(said, "password authentication failed") || strings.Contains(said, "hunter2") || strings.Contains(said, "retrying") {
+		t.Errorf("it said %s", said)
+	}
+}
+
+func TestWithGlue(t *testing.T) {
+	servers := newStream(t)
+	at, glue := servers.startMinIO(), servers.startMoto()
+	catalogSuite(t, func(s *stream) { s.useCatalogWithWorkers("glue", at.root+"/glue", slices.Concat(glue, at.options)...) })
+}
+
+// proxyTo starts a proxy in front of a server. A request goes on if admit, which may answer it, says so.
+func (s *stream) proxyTo(server string, admit func(http.ResponseWriter, *http.Request) bool, amend func(*http.Response) error) string {
+	target, err := url.Parse(server)
+	s.must(err)
+	forward := httputil.NewSingleHostReverseProxy(target)
+	forward.ModifyResponse = amend
+	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if admit(w, r) {
+			forward.ServeHTTP(w, r)
+		}
+	}))
+	s.Cleanup(proxy.Close)
+	return proxy.URL
+}
+
+// guard stands in for a REST catalog's authentication, which Iceberg's server has none of.
+func guard(isAllowed func(*http.Request) bool) func(http.ResponseWriter, *http.Request) bool {
+	return func(w http.ResponseWriter, r *http.Request) bool {
+		w.Header().Set("Content-Type", "application/json")
+		switch r.Header.Del("Accept-Encoding"); {
+		case r.URL.Path == "/token" && r.FormValue("client_id") == "tester" && r.FormValue("client_secret") == "for-tests":
+			fmt.Fprint(w, `{"access_token":"granted","token_type":"bearer","expires_in":600}`)
+		case isAllowed(r):
+			return true
+		default:
+			w.WriteHeader(http.StatusUnauthorized)
+			fmt.Fprint(w, `{"error":{"message":"who are you?","type":"NotAuthorizedException","code":401}}`)
+		}
+		return false
+	}
+}
+
+func hasToken(r *http.Request) bool { return r.Header.Get("Authorization") == "Bearer granted" }
+
+// isSigned signs the request's signed parts again, and compares.
+func isSigned(r *http.Request) bool {
+	given := r.Header.Get("Authorization")
+	body, _ := io.ReadAll(r.Body)
+	r.Body = io.NopCloser(bytes.NewReader(body))
+	again, _ := http.NewRequestWithContext(r.Context(), r.Method, "http://"+r.Host+r.RequestURI, bytes.NewReader(body))
+	_, signed, _ := strings.Cut(given, "SignedHeaders=")
+	signed, _, _ = strings.Cut(signed, ",")
+	for name := range strings.SplitSeq(signed, ";") {
+		if value := r.Header.Get(name); value != "" {
+			again.Header.Set(name, value)
+		}
+	}
+	at, _ := time.Parse("20060102T150405Z", r.Header.Get("X-Amz-Date"))
+	err := v4.NewSigner().SignHTTP(r.Context(), aws.Credentials{AccessKeyID: s3Key, SecretAccessKey: s3Secret}, again, fmt.Sprintf("%x", sha256.Sum256(body)), "glue", "eu-west-1", at)
+	return err == nil && again.Header.Get("Authorization") == given
+}
+
+// vending adds a store's settings and credentials to each answer that has a table.
+func vending(at store) func(*http.Response) error {
+	return func(answer *http.Response) error {
+		text, err := io.ReadAll(answer.Body)
+		var body map[string]json.RawMessage
+		if json.Unmarshal(text, &body) == nil && body["metadata"] != nil && answer.Request.Header.Get("X-Iceberg-Access-Delegation") == "vended-credentials" {
+			body["storage-credentials"], _ = json.Marshal([]any{map[string]any{"prefix": at.root, "config": asProperties(at.options)}})
+			text, err = json.Marshal(body)
+		}
+		answer.Body = io.NopCloser(bytes.NewReader(text))
+		answer.Header.Set("Content-Length", fmt.Sprint(len(text)))
+		return err
+	}
+}
+
+func TestWithREST(t *testing.T) {
+	servers := newStream(t)
+	at := servers.startMinIO()
+	server := servers.startREST(at)
+	// The client has neither a warehouse nor a key for S3, so all rests on what the catalog vends.
+	vendor := servers.proxyTo(server, guard(hasToken), vending(at))
+	catalogSuite(t, func(s *stream) {
+		s.useCatalogWithWorkers(vendor, "", "credential=tester:for-tests", "oauth2-server-uri="+vendor+"/token")
+	})
+
+	signed := []string{"rest.sigv4-enabled=true", "rest.signing-name=glue", "rest.signing-region=eu-west-1", "client.access-key-id=" + s3Key}
+	for name, way := range map[string]struct {
+		isAllowed    func(*http.Request) bool
+		right, wrong []string
+	}{
+		"a token": {hasToken, []string{"token=granted"}, []string{"token=hunter2"}},
+		"SigV4":   {isSigned, append(slices.Clone(signed), "client.secret-access-key="+s3Secret), append(slices.Clone(signed), "client.secret-access-key=hunter2")},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newStream(t)
+			catalog := s.proxyTo(server, guard(way.isAllowed), nil)
+			s.useCatalog(catalog, at.root+"/side", slices.Concat(at.options, way.wrong)...)
+			s.fails(1, "it refuses the credentials", "ingest")
+			s.useCatalog(catalog, at.root+"/side", slices.Concat(at.options, way.right)...)
+			s.ingest(9, 1, s.write("in", orders(0, 10)))
+			s.replay(1, 0, "--all", "--jq", addUser)
+			s.holdsOrders(10, true)
+		})
+	}
+}
