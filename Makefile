@@ -39,7 +39,7 @@ demo-kafka: build kafka
 test:
 	go test -timeout 30m ./...
 
-lint: $(GOLANGCI) $(VENV)/installed
+lint: $(GOLANGCI) $(VENV)/installed $(ENGINES)/installed
 	$(GOLANGCI) run
 	$(VENV)/bin/ruff check --no-cache integration/python
 	$(VENV)/bin/ruff format --no-cache --check integration/python
@@ -47,7 +47,7 @@ lint: $(GOLANGCI) $(VENV)/installed
 	$(VENV)/bin/shellcheck $$(find examples integration -name '*.sh') .ci/run
 	java -cp "$$(integration/servers/jars.sh checkstyle)/*" com.puppycrawl.tools.checkstyle.Main -c /google_checks.xml \
 		-p integration/servers/checkstyle.properties integration/servers/*.java
-	javac -Xlint:all -Werror -d build/javac integration/servers/*.java
+	javac -Xlint:all,-path -Werror -proc:none -cp "$$(echo $(ENGINES)/lib/python*/site-packages/pyflink/lib)/*" -d build/javac integration/servers/*.java
 
 integration: $(VENV)/installed $(ENGINES)/installed $(SERVERS)
 	go test -tags integration -count 1 -timeout 30m -run '^TestWith' ./integration

@@ -102,7 +102,7 @@ func (d *dataflowStandIn) staged(uri string) []byte {
 }
 
 // jobName is the form that the reference of the Job resource gives.
-var jobName = regexp.MustCompile(`^[a-z]([-a-z0-9]{0,1022}[a-z0-9])?$`)
+var jobName = regexp.MustCompile(`^[a-z]([-a-z0-9]*[a-z0-9])?$`)
 
 func (d *dataflowStandIn) create(r *http.Request) any {
 	var job api.Job

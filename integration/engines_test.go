@@ -225,8 +225,7 @@ func TestWithFlinkSQLsTablesSluiceTakesOver(t *testing.T) {
 	}
 	catalog, _, _ := strings.Cut(job, "\n")
 	said := flinkSQL(catalog + `
-SET 'execution.runtime-mode' = 'batch';
-SET 'sql-client.execution.result-mode' = 'tableau';
+
 SELECT CONCAT_WS('/', CAST(COUNT(*) AS STRING), CAST(COUNT(DISTINCT order_id) AS STRING), CAST(COUNT(DISTINCT event_time) AS STRING), CAST(SUM(total_value) AS STRING))
 FROM lake.shop.fact_order_ingested;
 `)

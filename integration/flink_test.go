@@ -8,10 +8,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"path/filepath"
-	"strconv"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 
@@ -36,55 +33,6 @@ func TestWithFlink(t *testing.T) {
 		"Beam's boot loader runs the staged binary": bootsTheStagedBinary,
 	} {
 		t.Run(name, func(t *testing.T) { check(newStream(t)) })
-	}
-}
-
-func (s *stream) program(name, body string) string {
-	s.must(os.Chmod(s.write(name, "#!/bin/sh\n"+body+"\n"), 0o755))
-	return s.path(name)
-}
-
-// outlastsAKilledWorker kills every worker once the first data file has been begun.
-func (s *stream) outlastsAKilledWorker(follow bool, runner ...string) {
-	const n = 300_000
-	for k := range 3 {
-		s.write(fmt.Sprint("in/", k), strings.ReplaceAll(orders(k*n/3, (k+1)*n/3), "\n", strings.Repeat(" ", 100)+"\n"))
-	}
-	self, err := os.Executable()
-	s.must(err)
-	worker := s.program("worker", fmt.Sprintf(`echo $$ >>%q; exec %q "$@"`, s.path("workers"), self))
-	args := append([]string{s.path("in"), "--runner-option", "environment_type=PROCESS", "--runner-option", "environment_config=" + worker}, runner...)
-	if follow {
-		args = append(args, "--follow", "--commit-every", "1s")
-	}
-	p := s.start("ingest", args...)
-	for began := time.Now(); ; time.Sleep(time.Millisecond) {
-		if files, _ := filepath.Glob(s.path("warehouse/shop/facts/data/*/*")); len(files) > 0 {
-			break
-		} else if time.Since(began) > time.Minute {
-			s.Fatalf("no worker began:\n%s", &p.said)
-		}
-	}
-	workers := func() []string {
-		listed, err := os.ReadFile(s.path("workers"))
-		s.must(err)
-		return strings.Fields(string(listed))
-	}
-	killed := workers()
-	for _, id := range killed {
-		pid, _ := strconv.Atoi(id)
-		s.must(syscall.Kill(pid, syscall.SIGKILL))
-	}
-	if s.ledgerSum("events") == n {
-		s.Fatal("the workers were done before they were killed")
-	}
-	if follow {
-		s.eventually("all has landed", func() bool { return s.ledgerSum("events") >= n })
-		s.must(p.Process.Signal(syscall.SIGTERM))
-	}
-	s.exits(p, 0)
-	if s.holdsOrders(n, false); len(workers()) == len(killed) {
-		s.Error("no worker took over")
 	}
 }
 
@@ -126,5 +74,13 @@ func hasNamesAndCounters(s *stream) {
 func bootsTheStagedBinary(s *stream) {
 	s.output(exec.CommandContext(s.Context(), "go", "build", "-o", s.path("boot"), "github.com/apache/beam/sdks/v2/go/container"))
 	boot := s.program("worker", fmt.Sprintf(`exec %q --semi_persist_dir="$(mktemp -d -p %q)" "$@"`, s.path("boot"), s.dir))
-	s.ingest(9, 1, append([]string{s.write("in", orders(0, 10)), "--runner-option", "parallelism=1", "--runner-option", fmt.Sprintf(`environment_config={"command":%q}`, boot)}, onFlink...)...)
+	s.write("in/a", orders(0, 10))
+	p := s.start("ingest", append([]string{s.path("in"), "--follow", "--commit-every", "1s", "--runner-option", "parallelism=1",
+		"--runner-option", fmt.Sprintf(`environment_config={"command":%q}`, boot)}, onFlink...)...)
+	s.write("in/b.zip", "PK\x03\x04")
+	s.eventually("the worker's log is in Flink's", func() bool {
+		log, err := os.ReadFile(tool(s.T, "flink-on-"+flinkPort+"/log"))
+		return err == nil && strings.Contains(string(log), "cannot read "+s.path("in/b.zip"))
+	})
+	s.stops(p, "Ingested 10 events")
 }

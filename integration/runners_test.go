@@ -3,10 +3,13 @@ package integration
 import (
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 )
 
 // everyTypeThrough ingests and replays one input, in batch or following, and returns what must be the same on every runner.
@@ -101,5 +104,60 @@ func TestWhatARunnerCannotDoIsExit2(t *testing.T) {
 	}
 	if _, err := os.Stat(s.path("warehouse")); err == nil {
 		t.Error("something was written")
+	}
+}
+
+func (s *stream) program(name, body string) string {
+	s.must(os.Chmod(s.write(name, "#!/bin/sh\n"+body+"\n"), 0o755))
+	return s.path(name)
+}
+
+// outlastsAKilledWorker kills every worker once the first data file has been begun.
+func (s *stream) outlastsAKilledWorker(follow bool, runner ...string) {
+	const n = 300_000
+	for k := range 3 {
+		s.write(fmt.Sprint("in/", k), strings.ReplaceAll(orders(k*n/3, (k+1)*n/3), "\n", strings.Repeat(" ", 100)+"\n"))
+	}
+	self, err := os.Executable()
+	s.must(err)
+	worker := s.program("worker", fmt.Sprintf(`echo $$ >>%q; exec %q "$@"`, s.path("workers"), self))
+	args := append([]string{s.path("in"), "--runner-option", "environment_type=PROCESS", "--runner-option", "environment_config=" + worker}, runner...)
+	if follow {
+		args = append(args, "--follow", "--commit-every", "1s")
+	}
+	p := s.start("ingest", args...)
+	for began := time.Now(); ; time.Sleep(time.Millisecond) {
+		if files, _ := filepath.Glob(s.path("warehouse/shop/facts/data/*/*")); len(files) > 0 {
+			break
+		} else if time.Since(began) > time.Minute {
+			s.Fatalf("no worker began:\n%s", &p.said)
+		}
+	}
+	workers := func() []string {
+		listed, err := os.ReadFile(s.path("workers"))
+		s.must(err)
+		return strings.Fields(string(listed))
+	}
+	killed := workers()
+	for _, id := range killed {
+		pid, _ := strconv.Atoi(id)
+		s.must(syscall.Kill(pid, syscall.SIGKILL))
+	}
+	if s.ledgerSum("events") == n {
+		s.Fatal("the workers were done before they were killed")
+	}
+	if follow {
+		s.eventually("all has landed", func() bool { return s.ledgerSum("events") >= n })
+		s.must(p.Process.Signal(syscall.SIGTERM))
+	}
+	s.exits(p, 0)
+	if s.holdsOrders(n, false); len(workers()) == len(killed) {
+		s.Error("no worker took over")
+	}
+}
+
+func TestPrismOutlastsAKilledWorker(t *testing.T) {
+	for _, follow := range []bool{false, true} {
+		newStream(t).outlastsAKilledWorker(follow, "--runner", "prism")
 	}
 }

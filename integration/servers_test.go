@@ -111,7 +111,7 @@ func (s *stream) startFakeGCS() store {
 	port := s.freePort()
 	at := store{root: "gs://lake", endpoint: "http://127.0.0.1:" + port}
 	s.serve(port, exec.CommandContext(s.Context(), tool(s.T, "gcs/fake-gcs-server"), "-scheme", "http", "-host", "127.0.0.1", "-port", port,
-		"-backend", "memory", "-external-url", at.endpoint, "-log-level", "error"))
+		"-backend", "memory", "-external-url", at.endpoint, "-public-host", "127.0.0.1", "-log-level", "error"))
 	request, err := http.NewRequestWithContext(s.Context(), http.MethodPost, at.endpoint+"/storage/v1/b", strings.NewReader(`{"name":"lake"}`))
 	s.must(err)
 	answer, err := http.DefaultClient.Do(request)

@@ -29,6 +29,7 @@ type Cluster struct {
 	// isRemote is set if workers may be on other machines, which have only the folders in shared.
 	inProcess, isRemote bool
 	shared              []string
+	endsWithProcess     bool
 }
 
 type submitter interface {
@@ -49,6 +50,9 @@ func (c *Cluster) Workers() int { return c.workers }
 
 // InProcess is true of Prism as it starts by itself.
 func (c *Cluster) InProcess() bool { return c.inProcess }
+
+// CanDetach reports whether a job outlives this process.
+func (c *Cluster) CanDetach() bool { return !c.endsWithProcess }
 
 // CheckReach refuses a catalog or a location that workers on other machines would not find.
 func (c *Cluster) CheckReach(config lake.Config, locations ...string) error {

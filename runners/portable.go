@@ -35,7 +35,9 @@ type portable struct {
 	endpoint, name       string
 	environment, setting string
 	// binary is staged for workers that begin with Beam's boot loader.
-	binary  string
+	binary string
+	// command is set if this process starts the workers.
+	command string
 	options map[string]any
 }
 
@@ -77,6 +79,7 @@ func newPortable(runner string, given map[string]string) (Runner, error) {
 	if err := p.chooseEnvironment(given, isHere); err != nil {
 		return nil, err
 	}
+	c.endsWithProcess = p.endpoint == "" || p.environment == "LOOPBACK"
 	c.inProcess = p.environment == "LOOPBACK"
 	c.isRemote = !c.inProcess && (!isHere || p.environment != "PROCESS")
 	return c, nil
@@ -115,6 +118,9 @@ func (p *portable) chooseEnvironment(given map[string]string, isHere bool) (err 
 				return err
 			}
 		}
+		if p.endpoint == "" {
+			p.command = p.setting
+		}
 		text, _ := json.Marshal(map[string]any{"command": p.setting, "env": map[string]string{versionVariable: Version}})
 		p.setting = string(text)
 	default:
@@ -123,10 +129,14 @@ func (p *portable) chooseEnvironment(given map[string]string, isHere bool) (err 
 	return err
 }
 
-// portableJob may hold a pool of workers in this process, until its Wait returns.
+// portableJob may hold a pool of workers until its Wait returns.
 type portableJob struct {
 	id, endpoint string
-	pool         *extworker.Loopback
+	pool         interface {
+		EnvironmentConfig(context.Context) string
+		Stop(context.Context) error
+	}
+	died <-chan error
 }
 
 func (p *portable) Submit(ctx context.Context, name string, pipeline *beam.Pipeline) (_ Job, err error) {
@@ -138,9 +148,16 @@ func (p *portable) Submit(ctx context.Context, name string, pipeline *beam.Pipel
 	}
 	urn, setting := "beam:env:"+strings.ToLower(p.environment)+":v1", p.setting
 	if p.environment == "LOOPBACK" {
-		if job.pool, err = extworker.StartLoopback(ctx, 0); err != nil {
-			return nil, err
+		job.pool, err = extworker.StartLoopback(ctx, 0)
+	} else if p.command != "" {
+		var pool *processPool
+		if pool, err = startProcessPool(ctx, p.command); err == nil {
+			job.pool, job.died = pool, pool.died
 		}
+	}
+	if err != nil {
+		return nil, err
+	} else if job.pool != nil {
 		urn, setting = "beam:env:external:v1", job.pool.EnvironmentConfig(ctx)
 	}
 	model, err := p.model(ctx, pipeline, urn, setting)
@@ -180,7 +197,7 @@ func (p *portable) model(ctx context.Context, pipeline *beam.Pipeline, urn, sett
 
 func (p *portable) send(ctx context.Context, client jobpb.JobServiceClient, name string, model *pipepb.Pipeline) (string, error) {
 	plain, named := maps.Clone(p.options), map[string]any{}
-	plain["job_name"], plain["app_name"], plain["go_options"] = name, name, map[string]any{"options": map[string]string{}}
+	plain["job_name"], plain["app_name"], plain["go_options"] = name, name, map[string]any{"options": remoteLogging}
 	if isUnbounded(model) {
 		// Flink sees that for itself, but only with this option does it end bundles on time.
 		plain["streaming"] = true
@@ -226,6 +243,20 @@ func (j *portableJob) ID() string { return j.id }
 
 func (j *portableJob) Wait(ctx context.Context) error {
 	defer j.stopPool(ctx)
+	waiting, stop := context.WithCancel(ctx)
+	defer stop()
+	ended := make(chan error, 1)
+	go func() { ended <- j.watch(waiting) }()
+	select {
+	case err := <-ended:
+		return err
+	case err := <-j.died:
+		_ = j.Cancel(ctx) // without its worker it does nothing in any case
+		return failedJob(j.id, err.Error())
+	}
+}
+
+func (j *portableJob) watch(ctx context.Context) error {
 	return j.call(ctx, func(client jobpb.JobServiceClient) error {
 		waitErr := runnerlib.WaitForCompletion(ctx, client, j.id)
 		state, err := client.GetState(ctx, &jobpb.GetJobStateRequest{JobId: j.id})

@@ -40,6 +40,9 @@ func Names() []string { return []string{"direct", "prism", "flink", "dataflow"} 
 // New returns the runner of a name. Options are Beam's own flags, as KEY=VALUE.
 func New(name string, options []string) (Runner, error) {
 	beamlog.SetLogger(quietLog{})
+	for key := range remoteLogging { // a worker within this process logs as the command does
+		beam.PipelineOptions.Set(key, "null")
+	}
 	given := map[string]string{}
 	for _, option := range options {
 		key, value, hasValue := strings.Cut(strings.TrimLeft(option, "-"), "=")

@@ -1,10 +1,12 @@
 package runners
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"flag"
 	"fmt"
+	"log/slog"
 	"os"
 	"strings"
 
@@ -12,6 +14,8 @@ import (
 	"github.com/apache/beam/sdks/v2/go/pkg/beam"
 	"github.com/apache/beam/sdks/v2/go/pkg/beam/core/runtime/harness"
 	_ "github.com/apache/beam/sdks/v2/go/pkg/beam/core/runtime/harness/init" // makes beam.Init a worker's main
+	"github.com/apache/beam/sdks/v2/go/pkg/beam/core/util/hooks"
+	beamlog "github.com/apache/beam/sdks/v2/go/pkg/beam/log"
 	"github.com/apache/beam/sdks/v2/go/pkg/beam/util/grpcx"
 )
 
@@ -19,6 +23,28 @@ import (
 var Version string
 
 const versionVariable = "SLUICE_JOB_VERSION"
+
+// remoteLogging is the options, which a staged worker gets from its job, that send its log to the runner.
+var remoteLogging = map[string]string{"hooks": `{"` + harness.DefaultRemoteLoggingHook + `":null}`, "hookOrder": `["` + harness.DefaultRemoteLoggingHook + `"]`}
+
+// runnerLog hands lines to Beam, since a runner drops what a worker prints.
+type runnerLog struct{}
+
+func (runnerLog) Write(line []byte) (int, error) {
+	severity := beamlog.SevInfo
+	if !bytes.Contains(line, []byte(" level=INFO ")) {
+		severity = beamlog.SevWarn
+	}
+	beamlog.Output(context.Background(), severity, 1, string(bytes.TrimSpace(line)))
+	return len(line), nil
+}
+
+// stderrLog serves until the runner is reached. Beam's default would hand lines back to slog.
+type stderrLog struct{}
+
+func (stderrLog) Log(_ context.Context, _ beamlog.Severity, _ int, message string) {
+	fmt.Fprintln(os.Stderr, message)
+}
 
 // IsWorker reports whether a runner started this process, with these arguments, to work for a job.
 func IsWorker(args []string) bool {
@@ -28,18 +54,21 @@ func IsWorker(args []string) bool {
 // Work serves the job that started this process, until that ends.
 func Work(ctx context.Context, args []string) error {
 	// Beam's boot loader passes the first form. In the second, this process stands in for the loader.
-	provision := flag.String("provision_endpoint", "", "")
+	flag.String("provision_endpoint", "", "")
 	flag.String("artifact_endpoint", "", "")
 	if err := flag.CommandLine.Parse(args); err != nil {
 		return err
 	}
+	beamlog.SetLogger(stderrLog{})
+	slog.SetDefault(slog.New(slog.NewTextHandler(runnerLog{}, nil)))
+	hooks.SerializeHooksToOptions()
 	beam.Init()
 	if wanted := os.Getenv(versionVariable); wanted != "" && wanted != Version {
 		return fmt.Errorf("the job is from sluice %s, and this worker is %s; install the same on both", wanted, Version)
 	}
-	given := func(name string) string { return flag.Lookup(name).Value.String() }
+	given := func(name string) string { return strings.Trim(flag.Lookup(name).Value.String(), "'") } // Prism quotes them
 	ctx = grpcx.WriteWorkerID(ctx, given("id"))
-	info, err := tools.ProvisionInfo(ctx, *provision)
+	info, err := tools.ProvisionInfo(ctx, given("provision_endpoint"))
 	if err != nil {
 		return err
 	}

@@ -1,7 +1,10 @@
 CREATE CATALOG lake WITH ('type' = 'iceberg', 'catalog-type' = 'hadoop', 'warehouse' = 'file:///lake');
+
 CREATE DATABASE lake.shop;
+
 CREATE TABLE lake.shop.fact_order_ingested (
   order_id STRING, user_id STRING, total_value DECIMAL(18,2), event_time TIMESTAMP(3));
+
 CREATE TABLE lake.shop.dlq_order_completed (
   error_type STRING, error_message STRING, payload STRING, failure_time TIMESTAMP(3));
 

@@ -4,8 +4,10 @@ A line that begins with / is a warehouse, whose catalog.db later statements use.
 """
 
 import sys
+from decimal import Context, Decimal, Inexact
 
-from pyspark.sql import SparkSession
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql.types import DecimalType
 
 from rows import print_rows
 
@@ -21,6 +23,17 @@ def session_on(spark: SparkSession, warehouse: str) -> SparkSession:
     session.conf.set(f"{CATALOG}.cache-enabled", "false")
     session.conf.set("spark.sql.defaultCatalog", "default")
     return session
+
+
+def print_result(result: DataFrame) -> None:
+    # On its way to Python, a very small decimal gains zeros.
+    scales = {f.name: f.dataType.scale for f in result.schema if isinstance(f.dataType, DecimalType)}
+    rows = [row.asDict(recursive=True) for row in result.collect()]
+    for row in rows:
+        for name, scale in scales.items():
+            if row[name] is not None:
+                row[name] = row[name].quantize(Decimal(10) ** -scale, context=Context(prec=38, traps=[Inexact]))
+    print_rows(rows)
 
 
 def main(jars: str) -> None:
@@ -41,7 +54,7 @@ def main(jars: str) -> None:
             if line.startswith("/"):
                 session = session_on(spark, line.strip())
             else:
-                print_rows(row.asDict(recursive=True) for row in session.sql(line).collect())
+                print_result(session.sql(line))
         except Exception as error:
             print("ERROR", " ".join(str(error).split())[:1000])
         print(flush=True)

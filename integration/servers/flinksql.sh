@@ -7,8 +7,7 @@ scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 cat >"$scratch/config.yaml" <<-END
 	execution.target: local
-	execution.attached: true
-	table.dml-sync: true
+	execution.runtime-mode: batch
 	table.local-time-zone: UTC
 	parallelism.default: 2
 	jobmanager.bind-host: 127.0.0.1
@@ -18,6 +17,4 @@ cat >"$scratch/config.yaml" <<-END
 END
 FLINK_CONF_DIR=$scratch java -Djava.io.tmpdir="$scratch" -Duser.home="$scratch" \
 	--add-opens java.base/java.util=ALL-UNNAMED --add-opens java.base/java.lang=ALL-UNNAMED \
-	-cp "$flink/lib/*:$flink/opt/*:$("$here/jars.sh" flinksql)/*" org.apache.flink.table.client.SqlClient -f "$1" </dev/null | tee "$scratch/said"
-# The client exits 0 after a failed statement.
-! grep -q '\[ERROR\]' "$scratch/said"
+	-cp "$flink/lib/*:$("$here/jars.sh" flinksql)/*" "$here/RunSql.java" "$1"

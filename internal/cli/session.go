@@ -62,13 +62,13 @@ type setup struct {
 
 // checkRunner refuses what the runner cannot do, or its workers cannot reach.
 func (s *setup) checkRunner(runner runners.Runner, config lake.Config, locations ...string) error {
+	cluster, isCluster := runner.(*runners.Cluster)
 	switch {
-	case s.detach && runner.InProcess():
+	case s.detach && (!isCluster || !cluster.CanDetach()):
 		return fault.Usagef("--detach needs workers that outlive this command; choose --runner flink or dataflow")
 	case s.detach && (s.dryRun || s.show > 0):
 		return fault.Usagef("--detach waits for no report, so it cannot go with --dry-run or --show")
-	}
-	if cluster, ok := runner.(*runners.Cluster); ok {
+	case isCluster:
 		return cluster.CheckReach(config, locations...)
 	}
 	return nil

@@ -34,7 +34,7 @@ func newGCS(properties map[string]string) (service, error) {
 	if tokens != nil {
 		web.Transport = &oauth2.Transport{Source: tokens, Base: transport}
 	}
-	options := []option.ClientOption{option.WithHTTPClient(web), storage.WithJSONReads()}
+	options := []option.ClientOption{option.WithHTTPClient(web)}
 	if host := cmp.Or(properties["gcs.service.host"], properties["gcs.endpoint"]); host != "" {
 		options = append(options, option.WithEndpoint(strings.TrimSuffix(strings.TrimSuffix(host, "/"), "/storage/v1")+"/storage/v1/"))
 	}

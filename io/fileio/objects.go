@@ -38,7 +38,7 @@ type objectReader struct{ *objects.Reader }
 func (r objectReader) ReadAt(p []byte, offset int64) (int, error) {
 	n, err := r.Reader.ReadAt(p, offset)
 	if errors.Is(err, objects.ErrChanged) || errors.Is(err, fs.ErrNotExist) {
-		err = &fs.PathError{Op: "read", Err: errStale} // which no decompressor takes for damage
+		err = &fs.PathError{Op: "read", Path: "an object", Err: errStale} // which no decompressor takes for damage
 	}
 	return n, err
 }
