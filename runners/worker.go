@@ -24,8 +24,23 @@ var Version string
 
 const versionVariable = "SLUICE_JOB_VERSION"
 
+const logHook = "sluice_log"
+
+// A hook is the only code that runs in a staged worker between Beam's set-up of logging and the first element.
+func init() {
+	hooks.RegisterHook(logHook, func([]string) hooks.Hook {
+		return hooks.Hook{Init: func(ctx context.Context) (context.Context, error) {
+			slog.SetDefault(slog.New(slog.NewTextHandler(runnerLog{}, nil)))
+			return ctx, nil
+		}}
+	})
+	if err := hooks.EnableHook(logHook); err != nil {
+		panic(err) // it has just been registered
+	}
+}
+
 // remoteLogging is the options, which a staged worker gets from its job, that send its log to the runner.
-var remoteLogging = map[string]string{"hooks": `{"` + harness.DefaultRemoteLoggingHook + `":null}`, "hookOrder": `["` + harness.DefaultRemoteLoggingHook + `"]`}
+var remoteLogging = map[string]string{"hooks": "{}", "hookOrder": fmt.Sprintf("[%q,%q]", harness.DefaultRemoteLoggingHook, logHook)}
 
 // runnerLog hands lines to Beam, since a runner drops what a worker prints.
 type runnerLog struct{}
@@ -37,13 +52,6 @@ func (runnerLog) Write(line []byte) (int, error) {
 	}
 	beamlog.Output(context.Background(), severity, 1, string(bytes.TrimSpace(line)))
 	return len(line), nil
-}
-
-// stderrLog serves until the runner is reached. Beam's default would hand lines back to slog.
-type stderrLog struct{}
-
-func (stderrLog) Log(_ context.Context, _ beamlog.Severity, _ int, message string) {
-	fmt.Fprintln(os.Stderr, message)
 }
 
 // IsWorker reports whether a runner started this process, with these arguments, to work for a job.
@@ -59,8 +67,6 @@ func Work(ctx context.Context, args []string) error {
 	if err := flag.CommandLine.Parse(args); err != nil {
 		return err
 	}
-	beamlog.SetLogger(stderrLog{})
-	slog.SetDefault(slog.New(slog.NewTextHandler(runnerLog{}, nil)))
 	hooks.SerializeHooksToOptions()
 	beam.Init()
 	if wanted := os.Getenv(versionVariable); wanted != "" && wanted != Version {

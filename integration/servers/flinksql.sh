@@ -16,5 +16,5 @@ cat >"$scratch/config.yaml" <<-END
 	rest.bind-port: 0
 END
 FLINK_CONF_DIR=$scratch java -Djava.io.tmpdir="$scratch" -Duser.home="$scratch" \
-	--add-opens java.base/java.util=ALL-UNNAMED --add-opens java.base/java.lang=ALL-UNNAMED \
+	--add-opens=java.base/java.{util,lang,nio}=ALL-UNNAMED \
 	-cp "$flink/lib/*:$("$here/jars.sh" flinksql)/*" "$here/RunSql.java" "$1"

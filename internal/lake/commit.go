@@ -12,8 +12,11 @@ import (
 
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/catalog"
+	"github.com/apache/iceberg-go/catalog/rest"
 	"github.com/apache/iceberg-go/table"
 	"github.com/google/uuid"
+
+	"github.com/sluice/sluice/internal/fault"
 )
 
 // Change is the content of one snapshot.
@@ -84,9 +87,10 @@ func (t *Table) SetProperties(ctx context.Context, properties iceberg.Properties
 	}
 }
 
+// orUnset gives 0, which is left out of a request. A REST catalog refuses the -1 that iceberg-go documents.
 func orUnset[N int | int64](n *N) N {
 	if n == nil {
-		return -1
+		return 0
 	}
 	return *n
 }
@@ -102,7 +106,9 @@ func (t *Table) readBack(ctx context.Context, snapshotID int64) error {
 func (t *Table) commit(ctx context.Context, updates []table.Update, requirements ...table.Requirement) error {
 	before := t.Metadata()
 	after, _, err := t.lake.catalog.CommitTable(ctx, t.Identifier(), append(requirements, table.AssertTableUUID(before.TableUUID())), updates)
-	if err != nil {
+	if errors.Is(err, rest.ErrBadRequest) {
+		return fault.Lastingf("the catalog refuses a commit to %s: %w", t.Name, err)
+	} else if err != nil {
 		return fmt.Errorf("cannot commit to %s: %w", t.Name, err)
 	}
 	// A Hadoop catalog takes a deleted version's name for free, and a REST catalog tidies up by itself.
