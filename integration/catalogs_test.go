@@ -101,7 +101,8 @@ func TestASetUpThatCannotWorkIsExit2(t *testing.T) {
 }
 
 func TestNoSecretTravelsWithAJobOrIsPrinted(t *testing.T) {
-	options := []string{"token=hunter2", "s3.secret-access-key=hunter2", "header.X-Key=hunter2", "s3.proxy-uri=http://me:hunter2@proxy.invalid", "s3.region=eu-west-1"}
+	options := []string{"token=hunter2", "s3.secret-access-key=hunter2", "header.X-Key=hunter2", "ssl.key.password=hunter2", "oauth2-server-uri=https://id.invalid/?client_secret=hunter2",
+		"other-uri=jdbc:postgresql://me:hunter2@db.invalid/lake", "s3.proxy-uri=http://me:hunter2@proxy.invalid", "s3.region=eu-west-1"}
 	for _, uri := range []string{"postgresql+psycopg2://me:hunter2@db.invalid/lake", "jdbc:postgresql://db.invalid/lake?user=me&password=hunter2"} {
 		config, err := lake.Resolve(lake.Choice{Catalog: uri, Warehouse: "s3://b/w", Options: options})
 		sent, _ := json.Marshal(config)

@@ -44,13 +44,16 @@ func TestWithObjectStores(t *testing.T) {
 	servers := newStream(t)
 	for kind, at := range map[string]store{"S3": servers.startMinIO(), "GCS": servers.startFakeGCS()} {
 		for name, check := range map[string]func(*bucket){
-			"sources are named as files are":      namedAsFilesAre,
-			"a listing has many pages":            manyPages,
-			"objects change":                      objectsChange,
-			"a large object is read in ranges":    rangesThroughBrokenConnections,
-			"an object is replaced while read":    replacedWhileRead,
-			"a large upload comes back the same":  largeUpload,
-			"a follower needs no last line's end": followsObjects,
+			"sources are named as files are":         namedAsFilesAre,
+			"a listing has many pages":               manyPages,
+			"objects change":                         objectsChange,
+			"a large object is read in ranges":       rangesThroughBrokenConnections,
+			"an object is replaced while read":       replacedWhileRead,
+			"a large upload comes back the same":     largeUpload,
+			"a forbidden object holds no other up":   forbiddenObject,
+			"an outage makes no copy new":            copyInAnOutage,
+			"a pipe outlasts the warehouse's outage": pipeInAnOutage,
+			"a follower needs no last line's end":    followsObjects,
 		} {
 			t.Run(kind+"/"+name, func(t *testing.T) {
 				b := &bucket{stream: newStream(t), store: at, folder: fmt.Sprintf("%s/in %d/", at.root, rand.Int())}
@@ -115,13 +118,7 @@ func rangesThroughBrokenConnections(b *bucket) {
 	b.put("plain", plain)
 	b.put("packed", gzipped(orders(n, 2*n)))
 	var requests, longest atomic.Int64
-	b.through(func(w http.ResponseWriter, _ *http.Request) bool {
-		isRefused := requests.Add(1)%7 == 0
-		if isRefused {
-			w.WriteHeader(http.StatusServiceUnavailable)
-		}
-		return !isRefused
-	}, func(answer *http.Response) error {
+	b.through(refusing(http.StatusServiceUnavailable, func(*http.Request) bool { return requests.Add(1)%7 == 0 }), func(answer *http.Response) error {
 		if longest.Store(max(longest.Load(), answer.ContentLength)); answer.ContentLength > 50_000 && requests.Load()%2 == 0 {
 			answer.Body = struct {
 				io.Reader
@@ -181,4 +178,44 @@ func followsObjects(b *bucket) {
 	b.put("b", `{"order_id":10,"tot`)
 	b.eventually("both have landed", func() bool { return len(b.lines("facts")) == 9 && len(b.lines("dlq")) == 2 })
 	b.stops(p, "Ingested 11 events")
+}
+
+// refusing answers requests with a status for as long as refuses says.
+func refusing(status int, refuses func(*http.Request) bool) func(http.ResponseWriter, *http.Request) bool {
+	return func(w http.ResponseWriter, r *http.Request) bool {
+		isRefused := refuses(r)
+		if isRefused {
+			w.WriteHeader(status)
+		}
+		return !isRefused
+	}
+}
+
+func forbiddenObject(b *bucket) {
+	b.put("open", orders(0, 10))
+	b.put("locked", orders(10, 20))
+	b.through(refusing(http.StatusForbidden, func(r *http.Request) bool { return strings.HasSuffix(r.URL.Path, "locked") }), nil)
+	b.fails(1, "locked: the store refuses it", "ingest", b.folder)
+	b.holdsOrders(10, false)
+}
+
+func copyInAnOutage(b *bucket) {
+	b.put("log", orders(0, 10))
+	b.put("log.gz", gzipped(orders(0, 10)))
+	var tries atomic.Int64
+	b.through(refusing(http.StatusConflict, func(r *http.Request) bool { return strings.HasSuffix(r.URL.Path, ".gz") && tries.Add(1) <= 3 }), nil)
+	b.ingest(9, 1, b.folder)
+}
+
+// pipeInAnOutage also has its source within the warehouse.
+func pipeInAnOutage(b *bucket) {
+	b.useCatalog("sqlite:///"+b.path("catalog.db"), b.root, b.options...)
+	b.ingest(9, 1, b.put("a", orders(0, 10)))
+	var tries atomic.Int64
+	b.through(refusing(http.StatusConflict, func(r *http.Request) bool { return strings.Contains(r.RequestURI, ".segment") && tries.Add(1) <= 3 }), nil)
+	b.stdin = orders(10, 20)
+	b.ingest(9, 1, "-")
+	if b.holdsOrders(20, false); tries.Load() <= 3 {
+		b.Error("no upload was refused")
+	}
 }

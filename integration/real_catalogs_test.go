@@ -14,6 +14,7 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -99,10 +100,11 @@ func isSigned(r *http.Request) bool {
 }
 
 // vending adds a store's settings and credentials to each answer that has a table.
-func vending(at store) func(*http.Response) error {
+func vending(now func() store) func(*http.Response) error {
 	return func(answer *http.Response) error {
 		text, err := io.ReadAll(answer.Body)
 		var body map[string]json.RawMessage
+		at := now()
 		if json.Unmarshal(text, &body) == nil && body["metadata"] != nil && answer.Request.Header.Get("X-Iceberg-Access-Delegation") == "vended-credentials" {
 			body["storage-credentials"], _ = json.Marshal([]any{map[string]any{"prefix": at.root, "config": asProperties(at.options)}})
 			text, err = json.Marshal(body)
@@ -118,9 +120,22 @@ func TestWithREST(t *testing.T) {
 	at := servers.startMinIO()
 	server := servers.startREST(at)
 	// The client has neither a warehouse nor a key for S3, so all rests on what the catalog vends.
-	vendor := servers.proxyTo(server, guard(hasToken), vending(at))
+	vendor := servers.proxyTo(server, guard(hasToken), vending(func() store { return at }))
 	catalogSuite(t, func(s *stream) {
 		s.useCatalogWithWorkers(vendor, "", "credential=tester:for-tests", "oauth2-server-uri="+vendor+"/token")
+	})
+
+	t.Run("an idle follower takes new credentials", func(t *testing.T) {
+		s := newStream(t)
+		var hasExpired atomic.Bool
+		old := at // a way to the store that closes stands in for keys that expire
+		old.options = append(slices.Clone(at.options), "s3.endpoint="+s.proxyTo(at.endpoint, refusing(http.StatusBadRequest, func(*http.Request) bool { return hasExpired.Load() }), nil))
+		s.useCatalog(s.proxyTo(server, guard(hasToken), vending(func() store { return map[bool]store{false: old, true: at}[hasExpired.Load()] })), "", "token=granted")
+		p := s.start("ingest", s.write("in", orders(0, 10)), "--follow", "--commit-every", "100ms")
+		s.eventually("it has committed", func() bool { return strings.Contains(p.said.String(), "committed") })
+		hasExpired.Store(true)
+		s.append("in", orders(10, 20))
+		s.eventually("more has landed", func() bool { return len(s.lines("facts")) == 18 })
 	})
 
 	signed := []string{"rest.sigv4-enabled=true", "rest.signing-name=glue", "rest.signing-region=eu-west-1", "client.access-key-id=" + s3Key}

@@ -154,7 +154,7 @@ func (c *Cluster) await(ctx context.Context, job Job) error {
 		stop()
 	}()
 	err := job.Wait(waiting)
-	if err != nil && !errors.Is(err, errEnded) {
+	if !HasEnded(err) {
 		Cancel(ctx, job)
 	}
 	return err
@@ -162,6 +162,9 @@ func (c *Cluster) await(ctx context.Context, job Job) error {
 
 // errEnded is within the error of a job that is known to run no more.
 var errEnded = errors.New("the job")
+
+// HasEnded reports whether a job whose Wait returned err is known to run no more.
+func HasEnded(err error) bool { return err == nil || errors.Is(err, errEnded) }
 
 func failedJob(id, why string) error { return fmt.Errorf("%w %s failed: %s", errEnded, id, why) }
 

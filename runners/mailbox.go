@@ -5,8 +5,10 @@ import (
 	"crypto/rand"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
+	"log/slog"
 	"strconv"
 	"strings"
 	"sync"
@@ -150,8 +152,21 @@ type deliverFn struct {
 }
 
 func (fn *deliverFn) ProcessElement(ctx context.Context, at beam.EventTime, report batch.Report) error {
+	if fn.Mailbox.Run == "" {
+		return unheard(ctx, report)
+	}
 	if fn.Round != "" {
 		return fn.Mailbox.Send(ctx, fn.Round, report)
 	}
 	return fn.Mailbox.Send(ctx, RoundOf(at), report)
+}
+
+// unheard logs the report of a detached job, and fails that if it has met trouble.
+func unheard(ctx context.Context, report batch.Report) error {
+	slog.InfoContext(ctx, "committed", "facts", report.Facts, "dead_letters", report.DeadLetters, "skipped", report.Skipped, "units_dropped", report.Dropped)
+	err := report.Err()
+	for _, t := range report.Troubles {
+		err = errors.Join(err, fmt.Errorf("cannot read %s: %s", t.Source, t.Message))
+	}
+	return err
 }

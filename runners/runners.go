@@ -87,7 +87,5 @@ func (p Pipeline) bounded(round string, units []batch.Unit) *beam.Pipeline {
 // Build spreads units over the workers, and delivers the graph's reports. With no round, each window is one.
 func (p Pipeline) Build(s beam.Scope, round string, units beam.PCollection) {
 	reports := p.Graph(s, beam.Reshuffle(s.Scope("Spread"), units))
-	if p.Mailbox.Run != "" {
-		beam.ParDo0(s.Scope("Report"), &deliverFn{Mailbox: p.Mailbox, Round: round}, reports)
-	}
+	beam.ParDo0(s.Scope("Report"), &deliverFn{Mailbox: p.Mailbox, Round: round}, reports)
 }

@@ -8,63 +8,27 @@ import (
 	"io"
 	"os"
 	"slices"
-
-	"github.com/klauspost/compress/zstd"
 )
-
-// speed runs sluice and DuckDB in turn on the same file, and checks that they agree.
-func (b *bench) speed() error {
-	if err := b.writeWorkload(b.events, 30); err != nil {
-		return err
-	}
-	var ours, theirs []cost
-	for range b.runs {
-		one, err := b.ingest(b.events, "orders.yaml", "orders.jsonl")
-		if err := errors.Join(err, os.RemoveAll(b.path("duckdb"))); err != nil {
-			return err
-		}
-		other, err := b.duckdb("job", "orders.jsonl", "duckdb")
-		if err != nil {
-			return err
-		}
-		ours, theirs = append(ours, one), append(theirs, other)
-	}
-	ourTotals, err1 := b.duckdb("totals", "warehouse/shop/facts/data", "warehouse/shop/dlq/data")
-	theirTotals, err2 := b.duckdb("totals", "duckdb/facts", "duckdb/dlq")
-	ourFiles, err3 := b.output("warehouse")
-	theirFiles, err4 := b.output("duckdb")
-	if err := errors.Join(err1, err2, err3, err4); err != nil {
-		return err
-	}
-	if !bytes.Equal(ourTotals.stdout, theirTotals.stdout) {
-		return fmt.Errorf("sluice has %s but DuckDB has %s", ourTotals.stdout, theirTotals.stdout)
-	}
-	fmt.Println("| program | wall s | CPU s | peak MiB | output MiB | files |\n| --- | --- | --- | --- | --- | --- |")
-	fmt.Printf("| sluice | %s | %s |\n| DuckDB | %s | %s |\n", median(ours), ourFiles, median(theirs), theirFiles)
-	fmt.Printf("\nsluice is %.2f times as fast. Both have %s", median(theirs).wall.Seconds()/median(ours).wall.Seconds(), ourTotals.stdout)
-	return nil
-}
 
 // memory runs the inputs that could make memory grow.
 func (b *bench) memory() error {
 	fmt.Println("| input | wall s | CPU s | peak MiB | output MiB | files |\n| --- | --- | --- | --- | --- | --- |")
+	orders := func(events int, days int64) func(io.Writer) error {
+		return func(out io.Writer) error { return newOrderMaker(days).write(out, events) }
+	}
 	packed := func(events int) func(io.Writer) error {
-		return func(out io.Writer) error {
-			encoder, err := zstd.NewWriter(out, zstd.WithEncoderLevel(zstd.SpeedFastest))
-			if err != nil {
-				return err
-			}
-			return errors.Join(writeOrders(encoder, events, 30), encoder.Close())
-		}
+		return func(out io.Writer) error { return asZstd(out, orders(events, 30)) }
 	}
 	for _, input := range []struct {
 		name   string
 		events int
 		fill   func(io.Writer) error
 	}{
+		{"the orders", b.events, orders(b.events, 30)},
+		{"ten times as many", 10 * b.events, orders(10*b.events, 30)},
 		{"the orders, as zstd", b.events, packed(b.events)},
 		{"ten times as many, as zstd", 10 * b.events, packed(10 * b.events)},
-		{"the orders over 5,000 days", b.events, func(out io.Writer) error { return writeOrders(out, b.events, 5000) }},
+		{"the orders over 5,000 days", b.events, orders(b.events, 5000)},
 		{"one line of 1 GiB", 1, func(out io.Writer) (err error) {
 			for piece, n := append([]byte(`{"a":`), bytes.Repeat([]byte("x"), 1<<20-5)...), 0; n < 1024 && err == nil; n++ {
 				_, err = out.Write(piece)
@@ -79,7 +43,7 @@ func (b *bench) memory() error {
 		if err != nil {
 			return err
 		}
-		files, err := b.output("warehouse")
+		files, err := b.output("out")
 		if err != nil {
 			return err
 		}

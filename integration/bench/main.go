@@ -19,6 +19,8 @@ type bench struct {
 	root, sluice, tools, work string
 	soakFor                   time.Duration
 	events, runs              int
+	only                      string
+	quick                     bool
 }
 
 var suites = []struct {
@@ -27,6 +29,7 @@ var suites = []struct {
 	byDefault bool
 }{
 	{"speed", (*bench).speed, true},
+	{"start-up", (*bench).startUp, true},
 	{"memory", (*bench).memory, true},
 	{"commits", (*bench).commits, true},
 	{"backlog", (*bench).backlog, true},
@@ -43,6 +46,8 @@ func main() {
 	flag.IntVar(&b.events, "events", 5_000_000, "events in the main workload")
 	flag.IntVar(&b.runs, "runs", 3, "runs of each command, of which the median counts")
 	flag.DurationVar(&b.soakFor, "soak-for", 15*time.Minute, "how long the soak takes")
+	flag.StringVar(&b.only, "only", "", "the workloads of the suite speed to run, between commas")
+	flag.BoolVar(&b.quick, "quick", false, "leave out Flink SQL, which takes minutes")
 	records := flag.String("consume", "", "only be the bare consumer, for this many records")
 	flag.Parse()
 	run := func() error { return b.run(flag.Args()) }

@@ -55,10 +55,10 @@ func median(costs []cost) cost {
 
 // ingest runs sluice on a new warehouse, and checks that it saw all events.
 func (b *bench) ingest(events int, args ...string) (cost, error) {
-	if err := os.RemoveAll(b.path("warehouse")); err != nil {
+	if err := os.RemoveAll(b.path("out")); err != nil {
 		return cost{}, err
 	}
-	c, err := measure(b.command(b.sluice, append([]string{"ingest", "--json"}, args...)...))
+	c, err := measure(b.command(b.sluice, append([]string{"ingest", "--json", "--warehouse", "out"}, args...)...))
 	if err != nil {
 		return c, err
 	}

@@ -1,6 +1,7 @@
 """DuckDB's part in the benchmark.
 
 bench_duckdb.py job INPUT OUT     orders as Parquet by day, and the lines that fail in a file of their own
+bench_duckdb.py lossy INPUT OUT   the same at its fastest, which drops what fails and some lines beside that
 bench_duckdb.py totals FACTS DLQ  counts and sums of two folders of Parquet
 """
 
@@ -25,11 +26,20 @@ FROM found
 
 def job(db: duckdb.DuckDBPyConnection, source: str, out: str) -> None:
     os.makedirs(f"{out}/dlq")
-    db.execute(JUDGE, {"input": source})
+    db.execute(JUDGE, {"input": f"{source}/*" if os.path.isdir(source) else source})
     facts = db.sql("SELECT * EXCLUDE payload, event_time::DATE AS day FROM judged WHERE payload IS NULL")
     facts.write_parquet(f"{out}/facts", compression="zstd", partition_by=["day"])
     failures = db.sql("SELECT payload, now() AS failure_time FROM judged WHERE payload IS NOT NULL")
     failures.write_parquet(f"{out}/dlq/all.parquet", compression="zstd")
+
+
+def lossy(db: duckdb.DuckDBPyConnection, source: str, out: str) -> None:
+    os.makedirs(out)
+    columns = {"order_id": "VARCHAR", "user_id": "VARCHAR", "total_value": "DECIMAL(18, 2)", "event_ts": "BIGINT"}
+    events = db.read_json(source, format="newline_delimited", ignore_errors=True, columns=columns)
+    whole = events.filter("COLUMNS(*) IS NOT NULL")
+    facts = whole.select("* EXCLUDE event_ts, epoch_ms(event_ts) AS event_time, event_time::DATE AS day")
+    facts.write_parquet(f"{out}/facts", compression="zstd", partition_by=["day"])
 
 
 def totals(db: duckdb.DuckDBPyConnection, facts: str, failures: str) -> None:
@@ -42,4 +52,4 @@ def totals(db: duckdb.DuckDBPyConnection, facts: str, failures: str) -> None:
 if __name__ == "__main__":
     connection = duckdb.connect(config={"preserve_insertion_order": False})
     connection.execute("SET enable_progress_bar = false")
-    {"job": job, "totals": totals}[sys.argv[1]](connection, *sys.argv[2:])
+    {"job": job, "lossy": lossy, "totals": totals}[sys.argv[1]](connection, *sys.argv[2:])

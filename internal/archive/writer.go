@@ -2,6 +2,7 @@ package archive
 
 import (
 	"bufio"
+	"bytes"
 	"crypto/rand"
 	"errors"
 	"fmt"
@@ -30,6 +31,7 @@ type Writer struct {
 	storage lake.Storage
 	folder  string
 	source  string
+	retry   func(func() error) error
 
 	mu      sync.Mutex
 	number  int
@@ -42,24 +44,27 @@ type Writer struct {
 	sealed chan struct{}
 }
 
-// NewWriter returns a Writer for records of a source, in the archive at folder.
-func NewWriter(storage lake.Storage, folder, source string) *Writer {
+// NewWriter returns a Writer for records of a source, in the archive at folder. It uploads through retry.
+func NewWriter(storage lake.Storage, folder, source string, retry func(func() error) error) *Writer {
 	receiver := time.Now().UTC().Format("20060102T150405Z") + "-" + strings.ToLower(rand.Text()[:12])
-	return &Writer{Receiver: receiver, storage: storage, folder: folder + "/" + receiver, source: source, sealed: make(chan struct{}, 1)}
+	return &Writer{Receiver: receiver, storage: storage, folder: folder + "/" + receiver, source: source, retry: retry, sealed: make(chan struct{}, 1)}
 }
 
 // Sealed tells when there is a new segment.
 func (w *Writer) Sealed() <-chan struct{} { return w.sealed }
 
-// uris returns where the segment in hand is written, and where it ends up. They
-// differ on a file system, where a file can be seen before it is whole.
-func (w *Writer) uris() (partial, final string) {
-	final = fmt.Sprintf("%s/%010d%s", w.folder, w.number, segmentSuffix)
-	if lake.IsLocal(final) {
-		return final + ".partial", final
-	}
-	return final, final
+// partial is the suffix of a local segment until it is whole.
+const partial = ".partial"
+
+func (w *Writer) uri() string { return fmt.Sprintf("%s/%010d%s", w.folder, w.number, segmentSuffix) }
+
+// held is a segment for an object store. It stays in memory until that has taken it, since its records are nowhere else.
+type held struct {
+	bytes.Buffer
+	upload func([]byte) error
 }
+
+func (h *held) Close() error { return h.upload(h.Bytes()) }
 
 // Append adds a batch's records. They are durable after the next Seal.
 func (w *Writer) Append(b *batch.Records) error {
@@ -97,10 +102,13 @@ func (w *Writer) begin() (err error) {
 			return err
 		}
 	}
-	partial, _ := w.uris()
-	file, err := w.storage.Create(partial)
-	if err != nil {
-		return err
+	var file io.WriteCloser = &held{upload: func(content []byte) error {
+		return w.retry(func() error { return w.storage.WriteFile(w.uri(), content) })
+	}}
+	if lake.IsLocal(w.folder) {
+		if file, err = w.storage.Create(w.uri() + partial); err != nil {
+			return err
+		}
 	}
 	w.file, w.out, w.bytes = file, bufio.NewWriterSize(file, 64<<10), 0
 	w.encoder.Reset(w.out)
@@ -110,11 +118,12 @@ func (w *Writer) begin() (err error) {
 
 // abandon gives up the segment in hand, of which nothing was acknowledged.
 func (w *Writer) abandon(cause error) error {
-	partial, _ := w.uris()
-	if w.file != nil {
-		_ = w.file.Close()
+	if lake.IsLocal(w.folder) {
+		if w.file != nil {
+			_ = w.file.Close()
+		}
+		_ = w.storage.Remove(w.uri() + partial)
 	}
-	_ = w.storage.Remove(partial)
 	w.file = nil
 	return fmt.Errorf("cannot write to the archive: %w", cause)
 }
@@ -135,8 +144,8 @@ func (w *Writer) seal() error {
 	}
 	err := w.file.Close()
 	w.file = nil
-	if partial, final := w.uris(); err == nil && partial != final {
-		err = w.storage.(iceio.RenameIO).Rename(partial, final)
+	if err == nil && lake.IsLocal(w.folder) {
+		err = w.storage.(iceio.RenameIO).Rename(w.uri()+partial, w.uri())
 	}
 	if err != nil {
 		return w.abandon(err)

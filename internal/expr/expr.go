@@ -8,7 +8,9 @@ import (
 	"strings"
 
 	"cel.dev/cel-go/cel"
+	"cel.dev/cel-go/common/ast"
 	"cel.dev/cel-go/common/types"
+	"cel.dev/cel-go/common/types/ref"
 	"cel.dev/cel-go/ext"
 	"cel.dev/cel-go/interpreter"
 
@@ -72,4 +74,20 @@ func evaluate(p cel.Program, variables cel.Activation) Result {
 		return False
 	}
 	return Unevaluable
+}
+
+// constantOf evaluates a part of an expression that names nothing, and returns nil for any other.
+func constantOf(env *cel.Env, tree *cel.Ast, part ast.Expr) ref.Val {
+	hasNames := false
+	ast.PostOrderVisit(part, ast.NewExprVisitor(func(e ast.Expr) { hasNames = hasNames || e.Kind() == ast.IdentKind }))
+	if hasNames {
+		return nil
+	}
+	whole := tree.NativeRep()
+	p, err := env.PlanProgram(ast.NewCheckedAST(ast.NewAST(part, whole.SourceInfo()), whole.TypeMap(), whole.ReferenceMap()), cel.CustomDecoratorV2(exactDecimals(tree)))
+	if err != nil {
+		return nil
+	}
+	value, _, _ := p.Eval(cel.NoVars()) // an error is a value that no test takes
+	return value
 }

@@ -19,7 +19,9 @@ import (
 // not safe for concurrent use.
 type Rules struct {
 	programs []cel.Program
-	row      rowVariables
+	// tests has a quicker way for each program, or nil.
+	tests []test
+	row   rowVariables
 }
 
 // NewRules compiles c.Rules. The vectors are those of c.Fields, in order.
@@ -55,7 +57,8 @@ func NewRules(c *contract.Contract, vectors []*column.Vector) (*Rules, error) {
 		if err != nil {
 			return nil, err
 		}
-		r.programs = append(r.programs, p)
+		quick := quickener{columns: r.row.columns, constant: func(e ast.Expr) ref.Val { return constantOf(env, tree, e) }}
+		r.programs, r.tests = append(r.programs, p), append(r.tests, quick.testOf(tree.NativeRep().Expr()))
 	}
 	return r, nil
 }
@@ -119,6 +122,11 @@ func (r *Rules) checkMembers(tree *ast.AST) (err error) {
 
 // Check runs the i-th rule on a row.
 func (r *Rules) Check(i, row int) Result {
+	if t := r.tests[i]; t != nil {
+		if result := t(row); result != Unevaluable {
+			return result
+		}
+	}
 	r.row.index = row
 	return evaluate(r.programs[i], &r.row)
 }

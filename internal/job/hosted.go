@@ -49,7 +49,7 @@ type handover struct {
 }
 
 const (
-	// leastOverdue doubles each time that it passes, so slow rounds end in the end.
+	// A report is overdue after leastOverdue, or longer if rounds have lately been slow.
 	leastOverdue = time.Minute
 	// forsakenAfter ends a planner whose planFn the runner has moved elsewhere.
 	forsakenAfter = 10 * time.Minute
@@ -83,18 +83,26 @@ func (h *hosted) serve() {
 	stop := make(chan struct{})
 	go h.listen(ctx, cancel, stop)
 	report, err := h.follow(ctx, stop)
-	if ctx.Err() != nil {
-		planners.Lock()
-		defer planners.Unlock()
-		delete(planners.byRun, h.spec.Mailbox.Run)
-		h.err = errors.New("the planner was given no turn for too long")
-		return
+	if report.Error = fault.From(err); err != nil {
+		slog.ErrorContext(ctx, "the planner has ended", "error", err)
 	}
-	report.Error = fault.From(err)
-	if h.spec.Detached {
+	switch {
+	case ctx.Err() != nil:
+		h.err = errors.New("the planner was given no turn for too long")
+		h.retire()
+	case h.spec.Detached:
 		h.err = err
-	} else { // the command tells of the error, where a runner would start the job again
+	default: // the command tells of the error, where a runner would start the job again
 		h.err = h.spec.Mailbox.Send(ctx, endRound, report)
+	}
+}
+
+// retire lets a runner that tries again in this process have a new planner.
+func (h *hosted) retire() {
+	planners.Lock()
+	defer planners.Unlock()
+	if planners.byRun[h.spec.Mailbox.Run] == h {
+		delete(planners.byRun, h.spec.Mailbox.Run)
 	}
 }
 
@@ -162,6 +170,7 @@ func (h *hosted) relay(ctx context.Context, units []batch.Unit) (batch.Report, e
 	for began := time.Now(); time.Since(began) < h.overdue && ctx.Err() == nil; {
 		time.Sleep(min(max(time.Since(began)/10, pollEvery/4), 5*pollEvery))
 		if hasCome, err := reports.Fetch(ctx); hasCome {
+			h.overdue = max(leastOverdue, 4*time.Since(began), h.overdue*9/10)
 			return reports.Close(), nil
 		} else if err != nil {
 			slog.WarnContext(ctx, "cannot look for a round's report", "error", err)

@@ -81,7 +81,9 @@ func (fn *planFn) ProcessElement(watermark *sdf.ManualWatermarkEstimator, tracke
 	case next = <-planner.rounds:
 	case <-time.After(pollEvery):
 	case <-planner.done:
-		tracker.TryClaim(int64(math.MaxInt64))
+		if tracker.TryClaim(int64(math.MaxInt64)); planner.err != nil {
+			planner.retire()
+		}
 		return sdf.StopProcessing(), planner.err
 	}
 	start := time.UnixMilli(max(time.Now().UnixMilli(), watermark.State.UnixMilli())).Truncate(roundWindow)

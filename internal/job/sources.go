@@ -107,7 +107,7 @@ func (j *Job) IngestInputs(ctx context.Context, in Inputs) error {
 	}
 	var receiver *Receiver
 	if len(pipes) > 0 {
-		writer := archive.NewWriter(storage, folder, "stdin")
+		writer := archive.NewWriter(storage, folder, "stdin", func(try func() error) error { return fault.Retry(ctx, j.Stream.Sink.Patience, try) })
 		if receiver, err = j.startReceiver(ctx, writer, pipes, in); err != nil {
 			return err
 		}
@@ -171,10 +171,16 @@ func (j *Job) sizeLimit() framing.SizeLimit {
 
 func (j *Job) fileSource(names []string, in Inputs) Source {
 	c, config := j.Stream.Contract, j.Stream.Sink.Lake
+	except := []string{c.File}
+	for _, location := range append(j.Stream.Locations(), config.Warehouse) {
+		if location != "" {
+			except = append(except, lake.LocalPath(location))
+		}
+	}
 	options := fileio.Options{Stream: c.Name, Limit: j.sizeLimit()}
 	return Source{
 		Planner: &fileio.Planner{
-			Lake: config, Sources: names, Except: []string{lake.LocalPath(config.Warehouse), c.File},
+			Lake: config, Sources: names, Except: except,
 			Framing: in.Framing, Follow: j.Follow, ReingestChanged: in.ReingestChanged,
 			Workers: j.Runner.Workers(), RecoveredTails: j.Stream.RecoveredTails,
 		},

@@ -112,9 +112,13 @@ func (w *watch) run(ctx context.Context) error {
 	// The job's own counts begin anew whenever it restarts, so the ledger's stand.
 	err, report.Error, report.Counts = cmp.Or(report.Err(), err), nil, batch.Counts{}
 	w.note(ctx, report)
+	hasEnded := false
 	select {
-	case <-ended:
+	case waitErr := <-ended:
+		hasEnded = runners.HasEnded(waitErr)
 	case <-time.After(3 * time.Second):
+	}
+	if !hasEnded {
 		runners.Cancel(ctx, w.job)
 	}
 	w.lookAtLedger(ctx)
@@ -126,8 +130,9 @@ func (w *watch) untilEnd(ctx context.Context, end *runners.Inbox, ended chan err
 	ticker := time.NewTicker(w.CommitEvery)
 	defer ticker.Stop()
 	stop, received := w.Stop, w.receiver.ended()
-	for {
-		isLast := false
+	// The request to stop is repeated, since a planner that has taken one may be restarted.
+	var askedAt time.Time
+	for isLast := false; ; {
 		select {
 		case <-ticker.C:
 			if err := w.receiver.seal(); err != nil {
@@ -137,7 +142,7 @@ func (w *watch) untilEnd(ctx context.Context, end *runners.Inbox, ended chan err
 		case <-stop:
 			stop, isLast = nil, true
 		case <-received:
-			received, isLast = nil, w.endsWithReceiver
+			received, isLast = nil, isLast || w.endsWithReceiver
 		case err := <-ended:
 			if hasEnded, _ := end.Fetch(ctx); !hasEnded && err == nil {
 				err = fault.Lastingf("the job %s has ended", w.job.ID())
@@ -147,7 +152,8 @@ func (w *watch) untilEnd(ctx context.Context, end *runners.Inbox, ended chan err
 		case <-ctx.Done():
 			return ctx.Err()
 		}
-		if isLast {
+		if isLast && time.Since(askedAt) > 5*time.Second {
+			askedAt = time.Now()
 			ticker.Reset(pollEvery)
 			if err := errors.Join(w.receiver.seal(), w.mailbox.Send(ctx, stopRound, batch.Report{})); err != nil {
 				return err

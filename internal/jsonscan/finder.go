@@ -2,6 +2,7 @@ package jsonscan
 
 import (
 	"bytes"
+	"slices"
 	"unicode/utf8"
 )
 
@@ -49,12 +50,15 @@ type Place struct {
 	// Value is what the last scan found here.
 	Value Value
 
-	key    string
-	index  int
-	keys   []*Place // an open-addressed table, its size a power of two
-	nKeys  int
-	items  []*Place
-	finder *Finder
+	key   string
+	index int
+	keys  []*Place // an open-addressed table, its size a power of two
+	nKeys int
+	items []*Place
+	// branches are those of keys that have places below them.
+	branches []*Place
+	parent   *Place
+	finder   *Finder
 }
 
 // Finder checks JSON text and, in the same pass, finds the values at a set of
@@ -64,6 +68,7 @@ type Finder struct {
 
 	places []*Place
 	key    []byte
+	vector vectorScan
 }
 
 // NewFinder returns a Finder that knows only the root.
@@ -78,12 +83,21 @@ func (f *Finder) newPlace() *Place {
 	return f.places[len(f.places)-1]
 }
 
+func (p *Place) newChild() *Place {
+	if up := p.parent; up != nil && p.nKeys+len(p.items) == 0 && !slices.Contains(up.items, p) {
+		up.branches = append(up.branches, p)
+	}
+	child := p.finder.newPlace()
+	child.parent = p
+	return child
+}
+
 // Key returns the place of a key below p, adding it if it is new.
 func (p *Place) Key(key string) *Place {
 	if child := p.child([]byte(key)); child != nil {
 		return child
 	}
-	child := p.finder.newPlace()
+	child := p.newChild()
 	child.key = key
 	children := []*Place{child}
 	if p.nKeys++; 4*p.nKeys > len(p.keys) {
@@ -107,7 +121,7 @@ func (p *Place) Key(key string) *Place {
 func (p *Place) Index(index int) *Place {
 	child := p.item(index)
 	if child == nil {
-		child = p.finder.newPlace()
+		child = p.newChild()
 		child.index = index
 		p.items = append(p.items, child)
 	}
@@ -166,6 +180,9 @@ func (f *Finder) Scan(data []byte) (fault Fault, position int) {
 		start = len(BOM)
 	}
 	start = SkipSpace(data, start)
+	if hasVectors && len(data) <= maxVectorBytes && f.accepts(data, start) {
+		return None, 0
+	}
 	end := f.ScanAt(data, start)
 	if end >= 0 {
 		if end = SkipSpace(data, end); end == len(data) {
@@ -191,10 +208,14 @@ func (f *Finder) Scan(data []byte) (fault Fault, position int) {
 // ScanAt scans the one value that begins at data[i] and returns where it ends,
 // or a negative number if it is not valid.
 func (f *Finder) ScanAt(data []byte, i int) int {
+	f.forget()
+	return f.value(data, i, f.Root, 0)
+}
+
+func (f *Finder) forget() {
 	for _, p := range f.places {
 		p.Value = Value{}
 	}
-	return f.value(data, i, f.Root, 0)
 }
 
 func (f *Finder) value(data []byte, i int, p *Place, depth int) (end int) {

@@ -4,27 +4,54 @@ import (
 	"bytes"
 	"encoding/json"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"testing"
 	"unicode/utf8"
 )
 
-// agrees checks all that the package says of text against encoding/json.
+// finder lives through all tests, as a parser's does through its records.
+var finder = NewFinder()
+
+var (
+	placeA, placeA0 = finder.Root.Key("a"), finder.Root.Key("a").Index(0)
+	_, _            = finder.Root.Key("b").Key("a").Key(""), finder.Root.Index(1).Key("b")
+)
+
+// agrees checks both paths against encoding/json, and against each other.
 func agrees(t *testing.T, text []byte) {
 	t.Helper()
-	f := NewFinder()
-	a := f.Root.Key("a")
-	first := a.Index(0)
+	defer func(has bool) { hasVectors = has }(hasVectors)
+	var found [2][]Value
+	for i := range found {
+		if fault := pathAgrees(t, text); fault == None {
+			for _, p := range finder.places {
+				found[i] = append(found[i], p.Value)
+			}
+			if hasVectors && len(text) < 60 && !finder.accepts(text, int(finder.Root.Value.Start)) {
+				t.Fatalf("%q is left to the portable path", text)
+			}
+		}
+		hasVectors = false
+	}
+	if !slices.Equal(found[0], found[1]) {
+		t.Fatalf("%q: the vector path finds %v, and the portable one %v", text, found[0], found[1])
+	}
+}
+
+func pathAgrees(t *testing.T, text []byte) (fault Fault) {
+	t.Helper()
+	f, a, first := finder, placeA, placeA0
 	fault, position := f.Scan(text)
 	bare := bytes.TrimPrefix(text, []byte(BOM))
 	if fault == TooDeep {
-		return
+		return fault
 	}
 	if want := json.Valid(bare) && utf8.Valid(bare); (fault == None) != want || Valid(bare) != want || position > len(text) {
 		t.Fatalf("%q: fault %d at %d, but encoding/json says valid = %v", text, fault, position, want)
 	}
 	if fault != None {
-		return
+		return fault
 	}
 	var compact bytes.Buffer
 	if err := json.Compact(&compact, bare); err != nil || !bytes.Equal(AppendCompact(nil, bare), compact.Bytes()) {
@@ -45,6 +72,7 @@ func agrees(t *testing.T, text []byte) {
 			t.Fatalf("%q: text %q (%v), not %q", text, got, ok, want)
 		}
 	}
+	return fault
 }
 
 var (
@@ -79,6 +107,42 @@ func TestAgreesWithEncodingJSON(t *testing.T) {
 		agrees(t, text[:r.IntN(len(text))])
 		text[r.IntN(len(text))] = noise[r.IntN(len(noise))]
 		agrees(t, text)
+	}
+}
+
+// The vector path carries escapes from one block to the next, so each piece of a string is tried at every place in one.
+func TestEscapesAgreeAtEveryPlace(t *testing.T) {
+	pieces := []string{`\\`, `\"`, `\/`, `\n`, `\u00e9`, `\ud83d\ude00`, "é", "x", "xxxxxxx", `\\\\\"`}
+	r := rand.New(rand.NewPCG(3, 3))
+	for range 5000 {
+		text, usable := []byte(`"`), pieces[:1+r.IntN(len(pieces))]
+		for range r.IntN(90) {
+			text = append(append(text, "xx"[:r.IntN(3)]...), usable[r.IntN(len(usable))]...)
+		}
+		text = append(text, '"')
+		agrees(t, text)
+		text[r.IntN(len(text))] = noise[r.IntN(len(noise))]
+		agrees(t, text)
+	}
+}
+
+func TestEveryByteAgreesInEveryPlace(t *testing.T) {
+	sample := []byte(` {"a" :[ -0.5e+10,1E-2, true,false,null, {}],"b":{"a":"\u00aF\t"}} `)
+	for i, was := range sample {
+		for b := range 256 {
+			sample[i] = byte(b)
+			agrees(t, sample)
+		}
+		sample[i] = was
+	}
+}
+
+func TestWhatTheVectorPathDeclinesIsStillFound(t *testing.T) {
+	for _, filler := range []string{
+		strings.Repeat(`"k":1,`, maxMembers-1), strings.Repeat(`"k":1,`, maxMembers), `"k":"` + strings.Repeat("x", maxVectorBytes) + `",`,
+		`"k":` + strings.Repeat("[", 62) + strings.Repeat("]", 62) + ",", `"k":` + strings.Repeat("[", 63) + strings.Repeat("]", 63) + ",",
+	} {
+		agrees(t, []byte(`{`+filler+`"a":[7]}`))
 	}
 }
 

@@ -1,6 +1,9 @@
 // Package jsonscan checks JSON text (RFC 8259, UTF-8) and finds values in it
 // without decoding them or allocating.
 //
+// On amd64 with AVX2, a path in assembly takes valid text first (vector.go). The
+// build tag purego leaves it out. Both give the same results, which the tests compare.
+//
 // Inside the package a function takes the position of what it reads and returns
 // the position after it. On a fault at position p it returns ^p, which is negative.
 package jsonscan

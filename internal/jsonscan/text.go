@@ -24,6 +24,9 @@ var unescaped = [256]byte{'"': '"', '\\': '\\', '/': '/', 'b': '\b', 'f': '\f', 
 func AppendUnescaped(out, content []byte) (_ []byte, ok bool) {
 	ok = true
 	for {
+		if hasVectors && len(content) >= unescapeBlock {
+			out, content = appendUnquoted(out, content)
+		}
 		i := bytes.IndexByte(content, '\\')
 		if i < 0 {
 			return append(out, content...), ok

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"log/slog"
 	"maps"
 	"net/url"
 	"os"
@@ -33,6 +34,8 @@ type Config struct {
 	File    string `json:"file,omitempty"`
 	// Properties are Iceberg's, of the catalog and the stores. With no type, the catalog is the SQLite file in Warehouse.
 	Properties map[string]string `json:"properties,omitempty"`
+	// Withheld names the properties that may be secrets.
+	Withheld []string `json:"withheld,omitempty"`
 }
 
 // Choice is what a user said of where the tables are.
@@ -82,7 +85,7 @@ func Resolve(choice Choice) (Config, error) {
 	} else {
 		err = c.complete(p, choice.Warehouse)
 	}
-	c.Properties = withoutSecrets(p)
+	c.Properties, c.Withheld = withoutSecrets(p), slices.DeleteFunc(slices.Sorted(maps.Keys(p)), IsPublic)
 	resolved.Store(c.key(), iceberg.Properties(p))
 	return c, err
 }
@@ -165,8 +168,10 @@ func location(warehouse string) (string, error) {
 	return "file://" + path, err
 }
 
-var public = regexp.MustCompile(`^(type|name|warehouse|prefix|scope|audience|resource|jdbc\.user|glue\.id|gcs\.(service\.host|no-auth|keypath)|ssl\..*|` +
+var public = regexp.MustCompile(`^(type|name|warehouse|prefix|scope|audience|resource|jdbc\.user|glue\.id|gcs\.(service\.host|no-auth|keypath)|ssl\.(cabundle|client\.cert|client\.key)|` +
 	`rest\.(sigv4-enabled|signing-.*|authorization-url)|.*(uri|\.endpoint|\.region|\.role-arn|\.role-session-name|\.anonymous|-addressing|-style-access|-access-delegation))$`)
+
+var publicInURI = regexp.MustCompile(`^(user|host|port|dbname|search_path|application_name|connect_timeout|target_session_attrs|ssl(mode|rootcert|cert|key))$`)
 
 // IsPublic reports whether a property is known to be no secret.
 func IsPublic(key string) bool { return public.MatchString(key) }
@@ -181,20 +186,20 @@ func withoutSecrets(p map[string]string) map[string]string {
 	return kept
 }
 
-// WithoutPassword takes the password out of a URI.
+// WithoutPassword takes the password out of a URI, and any parameter that may be one.
 func WithoutPassword(value string) string {
-	if !strings.ContainsAny(value, "@?") || IsLocal(value) || objects.IsURI(value) || sqliteFile(value) != "" {
+	if value = strings.TrimPrefix(value, "jdbc:"); !strings.ContainsAny(value, "@?") || IsLocal(value) || objects.IsURI(value) || sqliteFile(value) != "" {
 		return value
 	}
 	address, err := url.Parse(value)
-	if err != nil {
+	if err != nil || address.Opaque != "" {
 		return ""
 	}
 	if address.User != nil {
 		address.User = url.User(address.User.Username())
 	}
 	query := address.Query()
-	maps.DeleteFunc(query, func(name string, _ []string) bool { return strings.HasSuffix(name, "password") })
+	maps.DeleteFunc(query, func(name string, _ []string) bool { return !publicInURI.MatchString(name) })
 	address.RawQuery = query.Encode()
 	return address.String()
 }
@@ -218,6 +223,9 @@ func (c Config) all() (iceberg.Properties, error) {
 		if p[key] = strings.TrimPrefix(p[key], "jdbc:"); WithoutPassword(p[key]) != value {
 			p[key] = value
 		}
+	}
+	if lacking := slices.DeleteFunc(slices.Clone(c.Withheld), func(key string) bool { return p[key] != "" }); len(lacking) > 0 {
+		slog.Warn("the command has settings that this worker lacks, so it goes by the machine's own credentials", "names", strings.Join(lacking, " "))
 	}
 	if c.IsEmbedded() {
 		delete(p, "type")

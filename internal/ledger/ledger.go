@@ -49,6 +49,7 @@ func Properties() iceberg.Properties {
 // Read brings the state up to a version of the table. It reads only files that are new to it.
 func (l *Ledger) Read(ctx context.Context, t *lake.Table) error {
 	if l.Table != nil && l.Table.MetadataLocation() == t.MetadataLocation() {
+		l.Table = t // which may have newer credentials
 		return nil
 	}
 	if err := checkVersion(t); err != nil {

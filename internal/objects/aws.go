@@ -5,7 +5,6 @@ import (
 	"context"
 	"net/http"
 	"net/url"
-	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
@@ -17,11 +16,6 @@ import (
 
 	"github.com/sluice/sluice/internal/fault"
 )
-
-// Tune sets a transport up so that a server which stops answering is an outage, and no hang.
-func Tune(t *http.Transport) {
-	t.ResponseHeaderTimeout, t.MaxIdleConnsPerHost, t.IdleConnTimeout = stall, 32, 30*time.Second
-}
 
 // AWSConfig sets up a client of AWS from the properties of a service, such as
 // s3.region, then from those of all, such as client.region, and then as AWS's

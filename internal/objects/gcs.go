@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"net/http"
@@ -77,6 +78,8 @@ func gcsError(err error) error {
 		return fs.ErrNotExist
 	case errors.Is(err, storage.ErrBucketNotExist), answer != nil && answer.Code == http.StatusNotFound:
 		return errNoBucket
+	case answer != nil && answer.Code == http.StatusForbidden:
+		return fmt.Errorf("%w (%.300s)", ErrRefused, cmp.Or(answer.Message, answer.Body))
 	case answer != nil && answer.Code == http.StatusRequestedRangeNotSatisfiable:
 		return ErrChanged
 	}

@@ -101,6 +101,9 @@ func split(uri string) (bucket, key string) {
 // ErrChanged says that an object was replaced while it was read.
 var ErrChanged = errors.New("it was replaced while it was read")
 
+// ErrRefused is within the error for a request that the store will not serve.
+var ErrRefused = errors.New("the store refuses it")
+
 // failed names the object in an error. A connection's EOF must not pass for the end of the data.
 func failed(operation, uri string, err error) error {
 	if err == nil {

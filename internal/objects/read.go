@@ -6,7 +6,6 @@ import (
 	"errors"
 	"io"
 	"io/fs"
-	"time"
 
 	iceio "github.com/apache/iceberg-go/io"
 )
@@ -19,8 +18,6 @@ const (
 	firstRange, longestRange = 256 << 10, 64 << 20
 	// attempts is how often a read is tried that brings nothing. The clients also retry by themselves.
 	attempts = 3
-	// stall ends a response that has stopped coming.
-	stall = time.Minute
 )
 
 // Reader reads one version of an object in ranges, and goes on after a broken
@@ -29,8 +26,7 @@ type Reader struct {
 	store  *Store
 	object Object
 
-	body   io.ReadCloser // nil between requests
-	cancel func()
+	body io.ReadCloser // nil between requests
 	// position is where body stands, end where it ends, and reach how long it was.
 	position, end, reach int64
 }
@@ -53,7 +49,7 @@ func (r *Reader) ReadAt(p []byte, offset int64) (n int, err error) {
 			continue
 		}
 		r.Close()
-		if failures++; failures == attempts || errors.Is(err, ErrChanged) || errors.Is(err, fs.ErrNotExist) {
+		if failures++; failures == attempts || errors.Is(err, ErrChanged) || errors.Is(err, ErrRefused) || errors.Is(err, fs.ErrNotExist) {
 			return n, failed("read", r.object.URI, err)
 		}
 	}
@@ -66,8 +62,6 @@ func (r *Reader) read(p []byte, at int64) (int, error) {
 			return 0, err
 		}
 	}
-	watchdog := time.AfterFunc(stall, r.cancel)
-	defer watchdog.Stop()
 	n, err := io.ReadFull(r.body, p[:min(int64(len(p)), r.end-at)])
 	r.position += int64(n)
 	return n, err
@@ -79,14 +73,12 @@ func (r *Reader) request(at, least int64) error {
 		r.reach = firstRange
 	}
 	r.position, r.end = at, min(at+max(r.reach, least), r.object.Bytes)
-	ctx, cancel := context.WithCancel(context.Background())
 	bucket, key := split(r.object.URI)
-	body, now, err := r.store.service.get(ctx, bucket, key, at, r.end-at)
+	body, now, err := r.store.service.get(context.Background(), bucket, key, at, r.end-at)
 	if err != nil {
-		cancel()
 		return err
 	}
-	if r.body, r.cancel = body, cancel; now.Version != r.object.Version {
+	if r.body = body; now.Version != r.object.Version {
 		return ErrChanged
 	}
 	return nil
@@ -96,17 +88,14 @@ func (r *Reader) request(at, least int64) error {
 func (r *Reader) Close() {
 	if r.body != nil {
 		_ = r.body.Close() // it was only read
-		r.cancel()
 		r.body = nil
 	}
 }
 
 // Open opens an object for iceberg-go.
 func (s *Store) Open(uri string) (iceio.File, error) {
-	ctx, cancel := context.WithTimeout(context.Background(), 2*stall)
-	defer cancel()
 	bucket, key := split(uri)
-	body, o, err := s.service.get(ctx, bucket, key, 0, -1)
+	body, o, err := s.service.get(context.Background(), bucket, key, 0, -1)
 	if err != nil {
 		return nil, failed("open", uri, err)
 	}

@@ -51,6 +51,8 @@ func s3Error(err error) error {
 	switch answer.ErrorCode() {
 	case "NoSuchKey", "NotFound":
 		return fs.ErrNotExist
+	case "AccessDenied", "Forbidden", "InvalidObjectState":
+		return fmt.Errorf("%w (%s)", ErrRefused, answer.ErrorMessage())
 	case "InvalidRange":
 		return ErrChanged
 	case "NoSuchBucket":

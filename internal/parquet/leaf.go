@@ -1,7 +1,6 @@
 package parquet
 
 import (
-	"bytes"
 	"encoding/binary"
 	"fmt"
 	"math"
@@ -17,7 +16,9 @@ import (
 type leaf struct {
 	*node
 
-	values      []byte // plain-encoded, but a byte for each boolean
+	values []byte // plain-encoded, but a byte for each boolean
+	// stride is the bytes of each of the page's texts, or -1 if they differ.
+	stride      int
 	definitions runs
 	repetitions runs
 	count       int // of levels, so with nulls and empty lists
@@ -115,26 +116,6 @@ func (l *leaf) addInts(ints []int64, rows []int32) {
 	l.chunk.addNumbers(decimal128.FromI64(least), decimal128.FromI64(most))
 }
 
-func (l *leaf) addTexts(v *column.Vector, rows []int32) {
-	out := l.values
-	least := v.Bytes(int(rows[0]))
-	most := least
-	for _, row := range rows {
-		text := v.Bytes(int(row))
-		out = append(binary.LittleEndian.AppendUint32(out, uint32(len(text))), text...)
-		if l.private {
-			continue
-		}
-		if bytes.Compare(text, most) > 0 {
-			most = text
-		} else if bytes.Compare(text, least) < 0 {
-			least = text
-		}
-	}
-	l.values = out
-	l.chunk.addTexts(least, most)
-}
-
 // checkRange refuses what would be stored as another number, or break its column's type.
 func (l *leaf) checkRange() error {
 	fits := func(n decimal128.Num) bool {
@@ -164,6 +145,7 @@ func (l *leaf) endPage(c *Compressor) {
 	if l.physical == boolean {
 		body = packBits(body)
 	}
+	size := len(body)
 	if l.defined > 0 {
 		c.raw = c.raw[:0]
 		if l.repeated > 0 {
@@ -172,7 +154,7 @@ func (l *leaf) endPage(c *Compressor) {
 		c.raw = append(l.definitions.drain(c.raw), body...)
 		body = c.raw
 	}
-	compressed := c.compress(body)
+	compressed := c.compress(body, len(body)-size, max(l.width, l.stride), &l.compression)
 	t := thrift{out: make([]byte, 0, 32+len(compressed))}
 	t.structure(func() {
 		t.int32(1, 0) // a data page of version 1

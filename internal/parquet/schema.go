@@ -23,6 +23,7 @@ const (
 )
 
 // Schema is an Iceberg schema, laid out as the Iceberg specification says for Parquet.
+// The Writers that share one must take turns.
 type Schema struct {
 	columns []*node
 	leaves  []*node
@@ -41,8 +42,9 @@ type node struct {
 	defined, repeated uint8
 	private           bool
 
-	physical physical
-	width    int
+	physical    physical
+	width       int
+	compression choice
 }
 
 // NewSchema lays out fields, which need their ids. The columns named in private get no bounds.

@@ -17,8 +17,6 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/klauspost/compress/zstd"
-
 	"github.com/sluice/sluice/internal/column"
 )
 
@@ -27,27 +25,6 @@ const (
 	pageBytes = 64 << 10
 	zstdCodec = 6
 )
-
-// Compressor is what the Writers of one goroutine share.
-type Compressor struct {
-	encoder         *zstd.Encoder
-	raw, compressed []byte
-}
-
-// NewCompressor returns a Compressor for one goroutine.
-func NewCompressor() *Compressor {
-	encoder, err := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(1),
-		zstd.WithWindowSize(1<<20), zstd.WithZeroFrames(true))
-	if err != nil {
-		panic(err) // the options are constants
-	}
-	return &Compressor{encoder: encoder}
-}
-
-func (c *Compressor) compress(body []byte) []byte {
-	c.compressed = c.encoder.EncodeAll(body, c.compressed[:0])
-	return c.compressed
-}
 
 // Writer makes one file.
 type Writer struct {

@@ -97,7 +97,16 @@ func list(config lake.Config, sources, except []string) *listing {
 			l.except = append(l.except, path)
 		}
 	}
+	all := l.except
 	for _, source := range sources {
+		// A source that is named within the warehouse is meant.
+		named := canonicalObject(source)
+		if base, _ := doublestar.SplitPattern(pathOf(source)); !objects.IsURI(source) {
+			if named, _ = canonical(pathOf(source)); named == "" {
+				named, _ = canonical(base)
+			}
+		}
+		l.except = slices.DeleteFunc(slices.Clone(all), func(except string) bool { return strings.HasPrefix(strings.TrimSuffix(named, "/"), except+"/") })
 		if objects.IsURI(source) {
 			l.addObjects(source)
 		} else {

@@ -10,6 +10,7 @@ import (
 	"github.com/bmatcuk/doublestar/v4"
 
 	"github.com/sluice/sluice/internal/fault"
+	"github.com/sluice/sluice/internal/framing"
 	"github.com/sluice/sluice/internal/ledger"
 	"github.com/sluice/sluice/internal/objects"
 	"github.com/sluice/sluice/schemas/batch"
@@ -39,6 +40,8 @@ func (r objectReader) ReadAt(p []byte, offset int64) (int, error) {
 	n, err := r.Reader.ReadAt(p, offset)
 	if errors.Is(err, objects.ErrChanged) || errors.Is(err, fs.ErrNotExist) {
 		err = &fs.PathError{Op: "read", Path: "an object", Err: errStale} // which no decompressor takes for damage
+	} else if errors.Is(err, objects.ErrRefused) {
+		err = &fs.PathError{Op: "read", Path: "an object", Err: &framing.Unreadable{Why: errors.Unwrap(err).Error()}}
 	}
 	return n, err
 }
@@ -75,7 +78,7 @@ func eachObject(store *objects.Store, source string, isGlob bool, visit func(obj
 		if o, err := store.Head(source); err == nil {
 			visit(o)
 			return nil
-		} else if !errors.Is(err, fs.ErrNotExist) {
+		} else if !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, objects.ErrRefused) { // a role may list only under a prefix
 			return err
 		}
 	}

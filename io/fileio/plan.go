@@ -17,6 +17,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/sluice/sluice/internal/fault"
 	"github.com/sluice/sluice/internal/framing"
@@ -42,6 +43,7 @@ type Planner struct {
 
 	// planned has the files that need no look until they change, and refused those that had trouble.
 	planned, refused map[string]file
+	forgiven         time.Time
 	// isRetry is set if the last plan came to less than it should.
 	isRetry bool
 	// untold has the troubles of plans that ended in an error.
@@ -60,6 +62,22 @@ func (p *Planner) Forget() {
 
 // Refuse leaves a file out of plans until it changes, and out of the next plan in any case.
 func (p *Planner) Refuse(t batch.Trouble) { p.refused[uriOf(t.Source)] = p.planned[uriOf(t.Source)] }
+
+// refusedFor is how long a follower leaves an object alone, whose permissions can change without a trace in a listing.
+const refusedFor = 10 * time.Minute
+
+func (p *Planner) forgiveObjects() {
+	if !p.Follow || time.Since(p.forgiven) < refusedFor {
+		return
+	}
+	p.forgiven = time.Now()
+	for uri := range p.refused {
+		if objects.IsURI(uri) {
+			p.refused[uri] = file{}
+			delete(p.planned, uri)
+		}
+	}
+}
 
 // round is one plan in the making.
 type round struct {
@@ -90,6 +108,7 @@ func (p *Planner) Plan(ctx context.Context, state *ledger.State) ([]batch.Unit, 
 	if isFirst {
 		p.planned, p.refused, p.verified, p.copies = map[string]file{}, map[string]file{}, map[string]bool{}, map[string][2]file{}
 	}
+	p.forgiveObjects()
 	p.untold = append(p.untold, l.troubles...)
 	for _, t := range l.missing {
 		if isFirst && p.Follow && t.Message != noMatch {

@@ -12,6 +12,7 @@ import (
 	"slices"
 
 	"github.com/sluice/sluice/internal/checksum"
+	"github.com/sluice/sluice/internal/fault"
 	"github.com/sluice/sluice/internal/framing"
 	"github.com/sluice/sluice/internal/ledger"
 )
@@ -152,7 +153,11 @@ func (r *round) isRotationCopy(f file) bool {
 			continue
 		}
 		if known := r.copies[f.URI]; known != [2]file{f, original} {
-			if !isStartOf(f, original) {
+			switch isStart, err := isStartOf(f, original); {
+			case err != nil && !errors.As(err, new(*framing.Unreadable)) && fault.ClassOf(err) == fault.Outage:
+				r.fail(f, err) // it may be a copy all the same
+				return true
+			case !isStart:
 				continue
 			}
 			if known[0] != f {
@@ -168,23 +173,27 @@ func (r *round) isRotationCopy(f file) bool {
 }
 
 // isStartOf reports whether whole begins with all the decoded bytes of f.
-func isStartOf(f, whole file) bool {
+func isStartOf(f, whole file) (bool, error) {
 	var contents [2]*content
 	for i, each := range []file{f, whole} {
 		c, err := openContent(each, framing.Auto)
 		if err != nil {
-			return false
+			return false, err
 		}
 		defer c.Close()
 		contents[i] = c
 	}
 	for a, b := make([]byte, 64<<10), make([]byte, 64<<10); ; {
 		n, err := contents[0].Read(a)
-		if _, short := io.ReadFull(contents[1], b[:n]); short != nil || !bytes.Equal(a[:n], b[:n]) {
-			return false
-		}
-		if err != nil {
-			return errors.Is(err, io.EOF)
+		switch _, short := io.ReadFull(contents[1], b[:n]); {
+		case short != nil && !errors.Is(short, io.EOF) && !errors.Is(short, io.ErrUnexpectedEOF):
+			return false, short
+		case short != nil || !bytes.Equal(a[:n], b[:n]):
+			return false, nil
+		case errors.Is(err, io.EOF):
+			return true, nil
+		case err != nil:
+			return false, err
 		}
 	}
 }

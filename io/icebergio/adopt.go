@@ -2,6 +2,7 @@ package icebergio
 
 import (
 	"context"
+	"strings"
 
 	"github.com/sluice/sluice/internal/lake"
 	"github.com/sluice/sluice/schemas/failure"
@@ -13,7 +14,8 @@ const adoptedKey = "adopted"
 // readAdopting is ReadLetters, but shows rows of another program as open letters
 // of this stream. They become that for good when a replay rewrites their file.
 func (s *Stream) readAdopting(ctx context.Context, t *lake.Table, task lake.Task, only []string, visit func([]failure.Letter) error) (adopted int64, err error) {
-	row := int64(0)
+	// A delete renumbers the rows, so it must void the ids that a listing has shown.
+	row, version := int64(0), failure.DigestOf([]byte(strings.Join(lake.Deletes(task), " ")))
 	err = ReadLetters(ctx, t, task, only, func(letters []failure.Letter) error {
 		var last *failure.Diagnosis
 		for i := range letters {
@@ -27,7 +29,7 @@ func (s *Stream) readAdopting(ctx context.Context, t *lake.Table, task lake.Task
 			}
 			// Such a job keeps the event, out of any envelope.
 			l.Diagnosis, l.Status, l.Stream, l.SourceKey, l.Unwrapped = last, failure.Open, s.Contract.Name, adoptedKey, true
-			l.ID = failure.ID(l.Stream, task.File.FilePath(), row, failure.NoIndex, failure.Digest{})
+			l.ID = failure.ID(l.Stream, task.File.FilePath(), row, failure.NoIndex, version)
 			adopted++
 		}
 		return visit(letters)

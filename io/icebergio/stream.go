@@ -114,7 +114,9 @@ func Open(ctx context.Context, sink Sink) (s *Stream, err error) {
 
 // Locations returns those of the tables.
 func (s *Stream) Locations() (locations []string) {
-	for _, t := range []*lake.Table{s.facts.Load(), s.letters.Load()} {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, t := range []*lake.Table{s.facts.Load(), s.letters.Load(), s.ledger.Table} {
 		if t != nil {
 			locations = append(locations, t.Location())
 		}

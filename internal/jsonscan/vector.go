@@ -1,0 +1,113 @@
+package jsonscan
+
+import (
+	"bytes"
+	"slices"
+	"unicode/utf8"
+)
+
+// The vector path only ever accepts. It declines all that is not valid, and
+// what is very long, deep or wide; the portable path then gives the verdict.
+const (
+	maxVectorBytes = 1 << 20
+	maxMembers     = 1024
+	blockBytes     = 64
+)
+
+// What markStops says of a text.
+const (
+	hasHighBytes = 1 << iota
+	hasBackslashes
+)
+
+// member is where scanValue found a member of the outermost object. A key has its quotes.
+type member struct{ keyStart, keyEnd, start, end int32 }
+
+// vectorScan is a Finder's memory for the vector path.
+type vectorScan struct {
+	// text is a copy with zeros after it, at which every loop stops.
+	text []byte
+	// stops has a bit for each byte at which the reading of a string must look.
+	stops   []uint64
+	has     uint64
+	members []member
+}
+
+// accepts is Scan for valid text. If it is false, nothing is known.
+func (f *Finder) accepts(data []byte, start int) bool {
+	v, blocks := &f.vector, len(data)/blockBytes+1
+	if len(v.stops) <= blocks {
+		v.text, v.stops, v.members = make([]byte, (2*blocks+1)*blockBytes), make([]uint64, 2*blocks+1), make([]member, maxMembers)
+	}
+	*(*[blockBytes]byte)(v.text[copy(v.text, data):]) = [blockBytes]byte{}
+	v.has = markStops(&v.text[0], blocks, &v.stops[0])
+	f.forget()
+	end := f.findIn(data, start, f.Root)
+	return end >= 0 && SkipSpace(data, end) == len(data) && (v.has&hasHighBytes == 0 || utf8.Valid(data))
+}
+
+// findIn scans the value at data[i], and sets the places at and below p. It returns the value's end, or -1.
+func (f *Finder) findIn(data []byte, i int, p *Place) int {
+	v := &f.vector
+	end, count := scanValue(&v.text[0], &v.stops[0], i, &v.members[0], len(v.members))
+	if end < 0 {
+		return end
+	}
+	p.Value = v.valueAt(data, int32(i), int32(end))
+	if p.Value.Kind == Array && len(p.items) > 0 {
+		return f.array(data, i, p, 1)
+	}
+	if p.nKeys == 0 {
+		return end
+	}
+	for _, m := range v.members[:count] {
+		key := data[m.keyStart+1 : m.keyEnd-1]
+		if v.has&hasBackslashes != 0 && bytes.IndexByte(key, '\\') >= 0 {
+			f.key, _ = AppendUnescaped(f.key[:0], key)
+			key = f.key
+		}
+		switch child := p.child(key); {
+		case child == nil:
+		case child.Value.Kind == Absent:
+			child.Value = v.valueAt(data, m.start, m.end)
+		default:
+			child.Value.Repeated = true
+		}
+	}
+	for _, child := range p.branches {
+		if found := child.Value; found.Kind >= Array {
+			if f.findIn(data, int(found.Start), child) < 0 {
+				return -1
+			}
+			child.Value = found
+		}
+	}
+	return end
+}
+
+func (v *vectorScan) valueAt(data []byte, start, end int32) Value {
+	kind := kindByFirstByte[data[start]]
+	return Value{Start: start, End: end, Kind: kind, Escaped: v.has&hasBackslashes != 0 && kind == String && bytes.IndexByte(data[start:end], '\\') >= 0}
+}
+
+// keptBytes has, for each set of eight bits, the positions of those that are set.
+var keptBytes = func() (table [256][8]byte) {
+	for set := range table {
+		for bit, n := 0, 0; bit < 8; bit++ {
+			if set>>bit&1 == 1 {
+				table[set][n], n = byte(bit), n+1
+			}
+		}
+	}
+	return table
+}()
+
+// unescapeBlock is the least that appendUnquoted works on.
+const unescapeBlock = 32
+
+// appendUnquoted undoes escapes for as long as they are those of JSON within JSON: \" and \\ and \/.
+func appendUnquoted(out, content []byte) (_, rest []byte) {
+	out = slices.Grow(out, len(content)+8)
+	read, written := dropBackslashes(&out[:cap(out)][len(out)], &content[0], len(content), &keptBytes)
+	return out[:len(out)+written], content[read:]
+}

@@ -1,0 +1,95 @@
+package parquet
+
+import (
+	"bytes"
+	"encoding/binary"
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	"github.com/apache/iceberg-go"
+	"github.com/klauspost/compress/zstd"
+
+	"github.com/sluice/sluice/internal/column"
+)
+
+func TestStrideFramesDecodeToTheirPages(t *testing.T) {
+	r := rand.New(rand.NewPCG(1, 1))
+	decoder, err := zstd.NewReader(nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer decoder.Close()
+	var e strideEncoder
+	encoded := 0
+	for range 1500 {
+		stride, head, alphabet := 3+r.IntN([]int{6, 50, maxStride}[r.IntN(3)]), r.IntN([]int{1, 10, 70_000}[r.IntN(3)]), 1+r.IntN([]int{2, 10, 256}[r.IntN(3)])
+		start := r.IntN(stride)
+		end, count := start+r.IntN(stride-start+1), leastValues+r.IntN(1+[]int{1000, 300_000}[r.IntN(2)]/stride)
+		body, value := make([]byte, head), make([]byte, stride)
+		for i := range value {
+			value[i] = byte(r.Uint32())
+		}
+		for n := range count {
+			for i := start; i < end && (n%2 == 0 || stride < 50); i++ {
+				value[i] = byte(r.IntN(alphabet))
+			}
+			body = append(body, value...)
+		}
+		if r.IntN(4) == 0 { // the last value alone differs somewhere
+			body[len(body)-1-r.IntN(stride)]++
+		}
+		if frame := e.encode(body, head, stride); frame != nil {
+			if back, err := decoder.DecodeAll(frame, nil); err != nil || !bytes.Equal(back, body) {
+				t.Fatalf("%d values of %d bytes after %d, varying from %d to %d: %v", count, stride, head, start, end, err)
+			}
+			encoded++
+		}
+	}
+	if encoded < 1000 {
+		t.Errorf("only %d pages were encoded", encoded)
+	}
+}
+
+func TestEachColumnIsCompressedInItsBetterWay(t *testing.T) {
+	r := rand.New(rand.NewPCG(2, 2))
+	for name, c := range map[string]struct {
+		next        func() int64
+		bytesPerRow float64
+	}{
+		"random amounts":   {func() int64 { return r.Int64N(50_000) }, 2.1},
+		"a few wide codes": {func() int64 { return r.Int64N(4) * 0x01_0203_0405 }, 1.5},
+	} {
+		var page []byte
+		for range 8000 {
+			page = binary.LittleEndian.AppendUint64(page, uint64(c.next()))
+		}
+		compressor, last := NewCompressor(), choice{}
+		for n := range 2 { // the trial, and then its choice
+			if size := len(compressor.compress(page, 0, 8, &last)); float64(size) > c.bytesPerRow*8000 {
+				t.Errorf("%s take %d bytes in page %d", name, size, n)
+			}
+		}
+	}
+}
+
+func TestTextsHaveTheirTrueBounds(t *testing.T) {
+	r := rand.New(rand.NewPCG(3, 3))
+	for range 3000 {
+		var texts [][]byte
+		v, stem := column.For(iceberg.PrimitiveTypes.Binary), bytes.Repeat([]byte{0xFF * byte(r.IntN(2))}, r.IntN(18))
+		for range 1 + r.IntN(5) {
+			text := slices.Clone(stem)
+			for range r.IntN(3) {
+				text = append(text, []byte{0, 1, 0xFF}[r.IntN(3)])
+			}
+			texts = append(texts, text)
+			v.AppendBytes(text)
+		}
+		l := leaf{node: &node{}}
+		l.addTexts(v, []int32{0, 1, 2, 3, 4}[:len(texts)])
+		if !bytes.Equal(l.chunk.leastText, slices.MinFunc(texts, bytes.Compare)) || !bytes.Equal(l.chunk.mostText, slices.MaxFunc(texts, bytes.Compare)) {
+			t.Fatalf("%x have the bounds %x and %x", texts, l.chunk.leastText, l.chunk.mostText)
+		}
+	}
+}
