@@ -88,16 +88,28 @@ func TestASetUpThatCannotWorkIsExit2(t *testing.T) {
 	s := newStream(t)
 	s.deployment = nil
 	for says, args := range map[string]string{
-		"cannot commit atomically on s3://b/w": "--catalog hadoop --warehouse s3://b/w",
-		"a SQLite file cannot commit":          "--warehouse gs://b/w",
-		"the catalog has no warehouse":         "--catalog postgresql://db.invalid/lake",
-		"cannot use that catalog":              "--catalog thrift://hive.invalid:9083 --warehouse s3://b/w",
-		"cannot keep tables in abfs://":        "--catalog glue --warehouse abfs://b/w",
-		"--catalog-option takes KEY=VALUE":     "--catalog glue --catalog-option region",
-		"is not YAML":                          "--catalog prod --catalog-config " + s.write("bad.yaml", "catalog: [token: hunter2"),
+		"cannot commit atomically on s3://b/w":   "--catalog hadoop --warehouse s3://b/w",
+		"a SQLite file cannot commit":            "--warehouse gs://b/w",
+		"the catalog has no warehouse":           "--catalog postgresql://db.invalid/lake",
+		"cannot use that catalog":                "--catalog thrift://hive.invalid:9083 --warehouse s3://b/w",
+		"cannot keep tables in abfs://":          "--catalog glue --warehouse abfs://b/w",
+		"--catalog-option takes KEY=VALUE":       "--catalog glue --catalog-option region",
+		"did you mean s3.endpoint?":              "--catalog-option s3.endpont=http://127.0.0.1:1",
+		"has no uri; its settings are name, url": "--catalog prod --catalog-config " + s.write("url.yaml", "catalog: {prod: {url: x}}"),
+		"is not YAML":                            "--catalog prod --catalog-config " + s.write("bad.yaml", "catalog: [token: hunter2"),
 	} {
 		s.fails(2, says, "ingest", strings.Fields(args)...)
 	}
+}
+
+func TestAFolderHoldsOneTable(t *testing.T) {
+	s := newStream(t)
+	s.ingest(9, 1, s.write("in", orders(0, 10)))
+	s.fails(2, "holds a table of another kind of catalog", "ingest", "--catalog", "hadoop")
+	s.fails(2, "give --catalog-option name=default", "ingest", "--catalog", "sqlite:///"+s.path("warehouse/catalog.db"), "--catalog-option", "name=other")
+	s.useWarehouse("other")
+	s.ingest(9, 1, s.path("in"), "--catalog", "hadoop")
+	s.fails(2, "give --catalog hadoop", "ingest")
 }
 
 func TestNoSecretTravelsWithAJobOrIsPrinted(t *testing.T) {

@@ -4,6 +4,7 @@ package integration
 
 import (
 	"bufio"
+	"encoding/json"
 	"fmt"
 	"io"
 	"io/fs"
@@ -26,16 +27,47 @@ func (s *stream) landEveryType() {
 	s.replay(1, 1, "--all", "--jq", ".i = 0")
 }
 
+// landManyRows fills pages enough for every way that they are encoded, and returns the facts' digest in SQL.
+func (s *stream) landManyRows() (query, want string) {
+	const n = 100_000
+	s.contract("fields: {n: long, id: string, kind: {type: string, optional: true}, later: string, amount: 'decimal(9,2)', same: long}")
+	var text strings.Builder
+	var ids, kinds, later, amounts int
+	for i := range n {
+		kind := "null"
+		if i%7 != 0 {
+			kind, kinds = fmt.Sprintf(`"%d"`, i%5), kinds+i%5
+		}
+		fmt.Fprintf(&text, `{"n":%d,"id":"o-%09d","kind":%s,"later":"%d","amount":%d,"same":7}`+"\n", i, i*7919%n, kind, max(i-80_000, 0), i*31%500)
+		ids, later, amounts = ids+i*7919%n*(i%3), later+max(i-80_000, 0), amounts+i*31%500
+	}
+	s.ingest(n, 0, s.write("many", text.String()))
+	return "SELECT concat_ws(' ', sum(CAST(substr(id, 3) AS BIGINT) * mod(n, 3)), sum(CAST(kind AS BIGINT)), sum(CAST(later AS BIGINT)), sum(amount), sum(same)) AS digest FROM facts",
+		fmt.Sprintf(`{"digest":"%d %d %d %d.00 %d"}`, ids, kinds, later, amounts, 7*n)
+}
+
 var allTables = []string{"facts", "dlq", "orders_ledger"}
 
 func TestWithDuckDBAllTablesReadTheSame(t *testing.T) {
 	s := newStream(t)
 	s.landEveryType()
 	for _, name := range allTables {
-		reader := exec.CommandContext(t.Context(), tool(t, "engines/bin/python"), "-B", "python/read_duckdb.py", s.table(name).MetadataLocation())
-		reader.Env = append(os.Environ(), "HOME="+s.dir)
-		s.sameRows(slices.Collect(strings.Lines(s.output(reader))), s.lines(name))
+		s.sameRows(s.duckdb(name), s.lines(name))
 	}
+	s = newStream(t)
+	query, want := s.landManyRows()
+	s.sameRows(s.duckdb("facts", query), []string{want})
+	s.sameRows(s.pyiceberg("shop.facts", "n < 20 or n > 99980"), slices.DeleteFunc(s.lines("facts"), func(line string) bool {
+		n, _ := s.decode(line)["n"].(json.Number).Int64()
+		return n >= 20 && n <= 99980
+	}))
+}
+
+func (s *stream) duckdb(name string, query ...string) []string {
+	args := append([]string{"-B", "python/read_duckdb.py", s.table(name).MetadataLocation()}, query...)
+	reader := exec.CommandContext(s.Context(), tool(s.T, "engines/bin/python"), args...)
+	reader.Env = append(os.Environ(), "HOME="+s.dir)
+	return slices.Collect(strings.Lines(s.output(reader)))
 }
 
 // spark is a shell on one stream's warehouse.
@@ -87,6 +119,7 @@ func TestWithSpark(t *testing.T) {
 	lines.Buffer(nil, 16<<20)
 	for name, check := range map[string]func(spark){
 		"all tables read the same":                       readsTheSame,
+		"all encodings read the same":                    readsAllEncodings,
 		"upkeep runs beside ingest and replay":           upkeepBeside,
 		"compaction comes between decision and apply":    func(s spark) { s.between(0, fmt.Sprintf(compact, "dlq"), fmt.Sprintf(expire, "dlq")) },
 		"a delete comes between decision and apply":      func(s spark) { s.between(1, "DELETE FROM shop.dlq WHERE source_offset = 0") },
@@ -109,6 +142,13 @@ func readsTheSame(s spark) {
 		s.sameRows(s.sql("SELECT * FROM shop.%s", name), s.lines(name))
 	}
 	s.sameRows(s.sql("SELECT i FROM shop.facts WHERE s = '' AND ts < '1970-01-01' OR s LIKE 'Zo%%' AND medium > 1"), []string{`{"i":-2147483648}`, `{"i":2147483647}`})
+}
+
+func readsAllEncodings(s spark) {
+	query, want := s.landManyRows()
+	s.sameRows(s.sql("%s", strings.Replace(query, "FROM ", "FROM shop.", 1)), []string{want})
+	// This value is in no dictionary, by which Spark must not rule its file out.
+	s.sameRows(s.sql("SELECT n FROM shop.facts WHERE later = '19999'"), []string{`{"n":99999}`})
 }
 
 func upkeepBeside(s spark) {

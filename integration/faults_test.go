@@ -11,6 +11,7 @@ import (
 	"net/url"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -335,6 +336,26 @@ func TestAFollowerOfAPipeEndsOnlyOnceAllHasLanded(t *testing.T) {
 	})
 	s.must(err)
 	s.holdsOrders(20, false)
+}
+
+// docs/sizing.md reckons with this number, each of which is a request to a catalog or a store.
+func TestACommitTakesFewOperations(t *testing.T) {
+	s := newStream(t)
+	s.ingest(9, 1, s.write("in", orders(0, 10)))
+	var operations atomic.Int64
+	_, err := s.intercepted(func(name string, run func() error) error {
+		if !strings.HasPrefix(name, "close ") && (!strings.HasPrefix(name, "write ") || strings.HasSuffix(name, ".avro")) {
+			operations.Add(1)
+		}
+		return run()
+	}, 0, func(j *job.Job) error {
+		operations.Store(0)
+		s.append("in", orders(10, 20))
+		return s.ingestJob(j)
+	})
+	if s.must(err); operations.Load() > 1 {
+		t.Errorf("a commit of three files took %d operations", operations.Load())
+	}
 }
 
 func TestAnOutageIsGivenUpAfterRetryFor(t *testing.T) {

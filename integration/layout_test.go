@@ -16,7 +16,7 @@ const module = "github.com/sluice/sluice/"
 // layers orders the code. A package imports only from its own folder and from layers after its own.
 var layers = [][]string{
 	{"cmd"},
-	{"internal/cli"},
+	{"internal/cli", "internal/startup"},
 	{"internal/job", "internal/terminal"},
 	{"pipelines", "runners"},
 	{"transforms", "io", "internal/archive"},
@@ -63,7 +63,7 @@ func TestImportsPointOneWay(t *testing.T) {
 		for _, spec := range file.Imports {
 			if imported, isOurs := strings.CutPrefix(strings.Trim(spec.Path.Value, `"`), module); isOurs {
 				checked++
-				if otherRank, other := layerOf(imported); other != folder && otherRank <= rank || folder == "cmd" && other != "internal/cli" {
+				if otherRank, other := layerOf(imported); other != folder && otherRank <= rank || folder == "cmd" && otherRank != 1 {
 					t.Errorf("%s must not import %s", path, imported)
 				}
 			}

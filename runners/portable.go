@@ -8,6 +8,7 @@ import (
 	"maps"
 	"net"
 	"os"
+	"os/exec"
 	"runtime"
 	"slices"
 	"strconv"
@@ -117,6 +118,9 @@ func (p *portable) chooseEnvironment(given map[string]string, isHere bool) (err 
 			if p.setting, err = os.Executable(); err != nil {
 				return err
 			}
+		}
+		if _, err := exec.LookPath(p.setting); isHere && err != nil {
+			return fault.Usagef("environment_config must be the workers' program: %w", err)
 		}
 		if p.endpoint == "" {
 			p.command = p.setting

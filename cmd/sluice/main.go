@@ -5,6 +5,10 @@ import (
 	"os"
 
 	"github.com/sluice/sluice/internal/cli"
+	"github.com/sluice/sluice/internal/startup"
 )
 
-func main() { os.Exit(cli.Main()) }
+func main() {
+	startup.Done()
+	os.Exit(cli.Main())
+}

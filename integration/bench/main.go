@@ -32,6 +32,7 @@ var suites = []struct {
 	{"start-up", (*bench).startUp, true},
 	{"memory", (*bench).memory, true},
 	{"commits", (*bench).commits, true},
+	{"sizing", (*bench).sizing, true},
 	{"backlog", (*bench).backlog, true},
 	{"latency", (*bench).latency, true},
 	{"soak", (*bench).soak, false},

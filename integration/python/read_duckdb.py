@@ -1,4 +1,7 @@
-"""Prints a table's rows as JSON Lines, read by DuckDB: read_duckdb.py METADATA_FILE"""
+"""Prints a table's rows as JSON Lines, read by DuckDB: read_duckdb.py METADATA_FILE [QUERY]
+
+A query knows the table as facts.
+"""
 
 import sys
 
@@ -8,12 +11,12 @@ from duckdb_extensions import import_extension
 from rows import print_rows
 
 
-def main(metadata: str) -> None:
+def main(metadata: str, query: str = "FROM facts") -> None:
     connection = duckdb.connect(config={"autoinstall_known_extensions": False})
     for name in "avro", "iceberg":
         import_extension(name, con=connection)
         connection.load_extension(name)
-    result = connection.execute("SELECT * FROM iceberg_scan(?)", [metadata])
+    result = connection.execute(f"WITH facts AS (FROM iceberg_scan(?)) {query}", [metadata])
     names = [column[0] for column in result.description]
     print_rows(dict(zip(names, row, strict=True)) for row in result.fetchall())
 

@@ -7,6 +7,7 @@ package column
 
 import (
 	"math"
+	"slices"
 
 	"github.com/apache/iceberg-go"
 )
@@ -27,6 +28,8 @@ const (
 	Repeated
 	// Struct keeps row i in row i of each child.
 	Struct
+	// Constant keeps the text that every row has in Data. It is only for a writer.
+	Constant
 )
 
 // MaxIntDigits is the precision up to which a decimal is of the kind Int.
@@ -145,8 +148,9 @@ func (v *Vector) AppendNulls(n int) {
 }
 
 func appendRepeated[T any](s []T, item T, n int) []T {
-	for range n {
-		s = append(s, item)
+	s = slices.Grow(s, n)[:len(s)+n]
+	for i := len(s) - n; i < len(s); i++ {
+		s[i] = item
 	}
 	return s
 }

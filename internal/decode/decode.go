@@ -100,6 +100,9 @@ func (d *Decoder) AppendJSON(ctx context.Context, out, record []byte, meta *fail
 		return out, problem, nil
 	case d.registry == nil && len(d.files) > 0:
 		out, problem := datum(d.files[len(d.files)-1], out, record)
+		if problem != nil && len(record) >= registryHeader && record[0] == 0 && record[1] == 0 {
+			problem = diagnose(failure.ParseError, problem.Problems[0].Code, problem.Problems[0].Message+"; it looks like a registry's format, which needs `registry`")
+		}
 		return out, problem, nil
 	case d.registry == nil:
 		return out, diagnose(failure.SchemaNotFound, "not_found", "the record has no schema, and the contract has neither registry nor schema"), nil

@@ -35,7 +35,8 @@ func (b *Backoff) Note(ctx context.Context, err error) (time.Duration, error) {
 	if ClassOf(err) != Outage || ctx.Err() != nil || b.Patience == 0 {
 		return 0, err
 	}
-	if b.since.IsZero() {
+	isFirst := b.since.IsZero()
+	if isFirst {
 		b.since = time.Now()
 	}
 	b.pause = min(max(2*b.pause, firstPause), longestPause)
@@ -47,7 +48,9 @@ func (b *Backoff) Note(ctx context.Context, err error) (time.Duration, error) {
 		}
 		pause = min(pause, left)
 	}
-	slog.WarnContext(ctx, fmt.Sprintf("retrying in %s", pause.Round(time.Millisecond)), "error", err)
+	if isFirst || b.pause > time.Second { // the quick tries in between would flood the log
+		slog.WarnContext(ctx, fmt.Sprintf("retrying in %s", pause.Round(time.Millisecond)), "error", err)
+	}
 	return pause, nil
 }
 

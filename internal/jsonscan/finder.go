@@ -2,6 +2,7 @@ package jsonscan
 
 import (
 	"bytes"
+	"encoding/binary"
 	"slices"
 	"unicode/utf8"
 )
@@ -32,14 +33,12 @@ var kindByFirstByte = func() (kinds [256]Kind) {
 	return kinds
 }()
 
-// Value locates a value in the text that was scanned.
+// Value locates a value in the text that was scanned. With a fifth field, Go would no longer keep it in registers.
 type Value struct {
 	Start, End int32
 	Kind       Kind
 	// Escaped is set for a string that holds a backslash.
 	Escaped bool
-	// Repeated is set if the value's key stands again in the same object.
-	Repeated bool
 }
 
 // In returns the value's JSON text.
@@ -49,8 +48,11 @@ func (v Value) In(data []byte) []byte { return data[v.Start:v.End] }
 type Place struct {
 	// Value is what the last scan found here.
 	Value Value
+	// Repeated is set if the value's key stands again in the same object.
+	Repeated bool
 
 	key   string
+	head  uint64
 	index int
 	keys  []*Place // an open-addressed table, its size a power of two
 	nKeys int
@@ -98,7 +100,7 @@ func (p *Place) Key(key string) *Place {
 		return child
 	}
 	child := p.newChild()
-	child.key = key
+	child.key, child.head = key, headOf([]byte(key))
 	children := []*Place{child}
 	if p.nKeys++; 4*p.nKeys > len(p.keys) {
 		children = append(children, p.keys...)
@@ -108,7 +110,7 @@ func (p *Place) Key(key string) *Place {
 		if c == nil {
 			continue
 		}
-		slot := hashKey([]byte(c.key))
+		slot := hashKey(c.head, len(c.key))
 		for p.keys[slot&(len(p.keys)-1)] != nil {
 			slot++
 		}
@@ -128,19 +130,30 @@ func (p *Place) Index(index int) *Place {
 	return child
 }
 
-func hashKey(key []byte) int {
-	if len(key) == 0 {
-		return 0
+// headOf returns a key's first 8 bytes, which for most keys are all that is compared.
+func headOf(key []byte) uint64 {
+	if cap(key) >= 8 {
+		return binary.LittleEndian.Uint64(key[:8]) &^ (^uint64(0) << uint(8*len(key)))
 	}
-	return len(key)*5 + int(key[0])*3 + int(key[len(key)/2])*7 + int(key[len(key)-1])
+	var head [8]byte
+	copy(head[:], key)
+	return binary.LittleEndian.Uint64(head[:])
+}
+
+func hashKey(head uint64, length int) int {
+	return int((head + uint64(length)) * 0x9E3779B97F4A7C15 >> 48)
 }
 
 func (p *Place) child(key []byte) *Place {
 	if len(p.keys) == 0 {
 		return nil
 	}
-	for slot := hashKey(key); ; slot++ {
-		if c := p.keys[slot&(len(p.keys)-1)]; c == nil || c.key == string(key) {
+	return p.childBy(key, headOf(key))
+}
+
+func (p *Place) childBy(key []byte, head uint64) *Place {
+	for slot := hashKey(head, len(key)); ; slot++ {
+		if c := p.keys[slot&(len(p.keys)-1)]; c == nil || c.head == head && len(c.key) == len(key) && (len(key) <= 8 || c.key == string(key)) {
 			return c
 		}
 	}
@@ -214,7 +227,7 @@ func (f *Finder) ScanAt(data []byte, i int) int {
 
 func (f *Finder) forget() {
 	for _, p := range f.places {
-		p.Value = Value{}
+		p.Value, p.Repeated = Value{}, false
 	}
 }
 
@@ -259,7 +272,7 @@ func (f *Finder) object(data []byte, i int, p *Place, depth int) int {
 			i = f.value(data, i, child, depth)
 		} else {
 			if child != nil {
-				child.Value.Repeated = true
+				child.Repeated = true
 			}
 			i = skipValue(data, i, depth)
 		}

@@ -3,6 +3,7 @@ package jsonscan
 import (
 	"bytes"
 	"encoding/json"
+	"fmt"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -22,11 +23,11 @@ var (
 func agrees(t *testing.T, text []byte) {
 	t.Helper()
 	defer func(has bool) { hasVectors = has }(hasVectors)
-	var found [2][]Value
+	var found [2][]string
 	for i := range found {
 		if fault := pathAgrees(t, text); fault == None {
 			for _, p := range finder.places {
-				found[i] = append(found[i], p.Value)
+				found[i] = append(found[i], fmt.Sprint(p.Value, p.Repeated))
 			}
 			if hasVectors && len(text) < 60 && !finder.accepts(text, int(finder.Root.Value.Start)) {
 				t.Fatalf("%q is left to the portable path", text)
@@ -58,7 +59,7 @@ func pathAgrees(t *testing.T, text []byte) (fault Fault) {
 		t.Fatalf("%q compacts to %q, not %q", text, AppendCompact(nil, bare), compact.Bytes())
 	}
 	var members map[string]json.RawMessage
-	if json.Unmarshal(bare, &members) == nil && !a.Value.Repeated && !bytes.Equal(a.Value.In(text), members["a"]) {
+	if json.Unmarshal(bare, &members) == nil && !a.Repeated && !bytes.Equal(a.Value.In(text), members["a"]) {
 		t.Fatalf("%q: found a = %q, not %q", text, a.Value.In(text), members["a"])
 	}
 	var items []json.RawMessage

@@ -25,7 +25,9 @@ func AppendUnescaped(out, content []byte) (_ []byte, ok bool) {
 	ok = true
 	for {
 		if hasVectors && len(content) >= unescapeBlock {
-			out, content = appendUnquoted(out, content)
+			if out, content = appendUnquoted(out, content); content == nil {
+				return out, ok
+			}
 		}
 		i := bytes.IndexByte(content, '\\')
 		if i < 0 {

@@ -61,25 +61,22 @@ func (f *Finder) findIn(data []byte, i int, p *Place) int {
 		return end
 	}
 	for _, m := range v.members[:count] {
-		key := data[m.keyStart+1 : m.keyEnd-1]
+		key := v.text[m.keyStart+1 : m.keyEnd-1]
 		if v.has&hasBackslashes != 0 && bytes.IndexByte(key, '\\') >= 0 {
 			f.key, _ = AppendUnescaped(f.key[:0], key)
 			key = f.key
 		}
-		switch child := p.child(key); {
+		switch child := p.childBy(key, headOf(key)); {
 		case child == nil:
 		case child.Value.Kind == Absent:
 			child.Value = v.valueAt(data, m.start, m.end)
 		default:
-			child.Value.Repeated = true
+			child.Repeated = true
 		}
 	}
 	for _, child := range p.branches {
-		if found := child.Value; found.Kind >= Array {
-			if f.findIn(data, int(found.Start), child) < 0 {
-				return -1
-			}
-			child.Value = found
+		if child.Value.Kind >= Array && f.findIn(data, int(child.Value.Start), child) < 0 {
+			return -1
 		}
 	}
 	return end
@@ -107,7 +104,15 @@ const unescapeBlock = 32
 
 // appendUnquoted undoes escapes for as long as they are those of JSON within JSON: \" and \\ and \/.
 func appendUnquoted(out, content []byte) (_, rest []byte) {
-	out = slices.Grow(out, len(content)+8)
+	out = slices.Grow(out, len(content)+unescapeBlock+8)
 	read, written := dropBackslashes(&out[:cap(out)][len(out)], &content[0], len(content), &keptBytes)
-	return out[:len(out)+written], content[read:]
+	if out, content = out[:len(out)+written], content[read:]; len(content) >= unescapeBlock {
+		return out, content
+	}
+	var last [unescapeBlock]byte // what is left over, made up to a block
+	padding := len(last) - copy(last[:], content)
+	if read, written = dropBackslashes(&out[:cap(out)][len(out)], &last[0], len(last), &keptBytes); read > 0 {
+		return out[:len(out)+written-padding], nil
+	}
+	return out, content
 }

@@ -75,7 +75,8 @@ func Resolve(choice Choice) (Config, error) {
 	case isKind:
 		p["type"] = c.Catalog
 	case c.Catalog != "":
-		return c, fault.Usagef("no catalog %q is set up in .pyiceberg.yaml or .iceberg-go.yaml, and it is no URI; %s", c.Catalog, hint.For(c.Catalog, append(names, "glue", "hadoop")))
+		return c, fault.Usagef("no catalog %q is set up under `catalog:` in %s, and it is no URI; %s", c.Catalog,
+			cmp.Or(c.File, ".pyiceberg.yaml or .iceberg-go.yaml"), hint.For(c.Catalog, append(names, "glue", "hadoop")))
 	}
 	if err := addOptions(p, choice.Options); err != nil {
 		return c, err
@@ -90,11 +91,27 @@ func Resolve(choice Choice) (Config, error) {
 	return c, err
 }
 
+// knownOptions catch a slip that would send requests elsewhere. Other keys pass, since a REST catalog may know them.
+var knownOptions = func() []string {
+	keys := strings.Fields(`type name uri warehouse prefix token credential scope audience resource oauth2-server-uri glue.id s3.anonymous
+		s3.force-virtual-addressing s3.path-style-access gcs.service.host gcs.endpoint gcs.oauth2.token gcs.keypath gcs.jsonkey gcs.no-auth
+		rest.sigv4-enabled rest.signing-region rest.signing-name`)
+	for _, service := range []string{"s3.", "glue.", "client.", "rest."} {
+		for key := range strings.FieldsSeq("endpoint region access-key-id secret-access-key session-token role-arn role-session-name profile-name proxy-uri") {
+			keys = append(keys, service+key)
+		}
+	}
+	return keys
+}()
+
 func addOptions(p map[string]string, options []string) error {
 	for _, option := range options {
 		key, value, hasValue := strings.Cut(option, "=")
 		if !hasValue {
 			return fault.Usagef("--catalog-option takes KEY=VALUE, such as s3.region=eu-west-1")
+		}
+		if nearest, isLikely := hint.Nearest(key, knownOptions); isLikely && !slices.Contains(knownOptions, key) && strings.Count(key, ".") == strings.Count(nearest, ".") {
+			return fault.Usagef("unknown --catalog-option %s; did you mean %s?", key, nearest)
 		}
 		p[key] = value
 	}
@@ -124,6 +141,9 @@ func (c *Config) complete(p map[string]string, warehouse string) (err error) {
 		}
 	}
 	schemes, isKnown := kinds[kind]
+	if p["uri"] == "" && (kind == "" || schemes != nil) {
+		return fault.Usagef("the catalog has no uri; its settings are %s", strings.Join(slices.DeleteFunc(slices.Sorted(maps.Keys(p)), func(key string) bool { return p[key] == "" }), ", "))
+	}
 	if p["type"] = kind; !isKnown || schemes != nil && !slices.Contains(schemes, scheme) || scheme == "sqlite" && sqliteFile(p["uri"]) == "" {
 		return fault.Usagef("cannot use that catalog; sluice takes a REST catalog (https://...), PostgreSQL (postgresql://...), SQLite (sqlite:///FILE), glue or hadoop")
 	}
@@ -142,7 +162,7 @@ func (c *Config) complete(p map[string]string, warehouse string) (err error) {
 	}
 	switch warehouse = cmp.Or(warehouse, p["warehouse"]); {
 	case warehouse == "" && (kind == "sql" || kind == "hadoop"):
-		return fault.Usagef("the catalog has no warehouse; give --warehouse, such as s3://BUCKET/FOLDER")
+		return fault.Usagef("the catalog has no warehouse; give --warehouse, with the folder of its tables")
 	case warehouse == "" || !isLocation(warehouse):
 		return nil
 	case kind == "hadoop" && !IsLocal(warehouse):

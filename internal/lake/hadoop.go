@@ -8,6 +8,7 @@ import (
 	"os"
 	"path"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -30,6 +31,8 @@ const versionHint = "version-hint.text"
 
 var versionName = regexp.MustCompile(`^v([0-9]+)(\.gz\.metadata\.json|\.metadata\.json(\.gz)?)$`)
 
+var otherVersionName = regexp.MustCompile(`^[0-9]{5}-.*\.metadata\.json$`)
+
 func (hadoopPointers) Close() error              { return nil }
 func (hadoopPointers) CatalogType() catalog.Type { return catalog.Hadoop }
 
@@ -42,6 +45,10 @@ func (p hadoopPointers) folder(name table.Identifier) string {
 }
 
 func (p hadoopPointers) folderOf(_ context.Context, name table.Identifier) (string, error) {
+	entries, _ := os.ReadDir(LocalPath(p.folder(name) + "/metadata")) // most likely there is none
+	if slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return otherVersionName.MatchString(e.Name()) }) {
+		return "", folderTaken(p.folder(name), "another kind of catalog; name that one")
+	}
 	return p.folder(name), nil
 }
 

@@ -12,6 +12,8 @@ import (
 	"github.com/apache/iceberg-go/catalog"
 	iceio "github.com/apache/iceberg-go/io"
 	"github.com/apache/iceberg-go/table"
+
+	"github.com/sluice/sluice/internal/fault"
 )
 
 // pointers is what a SQL and a Hadoop catalog differ in: how each keeps the
@@ -120,4 +122,9 @@ func (c *pointerCatalog) publish(ctx context.Context, name table.Identifier, bas
 
 func metadataFolder(m table.Metadata) string {
 	return strings.TrimSuffix(m.Properties().Get(table.WriteMetadataPathKey, m.Location()+"/metadata"), "/")
+}
+
+// folderTaken refuses a second table in a folder, where every event would land again and each table's files be the other's orphans.
+func folderTaken(folder, owner string) error {
+	return fault.Usagef("%s holds a table of %s, or choose another warehouse", folder, owner)
 }

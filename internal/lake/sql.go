@@ -176,7 +176,18 @@ func split(name table.Identifier) (namespace, tableName string) {
 func (p *sqlPointers) folderOf(ctx context.Context, name table.Identifier) (string, error) {
 	namespace, tableName := split(name)
 	folder, err := p.text(ctx, `SELECT property_value FROM iceberg_namespace_properties WHERE catalog_name = $1 AND namespace = $2 AND property_key = 'location'`, namespace)
-	return cmp.Or(strings.TrimSuffix(folder, "/"), p.warehouse+"/"+namespace) + "/" + tableName, err
+	if err != nil {
+		return "", err
+	}
+	folder = cmp.Or(strings.TrimSuffix(folder, "/"), p.warehouse+"/"+namespace) + "/" + tableName
+	other, err := p.text(ctx, `SELECT catalog_name FROM iceberg_tables WHERE catalog_name <> $1 AND substr(metadata_location, 1, length($2)) = $2`, folder+"/")
+	if other != "" {
+		return "", folderTaken(folder, fmt.Sprintf("the catalog %q in the same database; give --catalog-option name=%s", other, other))
+	}
+	if _, statErr := os.Stat(LocalPath(folder + "/metadata/" + versionHint)); statErr == nil {
+		return "", folderTaken(folder, "a Hadoop catalog; give --catalog hadoop")
+	}
+	return folder, err
 }
 
 func (p *sqlPointers) current(ctx context.Context, name table.Identifier) (string, error) {

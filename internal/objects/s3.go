@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"net/url"
 	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -23,6 +24,9 @@ func newS3(properties map[string]string) (service, error) {
 	isTrue := func(name string) bool { return strings.EqualFold(properties[name], "true") }
 	if isTrue("s3.remote-signing-enabled") {
 		return nil, fault.Usagef("the catalog wants to sign requests to S3, which sluice cannot ask it to; have it vend credentials instead")
+	}
+	if endpoint := properties["s3.endpoint"]; endpoint != "" && !strings.Contains(endpoint, "://") {
+		return nil, fault.Usagef("s3.endpoint must begin with https:// or http://")
 	}
 	config, err := AWSConfig(properties, "s3")
 	if err != nil {
@@ -46,6 +50,9 @@ func newS3(properties map[string]string) (service, error) {
 func s3Error(err error) error {
 	answer, ok := errors.AsType[smithy.APIError](err)
 	if !ok {
+		if request, ok := errors.AsType[*url.Error](err); ok { // without the SDK's wrapping, and the long URL
+			return request.Err
+		}
 		return err
 	}
 	switch answer.ErrorCode() {

@@ -25,6 +25,12 @@ type leaf struct {
 	// pending lists the rows of the vector in hand whose values are still to be copied.
 	pending []int32
 
+	// A chunk of texts begins with indexes into a dictionary in place of values.
+	dictionary dictionary
+	isPlain    bool
+	// spelt is about how many bytes the indexes stand for, which is what a reader holds.
+	spelt int
+
 	pages [][]byte
 	chunk chunk
 }
@@ -35,6 +41,8 @@ type chunk struct {
 	count, nulls  int64
 	rawSize, size int64
 	offset        int64
+	// dictionarySize is that of the page at offset, if there is one.
+	dictionarySize int64
 }
 
 // runs is levels in the run-length half of Parquet's hybrid encoding.
@@ -78,13 +86,25 @@ func (l *leaf) addLevels(definition, repetition uint8, n int) {
 	}
 }
 
+func (l *leaf) hasIndexes() bool { return l.physical == byteArray && !l.isPlain }
+
 // addValues copies rows that are not null.
 func (l *leaf) addValues(v *column.Vector, rows []int32) error {
 	switch {
 	case len(rows) == 0:
 		return nil
 	case l.physical == byteArray:
-		l.addTexts(v, rows)
+		if l.hasIndexes() && !l.addIndexes(v, rows) {
+			l.spellOut()
+		}
+		switch {
+		case l.hasIndexes():
+			l.spelt += len(rows) * (len(l.dictionary.page) / len(l.dictionary.starts))
+		case v.Kind == column.Constant:
+			l.addCopies(v.Data, len(rows))
+		default:
+			l.addTexts(v, rows)
+		}
 		return nil
 	case l.physical == fixed:
 		for _, row := range rows {
@@ -132,8 +152,9 @@ func (l *leaf) checkRange() error {
 
 // The encodings, as Parquet numbers them.
 const (
-	plain     = 0
-	runLength = 3
+	plain        = 0
+	runLength    = 3
+	byDictionary = 8
 )
 
 // endPage compresses the page in the making.
@@ -141,9 +162,14 @@ func (l *leaf) endPage(c *Compressor) {
 	if l.count == 0 {
 		return
 	}
-	body := l.values
+	if l.hasIndexes() && !l.dictionary.hasPages && len(l.values) < leastIndexes {
+		l.spellOut()
+	}
+	body, encoding, stride := l.values, plain, max(l.width, l.stride)
 	if l.physical == boolean {
 		body = packBits(body)
+	} else if l.hasIndexes() && len(body) > 0 {
+		body, encoding, stride, l.dictionary.hasPages = packIndexes(body), byDictionary, 0, true
 	}
 	size := len(body)
 	if l.defined > 0 {
@@ -154,24 +180,49 @@ func (l *leaf) endPage(c *Compressor) {
 		c.raw = append(l.definitions.drain(c.raw), body...)
 		body = c.raw
 	}
-	compressed := c.compress(body, len(body)-size, max(l.width, l.stride), &l.compression)
-	t := thrift{out: make([]byte, 0, 32+len(compressed))}
-	t.structure(func() {
-		t.int32(1, 0) // a data page of version 1
-		t.int32(2, len(body))
-		t.int32(3, len(compressed))
+	l.pages = append(l.pages, l.page(dataPage, len(body), c.compress(body, len(body)-size, stride, &l.compression), func(t *thrift) {
 		t.structField(5, func() {
 			t.int32(1, l.count)
-			t.int32(2, plain)
+			t.int32(2, encoding)
 			t.int32(3, runLength)
 			t.int32(4, runLength)
 		})
-	})
+	}))
 	l.chunk.count += int64(l.count)
-	l.chunk.rawSize += int64(len(t.out) + len(body))
-	l.chunk.size += int64(len(t.out) + len(compressed))
-	l.pages = append(l.pages, append(t.out, compressed...))
 	l.values, l.count = l.values[:0], 0
+}
+
+// The types of pages. Data pages are of version 1.
+const dataPage, dictionaryPage = 0, 2
+
+// page puts a header before a compressed body, and counts both into the chunk.
+func (l *leaf) page(kind, rawSize int, compressed []byte, details func(*thrift)) []byte {
+	t := thrift{out: make([]byte, 0, 32+len(compressed))}
+	t.structure(func() {
+		t.int32(1, kind)
+		t.int32(2, rawSize)
+		t.int32(3, len(compressed))
+		details(&t)
+	})
+	l.chunk.rawSize += int64(len(t.out) + rawSize)
+	l.chunk.size += int64(len(t.out) + len(compressed))
+	return append(t.out, compressed...)
+}
+
+// endChunk returns the chunk's pages, which must all have been ended, and begins the next chunk.
+func (l *leaf) endChunk(c *Compressor) (pages [][]byte, done chunk) {
+	if pages = l.pages; l.dictionary.hasPages {
+		d := &l.dictionary
+		first := l.page(dictionaryPage, len(d.page), c.compress(d.page, 0, 0, &choice{}), func(t *thrift) {
+			t.structField(7, func() {
+				t.int32(1, len(d.starts))
+				t.int32(2, plain)
+			})
+		})
+		pages, l.chunk.dictionarySize = slices.Insert(pages, 0, first), int64(len(first))
+	}
+	done, *l = l.chunk, leaf{node: l.node}
+	return pages, done
 }
 
 // packBits packs bytes of 0 and 1 into bits, in place.

@@ -45,6 +45,7 @@ type node struct {
 	physical    physical
 	width       int
 	compression choice
+	variety     variety
 }
 
 // NewSchema lays out fields, which need their ids. The columns named in private get no bounds.

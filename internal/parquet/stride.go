@@ -1,6 +1,7 @@
 package parquet
 
 import (
+	"bytes"
 	"encoding/binary"
 	"math/bits"
 
@@ -30,6 +31,9 @@ const (
 
 // varying returns the stretch of a value outside of which all values are the same.
 func varying(values []byte, stride int) (start, end int) {
+	if bytes.Equal(values[stride:], values[:len(values)-stride]) {
+		return 0, 0
+	}
 	start = stride
 	// Each word is that of a value and what follows it, of which the rest is masked off.
 	for at := 0; at < stride; at += 8 {

@@ -62,3 +62,18 @@ func (l *leaf) addTexts(v *column.Vector, rows []int32) {
 	}
 	l.chunk.addTexts(least, most)
 }
+
+func (l *leaf) addCopies(text []byte, n int) {
+	start, stride := len(l.values), 4+len(text)
+	if start == 0 {
+		l.stride = stride
+	} else if l.stride != stride {
+		l.stride = -1
+	}
+	out := append(binary.LittleEndian.AppendUint32(slices.Grow(l.values, n*stride), uint32(len(text))), text...)
+	for end := start + n*stride; len(out) < end; {
+		out = append(out, out[start:start+min(len(out)-start, end-len(out))]...)
+	}
+	l.values = out
+	l.chunk.addTexts(text, text)
+}

@@ -4,8 +4,8 @@
 // same rows (BenchmarkWrite) and holds an encoder per column, too much for
 // thousands of partitions. Rows are picked straight out of a batch into pages,
 // pages are compressed as they fill, and nothing touches storage until a row
-// group is flushed. Files use only what every reader has: version 1 data pages
-// and the plain encoding.
+// group is flushed. Files use only what every reader has: version 1 data pages,
+// in the plain encoding or with a dictionary.
 //
 // Unlike the libraries, it refuses a null in a required column and a number
 // that its column cannot hold.
@@ -16,6 +16,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"io"
+	"slices"
 
 	"github.com/sluice/sluice/internal/column"
 )
@@ -68,10 +69,17 @@ func (w *Writer) Append(vectors []*column.Vector, rows []int32) error {
 }
 
 func (w *Writer) appendColumn(n *node, v *column.Vector, rows []int32) error {
-	if n.children == nil && len(v.Nulls) == 0 {
+	switch {
+	case n.children == nil && len(v.Nulls) == 0:
 		l := &w.leaves[n.firstLeaf]
 		l.addLevels(n.defined, 0, len(rows))
 		return l.addValues(v, rows)
+	case !n.Required && !slices.ContainsFunc(rows, func(row int32) bool { return !v.IsNull(int(row)) }):
+		w.addAbsent(n, n.defined-1, 0, len(rows))
+		return nil
+	case v.Kind == column.Repeated && len(v.Nulls) == 0 && v.Children[0].Len() == 0:
+		w.addAbsent(n, n.defined, 0, len(rows))
+		return nil
 	}
 	for _, row := range rows {
 		if !w.shred(n, v, int(row), 0) {
@@ -85,7 +93,7 @@ func (w *Writer) appendColumn(n *node, v *column.Vector, rows []int32) error {
 func (w *Writer) shred(n *node, v *column.Vector, row int, repetition uint8) bool {
 	switch {
 	case v.IsNull(row):
-		w.addAbsent(n, n.defined-1, repetition)
+		w.addAbsent(n, n.defined-1, repetition, 1)
 		return !n.Required
 	case n.children == nil:
 		l := &w.leaves[n.firstLeaf]
@@ -97,7 +105,7 @@ func (w *Writer) shred(n *node, v *column.Vector, row int, repetition uint8) boo
 	}
 	start, end := v.Items(row)
 	if start == end {
-		w.addAbsent(n, n.defined, repetition)
+		w.addAbsent(n, n.defined, repetition, 1)
 	}
 	for item := start; item < end; item++ {
 		if !w.shredChildren(n, v, item, repetition) {
@@ -117,9 +125,9 @@ func (w *Writer) shredChildren(n *node, v *column.Vector, row int, repetition ui
 	return true
 }
 
-func (w *Writer) addAbsent(n *node, definition, repetition uint8) {
+func (w *Writer) addAbsent(n *node, definition, repetition uint8, count int) {
 	for i := n.firstLeaf; i < n.endLeaf; i++ {
-		w.leaves[i].addLevels(definition, repetition, 1)
+		w.leaves[i].addLevels(definition, repetition, count)
 	}
 }
 
@@ -142,15 +150,15 @@ func (w *Writer) copyPending(n *node, v *column.Vector) error {
 func (w *Writer) Memory() (bytes int64) {
 	for i := range w.leaves {
 		l := &w.leaves[i]
-		bytes += l.chunk.size + int64(cap(l.values)+cap(l.definitions.done)+cap(l.repetitions.done)+4*cap(l.pending))
+		bytes += l.chunk.size + int64(cap(l.values)+cap(l.definitions.done)+cap(l.repetitions.done)+4*cap(l.pending)+l.dictionary.memory())
 	}
 	return bytes
 }
 
-// GroupBytes is the uncompressed size of the row group in the making, but for its last pages.
+// GroupBytes is about the decoded size of the row group in the making, but for its last pages.
 func (w *Writer) GroupBytes() (bytes int64) {
 	for i := range w.leaves {
-		bytes += w.leaves[i].chunk.rawSize
+		bytes += w.leaves[i].chunk.rawSize + int64(w.leaves[i].spelt)
 	}
 	return bytes
 }
@@ -183,14 +191,13 @@ func (w *Writer) flush(out *bufio.Writer) {
 	w.Shrink()
 	group := rowGroup{rows: w.rows}
 	for i := range w.leaves {
-		l := &w.leaves[i]
-		for _, page := range l.pages {
+		pages, c := w.leaves[i].endChunk(w.compressor)
+		for _, page := range pages {
 			_, _ = out.Write(page)
 		}
-		l.chunk.offset = w.written
-		w.written += l.chunk.size
-		group.chunks = append(group.chunks, l.chunk)
-		l.pages, l.chunk = nil, chunk{}
+		c.offset = w.written
+		w.written += c.size
+		group.chunks = append(group.chunks, c)
 	}
 	w.groups, w.rows = append(w.groups, group), 0
 }
@@ -276,13 +283,18 @@ func (w *Writer) writeGroup(t *thrift, group *rowGroup) {
 func (c *chunk) writeTo(t *thrift, n *node) {
 	t.int32(1, int(n.physical))
 	encodings := []int{plain, runLength}
+	if c.dictionarySize > 0 {
+		encodings = append(encodings, byDictionary)
+	}
 	t.list(2, thriftInt32, len(encodings), func(i int) { t.number(encodings[i]) })
 	t.list(3, thriftBinary, len(n.path), func(i int) { t.text(n.path[i]) })
 	t.int32(4, zstdCodec)
 	t.int64(5, c.count)
 	t.int64(6, c.rawSize)
 	t.int64(7, c.size)
-	t.int64(9, c.offset)
+	if t.int64(9, c.offset+c.dictionarySize); c.dictionarySize > 0 {
+		t.int64(11, c.offset)
+	}
 	t.structField(12, func() {
 		t.int64(3, c.nulls)
 		if least, most, ok := c.plain(n); ok {

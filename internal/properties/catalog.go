@@ -6,6 +6,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -70,6 +71,8 @@ func set(catalogs map[string]Properties, catalog, key, value string) {
 	catalogs[catalog][key] = value
 }
 
+var yamlLine = regexp.MustCompile(`line [0-9]+:`)
+
 func readCatalogs(file string, catalogs map[string]Properties) error {
 	text, err := read(file, "the catalog's settings")
 	if err != nil {
@@ -77,7 +80,7 @@ func readCatalogs(file string, catalogs map[string]Properties) error {
 	}
 	var document struct{ Catalog map[string]yaml.Node }
 	if err := yaml.Unmarshal(text, &document); err != nil { // its message may quote a secret
-		return fault.Usagef("%s is not YAML with a mapping of names under `catalog:`", file)
+		return fault.Usagef("%s:%s is not YAML with a mapping of names under `catalog:`", file, strings.TrimPrefix(yamlLine.FindString(err.Error()), "line "))
 	}
 	var flatten func(catalog, key string, node yaml.Node, depth int)
 	flatten = func(catalog, key string, node yaml.Node, depth int) {

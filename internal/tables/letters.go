@@ -1,9 +1,7 @@
 package tables
 
 import (
-	"bytes"
 	"time"
-	"unicode/utf8"
 
 	"github.com/apache/iceberg-go"
 
@@ -84,85 +82,6 @@ func DeadLetters() Layout {
 // PickColumns are the columns that say whether a dead letter is picked, and what group it is in.
 func PickColumns() []string {
 	return []string{"error_type", "failure_time", "id", "status", "fingerprint", "stream", "replays"}
-}
-
-// AppendLetter adds a row to the vectors of the dead-letter table's columns.
-func AppendLetter(v []*column.Vector, l *failure.Letter) {
-	AppendText(v[errorType], string(l.Type))
-	AppendText(v[errorMessage], l.Message)
-	appendPayload(v, l)
-	AppendTime(v[failureTime], l.FailureTime)
-	AppendText(v[id], l.ID)
-	AppendText(v[status], string(l.Status))
-	problem := v[problems].Children[0].Children
-	for _, p := range l.Problems {
-		problem[0].AppendString(p.Code)
-		problem[1].AppendString(p.Path)
-		problem[2].AppendString(p.Message)
-	}
-	v[problems].EndItems()
-	AppendText(v[fingerprint], l.Fingerprint)
-	AppendText(v[payloadRef], l.PayloadRef)
-	AppendText(v[source], l.Source)
-	if l.Source == "" { // another program wrote the row
-		v[sourceOffset].AppendNull()
-	} else {
-		v[sourceOffset].AppendInt(l.SourceOffset)
-	}
-	AppendIndex(v[eventIndex], l.EventIndex)
-	appendMeta(v, &l.Meta)
-	AppendText(v[contractVersion], l.ContractVersion)
-	v[attempts].AppendInt(int64(l.Attempts))
-	AppendTime(v[resolvedTime], l.ResolvedTime)
-	AppendText(v[resolution], l.Resolution)
-	AppendText(v[stream], l.Stream)
-	AppendText(v[sourceKey], l.SourceKey)
-	v[unwrapped].AppendBool(l.Unwrapped)
-	for _, run := range l.Replays {
-		v[replays].Children[0].AppendString(run)
-	}
-	v[replays].EndItems()
-}
-
-var replacement = []byte(string(utf8.RuneError))
-
-func appendPayload(v []*column.Vector, l *failure.Letter) {
-	text := l.Payload
-	if len(l.Text) > 0 {
-		text = l.Text
-	}
-	isText := utf8.Valid(text)
-	if !isText {
-		text = bytes.ToValidUTF8(text, replacement)
-	}
-	appendBinary(v[payload], text, !l.HasNoPayload)
-	appendBinary(v[payloadBytes], l.Payload, l.PayloadRef == "" && (!isText || l.IsBinary))
-}
-
-// DropPayloadBytes makes payload_bytes null in vectors of one row, for a copy whose bytes are no longer exact.
-func DropPayloadBytes(v []*column.Vector) {
-	v[payloadBytes].Truncate(0)
-	v[payloadBytes].AppendNull()
-}
-
-func appendMeta(v []*column.Vector, m *failure.Meta) {
-	AppendTime(v[sourceTime], m.SourceTime)
-	appendBinary(v[key], m.Key, m.HasKey)
-	AppendText(v[writerSchema], m.WriterSchema)
-	header := v[headers].Children[0].Children
-	for _, h := range m.Headers {
-		header[0].AppendBytes(bytes.ToValidUTF8([]byte(h.Key), replacement))
-		appendBinary(header[1], h.Value, !h.IsNull)
-	}
-	v[headers].EndItems()
-}
-
-func appendBinary(v *column.Vector, b []byte, present bool) {
-	if present {
-		v.AppendBytes(b)
-	} else {
-		v.AppendNull()
-	}
 }
 
 // AppendText adds text, or null if it is empty.

@@ -2,6 +2,7 @@ package value
 
 import (
 	"bytes"
+	"encoding/binary"
 	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow/decimal128"
@@ -66,9 +67,14 @@ func plainScaled(text []byte, scale int) (n int64, ok bool) {
 	if negative {
 		text = text[1:]
 	}
-	point := -1
-	for i, c := range text {
-		switch {
+	point, i := -1, 0
+	if len(text) >= 8 {
+		if eight, areDigits := eightDigits(binary.LittleEndian.Uint64(text)); areDigits {
+			n, i = eight, 8
+		}
+	}
+	for ; i < len(text); i++ {
+		switch c := text[i]; {
 		case c-'0' <= 9:
 			n = n*10 + int64(c-'0')
 		case c == '.' && point < 0:
@@ -89,6 +95,15 @@ func plainScaled(text []byte, scale int) (n int64, ok bool) {
 		n = -n
 	}
 	return n, true
+}
+
+// eightDigits reads them side by side: first as pairs, then as fours.
+func eightDigits(word uint64) (n int64, ok bool) {
+	const ones = 0x0101010101010101
+	digits := word ^ ones*'0'
+	pairs := (digits*10 + digits>>8) & 0x00FF00FF00FF00FF
+	fours := (pairs*100 + pairs>>16) & 0x0000FFFF0000FFFF
+	return int64(uint32(fours*10_000 + fours>>32)), (digits|(digits+ones*6))&(ones*0xF0) == 0
 }
 
 // numeral is a number as written: ±digits × 10^exponent, with no zero at either end of digits.

@@ -6,6 +6,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"sync/atomic"
 
 	"github.com/sluice/sluice/internal/checksum"
 	"github.com/sluice/sluice/internal/framing"
@@ -22,6 +23,8 @@ type content struct {
 	raw  *io.SectionReader
 	// position is that of the next decoded byte.
 	position int64
+	// reached is how far into the file itself the reading has come.
+	reached atomic.Int64
 }
 
 // source is a file or an object.
@@ -39,7 +42,7 @@ func openContent(f file, how framing.Framing) (c *content, err error) {
 	} else if err != nil {
 		return nil, err
 	}
-	c.raw = io.NewSectionReader(c.file, 0, f.Stat.Size)
+	c.raw = io.NewSectionReader(metered{c.file, &c.reached}, 0, f.Stat.Size)
 	if err = c.checkIs(f); err == nil {
 		c.Decoded, err = framing.Decode(c.raw, how)
 	}
@@ -74,12 +77,6 @@ func (c *content) Read(p []byte) (int, error) {
 	n, err := c.Decoded.Read(p)
 	c.position += int64(n)
 	return n, err
-}
-
-// rawPosition is how far into the file itself the reading has come.
-func (c *content) rawPosition() int64 {
-	position, _ := c.raw.Seek(0, io.SeekCurrent) // asking never fails
-	return position
 }
 
 // skipTo moves to a decoded position. Only in a plain file may that be an earlier one.

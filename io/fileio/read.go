@@ -140,6 +140,11 @@ func (fn *readFn) readPart(ctx context.Context, p *part, options framing.Options
 			return err
 		}
 	}
+	if (!p.Plain || p.store != nil) && p.bytes() > aheadBytes {
+		early := readAhead(input)
+		defer early.Close()
+		input = early
+	}
 	reader := framing.NewReader(input, options)
 	defer reader.Close()
 	result := ledger.File{Identity: p.Identity, Framing: string(p.Framing), Head: p.Head}
@@ -159,7 +164,7 @@ func (fn *readFn) readPart(ctx context.Context, p *part, options framing.Options
 		if done, err = reader.Fill(&fn.out); err != nil {
 			return err
 		}
-		position := min(c.rawPosition(), counted+p.bytes())
+		position := min(c.reached.Load(), counted+p.bytes())
 		run.Advance(position-counted, len(fn.out.Items)-first)
 		counted = position
 		if done && reader.Tail != nil && !options.HoldTail {

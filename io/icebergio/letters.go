@@ -44,9 +44,9 @@ const letterGroupsPerFile = 4
 
 // letterWriter writes dead letters. It begins a file only when there is one.
 type letterWriter struct {
-	table   *lake.Table
-	writer  *lake.Writer
-	vectors []*column.Vector
+	table  *lake.Table
+	writer *lake.Writer
+	rows   tables.LetterRows
 }
 
 func (w *letterWriter) append(letters []failure.Letter) (err error) {
@@ -57,17 +57,16 @@ func (w *letterWriter) append(letters []failure.Letter) (err error) {
 		if w.writer, err = w.table.NewWriter(tables.DeadLetters()); err != nil {
 			return err
 		}
-		w.writer.GroupsPerFile, w.vectors = letterGroupsPerFile, column.ForFields(tables.DeadLetters().Fields)
+		w.writer.GroupsPerFile = letterGroupsPerFile
 	}
 	// A few rows at a time stay in the cache, and within a vector's 32-bit offsets.
 	for rest := letters; len(rest) > 0; {
-		column.Truncate(w.vectors, 0)
 		rows := 0
 		for size := 0; rows < len(rest) && size < 256<<10; rows++ {
-			tables.AppendLetter(w.vectors, &rest[rows])
 			size += len(rest[rows].Payload) + 2*len(rest[rows].Message) + 200
 		}
-		if err := w.writer.Append(w.vectors, rows); err != nil {
+		w.rows.Fill(rest[:rows])
+		if err := w.writer.Append(w.rows.Vectors, rows); err != nil {
 			return err
 		}
 		rest = rest[rows:]

@@ -29,8 +29,8 @@ type Publisher struct {
 
 	client *kgo.Client
 	// limit is the largest batch that the topic is believed to take.
-	limit   int
-	vectors []*column.Vector
+	limit int
+	row   tables.LetterRows
 }
 
 // Publish sends letters as JSON under the table's column names, with their ids
@@ -119,16 +119,11 @@ func (p *Publisher) message(l failure.Letter) *kgo.Record {
 }
 
 func (p *Publisher) spell(l *failure.Letter, isTruncated bool) []byte {
-	fields := tables.DeadLetters().Fields
-	if p.vectors == nil {
-		p.vectors = column.ForFields(fields)
+	p.row.Spelt = true
+	if p.row.Fill([]failure.Letter{*l}); isTruncated {
+		p.row.DropPayloadBytes()
 	}
-	column.Truncate(p.vectors, 0)
-	tables.AppendLetter(p.vectors, l)
-	if isTruncated {
-		tables.DropPayloadBytes(p.vectors)
-	}
-	text := column.AppendRowJSON(nil, fields, p.vectors, 0)
+	text := column.AppendRowJSON(nil, tables.DeadLetters().Fields, p.row.Vectors, 0)
 	return append(strconv.AppendBool(append(text[:len(text)-1], `,"truncated":`...), isTruncated), '}')
 }
 

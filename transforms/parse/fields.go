@@ -21,7 +21,9 @@ type field struct {
 	*contract.Field
 	routes []route
 	scalar value.Converter // nil for json, list, map and struct
-	inner  *level          // of a list, map or struct
+	// near is set for a scalar that is read from one key of the level's own object, as most are.
+	near  *jsonscan.Place
+	inner *level // of a list, map or struct
 	// mapKeys holds the keys of the map in hand.
 	mapKeys map[string]struct{}
 }
@@ -57,6 +59,9 @@ func (p *parser) newField(finder *jsonscan.Finder, spec *contract.Field) (f *fie
 	if err != nil {
 		return nil, err
 	}
+	if f.scalar != nil && len(f.routes) == 1 && len(f.routes[0].steps) == 1 {
+		f.near = f.routes[0].places[1]
+	}
 	if spec.Meta == "source_time" && spec.Type != contract.Timestamp {
 		return nil, p.contract.Errorf(spec.Line, "source_time is a time; give %s the type timestamp", spec.Name)
 	}
@@ -83,7 +88,15 @@ func pathsOf(f *contract.Field) []contract.Path {
 // A field with a problem may append anything: the row is taken back.
 func (p *parser) convertLevel(l *level, data []byte, out []*column.Vector) {
 	for i, f := range l.fields {
-		if f.Meta != "" {
+		if place := f.near; place != nil && !place.Repeated && !place.Value.Escaped && place.Value.Kind > jsonscan.Null {
+			v := place.Value
+			if v.Kind == jsonscan.String {
+				v.Start, v.End = v.Start+1, v.End-1
+			}
+			if mismatch := f.scalar(out[i], v.Kind, v.In(data)); mismatch != nil {
+				p.problems.add(f.routes[0].path(), mismatch)
+			}
+		} else if f.Meta != "" {
 			p.convertMeta(f, out[i])
 		} else {
 			p.convertField(f, data, out[i])

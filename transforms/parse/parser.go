@@ -132,7 +132,7 @@ func (p *parser) parse(ctx context.Context, in *batch.Records) (batch.Facts, bat
 
 func (p *parser) parseRecord(ctx context.Context) {
 	payload := p.in.Payload(p.record)
-	p.event = event{payload: payload, text: payload, index: failure.NoIndex}
+	p.event.payload, p.event.text, p.event.isEncoded, p.event.index, p.event.unwrapped = payload, payload, false, failure.NoIndex, false
 	if p.detail.Unwrapped {
 		p.event.index, p.event.unwrapped = p.detail.EventIndex, true
 	}
@@ -273,11 +273,13 @@ func (p *parser) skip(name string) {
 func (p *parser) fail(diagnosis *failure.Diagnosis) {
 	column.Truncate(p.columns, p.rows)
 	origin := &p.in.Origins[p.record.Origin]
-	letter := failure.Letter{
-		Diagnosis: diagnosis, ID: p.eventID(), Stream: p.contract.Name, FailureTime: p.now,
-		Payload: p.event.payload, Unwrapped: p.event.unwrapped,
-		Source: origin.URI, SourceKey: origin.Key, SourceOffset: p.record.Offset, EventIndex: p.event.index,
-		Meta: p.detail.Meta, ContractVersion: p.version, Status: failure.Open,
+	p.dead.Letters = append(p.dead.Letters, failure.Letter{})
+	letter := &p.dead.Letters[len(p.dead.Letters)-1] // it is too large to build and then copy
+	letter.Diagnosis, letter.ID, letter.Stream, letter.FailureTime = diagnosis, p.eventID(), p.contract.Name, p.now
+	letter.Payload, letter.Unwrapped, letter.ContractVersion, letter.Status = p.event.payload, p.event.unwrapped, p.version, failure.Open
+	letter.Source, letter.SourceKey, letter.SourceOffset, letter.EventIndex = origin.URI, origin.Key, p.record.Offset, p.event.index
+	if p.detail != &noDetail {
+		letter.Meta = p.detail.Meta
 	}
 	if p.event.isEncoded {
 		letter.IsBinary, letter.Text = true, p.event.text
@@ -285,7 +287,6 @@ func (p *parser) fail(diagnosis *failure.Diagnosis) {
 	if p.detail.Oversize != nil {
 		letter.Payload, letter.PayloadRef = p.detail.Oversize.Preview, p.detail.Oversize.Ref
 	}
-	p.dead.Letters = append(p.dead.Letters, letter)
 	p.counts.Events++
 	p.counts.DeadLetters++
 	p.verdict.Outcome = batch.Failed

@@ -3,10 +3,16 @@ package parquet
 import (
 	"bytes"
 	"encoding/binary"
+	"errors"
 	"math/rand/v2"
 	"slices"
+	"strconv"
+	"strings"
 	"testing"
 
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/memory"
+	"github.com/apache/arrow-go/v18/parquet/pqarrow"
 	"github.com/apache/iceberg-go"
 	"github.com/klauspost/compress/zstd"
 
@@ -90,6 +96,55 @@ func TestTextsHaveTheirTrueBounds(t *testing.T) {
 		l.addTexts(v, []int32{0, 1, 2, 3, 4}[:len(texts)])
 		if !bytes.Equal(l.chunk.leastText, slices.MinFunc(texts, bytes.Compare)) || !bytes.Equal(l.chunk.mostText, slices.MaxFunc(texts, bytes.Compare)) {
 			t.Fatalf("%x have the bounds %x and %x", texts, l.chunk.leastText, l.chunk.mostText)
+		}
+	}
+}
+
+func TestTextsReadBackWhereverTheirDictionaryFillsUp(t *testing.T) {
+	r := rand.New(rand.NewPCG(4, 4))
+	for range 60 {
+		s, err := NewSchema([]iceberg.NestedField{{ID: 1, Name: "c", Type: iceberg.PrimitiveTypes.String}}, nil)
+		if err != nil {
+			t.Fatal(err)
+		}
+		var out bytes.Buffer
+		var want []string
+		w := NewWriter(s, NewCompressor())
+		for range 1 + r.IntN(8) {
+			v, kinds, nulls := column.For(iceberg.PrimitiveTypes.String), 1+r.IntN([]int{3, 250, 600}[r.IntN(3)]), r.IntN(3)
+			rows := make([]int32, 1+r.IntN([]int{5, 3000}[r.IntN(2)]))
+			for i := range rows {
+				if rows[i] = int32(i); r.IntN(2) < nulls {
+					v.AppendNull()
+					want = append(want, array.NullValueStr)
+				} else {
+					want = append(want, strings.TrimPrefix(strconv.Itoa(r.IntN(kinds)), "0"))
+					v.AppendString(want[len(want)-1])
+				}
+			}
+			err = w.Append([]*column.Vector{v}, rows)
+			if next := r.IntN(5); next == 0 {
+				err = errors.Join(err, w.Flush(&out))
+			} else if next < 3 {
+				w.Shrink()
+			}
+			if err != nil {
+				t.Fatal(err)
+			}
+		}
+		_, closeErr := w.Close(&out)
+		read, err := pqarrow.ReadTable(t.Context(), bytes.NewReader(out.Bytes()), nil, pqarrow.ArrowReadProperties{}, memory.DefaultAllocator)
+		if err = errors.Join(closeErr, err); err != nil {
+			t.Fatal(err)
+		}
+		var got []string
+		for _, chunk := range read.Column(0).Data().Chunks() {
+			for i := range chunk.Len() {
+				got = append(got, chunk.ValueStr(i))
+			}
+		}
+		if !slices.Equal(got, want) {
+			t.Fatalf("%d texts came back as %d others", len(want), len(got))
 		}
 	}
 }

@@ -1,0 +1,13 @@
+// Package startup turns the garbage collector off while packages are
+// initialized. One that iceberg-go links parses megabytes of YAML then, and
+// collecting after it takes a quarter of a short command's time.
+//
+// It imports next to nothing, and so is initialized before that one.
+package startup
+
+import "runtime/debug"
+
+var gcPercent = debug.SetGCPercent(-1)
+
+// Done turns the collector on again, as the user has set it.
+func Done() { debug.SetGCPercent(gcPercent) }

@@ -1,0 +1,72 @@
+package fileio
+
+import (
+	"io"
+	"sync/atomic"
+)
+
+// ahead reads on another core, so that decompression and the network go on while a batch is parsed.
+type ahead struct {
+	full, free chan []byte
+	// err is set before full is closed.
+	err         error
+	piece, rest []byte
+}
+
+const aheadPieces, aheadBytes = 8, 256 << 10
+
+// readAhead takes the input over until Close has returned.
+func readAhead(input io.Reader) *ahead {
+	a := &ahead{full: make(chan []byte, aheadPieces), free: make(chan []byte, aheadPieces)}
+	for range aheadPieces {
+		a.free <- nil
+	}
+	go func() {
+		defer close(a.full)
+		for piece := range a.free {
+			if piece == nil {
+				piece = make([]byte, aheadBytes)
+			}
+			filled := 0
+			for n := 0; filled < aheadBytes && a.err == nil; filled += n {
+				n, a.err = input.Read(piece[filled:aheadBytes])
+			}
+			if a.full <- piece[:filled]; a.err != nil {
+				return
+			}
+		}
+	}()
+	return a
+}
+
+func (a *ahead) Read(p []byte) (int, error) {
+	for isOpen := true; len(a.rest) == 0; a.rest = a.piece {
+		if a.piece != nil {
+			a.free <- a.piece
+		}
+		if a.piece, isOpen = <-a.full; !isOpen {
+			return 0, a.err
+		}
+	}
+	n := copy(p, a.rest)
+	a.rest = a.rest[n:]
+	return n, nil
+}
+
+func (a *ahead) Close() {
+	close(a.free)
+	for range a.full { //nolint:revive // it only waits
+	}
+}
+
+// metered notes how far into a file the reading has come, for another goroutine to see.
+type metered struct {
+	io.ReaderAt
+	reached *atomic.Int64
+}
+
+func (m metered) ReadAt(p []byte, offset int64) (int, error) {
+	n, err := m.ReaderAt.ReadAt(p, offset)
+	m.reached.Store(offset + int64(n))
+	return n, err
+}
