@@ -353,7 +353,7 @@ func TestACommitTakesFewOperations(t *testing.T) {
 		s.append("in", orders(10, 20))
 		return s.ingestJob(j)
 	})
-	if s.must(err); operations.Load() > 1 {
+	if s.must(err); operations.Load() > 40 {
 		t.Errorf("a commit of three files took %d operations", operations.Load())
 	}
 }

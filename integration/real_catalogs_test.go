@@ -102,6 +102,7 @@ func isSigned(r *http.Request) bool {
 // vending adds a store's settings and credentials to each answer that has a table.
 func vending(now func() store) func(*http.Response) error {
 	return func(answer *http.Response) error {
+		defer answer.Body.Close()
 		text, err := io.ReadAll(answer.Body)
 		var body map[string]json.RawMessage
 		at := now()
@@ -120,7 +121,7 @@ func TestWithREST(t *testing.T) {
 	at := servers.startMinIO()
 	server := servers.startREST(at)
 	// The client has neither a warehouse nor a key for S3, so all rests on what the catalog vends.
-	vendor := servers.proxyTo(server, guard(hasToken), vending(func() store { return at }))
+	vendor := servers.proxyTo(server, guard(hasToken), vending(func() store { return at })) //nolint:bodyclose // vending closes it
 	catalogSuite(t, func(s *stream) {
 		s.useCatalogWithWorkers(vendor, "", "credential=tester:for-tests", "oauth2-server-uri="+vendor+"/token")
 	})
@@ -130,7 +131,7 @@ func TestWithREST(t *testing.T) {
 		var hasExpired atomic.Bool
 		old := at // a way to the store that closes stands in for keys that expire
 		old.options = append(slices.Clone(at.options), "s3.endpoint="+s.proxyTo(at.endpoint, refusing(http.StatusBadRequest, func(*http.Request) bool { return hasExpired.Load() }), nil))
-		s.useCatalog(s.proxyTo(server, guard(hasToken), vending(func() store { return map[bool]store{false: old, true: at}[hasExpired.Load()] })), "", "token=granted")
+		s.useCatalog(s.proxyTo(server, guard(hasToken), vending(func() store { return map[bool]store{false: old, true: at}[hasExpired.Load()] })), "", "token=granted") //nolint:bodyclose // vending closes it
 		p := s.start("ingest", s.write("in", orders(0, 10)), "--follow", "--commit-every", "100ms")
 		s.eventually("it has committed", func() bool { return strings.Contains(p.said.String(), "committed") })
 		hasExpired.Store(true)

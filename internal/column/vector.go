@@ -144,6 +144,7 @@ func (v *Vector) AppendNulls(n int) {
 		for _, child := range v.Children {
 			child.AppendNulls(n)
 		}
+	case Constant: // it has nothing for a row
 	}
 }
 
@@ -170,6 +171,7 @@ func (v *Vector) Truncate(rows int) {
 		Truncate(v.Children, v.start(rows))
 	case Struct:
 		Truncate(v.Children, rows)
+	case Constant: // it has nothing for a row
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -98,7 +99,7 @@ func (p *sqlPointers) trouble(err error) error {
 		return nil
 	}
 	// Classes 28, 3D and 42 are a wrong user or password, no such database, and no privilege.
-	if answer, ok := errors.AsType[*pgconn.PgError](err); ok && strings.Contains("28 3D 42", answer.Code[:2]) {
+	if answer, ok := errors.AsType[*pgconn.PgError](err); ok && slices.Contains([]string{"28", "3D", "42"}, fmt.Sprintf("%.2s", answer.Code)) {
 		return fault.Lastingf("%s: %w", p.label, answer)
 	}
 	return fmt.Errorf("%s: %w", p.label, err)

@@ -40,10 +40,11 @@ func readAhead(input io.Reader) *ahead {
 }
 
 func (a *ahead) Read(p []byte) (int, error) {
-	for isOpen := true; len(a.rest) == 0; a.rest = a.piece {
+	for ; len(a.rest) == 0; a.rest = a.piece {
 		if a.piece != nil {
 			a.free <- a.piece
 		}
+		var isOpen bool
 		if a.piece, isOpen = <-a.full; !isOpen {
 			return 0, a.err
 		}
@@ -55,7 +56,7 @@ func (a *ahead) Read(p []byte) (int, error) {
 
 func (a *ahead) Close() {
 	close(a.free)
-	for range a.full { //nolint:revive // it only waits
+	for range a.full { // waits for the reader to end
 	}
 }
 
