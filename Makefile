@@ -11,7 +11,7 @@ SERVERS := $(TOOLS)/conda/bin/minio $(TOOLS)/gcs/fake-gcs-server $(TOOLS)/postgr
 FUZZ_TIME ?= 30s
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
 
-.PHONY: build demo kafka kafka-stop demo-kafka flink flink-stop test lint integration fuzz bench clean
+.PHONY: build demo kafka kafka-stop demo-kafka flink flink-stop test tools lint integration fuzz bench clean
 
 build:
 	go build -ldflags '-s -w -X github.com/sluice/sluice/internal/cli.version=$(VERSION)' -o bin/sluice ./cmd/sluice
@@ -38,6 +38,10 @@ demo-kafka: build kafka
 
 test:
 	go test -timeout 30m ./...
+
+# What lint and integration download, for a CI to fetch while it tests.
+tools: $(VENV)/installed $(ENGINES)/installed $(TOOLS)/conda/bin/minio $(TOOLS)/postgresql
+	for pom in integration/servers/*.pom.xml; do integration/servers/jars.sh "$$(basename $$pom .pom.xml)" || exit; done
 
 lint: $(GOLANGCI) $(VENV)/installed $(ENGINES)/installed
 	$(GOLANGCI) run
