@@ -192,8 +192,13 @@ func (v *Vector) start(row int) int {
 // IsNull reports whether a row is null.
 func (v *Vector) IsNull(row int) bool { return row < len(v.Nulls) && v.Nulls[row] }
 
-// Bytes returns a row of a Bytes vector, without a copy.
-func (v *Vector) Bytes(row int) []byte { return v.Data[v.start(row):v.Ends[row]:v.Ends[row]] }
+// Bytes returns a row of a Bytes or Constant vector, without a copy.
+func (v *Vector) Bytes(row int) []byte {
+	if v.Kind == Constant {
+		return v.Data
+	}
+	return v.Data[v.start(row):v.Ends[row]:v.Ends[row]]
+}
 
 // Items returns the rows of Children that make up a row of a Repeated vector.
 func (v *Vector) Items(row int) (start, end int) { return v.start(row), int(v.Ends[row]) }

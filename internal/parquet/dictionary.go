@@ -22,6 +22,8 @@ const (
 	maxEntries, maxDictionaryBytes = 256, 64 << 10
 	// maxEntryBytes keeps a file's sizes near those of its rows, by which readers choose how many to hold.
 	maxEntryBytes = 512
+	// maxPageSpelt ends a page of indexes while it is still cheap to spell out.
+	maxPageSpelt = 1 << 20
 	// leastIndexes is how many values make a dictionary worth its page.
 	leastIndexes = 64
 	// entryOverhead is about what the map takes for each text.
@@ -65,11 +67,9 @@ func (l *leaf) addIndexes(v *column.Vector, rows []int32) bool {
 	out := slices.Grow(l.values, len(rows))
 	var last []byte
 	var index byte
+	spelt := 4 * len(rows)
 	for i, row := range rows {
-		text := v.Data
-		if v.Kind != column.Constant {
-			text = v.Bytes(int(row))
-		}
+		text := v.Bytes(int(row))
 		if isSame := i > 0 && (v.Kind == column.Constant || string(text) == string(last)); !isSame {
 			var fits bool
 			if index, fits = l.indexOf(text); !fits {
@@ -77,9 +77,10 @@ func (l *leaf) addIndexes(v *column.Vector, rows []int32) bool {
 				return false
 			}
 		}
-		out, last = append(out, index), text
+		out, last, spelt = append(out, index), text, spelt+len(text)
 	}
 	l.values, l.variety.values = out, l.variety.values+len(rows)
+	l.spelt, l.pageSpelt = l.spelt+spelt, l.pageSpelt+spelt
 	return true
 }
 
@@ -87,6 +88,7 @@ func (l *leaf) addIndexes(v *column.Vector, rows []int32) bool {
 func (l *leaf) spellOut() {
 	indexes := l.values
 	l.values, l.isPlain = nil, true
+	l.spelt, l.pageSpelt = l.spelt-l.pageSpelt, 0
 	for _, index := range indexes {
 		l.addCopies(l.dictionary.text(index), 1)
 	}

@@ -148,3 +148,46 @@ func TestTextsReadBackWhereverTheirDictionaryFillsUp(t *testing.T) {
 		}
 	}
 }
+
+func TestAStrideFrameKeepsItsFirstBlockWithinTheLimit(t *testing.T) {
+	decoder, err := zstd.NewReader(nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer decoder.Close()
+	encoded := 0
+	for head := maxBlockBytes - 40; head < maxBlockBytes; head++ {
+		body := make([]byte, head)
+		for n := range uint64(leastValues) {
+			body = binary.LittleEndian.AppendUint64(body, n<<48)
+		}
+		if frame := new(strideEncoder).encode(body, head, 8); frame != nil {
+			if back, err := decoder.DecodeAll(frame, nil); err != nil || !bytes.Equal(back, body) {
+				t.Errorf("after %d bytes of levels: %v", head, err)
+			}
+			encoded++
+		}
+	}
+	if encoded == 0 {
+		t.Error("no page was encoded")
+	}
+}
+
+func TestIndexesCountAsTheTextsThatTheyStandFor(t *testing.T) {
+	s, err := NewSchema([]iceberg.NestedField{{ID: 1, Name: "c", Type: iceberg.PrimitiveTypes.String}}, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	w, texts := NewWriter(s, NewCompressor()), column.For(iceberg.PrimitiveTypes.String)
+	texts.AppendString(strings.Repeat("x", maxEntryBytes))
+	texts.AppendString("")
+	rows := append(make([]int32, 999), 1)
+	for range 20 {
+		if err := w.Append([]*column.Vector{texts}, rows); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if l := &w.leaves[0]; l.spelt != 20*(999*maxEntryBytes+4000) || len(l.values)*maxEntryBytes > maxPageSpelt {
+		t.Errorf("the indexes count as %d bytes, and %d of them are in no page yet", l.spelt, len(l.values))
+	}
+}

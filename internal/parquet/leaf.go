@@ -28,8 +28,8 @@ type leaf struct {
 	// A chunk of texts begins with indexes into a dictionary in place of values.
 	dictionary dictionary
 	isPlain    bool
-	// spelt is about how many bytes the indexes stand for, which is what a reader holds.
-	spelt int
+	// spelt is how many bytes the chunk's indexes stand for, which is what a reader holds, and pageSpelt the page's part of it.
+	spelt, pageSpelt int
 
 	pages [][]byte
 	chunk chunk
@@ -99,7 +99,6 @@ func (l *leaf) addValues(v *column.Vector, rows []int32) error {
 		}
 		switch {
 		case l.hasIndexes():
-			l.spelt += len(rows) * (len(l.dictionary.page) / len(l.dictionary.starts))
 		case v.Kind == column.Constant:
 			l.addCopies(v.Data, len(rows))
 		default:
@@ -189,7 +188,7 @@ func (l *leaf) endPage(c *Compressor) {
 		})
 	}))
 	l.chunk.count += int64(l.count)
-	l.values, l.count = l.values[:0], 0
+	l.values, l.count, l.pageSpelt = l.values[:0], 0, 0
 }
 
 // The types of pages. Data pages are of version 1.

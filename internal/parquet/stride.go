@@ -55,7 +55,7 @@ func varying(values []byte, stride int) (start, end int) {
 
 // encode returns nil if the values, which begin at body[head], do not lend themselves to it.
 func (e *strideEncoder) encode(body []byte, head, stride int) []byte {
-	if stride < minMatch || stride > maxStride || len(body)-head < leastValues*stride || head+2*stride > maxBlockBytes {
+	if stride < minMatch || stride > maxStride || len(body)-head < leastValues*stride || head+3*stride > maxBlockBytes {
 		return nil
 	}
 	start, end := varying(body[head:], stride)

@@ -61,7 +61,7 @@ func (w *Writer) Append(vectors []*column.Vector, rows []int32) error {
 	}
 	w.rows += int64(len(rows))
 	for i := range w.leaves {
-		if l := &w.leaves[i]; len(l.values)+len(l.definitions.done)+len(l.repetitions.done) >= pageBytes {
+		if l := &w.leaves[i]; len(l.values)+len(l.definitions.done)+len(l.repetitions.done) >= pageBytes || l.pageSpelt >= maxPageSpelt {
 			l.endPage(w.compressor)
 		}
 	}

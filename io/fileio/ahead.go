@@ -11,6 +11,7 @@ type ahead struct {
 	// err is set before full is closed.
 	err         error
 	piece, rest []byte
+	isClosed    atomic.Bool
 }
 
 const aheadPieces, aheadBytes = 8, 256 << 10
@@ -29,6 +30,9 @@ func readAhead(input io.Reader) *ahead {
 			}
 			filled := 0
 			for n := 0; filled < aheadBytes && a.err == nil; filled += n {
+				if a.isClosed.Load() {
+					return
+				}
 				n, a.err = input.Read(piece[filled:aheadBytes])
 			}
 			if a.full <- piece[:filled]; a.err != nil {
@@ -55,6 +59,7 @@ func (a *ahead) Read(p []byte) (int, error) {
 }
 
 func (a *ahead) Close() {
+	a.isClosed.Store(true)
 	close(a.free)
 	for range a.full { // waits for the reader to end
 	}

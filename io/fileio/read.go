@@ -164,7 +164,7 @@ func (fn *readFn) readPart(ctx context.Context, p *part, options framing.Options
 		if done, err = reader.Fill(&fn.out); err != nil {
 			return err
 		}
-		position := min(c.reached.Load(), counted+p.bytes())
+		position := min(max(c.reached.Load(), counted), counted+p.bytes())
 		run.Advance(position-counted, len(fn.out.Items)-first)
 		counted = position
 		if done && reader.Tail != nil && !options.HoldTail {
