@@ -242,6 +242,7 @@ func TestWhatIsNotJSONIsRefusedWhole(t *testing.T) {
 	s := newStream(t)
 	s.fails(1, "it is CSV", "ingest", s.write("a", "order_id,user_id\n1,u1\n"))
 	s.fails(1, "nowhere: it does not exist", "ingest", s.path("nowhere"))
+	s.fails(1, "a topic is written kafka://broker:9092/orders", "ingest", "broker:9092/orders")
 	s.fails(1, "no file matches", "ingest", s.path("*.jsonl"))
 	s.stdin = "PAR1\x15\x00"
 	s.fails(1, "standard input: it is Parquet", "ingest", "-")

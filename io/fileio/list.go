@@ -7,6 +7,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"syscall"
@@ -116,11 +117,18 @@ func list(config lake.Config, sources, except []string) *listing {
 	return l
 }
 
+func schemeHint(source string) string {
+	if regexp.MustCompile(`^[^/]+:[0-9]+/[^/]+$`).MatchString(source) {
+		return "; a topic is written kafka://" + source
+	}
+	return ""
+}
+
 func (l *listing) addSource(source string) {
 	path := pathOf(source)
 	if _, err := os.Lstat(path); err == nil || !strings.ContainsAny(path, "*?[{") {
 		if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
-			l.missing = append(l.missing, batch.Trouble{Source: source, Message: "it does not exist"})
+			l.missing = append(l.missing, batch.Trouble{Source: source, Message: "it does not exist" + schemeHint(source)})
 		} else {
 			l.add(path)
 		}
