@@ -137,7 +137,7 @@ func TestStreamsMayShareTables(t *testing.T) {
 
 func (s *stream) sql(statement string, args ...any) {
 	s.Helper()
-	db, err := sql.Open("sqlite", s.path("warehouse/catalog.db"))
+	db, err := sql.Open("sqlite", s.path("warehouse/catalog.db")+"?_pragma=busy_timeout(10000)") // sluice may be committing
 	s.must(err)
 	defer db.Close()
 	_, err = db.ExecContext(s.Context(), statement, args...)

@@ -55,7 +55,7 @@ def main(jars: str) -> None:
                 session = session_on(spark, line.strip())
             else:
                 print_result(session.sql(line))
-        except Exception as error:
+        except Exception as error:  # noqa: BLE001 (the test judges it)
             print("ERROR", " ".join(str(error).split())[:1000])
         print(flush=True)
 
