@@ -23,6 +23,7 @@ import (
 	"github.com/sluice/sluice/internal/job"
 	"github.com/sluice/sluice/internal/lake"
 	"github.com/sluice/sluice/io/icebergio"
+	"github.com/sluice/sluice/pipelines"
 	"github.com/sluice/sluice/runners"
 	"github.com/sluice/sluice/schemas/batch"
 	"github.com/sluice/sluice/schemas/contract"
@@ -147,7 +148,7 @@ func (s *stream) ingestJob(j *job.Job) error {
 }
 
 func (s *stream) replayJob(j *job.Job) error {
-	return j.Replay(s.Context(), icebergio.Pick{}, repair.Repair{JQ: addUser})
+	return j.Replay(s.Context(), pipelines.Cure{Repair: repair.Repair{JQ: addUser}})
 }
 
 var errInjected = errors.New("an injected fault")

@@ -272,7 +272,7 @@ func (s *stream) files(name string) []lake.Task {
 	return tasks
 }
 
-// lines returns a table's rows as JSON, sorted. It reads them with iceberg-go and arrow-go.
+// lines returns a table's rows as JSON, sorted. It reads them with iceberg-go and arrow-go, and checks that sluice's reader agrees.
 func (s *stream) lines(name string) (lines []string) {
 	s.Helper()
 	l, err := lake.Open(s.Context(), s.config)
@@ -287,12 +287,21 @@ func (s *stream) lines(name string) (lines []string) {
 	s.must(err)
 	fields := t.Schema().Fields()
 	for _, task := range tasks {
-		s.must(t.Read(s.Context(), task, fields, nil, func(vectors []*column.Vector, rows int) error {
-			for row := range rows {
-				lines = append(lines, string(column.AppendRowJSON(nil, fields, vectors, row)))
-			}
-			return nil
-		}))
+		read := func(withArrow bool) (lines []string) {
+			s.must(t.Read(s.Context(), task, lake.Query{Fields: fields, WithArrow: withArrow}, func(b *lake.Batch) error {
+				s.must(b.Load())
+				for row := range b.Len {
+					lines = append(lines, string(column.AppendRowJSON(nil, fields, b.Vectors, row)))
+				}
+				return nil
+			}))
+			return lines
+		}
+		theirs := read(true)
+		if ours := read(false); !slices.Equal(ours, theirs) {
+			s.Fatalf("sluice reads %s as %.2000q, and arrow-go as %.2000q", task.File.FilePath(), ours, theirs)
+		}
+		lines = append(lines, theirs...)
 	}
 	slices.Sort(lines)
 	return lines

@@ -1,5 +1,5 @@
-// Package pipelines wires sluice's two pipelines. Each takes a PCollection of
-// batch.Unit and returns one of batch.Report, and both have the same middle:
+// Package pipelines wires sluice's pipelines. Each takes a PCollection of
+// batch.Unit and returns one of batch.Report, and ingest and replay have the same middle:
 //
 //	                 ┌ facts ──────── write ┐
 //	read ─── Parse ──┤                      ├── commit
@@ -11,6 +11,7 @@ import (
 
 	"github.com/sluice/sluice/io/icebergio"
 	"github.com/sluice/sluice/schemas/contract"
+	"github.com/sluice/sluice/transforms/hold"
 	"github.com/sluice/sluice/transforms/parse"
 	"github.com/sluice/sluice/transforms/repair"
 	"github.com/sluice/sluice/transforms/resolve"
@@ -22,19 +23,54 @@ type Read func(s beam.Scope, units beam.PCollection) beam.PCollection
 // Ingest lands the events of a source's units.
 func Ingest(s beam.Scope, c *contract.Contract, sink icebergio.Sink, read Read, units beam.PCollection) beam.PCollection {
 	records := read(s, units)
-	facts, deadLetters := parse.Events(s, c, registry(sink), records)
+	facts, deadLetters := parse.Events(s, c, Registry(sink), records)
 	return icebergio.Write(s, sink, facts, deadLetters)
+}
+
+// Cure says which dead letters a replay takes, and how.
+type Cure struct {
+	Pick   icebergio.Pick
+	Repair repair.Repair
+	// AllowReorder lands also what the contract's `entity` would hold back.
+	AllowReorder bool
+}
+
+// Args spells the cure as the flags of a replay.
+func (cure Cure) Args() []string {
+	args := cure.Pick.Args()
+	if cure.Repair.IsSet() && !cure.Pick.IsSet() {
+		args = append(args, "--all")
+	}
+	if args = append(args, cure.Repair.Args()...); cure.AllowReorder {
+		args = append(args, "--allow-reorder")
+	}
+	return args
 }
 
 // Replay parses picked dead letters again, lands those that now pass, and updates their rows.
-func Replay(s beam.Scope, c *contract.Contract, sink icebergio.Sink, pick icebergio.Pick, fix repair.Repair, units beam.PCollection) beam.PCollection {
-	records := icebergio.ReadDeadLetters(s, sink, pick, fix.IsSet(), units)
-	records = repair.Payloads(s, c, registry(sink), fix, records)
-	facts, deadLetters := parse.Events(s, c, registry(sink), records)
-	deadLetters = resolve.Letters(s, sink.Run, fix.String(), deadLetters)
+func Replay(s beam.Scope, c *contract.Contract, sink icebergio.Sink, cure Cure, units beam.PCollection) beam.PCollection {
+	purpose := icebergio.ForReplay
+	if cure.Repair.IsSet() {
+		purpose = icebergio.ForRepair
+	}
+	records := icebergio.ReadDeadLetters(s, sink, cure.Pick, purpose, units)
+	records = repair.Payloads(s, c, Registry(sink), cure.Repair, records)
+	if c.Entity != nil && !cure.AllowReorder {
+		records = hold.Overtaken(s, sink, Registry(sink), records)
+	}
+	facts, deadLetters := parse.Events(s, c, Registry(sink), records)
+	deadLetters = resolve.Letters(s, sink.Run, cure.Repair.String(), deadLetters)
 	return icebergio.Write(s, sink, facts, deadLetters)
 }
 
-func registry(sink icebergio.Sink) parse.Registry {
+// Discard closes picked dead letters, and keeps their rows.
+func Discard(s beam.Scope, sink icebergio.Sink, pick icebergio.Pick, reason string, units beam.PCollection) beam.PCollection {
+	records := icebergio.ReadDeadLetters(s, sink, pick, icebergio.ForDiscard, units)
+	noFacts, deadLetters := resolve.Discard(s, reason, records)
+	return icebergio.Write(s, sink, noFacts, deadLetters)
+}
+
+// Registry says how a run reaches its contract's schema registry.
+func Registry(sink icebergio.Sink) parse.Registry {
 	return parse.Registry{Properties: sink.Properties, Run: sink.Run, Patience: sink.Patience}
 }

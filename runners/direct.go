@@ -14,10 +14,18 @@ import (
 
 // Direct gives each unit a pipeline, and so a commit, of its own. Beam's direct
 // runner has one thread, so one pipeline runs on each core.
-type Direct struct{}
+type Direct struct {
+	// InTurn runs one unit at a time, in order.
+	InTurn bool
+}
 
-// Workers is the number of cores.
-func (Direct) Workers() int { return runtime.GOMAXPROCS(0) }
+// Workers is the number of cores, unless units take turns.
+func (d Direct) Workers() int {
+	if d.InTurn {
+		return 1
+	}
+	return runtime.GOMAXPROCS(0)
+}
 
 // InProcess is true.
 func (Direct) InProcess() bool { return true }

@@ -90,11 +90,12 @@ func (r *tableReader) readNew(ctx context.Context, name, field string, of iceber
 	for _, task := range tasks {
 		if err == nil && !r.seen[task.File.FilePath()] {
 			r.seen[task.File.FilePath()] = true
-			err = t.Read(ctx, task, []iceberg.NestedField{tables.Optional(field, of)}, nil, func(vectors []*column.Vector, rows int) error {
-				for row := range rows {
-					visit(vectors[0], row)
+			err = t.Read(ctx, task, lake.Query{Fields: []iceberg.NestedField{tables.Optional(field, of)}}, func(b *lake.Batch) error {
+				err := b.Load()
+				for row := 0; row < b.Len && err == nil; row++ {
+					visit(b.Vectors[0], row)
 				}
-				return nil
+				return err
 			})
 		}
 	}

@@ -30,10 +30,10 @@ var (
 			return cost{}, err
 		}
 		c, err := b.ingest(events, "orders.yaml", w.input)
-		if err != nil || w.name != "replay" {
+		if err != nil || w.replay == nil {
 			return c, err
 		}
-		return b.replayAll(events)
+		return b.replayAll(events, w.replay)
 	})
 	sluiceOnOrders = sluiceWith("sluice, on the orders", func(b *bench, _ workload, events int) (cost, error) {
 		return sluice.run(b, workload{input: "orders.jsonl"}, events)
@@ -50,13 +50,15 @@ var (
 	flinkSQL = program{name: "Flink SQL", facts: "shop/fact_order_ingested/data", letters: "shop/dlq_order_completed/data", runsOnce: true, run: (*bench).flinkSQL}
 )
 
-// replayAll recovers every dead letter, by a contract that no longer needs an order_id.
-func (b *bench) replayAll(events int) (cost, error) {
-	lenient := strings.Replace(ordersContract, "order_id: string", "order_id: {type: string, optional: true}", 1)
-	if err := os.WriteFile(b.path("orders.yaml"), []byte(lenient), 0o666); err != nil {
-		return cost{}, err
+// replayAll recovers every dead letter: by a repair or, with none, by a contract that no longer needs an order_id.
+func (b *bench) replayAll(events int, repair []string) (cost, error) {
+	if len(repair) == 0 {
+		lenient := strings.Replace(ordersContract, "order_id: string", "order_id: {type: string, optional: true}", 1)
+		if err := os.WriteFile(b.path("orders.yaml"), []byte(lenient), 0o666); err != nil {
+			return cost{}, err
+		}
 	}
-	c, err := measure(b.command(b.sluice, "replay", "orders.yaml", "--json", "--warehouse", "out"))
+	c, err := measure(b.command(b.sluice, append([]string{"replay", "orders.yaml", "--all", "--json", "--warehouse", "out"}, repair...)...))
 	if err == nil && !bytes.Contains(c.stdout, fmt.Appendf(nil, `"recovered":%d,`, events)) {
 		err = fmt.Errorf("the replay said %s", c.stdout)
 	}

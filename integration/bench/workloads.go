@@ -16,6 +16,8 @@ type workload struct {
 	write   func(b *bench, events int) error
 	// contract is added to that of the orders.
 	contract string
+	// replay, if not nil, has the flags of a replay that is timed in the place of the ingest.
+	replay []string
 	// With no peers, sluice on the plain orders takes their place.
 	peers []program
 }
@@ -60,6 +62,7 @@ func smallFiles(b *bench, events int) error {
 func workloads() []workload {
 	duckdb := []program{duckdbSameJob}
 	all := []program{duckdbSameJob, duckdbLossy, flinkSQL}
+	withoutIDs := styled(func(m *orderMaker) { m.flawsPer200, m.mayCut = 100, false })
 	return []workload{
 		{name: "orders", input: "orders.jsonl", peers: append([]program{sluiceOnOneCore}, all...)},
 		{name: "shuffled", input: "input.jsonl", write: styled(func(m *orderMaker) { m.style = shuffled }), peers: all},
@@ -74,6 +77,8 @@ func workloads() []workload {
 		}},
 		{name: "half-fail", input: "input.jsonl", write: styled(func(m *orderMaker) { m.flawsPer200 = 50 })},
 		{name: "all-fail", input: "input.jsonl", write: styled(func(m *orderMaker) { m.flawsPer200 = 100 })},
-		{name: "replay", input: "input.jsonl", write: styled(func(m *orderMaker) { m.flawsPer200, m.mayCut = 100, false })},
+		{name: "replay", input: "input.jsonl", write: withoutIDs, replay: []string{}},
+		{name: "replay-moved", input: "input.jsonl", write: withoutIDs, replay: []string{"--jq", ".order_id //= .user_id"}},
+		{name: "replay-any-jq", input: "input.jsonl", write: withoutIDs, replay: []string{"--jq", ". + {order_id: .items[0].sku}"}},
 	}
 }

@@ -9,14 +9,15 @@ import (
 	"github.com/sluice/sluice/internal/fault"
 	"github.com/sluice/sluice/internal/job"
 	"github.com/sluice/sluice/io/icebergio"
+	"github.com/sluice/sluice/pipelines"
 	"github.com/sluice/sluice/transforms/repair"
 )
 
 type replayFlags struct {
 	setup
 	pickFlags
-	repair repair.Repair
-	all    bool
+	repair            repair.Repair
+	all, allowReorder bool
 }
 
 func (a *app) replayCommand() *cobra.Command {
@@ -43,6 +44,7 @@ lands cannot be taken back, so it needs a pick or --all. Try it with --dry-run.`
 	f.registerPicks(command)
 	flags := command.Flags()
 	flags.BoolVar(&f.all, "all", false, "let a repair apply to every open dead letter")
+	flags.BoolVar(&f.allowReorder, "allow-reorder", false, "land also the events that the contract's entity would hold back")
 	flags.StringVar(&f.repair.JQ, "jq", "", "repair each payload with a jq `EXPR`")
 	flags.StringVar(&f.repair.Replace, "replace", "", "repair each payload by replacing a `REGEX` (Go's syntax), before any --jq")
 	flags.StringVar(&f.repair.With, "with", "", "the `TEXT` for --replace; $1 is its first group")
@@ -80,7 +82,7 @@ func (a *app) replay(command *cobra.Command, f *replayFlags, file string) error 
 	return a.withJob(command, c, &f.setup, func(ctx context.Context, j *job.Job) error {
 		s := a.newSummary(command, j, &f.setup)
 		hide := a.showProgress(ctx, j, true)
-		err := j.Replay(ctx, pick, f.repair)
+		err := j.Replay(ctx, pipelines.Cure{Pick: pick, Repair: f.repair, AllowReorder: f.allowReorder})
 		hide()
 		return errors.Join(err, s.ofReplay(ctx, err))
 	})

@@ -28,7 +28,7 @@ const (
 	Repeated
 	// Struct keeps row i in row i of each child.
 	Struct
-	// Constant keeps the text that every row has in Data. It is only for a writer.
+	// Constant keeps the text that every row has in Data. It has no Len, and takes no rows.
 	Constant
 )
 
@@ -122,6 +122,9 @@ func (v *Vector) EndBytes() { v.Ends = append(v.Ends, int32(len(v.Data))) }
 // EndItems makes a row of what was appended to Children since the last one.
 func (v *Vector) EndItems() { v.Ends = append(v.Ends, int32(v.Children[0].Len())) }
 
+// AppendEmpties adds n rows without items to a Repeated vector.
+func (v *Vector) AppendEmpties(n int) { v.Ends = appendRepeated(v.Ends, int32(v.Children[0].Len()), n) }
+
 // AppendNull adds a null row.
 func (v *Vector) AppendNull() { v.AppendNulls(1) }
 
@@ -139,7 +142,7 @@ func (v *Vector) AppendNulls(n int) {
 	case Bytes:
 		v.Ends = appendRepeated(v.Ends, int32(len(v.Data)), n)
 	case Repeated:
-		v.Ends = appendRepeated(v.Ends, int32(v.Children[0].Len()), n)
+		v.AppendEmpties(n)
 	case Struct:
 		for _, child := range v.Children {
 			child.AppendNulls(n)
@@ -150,8 +153,11 @@ func (v *Vector) AppendNulls(n int) {
 
 func appendRepeated[T any](s []T, item T, n int) []T {
 	s = slices.Grow(s, n)[:len(s)+n]
-	for i := len(s) - n; i < len(s); i++ {
-		s[i] = item
+	if added := s[len(s)-n:]; n > 0 {
+		added[0] = item
+		for done := 1; done < n; done *= 2 {
+			copy(added[done:], added[:done])
+		}
 	}
 	return s
 }
@@ -172,6 +178,39 @@ func (v *Vector) Truncate(rows int) {
 	case Struct:
 		Truncate(v.Children, rows)
 	case Constant: // it has nothing for a row
+	}
+}
+
+// Reset empties the vector, and makes a Constant one of the kind Bytes again.
+func (v *Vector) Reset() {
+	if v.Kind == Constant {
+		v.Kind = Bytes
+	}
+	v.Truncate(0)
+}
+
+// AppendRow copies a row of another vector of the same type.
+func (v *Vector) AppendRow(from *Vector, row int) {
+	switch {
+	case from.IsNull(row):
+		v.AppendNull()
+	case v.Kind == Int:
+		v.AppendInt(from.Ints[row])
+	case v.Kind == Wide:
+		v.AppendWide(from.Unscaled(row))
+	case v.Kind == Bytes:
+		v.AppendBytes(from.Bytes(row))
+	case v.Kind == Struct:
+		for i, child := range v.Children {
+			child.AppendRow(from.Children[i], row)
+		}
+	default:
+		for item, end := from.Items(row); item < end; item++ {
+			for i, child := range v.Children {
+				child.AppendRow(from.Children[i], item)
+			}
+		}
+		v.EndItems()
 	}
 }
 

@@ -166,11 +166,7 @@ func (w *watch) untilEnd(ctx context.Context, end *runners.Inbox, ended chan err
 }
 
 func (w *watch) noteCounts(state *ledger.State) {
-	all, amended := state.Totals, state.Amended
-	w.seen = batch.Counts{
-		Events: all.Events - amended.Events, Facts: all.Facts - amended.Facts,
-		DeadLetters: all.DeadLetters - amended.DeadLetters, Skipped: all.Skipped - amended.Skipped,
-	}
+	w.seen = state.Totals.Minus(state.Amended)
 }
 
 // lookAtLedger notes what has landed since the last look.
@@ -181,8 +177,5 @@ func (w *watch) lookAtLedger(ctx context.Context) {
 		return
 	}
 	w.Stream.Peek(w.noteCounts)
-	w.note(ctx, batch.Report{Counts: batch.Counts{
-		Events: w.seen.Events - before.Events, Facts: w.seen.Facts - before.Facts,
-		DeadLetters: w.seen.DeadLetters - before.DeadLetters, Skipped: w.seen.Skipped - before.Skipped,
-	}})
+	w.note(ctx, batch.Report{Counts: w.seen.Minus(before)})
 }

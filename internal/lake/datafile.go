@@ -62,12 +62,18 @@ func (f DataFile) forManifest(spec iceberg.PartitionSpec, schema *iceberg.Schema
 	return builder.SplitOffsets(f.Splits).Build(), nil
 }
 
-// TaskOf returns the task that reads a file which need not be in the table yet.
-func (t *Table) TaskOf(f DataFile) (Task, error) {
-	spec, err := t.spec(f.SpecID)
-	if err != nil {
-		return Task{}, err
+// TasksOf returns the tasks that read files which need not be in the table yet.
+func (t *Table) TasksOf(files []DataFile) (tasks []Task, err error) {
+	for _, f := range files {
+		spec, err := t.spec(f.SpecID)
+		if err != nil {
+			return nil, err
+		}
+		file, err := f.forManifest(spec, t.Schema())
+		if err != nil {
+			return nil, err
+		}
+		tasks = append(tasks, Task{File: file, Length: f.Size})
 	}
-	file, err := f.forManifest(spec, t.Schema())
-	return Task{File: file, Length: f.Size}, err
+	return tasks, nil
 }

@@ -72,6 +72,9 @@ func Open(ctx context.Context, config Config) (*Lake, error) {
 	return l, nil
 }
 
+// None returns a Lake that has no tables, and can be given none.
+func None() *Lake { return &Lake{} }
+
 // IsElsewhere reports whether an embedded catalog's table is outside its warehouse, as after that was copied.
 func (l *Lake) IsElsewhere(t *Table) bool {
 	own, err1 := os.Stat(LocalPath(l.config.Warehouse))
@@ -101,6 +104,9 @@ type Table struct {
 
 // Load returns the current version of the table namespace.table.
 func (l *Lake) Load(ctx context.Context, name string) (*Table, error) {
+	if l.catalog == nil {
+		return nil, ErrNoTable
+	}
 	loaded, err := l.catalog.LoadTable(ctx, strings.Split(name, "."))
 	if errors.Is(err, catalog.ErrNoSuchNamespace) {
 		err = ErrNoTable

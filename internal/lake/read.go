@@ -5,110 +5,46 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/apache/arrow-go/v18/arrow/array"
-	"github.com/apache/arrow-go/v18/parquet/file"
 	"github.com/apache/iceberg-go"
-	"github.com/apache/iceberg-go/codec"
-	"github.com/apache/iceberg-go/table"
 
 	"github.com/sluice/sluice/internal/column"
+	"github.com/sluice/sluice/internal/parquet"
 )
 
-// Task is a data file with the deletes that apply to it.
-type Task = table.FileScanTask
-
-// Tasks lists the data files that may hold rows which match a filter. A nil filter matches all.
-func (t *Table) Tasks(ctx context.Context, filter iceberg.BooleanExpression) ([]Task, error) {
-	var options []table.ScanOption
-	if filter != nil {
-		options = append(options, table.WithRowFilter(filter))
-	}
-	planned, err := t.Scan(options...).PlanFiles(ctx)
-	if err != nil {
-		return nil, fmt.Errorf("cannot list the files of %s: %w", t.Name, err)
-	}
-	var tasks []Task
-	seen := map[string]bool{}
-	for _, task := range planned { // a large file may have been planned in pieces
-		if path := task.File.FilePath(); !seen[path] {
-			task.Start, task.Length, task.Residual = 0, task.File.FileSizeBytes(), nil
-			tasks, seen[path] = append(tasks, task), true
-		}
-	}
-	return tasks, nil
+// Query says what to read of a data file.
+type Query struct {
+	// Fields are found by name, and a decimal among them must have the table's precision. One that the table lacks is all null.
+	Fields []iceberg.NestedField
+	// Only, if set, has the indexes of the Fields that may be loaded. The others are all null.
+	Only []int
+	// Rows, if set, are the only ones that matter, in order. Batches may hold others too.
+	Rows []int64
+	// WithArrow has iceberg-go read even sluice's own files, for a second opinion.
+	WithArrow bool
 }
 
-// Deletes lists the delete files that apply to a task's file.
-func Deletes(task Task) (paths []string) {
-	for _, f := range slices.Concat(task.DeleteFiles, task.EqualityDeleteFiles, task.DeletionVectorFiles) {
-		paths = append(paths, f.FilePath())
-	}
-	slices.Sort(paths)
-	return paths
+func (q *Query) wants(index int) bool { return q.Only == nil || slices.Contains(q.Only, index) }
+
+// Batch is a stretch of a data file's rows. It is good until the function that got it returns.
+type Batch struct {
+	// First is the number of its first row, among those that are not deleted.
+	First int64
+	Len   int
+	// Vectors are those of the query's fields. Each is good once it has been loaded, and may be a column.Constant.
+	Vectors []*column.Vector
+
+	load   func(index int) error // nil if all is loaded
+	loaded []bool
 }
 
-// PackedTask is a Task on its way to a worker.
-type PackedTask struct {
-	SpecID  int    `json:"spec_id"`
-	Encoded []byte `json:"encoded"`
-}
-
-// Pack encodes a task of this table.
-func (t *Table) Pack(task Task) (PackedTask, error) {
-	spec, err := t.spec(int(task.File.SpecID()))
-	if err != nil {
-		return PackedTask{}, err
-	}
-	encoded, err := codec.EncodeFileScanTask(task, spec, t.Schema(), formatVersion)
-	return PackedTask{SpecID: spec.ID(), Encoded: encoded}, err
-}
-
-// Unpack decodes what Pack gave.
-func (t *Table) Unpack(packed PackedTask) (Task, error) {
-	spec, err := t.spec(packed.SpecID)
-	if err != nil {
-		return Task{}, err
-	}
-	return codec.DecodeFileScanTask(packed.Encoded, spec, t.Schema(), formatVersion)
-}
-
-// Read calls visit with batches of a task's rows, as vectors of fields. A
-// column that is not among only, if that is given, or that the table lacks, is
-// all null. The vectors are reused for the next batch.
-func (t *Table) Read(ctx context.Context, task Task, fields []iceberg.NestedField, only []string, visit func(vectors []*column.Vector, rows int) error) error {
-	var selected []string
-	for _, f := range t.Schema().Fields() {
-		if i := indexOf(fields, f.Name); i >= 0 && (only == nil || slices.Contains(only, fields[i].Name)) {
-			selected = append(selected, f.Name)
-		}
-	}
-	batchRows, err := t.batchRows(task.File)
-	if err != nil {
-		return fmt.Errorf("cannot read %s: %w", task.File.FilePath(), err)
-	}
-	if only != nil {
-		batchRows = maxBatchRows
-	}
-	scan := t.Scan(table.WithSelectedFields(selected...), table.WithArrowBatchSize(batchRows), table.WithMaxConcurrency(1))
-	_, batches, err := scan.ReadTasks(ctx, []Task{task})
-	if err != nil {
-		return fmt.Errorf("cannot read %s: %w", task.File.FilePath(), err)
-	}
-	vectors := column.ForFields(fields)
-	for batch, err := range batches {
-		if err != nil {
-			return fmt.Errorf("cannot read %s: %w", task.File.FilePath(), err)
-		}
-		rows := int(batch.NumRows())
-		column.Truncate(vectors, 0)
-		err = appendFields(vectors, fields, batch.Schema().Fields(), batch.Column, 0, rows)
-		batch.Release()
-		if err == nil {
-			err = visit(vectors, rows)
-		}
-		if err != nil {
-			return err
+// Load reads some columns or, if none is named, all.
+func (b *Batch) Load(columns ...int) error {
+	for i := range b.loaded {
+		if !b.loaded[i] && (columns == nil || slices.Contains(columns, i)) {
+			if err := b.load(i); err != nil {
+				return err
+			}
+			b.loaded[i] = true
 		}
 	}
 	return nil
@@ -116,127 +52,93 @@ func (t *Table) Read(ctx context.Context, task Task, fields []iceberg.NestedFiel
 
 const maxBatchRows, batchBytes = 8192, 2 << 20
 
-// batchRows chooses a batch size by the file's widest row group, since a row may be a payload of many megabytes.
-func (t *Table) batchRows(f iceberg.DataFile) (int, error) {
-	if f.Count() <= 8 {
-		return 8, nil
+func cannotRead(task Task, err error) error {
+	return fmt.Errorf("cannot read %s: %w", task.File.FilePath(), err)
+}
+
+// Read calls visit with batches of a task's rows, of which it loads the columns that it needs.
+func (t *Table) Read(ctx context.Context, task Task, q Query, visit func(*Batch) error) error {
+	if task.File.FileFormat() != iceberg.ParquetFile {
+		return cannotRead(task, fmt.Errorf("it is %s, and sluice reads Parquet", task.File.FileFormat()))
 	}
-	in, err := t.fs.Open(f.FilePath())
+	in, err := t.fs.Open(task.File.FilePath())
 	if err != nil {
-		return 0, err
+		return cannotRead(task, err)
 	}
 	defer in.Close()
-	reader, err := file.NewParquetReader(in)
+	file, err := parquet.Open(in)
 	if err != nil {
-		return 0, err
+		return cannotRead(task, err)
 	}
-	rows := int64(maxBatchRows)
-	for i := range reader.NumRowGroups() {
-		group := reader.MetaData().RowGroup(i)
-		rows = min(rows, batchBytes*group.NumRows()/max(group.TotalByteSize(), 1))
+	source := t.sourceOf(file, q.Fields)
+	if source == nil || q.WithArrow || len(Deletes(task)) > 0 {
+		return t.readWithArrow(ctx, task, q, batchRows(file), visit)
 	}
-	return int(max(rows, 1)), nil
+	r := newOwnReader(task, source, q)
+	for group := 0; group < source.Groups() && err == nil; group++ {
+		err = r.readGroup(ctx, group, visit)
+	}
+	return err
 }
 
-// appendFields copies the rows from start to end of the arrays that have the fields' names.
-func appendFields(vectors []*column.Vector, fields []iceberg.NestedField, has []arrow.Field, arrayAt func(int) arrow.Array, start, end int) error {
-	named := make([]iceberg.NestedField, len(has))
-	for i, f := range has {
-		named[i].Name = f.Name
-	}
-	for k, f := range fields {
-		i := indexOf(named, f.Name)
-		if i < 0 {
-			vectors[k].AppendNulls(end - start)
-		} else if err := appendArray(vectors[k], f.Type, arrayAt(i), start, end); err != nil {
-			return fmt.Errorf("column %s: %w", f.Name, err)
-		}
-	}
-	return nil
-}
+// batchRows goes by the file's widest row group, since a row may be a payload of many megabytes.
+func batchRows(file *parquet.File) int { return int(min(maxBatchRows, file.RowsWithin(batchBytes))) }
 
-// appendArray copies rows in stretches that are all null or all present.
-func appendArray(v *column.Vector, t iceberg.Type, a arrow.Array, start, end int) error {
-	if a.NullN() == a.Len() {
-		v.AppendNulls(end - start)
+func (t *Table) sourceOf(file *parquet.File, fields []iceberg.NestedField) *parquet.Source {
+	stored, err := project(t.Schema().Fields(), fields)
+	if err != nil {
 		return nil
 	}
-	for start < end {
-		isNull, stop := a.IsNull(start), end
-		if a.NullN() > 0 {
-			for stop = start + 1; stop < end && a.IsNull(stop) == isNull; {
-				stop++
+	schema, err := parquet.NewSchema(stored, nil)
+	if err != nil {
+		return nil
+	}
+	return file.As(schema)
+}
+
+// ownReader reads a file that sluice wrote, a row group after the other.
+type ownReader struct {
+	task   Task
+	source *parquet.Source
+	query  Query
+	batch  Batch
+	// first is the number of the first row of the group in hand.
+	first int64
+}
+
+func newOwnReader(task Task, source *parquet.Source, q Query) *ownReader {
+	return &ownReader{task: task, source: source, query: q, batch: Batch{Vectors: column.ForFields(q.Fields), loaded: make([]bool, len(q.Fields))}}
+}
+
+func (r *ownReader) readGroup(ctx context.Context, group int, visit func(*Batch) error) error {
+	b, reader, size := &r.batch, r.source.Reader(group), int64(batchRows(r.source.File))
+	first, end := r.first, r.first+int64(r.source.Rows(group))
+	r.first = end
+	b.load = func(index int) error {
+		if !r.query.wants(index) {
+			b.Vectors[index].Reset()
+			b.Vectors[index].AppendNulls(b.Len)
+		} else if err := reader.Read(index, b.Vectors[index], int(b.First-first), b.Len); err != nil {
+			return cannotRead(r.task, err)
+		}
+		return nil
+	}
+	for b.First = first; b.First < end; b.First += int64(b.Len) {
+		b.Len = int(min(size, end-b.First))
+		if rows := r.query.Rows; rows != nil {
+			next, _ := slices.BinarySearch(rows, b.First)
+			if next == len(rows) || rows[next] >= end {
+				break
 			}
+			b.First, b.Len = rows[next], 1
 		}
-		if isNull {
-			v.AppendNulls(stop - start)
-		} else if err := appendPresent(v, t, a, start, stop); err != nil {
+		clear(b.loaded)
+		if err := visit(b); err != nil {
 			return err
 		}
-		start = stop
-	}
-	return nil
-}
-
-func appendPresent(v *column.Vector, t iceberg.Type, a arrow.Array, start, end int) error {
-	switch a := a.(type) {
-	case *array.Struct:
-		return appendFields(v.Children, t.(iceberg.NestedType).Fields(), a.DataType().(*arrow.StructType).Fields(), a.Field, start, end)
-	case array.ListLike:
-		return appendItems(v, t.(iceberg.NestedType).Fields(), a, start, end)
-	}
-	appendRow := rowAppender(v, a)
-	if appendRow == nil {
-		return fmt.Errorf("cannot read %s as %s", a.DataType(), t)
-	}
-	for row := start; row < end; row++ {
-		appendRow(row)
-	}
-	return nil
-}
-
-func appendItems(v *column.Vector, fields []iceberg.NestedField, a array.ListLike, start, end int) error {
-	parts := []arrow.Array{a.ListValues()}
-	if m, isMap := a.(*array.Map); isMap {
-		parts = []arrow.Array{m.Keys(), m.Items()}
-	}
-	first, _ := a.ValueOffsets(start)
-	last, before := first, int64(v.Children[0].Len())
-	for row := start; row < end; row++ {
-		_, last = a.ValueOffsets(row)
-		v.Ends = append(v.Ends, int32(before+last-first))
-	}
-	for i, part := range parts {
-		if err := appendArray(v.Children[i], fields[i].Type, part, int(first), int(last)); err != nil {
+		if err := ctx.Err(); err != nil {
 			return err
 		}
-	}
-	return nil
-}
-
-func rowAppender(v *column.Vector, a arrow.Array) func(row int) {
-	switch a := a.(type) {
-	case interface{ Value(int) string }:
-		return func(row int) { v.AppendString(a.Value(row)) }
-	case interface{ Value(int) []byte }:
-		return func(row int) { v.AppendBytes(a.Value(row)) }
-	case *array.Boolean:
-		return func(row int) { v.AppendBool(a.Value(row)) }
-	case *array.Int32:
-		return func(row int) { v.AppendInt(int64(a.Value(row))) }
-	case *array.Int64:
-		return func(row int) { v.AppendInt(a.Value(row)) }
-	case *array.Date32:
-		return func(row int) { v.AppendInt(int64(a.Value(row))) }
-	case *array.Timestamp:
-		return func(row int) { v.AppendInt(int64(a.Value(row))) }
-	case *array.Float64:
-		return func(row int) { v.AppendDouble(a.Value(row)) }
-	case *array.Decimal128:
-		if v.Kind == column.Wide {
-			return func(row int) { v.AppendWide(a.Value(row).HighBits(), a.Value(row).LowBits()) }
-		}
-		return func(row int) { v.AppendInt(int64(a.Value(row).LowBits())) }
 	}
 	return nil
 }

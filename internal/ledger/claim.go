@@ -19,6 +19,9 @@ type Claim struct {
 	// Adopted counts the rows in them that another program wrote, and that the ledger has yet to count.
 	Adopted int64 `json:"adopted,omitempty"`
 
+	// Judged is set if `entity` was checked. It is the sequence number that the fact table had.
+	Judged *int64 `json:"judged,omitempty"`
+
 	// An attempt is void if any of these is set. Stale means that the source
 	// changed after the plan was made.
 	Stale    bool            `json:"stale,omitempty"`

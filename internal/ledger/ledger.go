@@ -71,11 +71,12 @@ func (l *Ledger) Read(ctx context.Context, t *lake.Table) error {
 		if read[path] {
 			continue
 		}
-		err := t.Read(ctx, lake.Task{File: file, Length: file.FileSizeBytes()}, Layout().Fields, nil, func(v []*column.Vector, n int) error {
-			for i := range n {
-				rows = append(rows, rowAt(v, i))
+		err := t.Read(ctx, lake.Task{File: file, Length: file.FileSizeBytes()}, lake.Query{Fields: Layout().Fields}, func(b *lake.Batch) error {
+			err := b.Load()
+			for i := 0; i < b.Len && err == nil; i++ {
+				rows = append(rows, rowAt(b.Vectors, i))
 			}
-			return nil
+			return err
 		})
 		if err != nil {
 			return err
@@ -140,6 +141,10 @@ type Draft struct {
 	Amended            batch.Counts
 	Facts, DeadLetters Change
 	Outbox             []Parcel
+	// Began is when the first of its units was begun.
+	Began time.Time
+	// Action is the replay or discard that it is a part of, with that part's counts.
+	Action *Action
 }
 
 // Append writes the next entry, on the condition that the ledger still ends
@@ -152,15 +157,18 @@ func (l *Ledger) Append(ctx context.Context, d Draft) error {
 		Facts: d.Facts.after(&last.Facts, last.Number+1), DeadLetters: d.DeadLetters.after(&last.DeadLetters, last.Number+1),
 	}
 	var rows []row
+	var history History
 	change := lake.Change{Summary: iceberg.Properties{"sluice.entry": strconv.FormatInt(entry.Number, 10)}}
 	if n := len(l.read); n >= checkpointLatest || n >= checkpointEvery && n*rowsPerFileRead >= len(l.Tracks) {
 		rows, change.Remove = l.checkpointRows(), slices.Collect(maps.Keys(l.read))
 		d.Amended.Add(l.Amended)
+		history.add(l.History)
 	}
 	for _, r := range d.Ranges {
 		rows = append(rows, newRow(rangeKind, r, rangeDetail{File: r.File, Losses: r.Losses}))
 	}
-	rows = append(rows, newRow(commitKind, Range{Counts: d.Amended}, entry))
+	history.add(d.history(entry.Time))
+	rows = append(rows, newRow(historyKind, Range{}, history), newRow(commitKind, Range{Counts: d.Amended}, entry))
 
 	vectors := column.ForFields(Layout().Fields)
 	for i := range rows {

@@ -52,7 +52,7 @@ func Layout() tables.Layout {
 	return tables.Layout{Fields: append(fields, tables.Required("detail", t.String)), Partition: []contract.Partition{}, Private: []string{"detail"}}
 }
 
-const rangeKind, commitKind = "range", "commit"
+const rangeKind, historyKind, commitKind = "range", "history", "commit"
 
 // row is a row of the table. One of the kind commit has only counts in its Range.
 type row struct {
@@ -107,6 +107,10 @@ func (s *State) apply(rows []row) error {
 			err = json.Unmarshal(r.detail, &detail)
 			r.File, r.Losses = detail.File, detail.Losses
 			s.add(&r.Range, detail.Since, detail.Gone)
+		case historyKind:
+			var history History
+			err = json.Unmarshal(r.detail, &history)
+			s.History.add(history)
 		case commitKind:
 			if s.Last.Number != 0 && r.entry != s.Last.Number+1 {
 				return fmt.Errorf("entry %d follows entry %d", r.entry, s.Last.Number)

@@ -2,8 +2,8 @@
 // have landed, and in which files.
 //
 // The ledger is an Iceberg table of numbered entries. An entry is one data file
-// with a row of the kind "range" for each range that it commits, and one of the
-// kind "commit" that lists its data files and has the counts of any replay.
+// with a row of the kind "range" for each range that it commits, one of the
+// kind "history", and one of the kind "commit" that lists its data files and has the counts of any replay.
 // Entry N+1 is appended on the condition that the table still ends at N, and
 // only after N has been applied to the fact and dead-letter tables. So there is
 // never more than one entry to finish, and the last one says all about it.
@@ -36,6 +36,7 @@ type State struct {
 	Tracks map[string]*Track
 	// Totals adds up all counts, and Amended those that belong to no range.
 	Totals, Amended batch.Counts
+	History         History
 
 	current map[string]*Track // by URI
 }

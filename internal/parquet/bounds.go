@@ -20,7 +20,9 @@ const (
 // bounds is the least and greatest value of a leaf. Numbers of every width are
 // kept as 128 bits, and doubles as ordered says.
 type bounds struct {
-	set                 bool
+	set bool
+	// isUnknown is set for a copied chunk whose bounds were too long for its footer.
+	isUnknown           bool
 	least, most         decimal128.Num
 	leastText, mostText []byte
 }
@@ -49,7 +51,7 @@ func (b *bounds) addTexts(least, most []byte) {
 }
 
 func (b *bounds) merge(other *bounds) {
-	if other.set {
+	if b.isUnknown = b.isUnknown || other.isUnknown; other.set {
 		wasSet := b.set
 		b.addNumbers(other.least, other.most)
 		b.set = wasSet
@@ -85,7 +87,7 @@ func (b *bounds) plain(n *node) (least, most []byte, ok bool) {
 
 // iceberg returns the bounds as a manifest has them. Either may be nil.
 func (b *bounds) iceberg(n *node) (lower, upper []byte) {
-	if !b.set || n.private {
+	if !b.set || b.isUnknown || n.private {
 		return nil, nil
 	}
 	lower, upper, _ = b.plain(n)

@@ -1,4 +1,4 @@
-// Package parquet writes column vectors as zstd Parquet files for Iceberg.
+// Package parquet writes column vectors as zstd Parquet files for Iceberg, and reads its own files back.
 //
 // It stands in for arrow-go's writer, which takes more CPU for the
 // same rows (BenchmarkWrite) and holds an encoder per column, too much for
@@ -25,6 +25,9 @@ const (
 	magic     = "PAR1"
 	pageBytes = 64 << 10
 	zstdCodec = 6
+	// createdBy has the form without which Java's reader drops all bounds. It must change
+	// with the encodings, since a Source takes it to mean those that pages can decode.
+	createdBy = "sluice version 1.0.0 (build 0)"
 )
 
 // Writer makes one file.
@@ -52,9 +55,12 @@ func NewWriter(s *Schema, c *Compressor) *Writer {
 }
 
 // Append adds some rows of vectors, which are the schema's columns in order.
-// After an error the Writer is of no more use.
+// A nil vector is for a column that Patch will copy. After an error the Writer is of no more use.
 func (w *Writer) Append(vectors []*column.Vector, rows []int32) error {
 	for i, n := range w.schema.columns {
+		if vectors[i] == nil {
+			continue
+		}
 		if err := w.appendColumn(n, vectors[i], rows); err != nil {
 			return err
 		}
@@ -179,25 +185,31 @@ func (w *Writer) Flush(out io.Writer) error {
 	return buffered.Flush()
 }
 
-// flush leaves its errors for out's Flush to report.
-func (w *Writer) flush(out *bufio.Writer) {
+func (w *Writer) begin(out *bufio.Writer) {
 	if w.written == 0 {
 		_, _ = out.WriteString(magic)
 		w.written = int64(len(magic))
 	}
-	if w.rows == 0 {
+}
+
+func (w *Writer) writeChunk(out *bufio.Writer, leaf int) chunk {
+	pages, c := w.leaves[leaf].endChunk(w.compressor)
+	for _, page := range pages {
+		_, _ = out.Write(page)
+	}
+	c.offset, w.written = w.written, w.written+c.size
+	return c
+}
+
+// flush leaves its errors for out's Flush to report.
+func (w *Writer) flush(out *bufio.Writer) {
+	if w.begin(out); w.rows == 0 {
 		return
 	}
 	w.Shrink()
 	group := rowGroup{rows: w.rows}
 	for i := range w.leaves {
-		pages, c := w.leaves[i].endChunk(w.compressor)
-		for _, page := range pages {
-			_, _ = out.Write(page)
-		}
-		c.offset = w.written
-		w.written += c.size
-		group.chunks = append(group.chunks, c)
+		group.chunks = append(group.chunks, w.writeChunk(out, i))
 	}
 	w.groups, w.rows = append(w.groups, group), 0
 }
@@ -258,7 +270,7 @@ func (w *Writer) footer(rows int64) []byte {
 		w.schema.writeTo(t)
 		t.int64(3, rows)
 		t.list(4, thriftStruct, len(w.groups), func(i int) { t.structure(func() { w.writeGroup(t, &w.groups[i]) }) })
-		t.binary(6, "sluice version 1.0.0 (build 0)") // Java's reader drops the bounds of a writer that it cannot parse
+		t.binary(6, createdBy)
 		t.list(7, thriftStruct, len(w.leaves), func(int) { t.structure(func() { t.structField(1, nil) }) })
 	})
 	return t.out

@@ -15,8 +15,6 @@ import (
 type LetterRows struct {
 	// Vectors are those of the table's columns. They are good until the next Fill.
 	Vectors []*column.Vector
-	// Spelt leaves no vector of the kind column.Constant.
-	Spelt bool
 
 	letters []failure.Letter
 }
@@ -27,30 +25,27 @@ func (r *LetterRows) Fill(letters []failure.Letter) {
 		r.Vectors = column.ForFields(DeadLetters().Fields)
 	}
 	for _, v := range r.Vectors {
-		if v.Kind == column.Constant {
-			v.Kind = column.Bytes
-		}
-		v.Truncate(0)
+		v.Reset()
 	}
 	r.letters = letters
-	r.texts(errorType, func(l *failure.Letter) string { return string(l.Type) })
-	r.texts(errorMessage, func(l *failure.Letter) string { return l.Message })
-	r.texts(id, func(l *failure.Letter) string { return l.ID })
-	r.texts(status, func(l *failure.Letter) string { return string(l.Status) })
-	r.texts(fingerprint, func(l *failure.Letter) string { return l.Fingerprint })
-	r.texts(payloadRef, func(l *failure.Letter) string { return l.PayloadRef })
-	r.texts(source, func(l *failure.Letter) string { return l.Source })
-	r.texts(contractVersion, func(l *failure.Letter) string { return l.ContractVersion })
-	r.texts(resolution, func(l *failure.Letter) string { return l.Resolution })
-	r.texts(stream, func(l *failure.Letter) string { return l.Stream })
-	r.texts(sourceKey, func(l *failure.Letter) string { return l.SourceKey })
-	r.texts(writerSchema, func(l *failure.Letter) string { return l.WriterSchema })
-	r.times(failureTime, func(l *failure.Letter) time.Time { return l.FailureTime })
-	r.times(sourceTime, func(l *failure.Letter) time.Time { return l.SourceTime })
-	r.times(resolvedTime, func(l *failure.Letter) time.Time { return l.ResolvedTime })
-	r.numbers(sourceOffset, func(l *failure.Letter) (int64, bool) { return l.SourceOffset, l.Source != "" }) // another program's rows have none
-	r.numbers(eventIndex, func(l *failure.Letter) (int64, bool) { return int64(l.EventIndex), l.EventIndex != failure.NoIndex })
-	r.binaries(key, func(l *failure.Letter) ([]byte, bool) { return l.Key, l.HasKey })
+	r.texts(ErrorType, func(l *failure.Letter) string { return string(l.Type) })
+	r.texts(ErrorMessage, func(l *failure.Letter) string { return l.Message })
+	r.texts(ID, func(l *failure.Letter) string { return l.ID })
+	r.texts(Status, func(l *failure.Letter) string { return string(l.Status) })
+	r.texts(Fingerprint, func(l *failure.Letter) string { return l.Fingerprint })
+	r.texts(PayloadRef, func(l *failure.Letter) string { return l.PayloadRef })
+	r.texts(Source, func(l *failure.Letter) string { return l.Source })
+	r.texts(ContractVersion, func(l *failure.Letter) string { return l.ContractVersion })
+	r.texts(Resolution, func(l *failure.Letter) string { return l.Resolution })
+	r.texts(Stream, func(l *failure.Letter) string { return l.Stream })
+	r.texts(SourceKey, func(l *failure.Letter) string { return l.SourceKey })
+	r.texts(WriterSchema, func(l *failure.Letter) string { return l.WriterSchema })
+	r.times(FailureTime, func(l *failure.Letter) time.Time { return l.FailureTime })
+	r.times(SourceTime, func(l *failure.Letter) time.Time { return l.SourceTime })
+	r.times(ResolvedTime, func(l *failure.Letter) time.Time { return l.ResolvedTime })
+	r.numbers(SourceOffset, func(l *failure.Letter) (int64, bool) { return l.SourceOffset, l.Source != "" }) // another program's rows have none
+	r.numbers(EventIndex, func(l *failure.Letter) (int64, bool) { return int64(l.EventIndex), l.EventIndex != failure.NoIndex })
+	r.binaries(Key, func(l *failure.Letter) ([]byte, bool) { return l.Key, l.HasKey })
 	r.payloads()
 	for i := range letters {
 		r.appendRest(&letters[i])
@@ -66,7 +61,7 @@ func (r *LetterRows) texts(index int, of func(*failure.Letter) string) {
 	switch {
 	case alike == len(r.letters) && first == "":
 		v.AppendNulls(alike)
-	case alike == len(r.letters) && !r.Spelt:
+	case alike == len(r.letters):
 		v.Kind, v.Data = column.Constant, append(v.Data, first...)
 	default:
 		for i := range r.letters {
@@ -114,52 +109,62 @@ func textOf(l *failure.Letter) []byte {
 }
 
 func (r *LetterRows) payloads() {
-	r.binaries(payload, func(l *failure.Letter) ([]byte, bool) { return textOf(l), !l.HasNoPayload })
-	v := r.Vectors[payload]
+	r.binaries(Payload, func(l *failure.Letter) ([]byte, bool) { return textOf(l), !l.HasNoPayload })
+	v := r.Vectors[Payload]
 	splitsACharacter := func(end int32) bool { return int(end) < len(v.Data) && !utf8.RuneStart(v.Data[end]) }
 	areText := utf8.Valid(v.Data) && !slices.ContainsFunc(v.Ends, splitsACharacter)
 	if !areText {
 		v.Truncate(0)
-		r.binaries(payload, func(l *failure.Letter) ([]byte, bool) {
+		r.binaries(Payload, func(l *failure.Letter) ([]byte, bool) {
 			if text := textOf(l); utf8.Valid(text) {
 				return text, !l.HasNoPayload
 			}
 			return bytes.ToValidUTF8(textOf(l), replacement), true
 		})
 	}
-	r.binaries(payloadBytes, func(l *failure.Letter) ([]byte, bool) {
+	r.binaries(PayloadBytes, func(l *failure.Letter) ([]byte, bool) {
 		return l.Payload, l.PayloadRef == "" && (l.IsBinary || !areText && !utf8.Valid(textOf(l)))
 	})
 }
 
 func (r *LetterRows) appendRest(l *failure.Letter) {
 	v := r.Vectors
-	v[attempts].AppendInt(int64(l.Attempts))
-	v[unwrapped].AppendBool(l.Unwrapped)
-	problem := v[problems].Children[0].Children
-	for i := range l.Problems {
-		problem[0].AppendString(l.Problems[i].Code)
-		problem[1].AppendString(l.Problems[i].Path)
-		problem[2].AppendString(l.Problems[i].Message)
-	}
-	v[problems].EndItems()
+	v[Attempts].AppendInt(int64(l.Attempts))
+	v[Unwrapped].AppendBool(l.Unwrapped)
+	appendProblems(v[Problems], l.Problems)
 	for _, h := range l.Headers {
-		header := v[headers].Children[0].Children
+		header := v[Headers].Children[0].Children
 		if header[0].AppendBytes(bytes.ToValidUTF8([]byte(h.Key), replacement)); h.IsNull {
 			header[1].AppendNull()
 		} else {
 			header[1].AppendBytes(h.Value)
 		}
 	}
-	v[headers].EndItems()
+	v[Headers].EndItems()
 	for _, run := range l.Replays {
-		v[replays].Children[0].AppendString(run)
+		v[Replays].Children[0].AppendString(run)
 	}
-	v[replays].EndItems()
+	v[Replays].EndItems()
+}
+
+func appendProblems(v *column.Vector, problems []failure.Problem) {
+	problem := v.Children[0].Children
+	for i := range problems {
+		problem[0].AppendString(problems[i].Code)
+		problem[1].AppendString(problems[i].Path)
+		problem[2].AppendString(problems[i].Message)
+	}
+	v.EndItems()
+}
+
+// LetterJSON spells a letter as an object with the table's columns.
+func (r *LetterRows) LetterJSON(l *failure.Letter) []byte {
+	r.Fill([]failure.Letter{*l})
+	return column.AppendRowJSON(nil, DeadLetters().Fields, r.Vectors, 0)
 }
 
 // DropPayloadBytes makes payload_bytes null in one row, for a copy whose bytes are no longer exact.
 func (r *LetterRows) DropPayloadBytes() {
-	r.Vectors[payloadBytes].Truncate(0)
-	r.Vectors[payloadBytes].AppendNull()
+	r.Vectors[PayloadBytes].Truncate(0)
+	r.Vectors[PayloadBytes].AppendNull()
 }

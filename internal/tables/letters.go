@@ -12,31 +12,31 @@ import (
 
 // The dead-letter table's columns, in order. Add new ones at the end.
 const (
-	errorType = iota
-	errorMessage
-	payload
-	failureTime
-	id
-	status
-	problems
-	fingerprint
-	payloadBytes
-	payloadRef
-	source
-	sourceOffset
-	eventIndex
-	sourceTime
-	key
-	headers
-	contractVersion
-	attempts
-	resolvedTime
-	resolution
-	stream
-	sourceKey
-	unwrapped
-	writerSchema
-	replays
+	ErrorType = iota
+	ErrorMessage
+	Payload
+	FailureTime
+	ID
+	Status
+	Problems
+	Fingerprint
+	PayloadBytes
+	PayloadRef
+	Source
+	SourceOffset
+	EventIndex
+	SourceTime
+	Key
+	Headers
+	ContractVersion
+	Attempts
+	ResolvedTime
+	Resolution
+	Stream
+	SourceKey
+	Unwrapped
+	WriterSchema
+	Replays
 )
 
 func listOf(fields ...iceberg.NestedField) iceberg.Type {
@@ -48,40 +48,35 @@ func listOf(fields ...iceberg.NestedField) iceberg.Type {
 func DeadLetters() Layout {
 	return Layout{
 		Fields: []iceberg.NestedField{
-			errorType:       Optional("error_type", types.String),
-			errorMessage:    Optional("error_message", types.String),
-			payload:         Optional("payload", types.String),
-			failureTime:     Optional("failure_time", types.TimestampTz),
-			id:              Optional("id", types.String),
-			status:          Optional("status", types.String),
-			problems:        Optional("errors", listOf(Required("code", types.String), Required("path", types.String), Required("message", types.String))),
-			fingerprint:     Optional("fingerprint", types.String),
-			payloadBytes:    Optional("payload_bytes", types.Binary),
-			payloadRef:      Optional("payload_ref", types.String),
-			source:          Optional("source", types.String),
-			sourceOffset:    Optional("source_offset", types.Int64),
-			eventIndex:      Optional("event_index", types.Int32),
-			sourceTime:      Optional("source_time", types.TimestampTz),
-			key:             Optional("key", types.Binary),
-			headers:         Optional("headers", listOf(Required("key", types.String), Optional("value", types.Binary))),
-			contractVersion: Optional("contract_version", types.String),
-			attempts:        Optional("attempts", types.Int32),
-			resolvedTime:    Optional("resolved_time", types.TimestampTz),
-			resolution:      Optional("resolution", types.String),
-			stream:          Optional("stream", types.String),
-			sourceKey:       Optional("source_key", types.String),
-			unwrapped:       Optional("unwrapped", types.Bool),
-			writerSchema:    Optional("writer_schema", types.String),
-			replays:         Optional("replays", &iceberg.ListType{Element: types.String, ElementRequired: true}),
+			ErrorType:       Optional("error_type", types.String),
+			ErrorMessage:    Optional("error_message", types.String),
+			Payload:         Optional("payload", types.String),
+			FailureTime:     Optional("failure_time", types.TimestampTz),
+			ID:              Optional("id", types.String),
+			Status:          Optional("status", types.String),
+			Problems:        Optional("errors", listOf(Required("code", types.String), Required("path", types.String), Required("message", types.String))),
+			Fingerprint:     Optional("fingerprint", types.String),
+			PayloadBytes:    Optional("payload_bytes", types.Binary),
+			PayloadRef:      Optional("payload_ref", types.String),
+			Source:          Optional("source", types.String),
+			SourceOffset:    Optional("source_offset", types.Int64),
+			EventIndex:      Optional("event_index", types.Int32),
+			SourceTime:      Optional("source_time", types.TimestampTz),
+			Key:             Optional("key", types.Binary),
+			Headers:         Optional("headers", listOf(Required("key", types.String), Optional("value", types.Binary))),
+			ContractVersion: Optional("contract_version", types.String),
+			Attempts:        Optional("attempts", types.Int32),
+			ResolvedTime:    Optional("resolved_time", types.TimestampTz),
+			Resolution:      Optional("resolution", types.String),
+			Stream:          Optional("stream", types.String),
+			SourceKey:       Optional("source_key", types.String),
+			Unwrapped:       Optional("unwrapped", types.Bool),
+			WriterSchema:    Optional("writer_schema", types.String),
+			Replays:         Optional("replays", &iceberg.ListType{Element: types.String, ElementRequired: true}),
 		},
 		Partition: []contract.Partition{{Transform: "day", Column: "failure_time"}},
 		Private:   []string{"payload", "payload_bytes", "key", "headers", "error_message", "errors", "resolution"},
 	}
-}
-
-// PickColumns are the columns that say whether a dead letter is picked, and what group it is in.
-func PickColumns() []string {
-	return []string{"error_type", "failure_time", "id", "status", "fingerprint", "stream", "replays"}
 }
 
 // AppendText adds text, or null if it is empty.
@@ -111,6 +106,24 @@ func AppendIndex(v *column.Vector, index int) {
 	}
 }
 
+// TextAt returns a row's text, and makes no new string if that is last.
+func TextAt(v *column.Vector, row int, last string) string {
+	if b := v.Bytes(row); string(b) != last {
+		return string(b)
+	}
+	return last
+}
+
+// MetaAt returns a dead letter's source time, key and headers, which point into the vectors.
+func MetaAt(v []*column.Vector, row int) failure.Meta {
+	meta := failure.Meta{SourceTime: TimeAt(v[SourceTime], row), HasKey: !v[Key].IsNull(row), Key: v[Key].Bytes(row)}
+	header := v[Headers].Children[0].Children
+	for i, end := v[Headers].Items(row); i < end; i++ {
+		meta.Headers = append(meta.Headers, failure.Header{Key: string(header[0].Bytes(i)), Value: header[1].Bytes(i), IsNull: header[1].IsNull(i)})
+	}
+	return meta
+}
+
 // LetterReader turns rows of the dead-letter table into letters. Rows that
 // repeat the one before share its strings, as most rows of a file do.
 type LetterReader struct {
@@ -119,66 +132,53 @@ type LetterReader struct {
 
 // Letter returns one row. Its payload, key and headers point into the vectors.
 func (r *LetterReader) Letter(v []*column.Vector, row int) failure.Letter {
-	text := func(index int, last string) string {
-		if b := v[index].Bytes(row); string(b) != last {
-			return string(b)
-		}
-		return last
-	}
+	text := func(index int, last string) string { return TextAt(v[index], row, last) }
 	l := failure.Letter{
 		Diagnosis:       r.diagnosis(v, row),
-		ID:              text(id, ""),
-		Stream:          text(stream, r.last.Stream),
-		FailureTime:     TimeAt(v[failureTime], row),
-		Payload:         v[payload].Bytes(row),
-		HasNoPayload:    v[payload].IsNull(row),
-		PayloadRef:      text(payloadRef, ""),
-		Unwrapped:       v[unwrapped].Ints[row] != 0,
-		Source:          text(source, r.last.Source),
-		SourceKey:       text(sourceKey, r.last.SourceKey),
-		SourceOffset:    v[sourceOffset].Ints[row],
-		EventIndex:      int(v[eventIndex].Ints[row]),
-		ContractVersion: text(contractVersion, r.last.ContractVersion),
-		Status:          failure.Status(text(status, string(r.last.Status))),
-		Attempts:        int(v[attempts].Ints[row]),
-		ResolvedTime:    TimeAt(v[resolvedTime], row),
-		Resolution:      text(resolution, r.last.Resolution),
-		Meta: failure.Meta{
-			SourceTime:   TimeAt(v[sourceTime], row),
-			HasKey:       !v[key].IsNull(row),
-			Key:          v[key].Bytes(row),
-			WriterSchema: text(writerSchema, r.last.WriterSchema),
-		},
+		ID:              text(ID, ""),
+		Stream:          text(Stream, r.last.Stream),
+		FailureTime:     TimeAt(v[FailureTime], row),
+		Payload:         v[Payload].Bytes(row),
+		HasNoPayload:    v[Payload].IsNull(row),
+		PayloadRef:      text(PayloadRef, ""),
+		Unwrapped:       v[Unwrapped].Ints[row] != 0,
+		Source:          text(Source, r.last.Source),
+		SourceKey:       text(SourceKey, r.last.SourceKey),
+		SourceOffset:    v[SourceOffset].Ints[row],
+		EventIndex:      int(v[EventIndex].Ints[row]),
+		ContractVersion: text(ContractVersion, r.last.ContractVersion),
+		Status:          failure.Status(text(Status, string(r.last.Status))),
+		Attempts:        int(v[Attempts].Ints[row]),
+		ResolvedTime:    TimeAt(v[ResolvedTime], row),
+		Resolution:      text(Resolution, r.last.Resolution),
+		Meta:            MetaAt(v, row),
 	}
-	if !v[payloadBytes].IsNull(row) {
-		l.Text, l.Payload, l.IsBinary = l.Payload, v[payloadBytes].Bytes(row), true
+	l.WriterSchema = text(WriterSchema, r.last.WriterSchema)
+	if !v[PayloadBytes].IsNull(row) {
+		l.Text, l.Payload, l.IsBinary = l.Payload, v[PayloadBytes].Bytes(row), true
 	}
-	if v[eventIndex].IsNull(row) {
+	if v[EventIndex].IsNull(row) {
 		l.EventIndex = failure.NoIndex
 	}
-	header := v[headers].Children[0].Children
-	for i, end := v[headers].Items(row); i < end; i++ {
-		l.Headers = append(l.Headers, failure.Header{Key: string(header[0].Bytes(i)), Value: header[1].Bytes(i), IsNull: header[1].IsNull(i)})
-	}
-	for i, end := v[replays].Items(row); i < end; i++ {
-		l.Replays = append(l.Replays, string(v[replays].Children[0].Bytes(i)))
+	for i, end := v[Replays].Items(row); i < end; i++ {
+		l.Replays = append(l.Replays, string(v[Replays].Children[0].Bytes(i)))
 	}
 	r.last = l
 	return l
 }
 
 func (r *LetterReader) diagnosis(v []*column.Vector, row int) *failure.Diagnosis {
-	start, end := v[problems].Items(row)
-	if d := r.last.Diagnosis; d != nil && len(d.Problems) == end-start && d.Message == string(v[errorMessage].Bytes(row)) &&
-		d.Fingerprint == string(v[fingerprint].Bytes(row)) && string(d.Type) == string(v[errorType].Bytes(row)) && end-start <= failure.ProblemsInMessage {
+	start, end := v[Problems].Items(row)
+	if d := r.last.Diagnosis; d != nil && len(d.Problems) == end-start && d.Message == string(v[ErrorMessage].Bytes(row)) &&
+		d.Fingerprint == string(v[Fingerprint].Bytes(row)) && string(d.Type) == string(v[ErrorType].Bytes(row)) && end-start <= failure.ProblemsInMessage {
 		return d
 	}
 	d := &failure.Diagnosis{
-		Type:        failure.Type(v[errorType].Bytes(row)),
-		Message:     string(v[errorMessage].Bytes(row)),
-		Fingerprint: string(v[fingerprint].Bytes(row)),
+		Type:        failure.Type(v[ErrorType].Bytes(row)),
+		Message:     string(v[ErrorMessage].Bytes(row)),
+		Fingerprint: string(v[Fingerprint].Bytes(row)),
 	}
-	problem := v[problems].Children[0].Children
+	problem := v[Problems].Children[0].Children
 	for i := start; i < end; i++ {
 		d.Problems = append(d.Problems, failure.Problem{Code: string(problem[0].Bytes(i)), Path: string(problem[1].Bytes(i)), Message: string(problem[2].Bytes(i))})
 	}

@@ -87,11 +87,11 @@ func parseOffset(text []byte) (micros int64, ok bool) {
 	return micros, uint(hours) <= 23 && uint(minutes) <= 59
 }
 
-// layout is a strftime format. A nil layout matches nothing.
-type layout struct {
+// Layout is a strftime format. A nil one matches nothing.
+type Layout struct {
 	// formats are tried in turn, since %z is written with or without a colon.
-	formats   []string
-	hasOffset bool
+	formats             []string
+	hasOffset, hasClock bool
 }
 
 var (
@@ -100,7 +100,8 @@ var (
 	fractionAfterSeconds = regexp.MustCompile(`(%[ST])[.,]%[fLN]`)
 )
 
-func newLayout(format string) (*layout, error) {
+// NewLayout refuses a format that does not name a day, or is ambiguous.
+func NewLayout(format string) (*Layout, error) {
 	letters := ""
 	for _, d := range directive.FindAllString(format, -1) {
 		letters += d[len(d)-1:]
@@ -118,14 +119,14 @@ func newLayout(format string) (*layout, error) {
 		return nil, fmt.Errorf("cannot use the layout %q: %w", format, err)
 	}
 	format = strings.ReplaceAll(fractionAfterSeconds.ReplaceAllString(format, "$1"), "%:z", "%z")
-	l := &layout{formats: []string{format}, hasOffset: has("z")}
+	l := &Layout{formats: []string{format}, hasOffset: has("z"), hasClock: has("HIklTRXrc")}
 	if l.hasOffset {
 		l.formats = append(l.formats, strings.ReplaceAll(format, "%z", "%:z"))
 	}
 	return l, nil
 }
 
-func (l *layout) parseTime(text []byte) (time.Time, bool) {
+func (l *Layout) parseTime(text []byte) (time.Time, bool) {
 	if l != nil {
 		for _, format := range l.formats {
 			if t, err := strftime.Parse(format, string(text)); err == nil {
@@ -137,7 +138,19 @@ func (l *layout) parseTime(text []byte) (time.Time, bool) {
 	return time.Time{}, false
 }
 
-func (l *layout) parse(text []byte) (clock, bool) {
+func (l *Layout) parse(text []byte) (clock, bool) {
 	t, ok := l.parseTime(text)
 	return clock{t.UnixMicro(), ok && l.hasOffset}, ok
+}
+
+// Respell returns a text of the layout in the form of RFC 3339, with a time and an offset only if the layout has them.
+func (l *Layout) Respell(text string) (string, bool) {
+	t, ok := l.parseTime([]byte(text))
+	switch {
+	case l.hasOffset:
+		return t.Format(time.RFC3339Nano), ok
+	case l.hasClock:
+		return t.Format("2006-01-02T15:04:05.999999999"), ok
+	}
+	return t.Format(time.DateOnly), ok
 }

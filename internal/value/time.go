@@ -52,7 +52,7 @@ var units = []unit{{"s", "seconds", 6}, {"ms", "milliseconds", 3}, {"us", "micro
 type timestamps struct {
 	unit            unit
 	numbers, texts  span
-	layout          *layout
+	layout          *Layout
 	zone            *time.Location
 	wrong           *WrongKind
 	notATime        *Mismatch
@@ -87,7 +87,7 @@ func timestampConverter(f *contract.Field) (Converter, error) {
 	}
 	expected := "expected RFC 3339 text or a number of " + t.unit.name
 	if f.Layout != "" {
-		if t.layout, err = newLayout(f.Layout); err != nil {
+		if t.layout, err = NewLayout(f.Layout); err != nil {
 			return nil, err
 		}
 		expected += ", or text in the layout " + f.Layout
@@ -170,10 +170,10 @@ func inZone(wall int64, zone *time.Location) (micros int64, ok bool) {
 
 func dateConverter(f *contract.Field) (Converter, error) {
 	expected, takesDays := "a date as YYYY-MM-DD", f.Unit != ""
-	var custom *layout
+	var custom *Layout
 	if f.Layout != "" {
 		var err error
-		if custom, err = newLayout(f.Layout); err != nil {
+		if custom, err = NewLayout(f.Layout); err != nil {
 			return nil, err
 		}
 		expected += " or in the layout " + f.Layout
@@ -204,7 +204,7 @@ func dateConverter(f *contract.Field) (Converter, error) {
 	}, nil
 }
 
-func dateText(custom *layout, text []byte) (int64, outcome) {
+func dateText(custom *Layout, text []byte) (int64, outcome) {
 	if t, ok := custom.parseTime(text); ok {
 		days, _ := civilDays(t.Year(), int(t.Month()), t.Day())
 		return days, fits

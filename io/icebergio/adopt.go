@@ -5,22 +5,42 @@ import (
 	"strings"
 
 	"github.com/sluice/sluice/internal/lake"
+	"github.com/sluice/sluice/internal/tables"
 	"github.com/sluice/sluice/schemas/failure"
 )
 
 // adoptedKey is the source_key of a dead letter that another program wrote, such as a Flink SQL job.
 const adoptedKey = "adopted"
 
-// readAdopting is ReadLetters, but shows rows of another program as open letters
-// of this stream. They become that for good when a replay rewrites their file.
-func (s *Stream) readAdopting(ctx context.Context, t *lake.Table, task lake.Task, only []string, visit func([]failure.Letter) error) (adopted int64, err error) {
+// mayBeAdopted reports whether a file may have rows of another program, which have no status.
+func mayBeAdopted(t *lake.Table, task lake.Task) bool {
+	status, exists := t.Schema().FindFieldByName("status")
+	nulls, known := task.File.NullValueCounts()[status.ID]
+	return !exists || !known || nulls > 0
+}
+
+// readAdopting reads a dead-letter file, and shows rows of another program as open letters
+// of this stream. They become that for good when their file is rewritten.
+func (s *Stream) readAdopting(ctx context.Context, t *lake.Table, task lake.Task, q lake.Query, visit func(*lake.Batch) error) (adopted int64, err error) {
+	q.Fields = tables.DeadLetters().Fields
+	if !mayBeAdopted(t, task) {
+		return 0, t.Read(ctx, task, q, visit)
+	}
+	if q.Only != nil {
+		q.Only = append([]int{tables.Status, tables.ErrorType, tables.ErrorMessage}, q.Only...)
+	}
 	// A delete renumbers the rows, so it must void the ids that a listing has shown.
-	row, version := int64(0), failure.DigestOf([]byte(strings.Join(lake.Deletes(task), " ")))
-	err = ReadLetters(ctx, t, task, only, func(letters []failure.Letter) error {
+	version := failure.DigestOf([]byte(strings.Join(lake.Deletes(task), " ")))
+	var rows tables.LetterRows
+	var letters []failure.Letter
+	err = t.Read(ctx, task, q, func(b *lake.Batch) (err error) {
+		if letters, err = lettersOf(b, letters); err != nil {
+			return err
+		}
 		var last *failure.Diagnosis
 		for i := range letters {
 			l := &letters[i]
-			if row++; l.Status != "" {
+			if l.Status != "" {
 				continue
 			}
 			if last == nil || last.Type != l.Type || last.Message != l.Message {
@@ -29,10 +49,11 @@ func (s *Stream) readAdopting(ctx context.Context, t *lake.Table, task lake.Task
 			}
 			// Such a job keeps the event, out of any envelope.
 			l.Diagnosis, l.Status, l.Stream, l.SourceKey, l.Unwrapped = last, failure.Open, s.Contract.Name, adoptedKey, true
-			l.ID = failure.ID(l.Stream, task.File.FilePath(), row, failure.NoIndex, version)
+			l.ID = failure.ID(l.Stream, task.File.FilePath(), b.First+int64(i)+1, failure.NoIndex, version)
 			adopted++
 		}
-		return visit(letters)
+		rows.Fill(letters)
+		return visit(&lake.Batch{First: b.First, Len: b.Len, Vectors: rows.Vectors})
 	})
 	return adopted, err
 }

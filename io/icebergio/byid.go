@@ -8,6 +8,7 @@ import (
 
 	"github.com/sluice/sluice/internal/lake"
 	"github.com/sluice/sluice/internal/ledger"
+	"github.com/sluice/sluice/internal/tables"
 	"github.com/sluice/sluice/schemas/failure"
 )
 
@@ -30,12 +31,12 @@ type outcomes struct {
 
 func (s *Stream) outcomesOf(ctx context.Context, t *lake.Table, swaps []ledger.Swap) (outcomes, error) {
 	all := outcomes{map[string]outcome{}, map[string]likeness{}}
-	for _, file := range (&ledger.Change{Swaps: swaps}).Files() {
-		task, err := t.TaskOf(file)
-		if err != nil {
-			return all, err
-		}
-		err = ReadLetters(ctx, t, task, nil, func(letters []failure.Letter) error {
+	tasks, err := t.TasksOf((&ledger.Change{Swaps: swaps}).Files())
+	if err != nil {
+		return all, err
+	}
+	for _, task := range tasks {
+		err := readLetters(ctx, t, task, nil, func(letters []failure.Letter) error {
 			for _, l := range letters {
 				isAdopted := l.SourceKey == adoptedKey
 				if l.Stream != s.Contract.Name || l.Status == failure.Open && l.Attempts == 0 && !isAdopted {
@@ -64,7 +65,7 @@ func (s *Stream) swapByID(ctx context.Context, t *lake.Table, live liveFiles, sw
 	adopts := len(all.adopted) > 0
 	for _, task := range live {
 		holds := false
-		err := ReadLetters(ctx, t, task, []string{"id", "status"}, func(letters []failure.Letter) error {
+		err := readLetters(ctx, t, task, []int{tables.ID, tables.Status}, func(letters []failure.Letter) error {
 			for i := range letters {
 				delete(all.adopted, letters[i].ID) // an earlier entry gave the row its id
 				holds = holds || all.byID[letters[i].ID].status != "" || adopts && letters[i].Status == ""

@@ -1,6 +1,7 @@
 package icebergio
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -82,7 +83,7 @@ func (c *committer) try(ctx context.Context) error {
 // draft makes the next entry of the units that may go into it.
 func (c *committer) draft(ctx context.Context) (d ledger.Draft, admitted []*unit, err error) {
 	facts, letters := c.facts.Load(), c.letters.Load()
-	d = ledger.Draft{ID: rand.Text()[:16], Facts: ledger.Change{UUID: facts.UUID()}, DeadLetters: ledger.Change{UUID: letters.UUID()}}
+	d = ledger.Draft{ID: rand.Text()[:16], Began: time.Now(), Facts: ledger.Change{UUID: facts.UUID()}, DeadLetters: ledger.Change{UUID: letters.UUID()}}
 	swaps, err := c.newSwapCheck(ctx, c.units)
 	if err != nil {
 		return d, nil, err
@@ -94,11 +95,22 @@ func (c *committer) draft(ctx context.Context) (d ledger.Draft, admitted []*unit
 		} else if !intact || !swaps.allows(u) || !admission.Admit(&u.claim) {
 			continue
 		}
+		if overtaken, err := c.isOvertaken(ctx, facts, u); err != nil {
+			return d, nil, err
+		} else if overtaken {
+			continue
+		}
 		swaps.take(u)
+		if u.began.Before(d.Began) {
+			d.Began = u.began
+		}
 		admitted = append(admitted, u)
 		d.Facts.Add, d.DeadLetters.Add = append(d.Facts.Add, u.facts...), append(d.DeadLetters.Add, u.letters...)
 		if len(u.claim.Replaces) > 0 {
 			d.DeadLetters.Swaps = append(d.DeadLetters.Swaps, ledger.Swap{Old: u.claim.Replaces, New: u.rewritten})
+			d.Action = cmp.Or(d.Action, &ledger.Action{Run: c.Sink.Run, Command: c.Sink.Command})
+			d.Action.Add(u.report.Counts)
+			d.Action.Failed, d.Action.Held = d.Action.Failed+u.report.Failed, d.Action.Held+u.report.Held
 			d.Amended.Add(u.report.Counts)
 			d.Amended.Add(batch.Counts{Events: u.claim.Adopted, DeadLetters: u.claim.Adopted})
 		}

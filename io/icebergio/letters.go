@@ -14,18 +14,29 @@ import (
 	"github.com/sluice/sluice/schemas/failure"
 )
 
-// ReadLetters calls visit with batches of a dead-letter file's rows, which are
+// readLetters calls visit with batches of a dead-letter file's rows, which are
 // good until it returns. If only is given, other columns are left empty.
-func ReadLetters(ctx context.Context, t *lake.Table, task lake.Task, only []string, visit func([]failure.Letter) error) error {
-	var reader tables.LetterReader
+func readLetters(ctx context.Context, t *lake.Table, task lake.Task, only []int, visit func([]failure.Letter) error) error {
 	var letters []failure.Letter
-	return t.Read(ctx, task, tables.DeadLetters().Fields, only, func(vectors []*column.Vector, rows int) error {
-		letters = letters[:0]
-		for row := range rows {
-			letters = append(letters, reader.Letter(vectors, row))
+	return t.Read(ctx, task, lake.Query{Fields: tables.DeadLetters().Fields, Only: only}, func(b *lake.Batch) (err error) {
+		if letters, err = lettersOf(b, letters); err != nil {
+			return err
 		}
 		return visit(letters)
 	})
+}
+
+// lettersOf returns a batch's rows, in the memory of room.
+func lettersOf(b *lake.Batch, room []failure.Letter) ([]failure.Letter, error) {
+	if err := b.Load(); err != nil {
+		return nil, err
+	}
+	var reader tables.LetterReader
+	room = room[:0]
+	for row := range b.Len {
+		room = append(room, reader.Letter(b.Vectors, row))
+	}
+	return room, nil
 }
 
 // checkRewritable refuses to copy rows whose values a copy would lack.
@@ -49,16 +60,17 @@ type letterWriter struct {
 	rows   tables.LetterRows
 }
 
-func (w *letterWriter) append(letters []failure.Letter) (err error) {
-	if len(letters) == 0 {
-		return nil
-	}
+func (w *letterWriter) appendRows(vectors []*column.Vector, rows int) (err error) {
 	if w.writer == nil {
 		if w.writer, err = w.table.NewWriter(tables.DeadLetters()); err != nil {
 			return err
 		}
 		w.writer.GroupsPerFile = letterGroupsPerFile
 	}
+	return w.writer.Append(vectors, rows)
+}
+
+func (w *letterWriter) append(letters []failure.Letter) error {
 	// A few rows at a time stay in the cache, and within a vector's 32-bit offsets.
 	for rest := letters; len(rest) > 0; {
 		rows := 0
@@ -66,7 +78,7 @@ func (w *letterWriter) append(letters []failure.Letter) (err error) {
 			size += len(rest[rows].Payload) + 2*len(rest[rows].Message) + 200
 		}
 		w.rows.Fill(rest[:rows])
-		if err := w.writer.Append(w.rows.Vectors, rows); err != nil {
+		if err := w.appendRows(w.rows.Vectors, rows); err != nil {
 			return err
 		}
 		rest = rest[rows:]

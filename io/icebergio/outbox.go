@@ -94,13 +94,11 @@ func (s *Stream) nextParcel() (*lake.Table, *ledger.Parcel) {
 	return nil, nil
 }
 
-func (s *Stream) sendParcel(ctx context.Context, parcel ledger.Parcel, send func([]failure.Letter) error) (err error) {
+func (s *Stream) sendParcel(ctx context.Context, parcel ledger.Parcel, send func([]failure.Letter) error) error {
 	t := s.letters.Load()
-	tasks := make([]lake.Task, len(parcel.Files))
-	for i, f := range parcel.Files {
-		if tasks[i], err = t.TaskOf(f); err != nil {
-			return err
-		}
+	tasks, err := t.TasksOf(parcel.Files)
+	if err != nil {
+		return err
 	}
 	if err := checkFiles(t, parcel.Files); len(tasks) == 0 || errors.Is(err, fs.ErrNotExist) { // so look for them by their time
 		at := iceberg.Reference("failure_time")
@@ -110,7 +108,7 @@ func (s *Stream) sendParcel(ctx context.Context, parcel ledger.Parcel, send func
 		}
 	}
 	for _, task := range tasks {
-		err := ReadLetters(ctx, t, task, nil, func(letters []failure.Letter) error {
+		err := readLetters(ctx, t, task, nil, func(letters []failure.Letter) error {
 			return send(slices.DeleteFunc(letters, func(l failure.Letter) bool {
 				return l.Stream != s.Contract.Name || l.FailureTime.UnixMicro() < parcel.First || l.FailureTime.UnixMicro() > parcel.Last
 			}))

@@ -1,14 +1,9 @@
 package icebergio
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/json"
-	"errors"
-	"fmt"
-	"io"
-	"io/fs"
 	"slices"
 
 	"github.com/apache/beam/sdks/v2/go/pkg/beam"
@@ -20,7 +15,6 @@ import (
 	"github.com/sluice/sluice/internal/live"
 	"github.com/sluice/sluice/internal/tables"
 	"github.com/sluice/sluice/schemas/batch"
-	"github.com/sluice/sluice/schemas/failure"
 )
 
 func init() {
@@ -33,8 +27,6 @@ const (
 	replayUnitRows = 1_000_000
 	// replayUnitFloor is the least that is worth a commit of its own.
 	replayUnitFloor = 20_000
-	// repairableBytes is how large an oversize record a repair may load, to make it smaller.
-	repairableBytes = 256 << 20
 )
 
 // PlanReplay returns units of the dead-letter files that may hold picked letters.
@@ -47,7 +39,7 @@ func (s *Stream) PlanReplay(ctx context.Context, pick Pick, workers int) (units 
 		if err := checkRewritable(t); err != nil {
 			return err
 		}
-		tasks, err := pick.Files(ctx, t)
+		tasks, err := pick.files(ctx, t)
 		if err == nil {
 			units, err = packFiles(t, tasks, workers)
 		}
@@ -57,8 +49,6 @@ func (s *Stream) PlanReplay(ctx context.Context, pick Pick, workers int) (units 
 }
 
 func packFiles(t *lake.Table, tasks []lake.Task, workers int) (units []batch.Unit, err error) {
-	// Files of one day stay together, since a unit's copy has a file for each.
-	slices.SortFunc(tasks, func(a, b lake.Task) int { return cmp.Compare(a.File.FilePath(), b.File.FilePath()) })
 	var total, rows, size int64
 	for _, task := range tasks {
 		total += task.File.Count()
@@ -84,33 +74,45 @@ func packFiles(t *lake.Table, tasks []lake.Task, workers int) (units []batch.Uni
 	return units, nil
 }
 
-// ReadDeadLetters turns the units of PlanReplay into a PCollection of
-// batch.Records: the payloads of the picked letters, each batch with the rows
-// around them. Set forRepair if a repair follows, which may shrink an oversize record.
-func ReadDeadLetters(s beam.Scope, sink Sink, pick Pick, forRepair bool, units beam.PCollection) beam.PCollection {
-	return beam.ParDo(s.Scope("ReadDeadLetters"), &readLettersFn{Sink: sink, Pick: pick, ForRepair: forRepair}, units)
+// Purpose says what a reader of dead letters must fetch.
+type Purpose uint8
+
+// The purposes. A repair may shrink an oversize record, and a discard needs no payload.
+const (
+	ForReplay Purpose = iota
+	ForRepair
+	ForDiscard
+)
+
+// ReadDeadLetters turns the units of PlanReplay into a PCollection of batch.Records, with the payloads of the picked letters.
+func ReadDeadLetters(s beam.Scope, sink Sink, pick Pick, purpose Purpose, units beam.PCollection) beam.PCollection {
+	return beam.ParDo(s.Scope("ReadDeadLetters"), &readLettersFn{Sink: sink, Pick: pick, Purpose: purpose}, units)
 }
 
 type readLettersFn struct {
-	Sink      Sink
-	Pick      Pick
-	ForRepair bool
+	Sink    Sink
+	Pick    Pick
+	Purpose Purpose
 
-	stream *Stream
-	out    batch.Records
+	stream   *Stream
+	payloads payloads
+	out      batch.Records
+	replay   batch.Replay
 }
 
 func (fn *readLettersFn) ProcessElement(ctx context.Context, u batch.Unit, emit func(batch.Records)) {
 	fn.out.Next()
-	fn.out.Stamp = batch.Stamp{Attempt: rand.Text()}
+	fn.out.Stamp, fn.replay = batch.Stamp{Attempt: rand.Text()}, batch.Replay{}
 	var claim ledger.Claim
 	claim.Error = fault.From(fn.read(ctx, u, &claim, emit))
-	fn.out.Claim = claim.Encode()
+	seq := fn.out.Seq
+	fn.out.Next() // an error may have left records behind
+	fn.out.Seq, fn.out.Claim = seq, claim.Encode()
 	emit(fn.out)
 }
 
 func (fn *readLettersFn) read(ctx context.Context, u batch.Unit, claim *ledger.Claim, emit func(batch.Records)) (err error) {
-	var files []lake.PackedTask
+	var files []json.RawMessage
 	if err := json.Unmarshal(u.Spec, &files); err != nil {
 		return err
 	}
@@ -121,109 +123,77 @@ func (fn *readLettersFn) read(ctx context.Context, u batch.Unit, claim *ledger.C
 	if err != nil {
 		return err
 	}
+	fn.payloads = newPayloads(fn.stream.Contract, fn.Sink.Lake, fn.Purpose)
+	m, run := fn.stream.newMatcher(fn.Pick), live.From(ctx)
 	for _, packed := range files {
-		task, err := t.Unpack(packed)
-		if err != nil || live.From(ctx).Stopping() {
+		task, err := unpack(t, packed)
+		if err != nil || run.Stopping() {
 			return err
 		}
-		if picked, err := fn.hasPicked(ctx, t, task); err != nil {
-			return err
-		} else if !picked {
-			live.From(ctx).Advance(task.File.FileSizeBytes(), 0)
-			continue
-		}
-		claim.Replaces = append(claim.Replaces, oldFile(task))
-		adopted, err := fn.stream.readAdopting(ctx, t, task, nil, func(letters []failure.Letter) error {
-			live.From(ctx).Advance(task.File.FileSizeBytes()*int64(len(letters))/task.File.Count(), len(letters))
-			return fn.emitLetters(ctx, letters, emit)
+		fn.replay.File = string(packed)
+		hasPicked := false
+		adopted, err := fn.stream.readAdopting(ctx, t, task, lake.Query{Only: m.columns(append(fn.payloads.columns(), tables.Replays)...)}, func(b *lake.Batch) error {
+			rows, err := fn.pickedIn(b, m)
+			if run.Stopping() { // the file is read to its end all the same, to count what is adopted
+				rows = nil
+			}
+			if run.Advance(task.File.FileSizeBytes()*int64(b.Len)/task.File.Count(), len(rows)); len(rows) == 0 {
+				return err
+			}
+			hasPicked = true
+			return fn.add(ctx, b, rows, emit)
 		})
-		if claim.Adopted += adopted; err != nil {
+		if err != nil {
 			return err
+		}
+		if fn.flush(emit); hasPicked {
+			claim.Replaces, claim.Adopted = append(claim.Replaces, oldFile(task)), claim.Adopted+adopted
 		}
 	}
 	return nil
 }
 
-func (fn *readLettersFn) picks(l *failure.Letter) bool {
-	return fn.Pick.Matches(fn.stream.Contract.Name, l) && !slices.Contains(l.Replays, fn.Sink.Run)
-}
-
-var errFound = errors.New("found")
-
-// hasPicked reads no payload, so that a file without a picked letter costs little and stays as it is.
-func (fn *readLettersFn) hasPicked(ctx context.Context, t *lake.Table, task lake.Task) (bool, error) {
-	_, err := fn.stream.readAdopting(ctx, t, task, tables.PickColumns(), func(letters []failure.Letter) error {
-		for i := range letters {
-			if fn.picks(&letters[i]) {
-				return errFound
-			}
-		}
-		return nil
-	})
-	if errors.Is(err, errFound) {
-		return true, nil
+// pickedIn leaves out the letters that this run has had, before it lost a race.
+func (fn *readLettersFn) pickedIn(b *lake.Batch, m *matcher) ([]int32, error) {
+	rows, err := m.match(b)
+	if len(rows) == 0 {
+		return nil, err
 	}
-	return false, err
+	if err := b.Load(tables.Replays); err != nil {
+		return nil, err
+	}
+	replays := b.Vectors[tables.Replays]
+	if replays.Children[0].Len() == 0 {
+		return rows, nil
+	}
+	return slices.DeleteFunc(rows, func(row int32) (hasHad bool) {
+		for item, end := replays.Items(int(row)); item < end && !hasHad; item++ {
+			hasHad = string(replays.Children[0].Bytes(item)) == fn.Sink.Run
+		}
+		return hasHad
+	}), nil
 }
 
-func (fn *readLettersFn) emitLetters(ctx context.Context, letters []failure.Letter, emit func(batch.Records)) error {
-	for len(letters) > 0 {
-		replay, n := &batch.Replay{}, 0
-		for ; n < len(letters) && !fn.out.IsFull(); n++ {
-			if l := &letters[n]; fn.picks(l) {
-				if err := fn.addPayload(ctx, l, n, replay); err != nil {
-					return err
-				}
-			}
+func (fn *readLettersFn) add(ctx context.Context, b *lake.Batch, rows []int32, emit func(batch.Records)) error {
+	if err := b.Load(fn.payloads.columns()...); err != nil {
+		return err
+	}
+	for _, row := range rows {
+		if err := fn.payloads.add(ctx, b, int(row), &fn.out, &fn.replay); err != nil {
+			return err
 		}
-		replay.Letters, letters = letters[:n], letters[n:]
-		fn.out.Replay = replay
+		if fn.out.IsFull() {
+			fn.flush(emit)
+		}
+	}
+	return nil
+}
+
+func (fn *readLettersFn) flush(emit func(batch.Records)) {
+	if len(fn.replay.Picked)+len(fn.replay.Passed) > 0 {
+		fn.out.Replay = &fn.replay
 		emit(fn.out)
 		fn.out.Next()
+		fn.replay.Picked, fn.replay.Passed = fn.replay.Picked[:0], nil
 	}
-	return nil
-}
-
-func (fn *readLettersFn) addPayload(ctx context.Context, l *failure.Letter, index int, replay *batch.Replay) error {
-	payload, detail := l.Payload, batch.Detail{Meta: l.Meta, ID: l.ID, Unwrapped: l.Unwrapped, EventIndex: l.EventIndex}
-	if l.PayloadRef != "" {
-		switch whole, err := fn.loadOversize(ctx, l.PayloadRef); {
-		case errors.Is(err, fs.ErrNotExist):
-			replay.Unrepaired = append(replay.Unrepaired, batch.Unrepaired{Letter: index, Why: "the file in payload_ref is gone"})
-			return nil
-		case err != nil:
-			return fmt.Errorf("cannot read the payload of the dead letter %s: %w", l.ID, err)
-		case whole == nil:
-			detail.Oversize = &batch.Oversize{Ref: l.PayloadRef}
-		default:
-			payload = whole
-		}
-	}
-	fn.out.Add(payload, batch.Origin{URI: l.Source, Key: l.SourceKey}, l.SourceOffset, &detail)
-	replay.Picked = append(replay.Picked, index)
-	return nil
-}
-
-// loadOversize returns an oversize record's bytes, or nil if they are still too many.
-func (fn *readLettersFn) loadOversize(ctx context.Context, uri string) ([]byte, error) {
-	limit := int64(fn.stream.Contract.MaxRecordBytes)
-	if fn.ForRepair {
-		limit = max(limit, repairableBytes)
-	}
-	storage, err := fn.Sink.Lake.StorageAt(ctx, uri)
-	if err != nil {
-		return nil, err
-	}
-	size, err := lake.Size(storage, uri)
-	if err != nil || size > limit {
-		return nil, err
-	}
-	file, err := storage.Open(uri)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	whole := make([]byte, size)
-	_, err = io.ReadFull(file, whole)
-	return whole, err
 }

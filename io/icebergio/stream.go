@@ -40,6 +40,10 @@ type Sink struct {
 	DryRun bool
 	// NeverCreate makes a dry run of one that finds no dead-letter table.
 	NeverCreate bool
+	// NoTables makes a dry run that does not even look at the tables, as if there were none.
+	NoTables bool
+	// Command is what the history of the stream says of a run that changes dead letters.
+	Command []string
 	// Show is how many facts each unit puts into its report.
 	Show int
 	// Patience is how long to retry an outage, or fault.Forever.
@@ -85,12 +89,14 @@ func attach(ctx context.Context, sink Sink) (*Stream, error) {
 	if err != nil {
 		return nil, err
 	}
-	opened, err := lake.Open(ctx, sink.Lake)
-	if err != nil {
-		return nil, err
+	s := &Stream{Sink: sink, Contract: c, lake: lake.None(), ledger: ledger.New()}
+	if !sink.NoTables {
+		if s.lake, err = lake.Open(ctx, sink.Lake); err != nil {
+			return nil, err
+		}
 	}
-	attached.byRun[sink.Run] = &Stream{Sink: sink, Contract: c, lake: opened, ledger: ledger.New()}
-	return attached.byRun[sink.Run], nil
+	attached.byRun[sink.Run] = s
+	return s, nil
 }
 
 // Open makes the stream's tables, or brings them in line with the contract, and

@@ -10,6 +10,7 @@ import (
 
 	"github.com/sluice/sluice/internal/lake"
 	"github.com/sluice/sluice/internal/ledger"
+	"github.com/sluice/sluice/internal/tables"
 	"github.com/sluice/sluice/schemas/failure"
 )
 
@@ -148,7 +149,7 @@ func find(ctx context.Context, t *lake.Table, filter iceberg.BooleanExpression, 
 	}
 	letters := map[string]found{}
 	for _, task := range tasks {
-		err := ReadLetters(ctx, t, task, []string{"id", "status"}, func(batch []failure.Letter) error {
+		err := readLetters(ctx, t, task, []int{tables.ID, tables.Status}, func(batch []failure.Letter) error {
 			for i := range batch {
 				if wanted(batch[i].ID) {
 					letters[batch[i].ID] = found{task, batch[i].Status}
@@ -172,7 +173,7 @@ func rewrite(ctx context.Context, t *lake.Table, tasks []lake.Task, amend func(*
 	defer w.abort()
 	for _, task := range tasks {
 		swap.Old = append(swap.Old, oldFile(task))
-		err := ReadLetters(ctx, t, task, nil, func(letters []failure.Letter) error {
+		err := readLetters(ctx, t, task, nil, func(letters []failure.Letter) error {
 			for i := range letters {
 				amend(&letters[i])
 			}

@@ -126,7 +126,8 @@ type writeLettersFn struct {
 
 	attempt attempt
 	// New letters get files of their own, apart from the copy of what a replay read.
-	fresh, rewritten letterWriter
+	fresh     letterWriter
+	rewritten amender
 }
 
 func (fn *writeLettersFn) ProcessElement(ctx context.Context, in batch.DeadLetters, emit func(int, []byte)) error {
@@ -149,23 +150,33 @@ func (fn *writeLettersFn) count(in *batch.DeadLetters) {
 		tally.Add(fn.attempt.Tallies[tally.Range])
 		fn.attempt.Tallies[tally.Range] = tally.Counts
 	}
-	failures := map[*failure.Diagnosis]int64{}
-	order := []*failure.Diagnosis{}
-	note := func(d *failure.Diagnosis) {
-		if failures[d]++; failures[d] == 1 {
-			order = append(order, d)
+	var groups []batch.Group
+	var last *failure.Diagnosis
+	index, places := 0, map[*failure.Diagnosis]int{}
+	note := func(d *failure.Diagnosis, source string, offset int64) {
+		if isKnown := d == last; !isKnown {
+			if index, isKnown = places[d]; !isKnown {
+				index, places[d] = len(groups), len(groups)
+				groups = append(groups, batch.Group{Fingerprint: d.Fingerprint, Type: d.Type, Message: d.Message, Source: source, Offset: offset})
+			}
 		}
+		last = d
+		groups[index].Count++
 	}
 	for i := range in.Letters {
-		note(in.Letters[i].Diagnosis)
+		l := &in.Letters[i]
+		note(l.Diagnosis, l.Source, l.SourceOffset)
+	}
+	if len(in.Letters) > 0 && in.Letters[0].FailureTime.Before(fn.attempt.Began) { // the first batch was parsed before it came here
+		fn.attempt.Began = in.Letters[0].FailureTime
 	}
 	for _, d := range in.Failures {
-		note(d)
+		note(d, "", 0)
 	}
-	for _, d := range order {
-		fn.attempt.Report.AddFailure(d, failures[d])
+	for _, g := range groups {
+		fn.attempt.Report.AddGroup(g)
 	}
-	fn.attempt.Report.Add(batch.Report{Failed: int64(len(in.Failures)), Skips: in.Skips})
+	fn.attempt.Report.Add(batch.Report{Failed: int64(len(in.Failures)), Held: in.Held, Skips: in.Skips, Repairs: in.Repairs})
 }
 
 func (fn *writeLettersFn) write(ctx context.Context, in *batch.DeadLetters) error {
@@ -177,15 +188,15 @@ func (fn *writeLettersFn) write(ctx context.Context, in *batch.DeadLetters) erro
 		if fn.fresh.table, err = s.DeadLetterTable(ctx); err != nil {
 			return err
 		}
-		fn.rewritten.table = fn.fresh.table
+		fn.rewritten.stream, fn.rewritten.merged.table = s, fn.fresh.table
 	}
 	err := fn.fresh.append(in.Letters)
 	if err == nil {
-		err = fn.rewritten.append(in.Rewritten)
+		err = fn.rewritten.take(ctx, in)
 	}
 	if err == nil && in.Last() {
 		if fn.attempt.Files, err = fn.fresh.close(); err == nil {
-			fn.attempt.Rewritten, err = fn.rewritten.close()
+			fn.attempt.Rewritten, err = fn.rewritten.close(ctx)
 		}
 	}
 	return err
@@ -193,8 +204,8 @@ func (fn *writeLettersFn) write(ctx context.Context, in *batch.DeadLetters) erro
 
 func (fn *writeLettersFn) Teardown() {
 	fn.fresh.abort()
-	fn.rewritten.abort()
-	fn.fresh, fn.rewritten = letterWriter{}, letterWriter{}
+	fn.rewritten.merged.abort()
+	fn.fresh, fn.rewritten = letterWriter{}, amender{}
 }
 
 type commitFn struct {

@@ -119,7 +119,6 @@ func (p *Publisher) message(l failure.Letter) *kgo.Record {
 }
 
 func (p *Publisher) spell(l *failure.Letter, isTruncated bool) []byte {
-	p.row.Spelt = true
 	if p.row.Fill([]failure.Letter{*l}); isTruncated {
 		p.row.DropPayloadBytes()
 	}

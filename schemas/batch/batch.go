@@ -84,7 +84,7 @@ type Detail struct {
 	// Oversize is set for a record whose bytes are not in the batch.
 	Oversize *Oversize
 
-	// ID is set for a dead letter's payload, and so are the two fields after it.
+	// ID is set for a dead letter's payload if a fact needs it. The two fields after it are those of the letter.
 	ID         string
 	Unwrapped  bool
 	EventIndex int
@@ -117,6 +117,14 @@ func (b *Records) Add(payload []byte, origin Origin, offset int64, detail *Detai
 	b.Items = append(b.Items, r)
 }
 
+// DetailOf returns a copy of a record's detail, or nil.
+func (b *Records) DetailOf(r Record) *Detail {
+	if r.Detail == 0 {
+		return nil
+	}
+	return new(b.Details[r.Detail-1])
+}
+
 // maxRecords bounds the dead letters of a batch, which for tiny records are far larger than the batch.
 const maxRecords = 16 << 10
 
@@ -129,20 +137,28 @@ func (b *Records) Next() {
 	b.Data, b.Items, b.Origins, b.Details, b.Replay = b.Data[:0], b.Items[:0], b.Origins[:0], b.Details[:0], nil
 }
 
-// Replay carries a stretch of a dead-letter file through Parse, so that it can
-// be written again with the outcomes.
+// Replay says which rows of a dead-letter file a batch stands for.
 type Replay struct {
-	Letters []failure.Letter
-	// Picked says, for each record of the batch, which of Letters it is.
-	Picked []int
-	// Unrepaired are picked letters for which there is no payload to parse.
-	Unrepaired []Unrepaired
+	// File is the reader's name for it, which the writer of dead letters can open.
+	File string
+	// Picked has a letter for each record of the batch.
+	Picked []Picked
+	// Passed are picked letters that have no record, and so stay open.
+	Passed []Passed
 }
 
-// Unrepaired is a letter whose payload could not be had or repaired.
-type Unrepaired struct {
-	Letter int
+// Picked is a dead letter that a replay or a discard has picked.
+type Picked struct {
+	Row int64
+	// Group has only its type and fingerprint.
+	Group *failure.Diagnosis
+}
+
+// Passed is a letter whose payload could not be had or repaired, or is held back.
+type Passed struct {
+	Picked
 	Why    string
+	IsHeld bool
 }
 
 // Facts is a batch of good events, by column.
@@ -157,17 +173,18 @@ type DeadLetters struct {
 	Stamp
 	Letters []failure.Letter
 	Tallies []Tally
-	// Skips counts skipped events by the name of what matched them.
-	Skips map[string]int64
+	// Skips counts skipped events by the name of what matched them, and Repairs facts by that of what mended them.
+	Skips, Repairs map[string]int64
 
 	// Replay is that of the records, and Verdicts has one for each of them.
 	Replay   *Replay
 	Verdicts []Verdict
 
-	// Rewritten are rows of the dead-letter files that the attempt replaces.
-	Rewritten []failure.Letter
-	// Failures has a diagnosis for each letter that was picked and stays open.
+	// Amendments are those of Replay's file, in the order of their rows.
+	Amendments []failure.Amendment
+	// Failures has a diagnosis for each letter that was picked and failed, and Held counts those that were held back.
 	Failures []*failure.Diagnosis
+	Held     int64
 }
 
 // Outcome is what became of a record.
@@ -185,10 +202,10 @@ const (
 // Verdict is the outcome of one replayed record.
 type Verdict struct {
 	Outcome Outcome
-	// Skip names what matched a skipped record.
-	Skip string
-	// Letters is how many of the batch's letters, in order, come from this record.
-	Letters int
+	// Skip names what matched a skipped record, and Repair the contract's repair that mended it.
+	Skip, Repair string
+	// Facts and Letters are how many of the batch's rows and letters, in order, come from this record.
+	Facts, Letters int32
 }
 
 // Tally is the counts of one range of a claim.
@@ -216,6 +233,14 @@ func (c *Counts) Add(other Counts) {
 	c.Skipped += other.Skipped
 	c.Recovered += other.Recovered
 	c.Discarded += other.Discarded
+}
+
+// Minus returns c less other.
+func (c Counts) Minus(other Counts) Counts {
+	return Counts{
+		c.Events - other.Events, c.Facts - other.Facts, c.DeadLetters - other.DeadLetters,
+		c.Skipped - other.Skipped, c.Recovered - other.Recovered, c.Discarded - other.Discarded,
+	}
 }
 
 // Open is how many of the dead letters are neither recovered nor discarded.

@@ -12,11 +12,11 @@ import (
 // Report says what one commit landed, and what it could not.
 type Report struct {
 	Counts
-	// Failed counts the dead letters that a replay picked and that stay open.
-	Failed int64
+	// Failed and Held count the dead letters that a replay picked and that stay open.
+	Failed, Held int64
 	// Groups are the failures, by fingerprint.
-	Groups map[string]Group
-	Skips  map[string]int64
+	Groups         map[string]Group
+	Skips, Repairs map[string]int64
 	// Rows are some of the facts, as JSON, if the sink asks for them.
 	Rows []string
 
@@ -40,17 +40,16 @@ type Group struct {
 	Type        failure.Type `json:"error_type"`
 	Message     string       `json:"error_message"`
 	Count       int64        `json:"count"`
+	// Source and Offset say where one of them is, unless they were dead letters before.
+	Source string `json:"source,omitempty"`
+	Offset int64  `json:"source_offset"`
 }
 
 // maxGroups bounds a report when every event fails in a way of its own.
 const maxGroups = 1000
 
-// AddFailure counts a failure in its group.
-func (r *Report) AddFailure(d *failure.Diagnosis, count int64) {
-	r.addGroup(Group{Fingerprint: d.Fingerprint, Type: d.Type, Message: d.Message, Count: count})
-}
-
-func (r *Report) addGroup(g Group) {
+// AddGroup counts failures in their group.
+func (r *Report) AddGroup(g Group) {
 	if known, ok := r.Groups[g.Fingerprint]; ok {
 		known.Count += g.Count
 		g = known
@@ -66,19 +65,27 @@ func (r *Report) addGroup(g Group) {
 // Add takes in another report. The first error stays.
 func (r *Report) Add(other Report) {
 	r.Counts.Add(other.Counts)
-	r.Failed += other.Failed
+	r.Failed, r.Held = r.Failed+other.Failed, r.Held+other.Held
 	r.Dropped += other.Dropped
 	r.Rows, r.Troubles = append(r.Rows, other.Rows...), append(r.Troubles, other.Troubles...)
 	r.Error = cmp.Or(r.Error, other.Error)
 	for _, g := range other.Groups {
-		r.addGroup(g)
+		r.AddGroup(g)
 	}
 	for name, n := range other.Skips {
-		if r.Skips == nil {
-			r.Skips = map[string]int64{}
-		}
-		r.Skips[name] += n
+		Count(&r.Skips, name, n)
 	}
+	for name, n := range other.Repairs {
+		Count(&r.Repairs, name, n)
+	}
+}
+
+// Count adds to a count by name, and makes the map if need be.
+func Count(counts *map[string]int64, name string, n int64) {
+	if *counts == nil {
+		*counts = map[string]int64{}
+	}
+	(*counts)[name] += n
 }
 
 // Err returns Error as an error, which is nil if there is none.

@@ -34,6 +34,9 @@ type Contract struct {
 	Registry        string `json:"-"`
 	DeadLetterTopic string `json:"-"`
 
+	// Entity is nil if a replay may land events in any order.
+	Entity *Entity `json:"-"`
+
 	// What follows decides verdicts, and so makes up Version.
 	Format Format
 	// Schemas are Avro schemas. The last is that of a bare datum.
@@ -41,6 +44,7 @@ type Contract struct {
 	Fields         []Field
 	Rules          []Expression `json:",omitempty"`
 	Skips          []Expression `json:",omitempty"`
+	Repairs        []Expression `json:",omitempty"`
 	Unknown        Unknown      `json:",omitempty"`
 	Envelope       *Path        `json:",omitempty"`
 	MaxRecordBytes int
@@ -63,7 +67,13 @@ const (
 	Keep   Unknown = "keep"
 )
 
-// Expression is a named piece of CEL.
+// Entity names the columns by which a replay tells that an event has been overtaken.
+type Entity struct {
+	Key   []string
+	Order string
+}
+
+// Expression is a named piece of CEL or, for a repair, of jq.
 type Expression struct {
 	Name string
 	Text string
@@ -146,6 +156,9 @@ func (c *Contract) Version() string {
 	sum := sha256.Sum256(text)
 	return hex.EncodeToString(sum[:6])
 }
+
+// Text returns the YAML that it was read from.
+func (c *Contract) Text() string { return c.text }
 
 // Ledger names the table that holds the stream's progress.
 func (c *Contract) Ledger() string {

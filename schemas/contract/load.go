@@ -43,7 +43,7 @@ func parse(file, text string, readFile func(string) ([]byte, error)) (*Contract,
 }
 
 var rootKeys = []string{
-	"name", "tables", "source", "format", "fields", "partition", "rules", "skip",
+	"name", "tables", "source", "format", "fields", "partition", "rules", "skip", "repairs", "entity",
 	"unknown", "envelope", "lineage", "max_record_bytes", "registry", "schema", "dead_letter_topic",
 }
 
@@ -76,6 +76,8 @@ func (l *loader) root(n *yaml.Node) {
 			c.Rules = l.expressions(e)
 		case "skip":
 			c.Skips = l.expressions(e)
+		case "repairs":
+			c.Repairs = l.expressions(e)
 		case "unknown":
 			c.Unknown = Unknown(l.choice(e, string(Ignore), string(Reject), string(Keep)))
 		case "envelope":
@@ -89,6 +91,9 @@ func (l *loader) root(n *yaml.Node) {
 	l.require(entries, n.Line, "the contract", "name: orders", "tables: {facts: shop.orders, dead_letters: shop.orders_dlq}", "fields: {order_id: string}")
 	if e := find(entries, "partition"); e != nil {
 		c.Partition = l.partition(e.value)
+	}
+	if e := find(entries, "entity"); e != nil {
+		c.Entity = l.entity(*e)
 	}
 	if e := find(entries, "schema"); e != nil && c.Format != Avro {
 		l.failf(e.line, "schema is for Avro; add `format: avro`")
@@ -172,6 +177,38 @@ func (l *loader) envelope(e entry) *Path {
 		return nil
 	}
 	return new(l.path(entries[0].value, "payload"))
+}
+
+func (l *loader) entity(e entry) *Entity {
+	entries := l.options(e.value, "entity", "key", "order")
+	if l.require(entries, e.line, "entity", "key: [order_id]", "order: event_time"); l.err != nil {
+		return nil
+	}
+	return &Entity{Key: l.keyColumns(*find(entries, "key")), Order: l.column(find(entries, "order").value, "order", transformTypes["identity"])}
+}
+
+func (l *loader) keyColumns(e entry) (key []string) {
+	for _, item := range l.list(e.value) {
+		key = append(key, l.column(item, e.key, transformTypes["identity"]))
+	}
+	if key == nil {
+		l.failf(e.line, "%s is empty; name a column", e.key)
+	}
+	return key
+}
+
+// column reads the name of a field that has one of some types.
+func (l *loader) column(n *yaml.Node, what string, types []Type) string {
+	name, names := l.text(n, what), []string{}
+	for _, f := range l.contract.Fields {
+		if names = append(names, f.Name); f.Name == name && !slices.Contains(types, f.Type) {
+			l.failf(n.Line, "%s cannot be %s, a %s; it takes %v", what, name, f.Type, types)
+		}
+	}
+	if !slices.Contains(names, name) {
+		l.failf(n.Line, "%s cannot be %q, which is no column; %s", what, name, hint.For(name, names))
+	}
+	return name
 }
 
 func (l *loader) recordLimit(n *yaml.Node) int {

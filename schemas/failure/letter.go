@@ -3,6 +3,7 @@ package failure
 import (
 	"encoding/binary"
 	"encoding/hex"
+	"slices"
 	"time"
 
 	"github.com/zeebo/xxh3"
@@ -67,6 +68,15 @@ type Meta struct {
 	WriterSchema string
 }
 
+// Clone returns a copy that shares no bytes.
+func (m Meta) Clone() Meta {
+	m.Key, m.Headers = slices.Clone(m.Key), slices.Clone(m.Headers)
+	for i := range m.Headers {
+		m.Headers[i].Value = slices.Clone(m.Headers[i].Value)
+	}
+	return m
+}
+
 // Header is one header of a record. Its value may be null.
 type Header struct {
 	Key    string
@@ -85,6 +95,34 @@ func (l *Letter) PayloadText() string {
 // Close marks the letter as recovered or discarded.
 func (l *Letter) Close(status Status, resolution string, at time.Time) {
 	l.Status, l.Resolution, l.ResolvedTime = status, resolution, at
+}
+
+// Change is what a replay or a discard does to a dead letter. What is unset stays as it is.
+type Change struct {
+	// Replay names the one that picked it, and counts an attempt.
+	Replay string
+	// Status closes it, at Time.
+	Status     Status
+	Resolution string
+	Time       time.Time
+	// Diagnosis is what ContractVersion finds wrong with it now.
+	Diagnosis       *Diagnosis
+	ContractVersion string
+}
+
+// Amendment is a Change to the rows of a dead-letter file from First up to End.
+type Amendment struct {
+	First, End int64
+	*Change
+}
+
+// Amend adds an amendment to a list, as a part of the last if it continues that.
+func Amend(all []Amendment, m Amendment) []Amendment {
+	if last := len(all) - 1; last >= 0 && all[last].End == m.First && (all[last].Change == m.Change || *all[last].Change == *m.Change) {
+		all[last].End = m.End
+		return all
+	}
+	return append(all, m)
 }
 
 // Digest stands for a payload's bytes: their 128-bit XXH3.

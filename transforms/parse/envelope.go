@@ -1,6 +1,7 @@
 package parse
 
 import (
+	"context"
 	"fmt"
 
 	"github.com/sluice/sluice/internal/jsonscan"
@@ -42,7 +43,7 @@ func newEnvelope(path contract.Path) *envelope {
 
 // unwrap gives each event of the record in hand its own verdict, or makes one
 // dead letter of a record that does not open.
-func (p *parser) unwrap() {
+func (p *Parser) unwrap(ctx context.Context) {
 	data := p.event.text
 	wrapped, ok := p.open(data)
 	if !ok {
@@ -50,18 +51,18 @@ func (p *parser) unwrap() {
 	}
 	switch {
 	case wrapped.Kind != jsonscan.Array:
-		p.parseWrapped(data, wrapped, failure.NoIndex)
+		p.parseWrapped(ctx, data, wrapped, failure.NoIndex)
 	case jsonscan.NextItem(data, int(wrapped.Start)+1) < 0:
 		p.skip("")
 	default:
 		for index, element := range jsonscan.Elements(data, wrapped) {
-			p.parseWrapped(data, element, index)
+			p.parseWrapped(ctx, data, element, index)
 		}
 	}
 	p.verdict.Outcome = batch.Opened
 }
 
-func (p *parser) open(data []byte) (wrapped jsonscan.Value, ok bool) {
+func (p *Parser) open(data []byte) (wrapped jsonscan.Value, ok bool) {
 	defer p.survivePanic()
 	p.problems.reset()
 	if fault, position := p.envelope.finder.Scan(data); fault != jsonscan.None {
@@ -90,7 +91,7 @@ func (p *parser) open(data []byte) (wrapped jsonscan.Value, ok bool) {
 	return wrapped, false
 }
 
-func (p *parser) parseWrapped(data []byte, v jsonscan.Value, index int) {
+func (p *Parser) parseWrapped(ctx context.Context, data []byte, v jsonscan.Value, index int) {
 	payload, kept, letters := v.In(data), len(p.kept), len(p.dead.Letters)
 	if v.Kind == jsonscan.String {
 		// A lone surrogate comes out as bytes that are not UTF-8, and so fails the event.
@@ -98,6 +99,6 @@ func (p *parser) parseWrapped(data []byte, v jsonscan.Value, index int) {
 		payload = p.kept[kept:]
 	}
 	p.event = event{payload: payload, text: payload, index: index, unwrapped: true}
-	p.parseEvent()
+	p.parseEvent(ctx)
 	p.release(kept, letters)
 }

@@ -28,7 +28,7 @@ type field struct {
 	mapKeys map[string]struct{}
 }
 
-func (p *parser) newLevel(fields []contract.Field) (*level, error) {
+func (p *Parser) newLevel(fields []contract.Field) (*level, error) {
 	l := &level{finder: jsonscan.NewFinder()}
 	for i := range fields {
 		f, err := p.newField(l.finder, &fields[i])
@@ -40,7 +40,7 @@ func (p *parser) newLevel(fields []contract.Field) (*level, error) {
 	return l, nil
 }
 
-func (p *parser) newField(finder *jsonscan.Finder, spec *contract.Field) (f *field, err error) {
+func (p *Parser) newField(finder *jsonscan.Finder, spec *contract.Field) (f *field, err error) {
 	f = &field{Field: spec, mapKeys: map[string]struct{}{}}
 	for _, path := range pathsOf(spec) {
 		f.routes = append(f.routes, newRoute(finder, path))
@@ -86,7 +86,7 @@ func pathsOf(f *contract.Field) []contract.Path {
 
 // convertLevel appends one row to each vector from what l's finder last found.
 // A field with a problem may append anything: the row is taken back.
-func (p *parser) convertLevel(l *level, data []byte, out []*column.Vector) {
+func (p *Parser) convertLevel(l *level, data []byte, out []*column.Vector) {
 	for i, f := range l.fields {
 		if place := f.near; place != nil && !place.Repeated && !place.Value.Escaped && place.Value.Kind > jsonscan.Null {
 			v := place.Value
@@ -104,7 +104,7 @@ func (p *parser) convertLevel(l *level, data []byte, out []*column.Vector) {
 	}
 }
 
-func (p *parser) convertField(f *field, data []byte, out *column.Vector) {
+func (p *Parser) convertField(f *field, data []byte, out *column.Vector) {
 	var path string
 	var lack *value.Mismatch
 	for i := range f.routes {
@@ -130,7 +130,7 @@ func (p *parser) convertField(f *field, data []byte, out *column.Vector) {
 }
 
 // convertLack handles a field without a value.
-func (p *parser) convertLack(f *field, out *column.Vector, path string, lack *value.Mismatch) {
+func (p *Parser) convertLack(f *field, out *column.Vector, path string, lack *value.Mismatch) {
 	switch {
 	case lack == missing && f.Default != "":
 		p.convertDefault(f, out, path)
@@ -141,13 +141,13 @@ func (p *parser) convertLack(f *field, out *column.Vector, path string, lack *va
 	}
 }
 
-func (p *parser) convertDefault(f *field, out *column.Vector, path string) {
+func (p *Parser) convertDefault(f *field, out *column.Vector, path string) {
 	text := []byte(f.Default)
 	p.convertValue(f, text, jsonscan.ValueAt(text, 0), out, path)
 }
 
 // convertValue converts a value that is neither absent nor null.
-func (p *parser) convertValue(f *field, data []byte, v jsonscan.Value, out *column.Vector, path string) {
+func (p *Parser) convertValue(f *field, data []byte, v jsonscan.Value, out *column.Vector, path string) {
 	var mismatch *value.Mismatch
 	switch {
 	case f.scalar != nil && v.Kind == jsonscan.String:
@@ -178,7 +178,7 @@ func (p *parser) convertValue(f *field, data []byte, v jsonscan.Value, out *colu
 }
 
 // convertInner converts the struct or item that begins at data[start], and returns where it ends.
-func (p *parser) convertInner(f *field, data []byte, start int, out []*column.Vector, at crumb) (end int) {
+func (p *Parser) convertInner(f *field, data []byte, start int, out []*column.Vector, at crumb) (end int) {
 	end = f.inner.finder.ScanAt(data, start)
 	p.problems.enter(at)
 	p.convertLevel(f.inner, data, out)
@@ -186,14 +186,14 @@ func (p *parser) convertInner(f *field, data []byte, start int, out []*column.Ve
 	return end
 }
 
-func (p *parser) convertList(f *field, data []byte, list jsonscan.Value, out *column.Vector, path string) {
+func (p *Parser) convertList(f *field, data []byte, list jsonscan.Value, out *column.Vector, path string) {
 	for index, i := 0, jsonscan.NextItem(data, int(list.Start)+1); i >= 0; index++ {
 		i = jsonscan.NextItem(data, p.convertInner(f, data, i, out.Children, crumb{path: path, index: index}))
 	}
 	out.EndItems()
 }
 
-func (p *parser) convertMap(f *field, data []byte, object jsonscan.Value, out *column.Vector, path string) {
+func (p *Parser) convertMap(f *field, data []byte, object jsonscan.Value, out *column.Vector, path string) {
 	clear(f.mapKeys)
 	keys := out.Children[0]
 	for i := jsonscan.NextItem(data, int(object.Start)+1); i >= 0; {

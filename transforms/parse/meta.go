@@ -20,7 +20,7 @@ var (
 
 // convertMeta converts a record's key, time or header. A binary field takes its
 // bytes, any other scalar reads them as a string, and the rest read them as JSON.
-func (p *parser) convertMeta(f *field, out *column.Vector) {
+func (p *Parser) convertMeta(f *field, out *column.Vector) {
 	raw, lack := p.metaBytes(f.Meta)
 	var mismatch *value.Mismatch
 	switch {
@@ -46,7 +46,7 @@ func (p *parser) convertMeta(f *field, out *column.Vector) {
 	}
 }
 
-func (p *parser) metaBytes(name string) (raw []byte, lack *value.Mismatch) {
+func (p *Parser) metaBytes(name string) (raw []byte, lack *value.Mismatch) {
 	meta := &p.detail.Meta
 	if name == "key" && meta.HasKey {
 		return meta.Key, nil

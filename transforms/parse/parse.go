@@ -33,7 +33,7 @@ func Events(s beam.Scope, c *contract.Contract, registry Registry, records beam.
 // Check compiles a contract's expressions, layouts, defaults and schemas. A mistake in
 // one is a *contract.Error.
 func Check(c *contract.Contract, registry Registry) error {
-	_, err := newParser(c, registry)
+	_, err := NewParser(c, registry)
 	return err
 }
 
@@ -41,7 +41,7 @@ type parseFn struct {
 	Contract string
 	Registry Registry
 
-	parser *parser
+	parser *Parser
 }
 
 func (fn *parseFn) Setup() error {
@@ -49,7 +49,7 @@ func (fn *parseFn) Setup() error {
 	if err != nil {
 		return err
 	}
-	fn.parser, err = newParser(c, fn.Registry)
+	fn.parser, err = NewParser(c, fn.Registry)
 	return err
 }
 
@@ -69,7 +69,7 @@ var (
 )
 
 func (fn *parseFn) ProcessElement(ctx context.Context, records batch.Records, emitFacts func(batch.Facts), emitDead func(batch.DeadLetters)) {
-	facts, dead := fn.parser.parse(ctx, &records)
+	facts, dead := fn.parser.Parse(ctx, &records)
 	count(ctx, &dead)
 	emitFacts(facts)
 	emitDead(dead)

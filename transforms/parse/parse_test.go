@@ -19,15 +19,15 @@ import (
 
 const head = "name: s\ntables: {facts: n.facts, dead_letters: n.dlq}\n"
 
-func compile(body string) (*parser, error) {
+func compile(body string) (*Parser, error) {
 	c, err := contract.Parse("c.yaml", head+body)
 	if err != nil {
 		return nil, err
 	}
-	return newParser(c, Registry{})
+	return NewParser(c, Registry{})
 }
 
-func mustCompile(t testing.TB, body string) *parser {
+func mustCompile(t testing.TB, body string) *Parser {
 	t.Helper()
 	p, err := compile(body)
 	if err != nil {
@@ -45,8 +45,8 @@ func recordsOf(payloads ...string) *batch.Records {
 }
 
 // outcomes parses a batch, and spells its facts as JSON and then its dead letters as "TYPE code path, ...".
-func outcomes(p *parser, in *batch.Records) (all []string) {
-	facts, dead := p.parse(context.Background(), in)
+func outcomes(p *Parser, in *batch.Records) (all []string) {
+	facts, dead := p.Parse(context.Background(), in)
 	for row := range facts.Rows {
 		all = append(all, string(column.AppendRowJSON(nil, tables.Facts(p.contract).Fields, facts.Columns, row)))
 	}
@@ -185,7 +185,7 @@ func TestEnvelopes(t *testing.T) {
 
 func TestDeadLettersKeepTheirOwnBytesAndIDs(t *testing.T) {
 	p := mustCompile(t, "fields: {a: int}\nenvelope: {payload: e}")
-	_, dead := p.parse(context.Background(), recordsOf(`{"e":["{\"b\":1}","{\"a\":1}","{\"b\":1}"]}`, `{"e":"{\"c\":1}"}`))
+	_, dead := p.Parse(context.Background(), recordsOf(`{"e":["{\"b\":1}","{\"a\":1}","{\"b\":1}"]}`, `{"e":"{\"c\":1}"}`))
 	var got []string
 	ids := map[string]bool{}
 	for _, l := range dead.Letters {
@@ -198,7 +198,7 @@ func TestDeadLettersKeepTheirOwnBytesAndIDs(t *testing.T) {
 
 func TestFingerprintsIgnoreOnlyListPositions(t *testing.T) {
 	p := mustCompile(t, "fields: {l: {type: list, of: int}, m: {type: map, of: int, optional: true}}")
-	_, dead := p.parse(context.Background(), recordsOf(`{"l":["x"]}`, `{"l":[1,"y","z"]}`, `{"l":[1.5]}`, `{"l":[],"m":{"[1]":"x"}}`, `{"l":[],"m":{"[2]":"x"}}`))
+	_, dead := p.Parse(context.Background(), recordsOf(`{"l":["x"]}`, `{"l":[1,"y","z"]}`, `{"l":[1.5]}`, `{"l":[],"m":{"[1]":"x"}}`, `{"l":[],"m":{"[2]":"x"}}`))
 	var prints []string
 	for _, l := range dead.Letters {
 		prints = append(prints, l.Fingerprint)
@@ -210,7 +210,7 @@ func TestFingerprintsIgnoreOnlyListPositions(t *testing.T) {
 
 func TestAMessageNamesTheWrongUnitAndNoValue(t *testing.T) {
 	p := mustCompile(t, "fields: {at: timestamp, mail: int}")
-	_, dead := p.parse(context.Background(), recordsOf(`{"at":1714557600,"mail":"jo@example.com"}`))
+	_, dead := p.Parse(context.Background(), recordsOf(`{"at":1714557600,"mail":"jo@example.com"}`))
 	const want = "$.at: too early for milliseconds; it looks like seconds; $.mail: expected an int, found a string that is not a plain number"
 	if got := dead.Letters[0].Message; got != want {
 		t.Errorf("the message is %q", got)
@@ -256,7 +256,7 @@ func TestWhatOnlyCompilingFinds(t *testing.T) {
 func TestGoodEventsAllocateNothing(t *testing.T) {
 	p := mustCompile(t, "fields: {id: string, total: decimal(18,2), at: timestamp, items: {type: list, of: {type: struct, fields: {qty: int}}}}")
 	in := recordsOf(slices.Repeat([]string{`{"id":"o\u002d1","total":12.5,"at":1714557600000,"items":[{"qty":1}],"other":[{}]}`}, 1000)...)
-	if allocations := testing.AllocsPerRun(5, func() { p.parse(context.Background(), in) }); allocations > 0 || p.rows != 1000 {
+	if allocations := testing.AllocsPerRun(5, func() { p.Parse(context.Background(), in) }); allocations > 0 || p.rows != 1000 {
 		t.Errorf("%v allocations for %d facts", allocations, p.rows)
 	}
 }
@@ -273,7 +273,7 @@ envelope: {payload: e}
 unknown: keep`)
 	f.Add(`{"e":[{"s":"x","d":"1.005e1","t":"2024-03-31 02:00:00","l":[{"k":{"b":"AA=="}}],"o":{"a":[1,2]}},"{\"s\":1}"]}`)
 	f.Fuzz(func(t *testing.T, payload string) {
-		facts, dead := p.parse(context.Background(), recordsOf(payload, `{"e":{"s":"last"}}`))
+		facts, dead := p.Parse(context.Background(), recordsOf(payload, `{"e":{"s":"last"}}`))
 		counts := dead.Tallies[0].Counts
 		if counts.Events != int64(facts.Rows+len(dead.Letters))+counts.Skipped || string(facts.Columns[0].Bytes(facts.Rows-1)) != "last" {
 			t.Fatalf("%+v, with %d facts and %d dead letters", counts, facts.Rows, len(dead.Letters))

@@ -16,10 +16,11 @@ import (
 	"github.com/sluice/sluice/schemas/batch"
 	"github.com/sluice/sluice/schemas/contract"
 	"github.com/sluice/sluice/schemas/failure"
+	"github.com/sluice/sluice/transforms/repair"
 )
 
-// parser judges one batch at a time, and reuses its memory for the next.
-type parser struct {
+// Parser is the work of the DoFn. It judges one batch at a time, and reuses its memory for the next.
+type Parser struct {
 	contract *contract.Contract
 	version  string
 	decoder  *decode.Decoder // nil for plain JSON
@@ -28,6 +29,7 @@ type parser struct {
 	unread   *shape // nil if unknown keys are ignored
 	rules    *expr.Rules
 	skips    *expr.Skips
+	repairs  []*repair.Program
 	// ruleProblems has, for each rule, the problem for each result but True.
 	ruleProblems [][expr.Unevaluable + 1]failure.Problem
 	oversize     *failure.Diagnosis
@@ -63,8 +65,9 @@ type event struct {
 	unwrapped bool
 }
 
-func newParser(c *contract.Contract, registry Registry) (*parser, error) {
-	p := &parser{contract: c, version: c.Version(), columns: column.ForFields(tables.Facts(c).Fields)}
+// NewParser compiles a contract. A mistake in it is a *contract.Error.
+func NewParser(c *contract.Contract, registry Registry) (*Parser, error) {
+	p := &Parser{contract: c, version: c.Version(), columns: column.ForFields(tables.Facts(c).Fields)}
 	var err error
 	if p.decoder, err = decode.New(c, registry); err != nil {
 		return nil, err
@@ -77,6 +80,13 @@ func newParser(c *contract.Contract, registry Registry) (*parser, error) {
 	}
 	if p.skips, err = expr.NewSkips(c); err != nil {
 		return nil, err
+	}
+	for _, r := range c.Repairs {
+		program, err := repair.Repair{JQ: r.Text}.Compile()
+		if err != nil {
+			return nil, c.Errorf(r.Line, "in the repair %s: %v", r.Name, err)
+		}
+		p.repairs = append(p.repairs, program)
 	}
 	for _, rule := range c.Rules {
 		text := strings.Join(strings.Fields(rule.Text), " ")
@@ -99,7 +109,8 @@ func newParser(c *contract.Contract, registry Registry) (*parser, error) {
 
 var noDetail batch.Detail
 
-func (p *parser) parse(ctx context.Context, in *batch.Records) (batch.Facts, batch.DeadLetters) {
+// Parse returns batches that are good until the next call.
+func (p *Parser) Parse(ctx context.Context, in *batch.Records) (batch.Facts, batch.DeadLetters) {
 	p.in, p.now, p.rows = in, time.Now().UTC().Truncate(time.Microsecond), 0
 	column.Truncate(p.columns, 0)
 	p.dead = batch.DeadLetters{
@@ -130,7 +141,7 @@ func (p *parser) parse(ctx context.Context, in *batch.Records) (batch.Facts, bat
 	return batch.Facts{Stamp: p.dead.Stamp, Rows: p.rows, Columns: p.columns}, p.dead
 }
 
-func (p *parser) parseRecord(ctx context.Context) {
+func (p *Parser) parseRecord(ctx context.Context) {
 	payload := p.in.Payload(p.record)
 	p.event.payload, p.event.text, p.event.isEncoded, p.event.index, p.event.unwrapped = payload, payload, false, failure.NoIndex, false
 	if p.detail.Unwrapped {
@@ -144,24 +155,24 @@ func (p *parser) parseRecord(ctx context.Context) {
 	case p.decoder.IsEncoded(payload) && !p.event.unwrapped && !p.detail.IsJSON:
 		kept, letters := len(p.kept), len(p.dead.Letters)
 		if p.decode(ctx) {
-			p.parseText()
+			p.parseText(ctx)
 		}
 		p.release(kept, letters)
 	default:
-		p.parseText()
+		p.parseText(ctx)
 	}
 }
 
-func (p *parser) parseText() {
+func (p *Parser) parseText(ctx context.Context) {
 	if p.envelope != nil && !p.event.unwrapped {
-		p.unwrap()
+		p.unwrap(ctx)
 	} else {
-		p.parseEvent()
+		p.parseEvent(ctx)
 	}
 }
 
 // decode sets the text of the record in hand. If it cannot, it fails the record or, in an outage, the attempt.
-func (p *parser) decode(ctx context.Context) (ok bool) {
+func (p *Parser) decode(ctx context.Context) (ok bool) {
 	defer p.survivePanic()
 	p.event.text, p.event.isEncoded = nil, true
 	if p.detail.Damage != "" {
@@ -181,26 +192,47 @@ func (p *parser) decode(ctx context.Context) (ok bool) {
 }
 
 // release gives back what was added to kept, unless a dead letter has been made since.
-func (p *parser) release(kept, letters int) {
+func (p *Parser) release(kept, letters int) {
 	if len(p.dead.Letters) == letters {
 		p.kept = p.kept[:kept]
 	}
 }
 
 // parseEvent makes the event in hand one fact, one dead letter or one skip.
-func (p *parser) parseEvent() {
+func (p *Parser) parseEvent(ctx context.Context) {
 	defer p.survivePanic()
-	data := p.event.text
+	diagnosis := p.try(p.event.text)
+	if diagnosis == nil {
+		return
+	}
+	for i, program := range p.repairs {
+		repaired, err := program.Apply(ctx, p.event.text)
+		if err != nil || len(repaired) > p.contract.MaxRecordBytes {
+			continue
+		}
+		column.Truncate(p.columns, p.rows)
+		if rows := p.rows; p.try(repaired) == nil {
+			if p.rows > rows {
+				p.verdict.Repair = p.contract.Repairs[i].Name
+				batch.Count(&p.dead.Repairs, p.verdict.Repair, 1)
+			}
+			return
+		}
+	}
+	p.fail(diagnosis)
+}
+
+// try lands or skips the event in hand if its text is data, or says what is wrong with that.
+func (p *Parser) try(data []byte) *failure.Diagnosis {
 	p.problems.reset()
 	if flaw, position := p.top.finder.Scan(data); flaw != jsonscan.None {
-		p.fail(p.problems.ofFault(failure.ParseError, flaw, position))
-		return
+		return p.problems.ofFault(failure.ParseError, flaw, position)
 	}
 	root := p.top.finder.Root.Value
 	if len(p.contract.Skips) > 0 {
 		if name, matched := p.skips.Match(data, root); matched {
 			p.skip(name)
-			return
+			return nil
 		}
 	}
 	if root.Kind == jsonscan.Object {
@@ -210,8 +242,7 @@ func (p *parser) parseEvent() {
 		p.problems.add("$", notAnObject[root.Kind])
 	}
 	if p.problems.any() {
-		p.fail(p.problems.diagnose(failure.SchemaViolation))
-		return
+		return p.problems.diagnose(failure.SchemaViolation)
 	}
 	for i := range p.ruleProblems {
 		if result := p.rules.Check(i, p.rows); result != expr.True {
@@ -219,15 +250,15 @@ func (p *parser) parseEvent() {
 		}
 	}
 	if p.problems.any() {
-		p.fail(p.problems.diagnose(failure.RuleViolation))
-		return
+		return p.problems.diagnose(failure.RuleViolation)
 	}
 	p.land()
+	return nil
 }
 
 // survivePanic makes a dead letter of the event that the parser panicked on.
 // It names the place and not the panic's text, which could quote a value.
-func (p *parser) survivePanic() {
+func (p *Parser) survivePanic() {
 	if recover() == nil {
 		return
 	}
@@ -242,7 +273,7 @@ func (p *parser) survivePanic() {
 	}))
 }
 
-func (p *parser) land() {
+func (p *Parser) land() {
 	if p.contract.Lineage {
 		lineage := p.columns[len(p.columns)-6:]
 		lineage[0].AppendString(p.eventID())
@@ -253,24 +284,22 @@ func (p *parser) land() {
 		tables.AppendTime(lineage[5], p.now)
 	}
 	p.rows++
+	p.verdict.Facts++
 	p.counts.Events++
 	p.counts.Facts++
 }
 
-func (p *parser) skip(name string) {
+func (p *Parser) skip(name string) {
 	p.counts.Events++
 	p.counts.Skipped++
 	p.verdict.Outcome, p.verdict.Skip = batch.Skipped, name
 	if name != "" {
-		if p.dead.Skips == nil {
-			p.dead.Skips = map[string]int64{}
-		}
-		p.dead.Skips[name]++
+		batch.Count(&p.dead.Skips, name, 1)
 	}
 }
 
 // fail takes back what the event put into the columns, and makes its dead letter.
-func (p *parser) fail(diagnosis *failure.Diagnosis) {
+func (p *Parser) fail(diagnosis *failure.Diagnosis) {
 	column.Truncate(p.columns, p.rows)
 	origin := &p.in.Origins[p.record.Origin]
 	p.dead.Letters = append(p.dead.Letters, failure.Letter{})
@@ -293,7 +322,7 @@ func (p *parser) fail(diagnosis *failure.Diagnosis) {
 	p.verdict.Letters++
 }
 
-func (p *parser) eventID() string {
+func (p *Parser) eventID() string {
 	if p.detail.ID != "" && p.event.unwrapped == p.detail.Unwrapped {
 		return p.detail.ID
 	}

@@ -66,7 +66,7 @@ func below(shapes []*shape, step contract.Step) (inner []*shape) {
 }
 
 // handleUnread rejects or keeps the keys that no field reads.
-func (p *parser) handleUnread(data []byte, root jsonscan.Value) {
+func (p *Parser) handleUnread(data []byte, root jsonscan.Value) {
 	if p.unread == nil {
 		return
 	}
@@ -84,7 +84,7 @@ func (p *parser) handleUnread(data []byte, root jsonscan.Value) {
 
 // appendUnread appends a value less what shapes read of it, if anything is left.
 // In an array, null holds the place of an element that was read whole.
-func (p *parser) appendUnread(out, data []byte, v jsonscan.Value, shapes []*shape) (_ []byte, found bool) {
+func (p *Parser) appendUnread(out, data []byte, v jsonscan.Value, shapes []*shape) (_ []byte, found bool) {
 	if shapes == nil {
 		if p.contract.Unknown == contract.Reject {
 			p.problems.add("$", unknownKey)

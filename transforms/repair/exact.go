@@ -10,6 +10,8 @@ import (
 	"strings"
 
 	"github.com/itchyny/gojq"
+
+	"github.com/sluice/sluice/internal/value"
 )
 
 // jq computes with doubles, so `.cents / 100` could change an amount and land it.
@@ -23,6 +25,7 @@ def _exact_add($a; $b): _exact("+"; $a; $b) // ($a + $b);
 def _exact_sub($a; $b): _exact("-"; $a; $b) // ($a - $b);
 def _exact_mul($a; $b): _exact("*"; $a; $b) // ($a * $b);
 def _exact_div($a; $b): _exact("/"; $a; $b) // ($a / $b);
+def fromjson: _decode;
 def add: reduce .[] as $x (null; _exact_add(.; $x));
 .`
 
@@ -42,8 +45,50 @@ func compileExact(text string) (*gojq.Code, error) {
 	}
 	swapOperators(reflect.ValueOf(query))
 	query.FuncDefs = append(definitions.FuncDefs, query.FuncDefs...)
-	return gojq.Compile(query, gojq.WithFunction("_exact", 3, 3, exactOperation), gojq.WithFunction("_decimal", 0, 0, decimalText))
+	return gojq.Compile(query, gojq.WithFunction("_exact", 3, 3, exactOperation), gojq.WithFunction("_decimal", 0, 0, decimalText),
+		gojq.WithFunction("_decode", 0, 0, decodeText), gojq.WithFunction("parse_time", 1, 1, timeParser()))
 }
+
+// decodeText stands in for fromjson, which would drop a repeated key and replace half of a surrogate pair.
+func decodeText(v any, _ []any) any {
+	text, ok := v.(string)
+	if !ok {
+		return fmt.Errorf("fromjson cannot be applied to: %s", gojq.TypeOf(v))
+	}
+	decoded, err := Decode([]byte(text))
+	if err != nil {
+		return err
+	}
+	return decoded
+}
+
+// timeParser gives parse_time(LAYOUT), which spells a text in a contract's layout as RFC 3339, and leaves
+// any other value as it is. jq's strptime would lose the fraction, and make a time without an offset UTC.
+func timeParser() func(any, []any) any {
+	layouts := map[string]*value.Layout{}
+	return func(v any, args []any) any {
+		format, _ := args[0].(string)
+		if layouts[format] == nil {
+			layout, err := value.NewLayout(format)
+			if err != nil {
+				return err
+			}
+			if len(layouts) >= maxLayouts {
+				clear(layouts)
+			}
+			layouts[format] = layout
+		}
+		if text, ok := v.(string); ok {
+			if respelt, ok := layouts[format].Respell(text); ok {
+				return respelt
+			}
+		}
+		return v
+	}
+}
+
+// maxLayouts bounds the cache of a repair that takes its layout from the event.
+const maxLayouts = 64
 
 // swapOperators rewrites each query within v. gojq's syntax tree has no visitor.
 func swapOperators(v reflect.Value) {

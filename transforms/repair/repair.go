@@ -9,6 +9,7 @@ import (
 	"reflect"
 	"regexp"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/itchyny/gojq"
@@ -39,11 +40,24 @@ func (r Repair) String() string {
 	return strings.Join(steps, ", then ")
 }
 
-// Program is a compiled Repair. It is safe for concurrent use.
+// Args spells the repair as flags.
+func (r Repair) Args() (args []string) {
+	if r.Replace != "" {
+		args = append(args, "--replace", r.Replace, "--with", r.With)
+	}
+	if r.JQ != "" {
+		args = append(args, "--jq", r.JQ)
+	}
+	return args
+}
+
+// Program is a compiled Repair. It is not safe for concurrent use.
 type Program struct {
 	pattern *regexp.Regexp
 	with    []byte
 	jq      *gojq.Code
+	splices []*splice
+	room    [2][]byte
 }
 
 // Compile checks a repair. Its jq sees neither the environment nor any file.
@@ -63,6 +77,8 @@ func (r Repair) Compile() (*Program, error) {
 		if p.jq, err = compileExact(r.JQ); err != nil {
 			return nil, fmt.Errorf("cannot use the jq expression: %w", err)
 		}
+		query, _ := gojq.Parse(r.JQ) // it has just been parsed
+		p.splices = splicesOf(query)
 	}
 	return p, nil
 }
@@ -98,7 +114,7 @@ var (
 	errTooSlow       = fmt.Errorf("jq took more than %s", timeLimit)
 )
 
-// Apply returns the repaired copy of a payload. Numbers that it does not touch keep every digit.
+// Apply returns the repaired copy of a payload, which is good until the next call. Numbers that it does not touch keep every digit.
 func (p *Program) Apply(ctx context.Context, payload []byte) ([]byte, error) {
 	if p.pattern != nil {
 		payload = p.pattern.ReplaceAll(payload, p.with)
@@ -106,13 +122,21 @@ func (p *Program) Apply(ctx context.Context, payload []byte) ([]byte, error) {
 	if p.jq == nil {
 		return payload, nil
 	}
+	if spliced, ok := p.spliced(ctx, payload); ok {
+		return spliced, nil
+	}
 	input, err := Decode(payload)
 	if err != nil {
 		return nil, err
 	}
+	return run(ctx, p.jq, input)
+}
+
+// run returns the text of a filter's one result.
+func run(ctx context.Context, filter *gojq.Code, input any) ([]byte, error) {
 	ctx, cancel := context.WithTimeout(ctx, timeLimit)
 	defer cancel()
-	results := p.jq.RunWithContext(ctx, input)
+	results := filter.RunWithContext(ctx, input)
 	result, ok := results.Next()
 	if !ok {
 		return nil, errNoValue
@@ -144,9 +168,12 @@ func withSafeCause(err error) error {
 	return errFailed
 }
 
+var finders = sync.Pool{New: func() any { return jsonscan.NewFinder() }}
+
 // Decode reads a payload as jq sees it. Unlike encoding/json, it never replaces a character or drops a value.
 func Decode(payload []byte) (any, error) {
-	finder := jsonscan.NewFinder()
+	finder := finders.Get().(*jsonscan.Finder)
+	defer finders.Put(finder)
 	if fault, _ := finder.Scan(payload); fault != jsonscan.None {
 		return nil, errNotJSON
 	}

@@ -1,6 +1,7 @@
 package repair
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -21,7 +22,7 @@ func init() {
 
 // Payloads applies a repair to a PCollection of batch.Records that were read
 // from dead letters. It sees an Avro event as JSON. A payload that it cannot repair leaves the batch, and is
-// listed among its Unrepaired.
+// listed among its Passed.
 func Payloads(s beam.Scope, c *contract.Contract, registry decode.Options, r Repair, records beam.PCollection) beam.PCollection {
 	if !r.IsSet() {
 		return records
@@ -34,60 +35,79 @@ type repairFn struct {
 	Contract string
 	Registry decode.Options
 
-	decoder *decode.Decoder
-	program *Program
-	out     batch.Records
+	repairer *Repairer
 }
 
 func (fn *repairFn) Setup() error {
 	c, err := contract.FromBundle(fn.Contract)
-	if err != nil {
-		return err
+	if err == nil {
+		fn.repairer, err = NewRepairer(c, fn.Registry, fn.Repair)
 	}
-	if fn.decoder, err = decode.New(c, fn.Registry); err != nil {
-		return err
-	}
-	fn.program, err = fn.Repair.Compile()
 	return err
 }
 
 func (fn *repairFn) ProcessElement(ctx context.Context, in batch.Records, emit func(batch.Records)) {
+	emit(*fn.repairer.Repair(ctx, &in))
+}
+
+// Repairer is the work of Payloads, for one batch at a time.
+type Repairer struct {
+	decoder *decode.Decoder
+	program *Program
+	out     batch.Records
+	replay  batch.Replay
+}
+
+// NewRepairer compiles a repair for the dead letters of a contract.
+func NewRepairer(c *contract.Contract, registry decode.Options, r Repair) (*Repairer, error) {
+	decoder, err := decode.New(c, registry)
+	if err != nil {
+		return nil, err
+	}
+	program, err := r.Compile()
+	return &Repairer{decoder: decoder, program: program}, err
+}
+
+// Repair returns the repaired batch, which is good until the next call.
+func (r *Repairer) Repair(ctx context.Context, in *batch.Records) *batch.Records {
 	if in.Replay == nil {
-		emit(in)
-		return
+		return in
 	}
-	if fn.out.Attempt == in.Attempt {
-		in.Void = fn.out.Void
+	stamp := in.Stamp
+	if r.out.Attempt == in.Attempt {
+		stamp.Void = cmp.Or(stamp.Void, r.out.Void)
 	}
-	fn.out.Next()
-	fn.out.Stamp = in.Stamp
-	replay := &batch.Replay{Letters: in.Replay.Letters, Unrepaired: slices.Clone(in.Replay.Unrepaired)}
+	r.out.Next()
+	r.out.Stamp, r.out.Replay = stamp, &r.replay
+	r.replay = batch.Replay{File: in.Replay.File, Picked: r.replay.Picked[:0], Passed: slices.Clone(in.Replay.Passed)}
 	for i, record := range in.Items {
-		payload, detail, letter := in.Payload(record), in.Details[record.Detail-1], in.Replay.Picked[i]
-		if detail.Oversize == nil && fn.out.Void == nil {
+		payload, detail, picked := in.Payload(record), in.DetailOf(record), in.Replay.Picked[i]
+		if (detail == nil || detail.Oversize == nil) && r.out.Void == nil {
 			var err error
-			if payload, err = fn.apply(ctx, payload, &detail); err != nil {
-				replay.Unrepaired = append(replay.Unrepaired, batch.Unrepaired{Letter: letter, Why: err.Error()})
+			if r.decoder.IsEncoded(payload) && (detail == nil || !detail.Unwrapped) {
+				detail = cmp.Or(detail, &batch.Detail{})
+				payload, err = r.applyDecoded(ctx, payload, detail)
+			} else {
+				payload, err = r.program.Apply(ctx, payload)
+			}
+			if err != nil {
+				r.replay.Passed = append(r.replay.Passed, batch.Passed{Picked: picked, Why: err.Error()})
 				continue
 			}
 		}
-		fn.out.Add(payload, in.Origins[record.Origin], record.Offset, &detail)
-		replay.Picked = append(replay.Picked, letter)
+		r.out.Add(payload, in.Origins[record.Origin], record.Offset, detail)
+		r.replay.Picked = append(r.replay.Picked, picked)
 	}
-	fn.out.Replay = replay
-	emit(fn.out)
+	return &r.out
 }
 
-// apply repairs the JSON that a payload stands for or, if it does not decode, its bytes.
-func (fn *repairFn) apply(ctx context.Context, payload []byte, detail *batch.Detail) ([]byte, error) {
-	if !fn.decoder.IsEncoded(payload) || detail.Unwrapped {
-		return fn.program.Apply(ctx, payload)
-	}
-	text, diagnosis, outage := fn.decoder.AppendJSON(ctx, nil, payload, &detail.Meta)
-	if fn.out.Void = fault.From(outage); outage != nil || diagnosis != nil {
+// applyDecoded repairs the JSON that a payload stands for or, if it does not decode, its bytes.
+func (r *Repairer) applyDecoded(ctx context.Context, payload []byte, detail *batch.Detail) ([]byte, error) {
+	text, diagnosis, outage := r.decoder.AppendJSON(ctx, nil, payload, &detail.Meta)
+	if r.out.Void = fault.From(outage); outage != nil || diagnosis != nil {
 		text = payload
 	}
-	repaired, err := fn.program.Apply(ctx, text)
+	repaired, err := r.program.Apply(ctx, text)
 	detail.IsJSON = diagnosis == nil || jsonscan.Valid(repaired)
 	return repaired, err
 }
