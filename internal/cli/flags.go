@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -14,7 +15,9 @@ import (
 	"github.com/sluice/sluice/internal/fault"
 	"github.com/sluice/sluice/internal/hint"
 	"github.com/sluice/sluice/internal/lake"
+	"github.com/sluice/sluice/internal/terminal"
 	"github.com/sluice/sluice/runners"
+	"github.com/sluice/sluice/schemas/contract"
 )
 
 // deployment is the flags that say where a command runs. They can be set as SLUICE_<FLAG>.
@@ -40,6 +43,7 @@ func (d *deployment) register(command *cobra.Command) {
 	flags.StringVar(&d.Catalog, "catalog", "", "a `NAME` in .pyiceberg.yaml or .iceberg-go.yaml, a URI (https://, postgresql://), glue or hadoop")
 	flags.StringArrayVar(&d.Options, "catalog-option", nil, "a property of the catalog or a store, as `KEY=VALUE`; may be repeated")
 	flags.StringVar(&d.File, "catalog-config", "", "a `FILE` like .pyiceberg.yaml, which workers read too; may be on s3:// or gs://")
+	flags.StringVar(&d.kafkaConfig, "kafka-config", "", "a properties `FILE` with the TLS and SASL settings of Kafka and its registry")
 	flags.DurationVar(&d.retryFor, "retry-for", 30*time.Second, "how long to retry an outage before exit 1")
 	flags.BoolVar(&d.json, "json", false, "print the result as one JSON object")
 	must(command.MarkFlagDirname("warehouse"))
@@ -50,9 +54,17 @@ func (d *deployment) registerRunner(command *cobra.Command) {
 	d.register(command)
 	command.Flags().StringVar(&d.runner, "runner", d.runner, "the Beam runner: "+strings.Join(runners.Names(), ", "))
 	command.Flags().StringArrayVar(&d.runnerOptions, "runner-option", nil, "one of Beam's own flags, as `KEY=VALUE`; may be repeated")
-	command.Flags().StringVar(&d.kafkaConfig, "kafka-config", "", "a properties `FILE` with the TLS and SASL settings of Kafka and its registry")
 	command.Flags().BoolVar(&d.detach, "detach", false, "submit the job to Flink or Dataflow, print its id, and do not wait")
 	completeWith(command, "runner", runners.Names())
+}
+
+// read completes the flags from the environment.
+func (d *deployment) read(command *cobra.Command) error {
+	d.noteGiven()
+	if err := readEnvironment(command); err != nil {
+		return err
+	}
+	return d.absolute()
 }
 
 // readEnvironment sets the deployment flags that the command line leaves unset.
@@ -96,6 +108,15 @@ func (d *deployment) noteGiven() {
 	}
 }
 
+// CommandLine spells a command on a contract and this deployment, ready to paste.
+func (d *deployment) CommandLine(c *contract.Contract, subcommand string, args ...string) string {
+	words := []string{c.File}
+	if d.kafkaConfig != "" {
+		words = append(words, "--kafka-config", d.kafkaConfig)
+	}
+	return "sluice " + subcommand + " " + terminal.ShellWords(slices.Concat(words, d.given, args)...)
+}
+
 // absolute makes the paths that workers read hold in any working folder.
 func (d *deployment) absolute() (err error) {
 	for _, file := range []*string{&d.kafkaConfig, &d.File} {
@@ -112,8 +133,11 @@ type rehearsal struct {
 	show   uint16
 }
 
-func (r *rehearsal) register(command *cobra.Command) {
+func (r *rehearsal) registerDryRun(command *cobra.Command) {
 	command.Flags().BoolVar(&r.dryRun, "dry-run", false, "give the same report, and write nothing")
+}
+
+func (r *rehearsal) registerShow(command *cobra.Command) {
 	command.Flags().Uint16Var(&r.show, "show", 0, "also print `N` of the resulting rows, as JSON")
 }
 

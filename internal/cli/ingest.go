@@ -4,29 +4,22 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
-	"path/filepath"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/sluice/sluice/internal/fault"
-	"github.com/sluice/sluice/internal/framing"
-	"github.com/sluice/sluice/internal/hint"
 	"github.com/sluice/sluice/internal/job"
 	"github.com/sluice/sluice/schemas/batch"
-	"github.com/sluice/sluice/schemas/contract"
 )
 
 type ingestFlags struct {
 	setup
-	framing         string
+	sourceFlags
 	commitEvery     time.Duration
 	reingestChanged bool
-	start           string
 	acceptGap       bool
 }
 
@@ -55,23 +48,19 @@ With no SOURCE, the contract's is used, and with none there, the archive.`,
 		RunE:              func(command *cobra.Command, args []string) error { return a.ingest(command, &f, args[0], args[1:]) },
 	}
 	f.registerRunner(command)
-	f.rehearsal.register(command)
+	f.registerDryRun(command)
+	f.registerShow(command)
+	f.sourceFlags.register(command)
 	flags := command.Flags()
 	flags.BoolVar(&f.follow, "follow", false, "keep going as the sources grow, until interrupted")
 	flags.DurationVar(&f.commitEvery, "commit-every", 10*time.Second, "with --follow, how often to commit")
-	flags.StringVar(&f.framing, "framing", string(framing.Auto), "how a file holds its records: "+strings.Join(framing.Names(), ", "))
 	flags.BoolVar(&f.reingestChanged, "reingest-changed", false, "take a file that was rewritten or shortened as a new one")
-	flags.StringVar(&f.start, "start", "earliest", "where a topic's first run begins: earliest, latest, a date, a time or an age")
 	flags.BoolVar(&f.acceptGap, "accept-gap", false, "accept that a topic has deleted offsets before they were read")
-	completeWith(command, "start", []string{"earliest", "latest"})
-	completeWith(command, "framing", framing.Names())
 	return command
 }
 
 func (f *ingestFlags) check(command *cobra.Command) error {
 	switch {
-	case !slices.Contains(framing.Names(), f.framing):
-		return fault.Usagef("unknown framing %q; %s", f.framing, hint.For(f.framing, framing.Names()))
 	case f.commitEvery <= 0:
 		return fault.Usagef("--commit-every must be a duration above 0, such as 10s")
 	case command.Flags().Changed("commit-every") && !f.follow:
@@ -87,17 +76,12 @@ func (a *app) ingest(command *cobra.Command, f *ingestFlags, file string, names 
 	if err != nil {
 		return err
 	}
-	inputs := job.Inputs{
-		Names: sourcesOf(c, names), Stdin: a.Stdin, Framing: framing.Framing(f.framing),
-		ReingestChanged: f.reingestChanged, AcceptGaps: f.acceptGap,
-	}
-	if inputs.Start.Latest = f.start == "latest"; !inputs.Start.Latest && f.start != "earliest" {
-		inputs.Start.Time, err = parseTime("--start, if not earliest or latest,", f.start, time.Now())
-	}
-	if err := cmp.Or(err, f.check(command), inputs.Check(c, f.kafkaConfig)); err != nil {
+	inputs, err := f.inputs(a, c, sourcesOf(c, names), &f.setup)
+	if err := cmp.Or(err, f.check(command)); err != nil {
 		return err
 	}
-	if f.sources = inputs.Locations(); len(f.sources) < len(inputs.Names) && (f.detach || f.dryRun && f.runner != "direct" && f.runner != "prism") {
+	inputs.ReingestChanged, inputs.AcceptGaps = f.reingestChanged, f.acceptGap
+	if len(f.sources) < len(inputs.Names) && (f.detach || f.dryRun && f.runner != "direct" && f.runner != "prism") {
 		return fault.Usagef("only this command can read a pipe, so it cannot --detach, or hand it to a cluster in a dry run; write it to a file first")
 	}
 	return a.withJob(command, c, &f.setup, func(ctx context.Context, j *job.Job) error {
@@ -117,32 +101,4 @@ func (a *app) ingest(command *cobra.Command, f *ingestFlags, file string, names 
 		err = errors.Join(troubleError(troubles), err)
 		return errors.Join(err, s.ofIngest(ctx, len(inputs.Names) == 0, err))
 	})
-}
-
-// sourcesOf returns the sources that the command names, or else the contract's, whose paths begin at its folder.
-func sourcesOf(c *contract.Contract, named []string) []string {
-	if len(named) > 0 {
-		return named
-	}
-	var sources []string
-	for _, source := range c.Sources {
-		if source != "-" && !strings.Contains(source, "://") && !filepath.IsAbs(source) {
-			source = filepath.Join(filepath.Dir(c.File), source)
-		}
-		sources = append(sources, source)
-	}
-	return sources
-}
-
-const troublesShown = 20
-
-func troubleError(troubles []batch.Trouble) error {
-	var all []error
-	for _, t := range troubles[:min(len(troubles), troublesShown)] {
-		all = append(all, fault.Lastingf("cannot read %s: %s", t.Source, t.Message))
-	}
-	if more := len(troubles) - troublesShown; more > 0 {
-		all = append(all, fmt.Errorf("and %d more; --json lists them", more))
-	}
-	return errors.Join(all...)
 }

@@ -21,6 +21,8 @@ type pickFlags struct {
 	types, fingerprints, ids []string
 }
 
+const pickChoices = "--fingerprint, --type, --id, --since, --until, or --all"
+
 func errorTypes() (names []string) {
 	for _, t := range failure.Types() {
 		names = append(names, string(t))

@@ -14,14 +14,13 @@ import (
 )
 
 type replayFlags struct {
-	setup
-	pickFlags
+	pickedFlags
 	repair            repair.Repair
 	all, allowReorder bool
 }
 
 func (a *app) replayCommand() *cobra.Command {
-	f := replayFlags{setup: setup{neverCreate: true}}
+	f := replayFlags{pickedFlags: pickedFlags{setup: setup{neverCreate: true}}}
 	command := &cobra.Command{
 		Use:   "replay CONTRACT",
 		Short: "Parse open dead letters again and land those that now pass",
@@ -40,7 +39,8 @@ lands cannot be taken back, so it needs a pick or --all. Try it with --dry-run.`
 		RunE:              func(command *cobra.Command, args []string) error { return a.replay(command, &f, args[0]) },
 	}
 	f.registerRunner(command)
-	f.rehearsal.register(command)
+	f.registerDryRun(command)
+	f.registerShow(command)
 	f.registerPicks(command)
 	flags := command.Flags()
 	flags.BoolVar(&f.all, "all", false, "let a repair apply to every open dead letter")
@@ -59,7 +59,7 @@ func (f *replayFlags) check(command *cobra.Command, pick icebergio.Pick) error {
 	case given("replace") && f.repair.Replace == "", given("jq") && f.repair.JQ == "":
 		return fault.Usagef("the repair is empty")
 	case f.repair.IsSet() && !pick.IsSet() && !f.all && !f.dryRun:
-		return fault.Usagef("a repair cannot be undone, so say what it is for: --fingerprint, --type, --id, --since, --until, or --all")
+		return fault.Usagef("a repair cannot be undone, so say what it is for: %s", pickChoices)
 	}
 	if _, err := f.repair.Compile(); err != nil {
 		return fault.Usagef("%w", err)
@@ -68,18 +68,8 @@ func (f *replayFlags) check(command *cobra.Command, pick icebergio.Pick) error {
 }
 
 func (a *app) replay(command *cobra.Command, f *replayFlags, file string) error {
-	c, err := loadContract(command, &f.deployment, file)
-	if err != nil {
-		return err
-	}
-	pick, err := f.pick(command)
-	if err != nil {
-		return err
-	}
-	if err := f.check(command, pick); err != nil {
-		return err
-	}
-	return a.withJob(command, c, &f.setup, func(ctx context.Context, j *job.Job) error {
+	check := func(pick *icebergio.Pick) error { return f.check(command, *pick) }
+	return a.withPick(command, &f.pickedFlags, file, check, func(ctx context.Context, j *job.Job, pick icebergio.Pick) error {
 		s := a.newSummary(command, j, &f.setup)
 		hide := a.showProgress(ctx, j, true)
 		err := j.Replay(ctx, pipelines.Cure{Pick: pick, Repair: f.repair, AllowReorder: f.allowReorder})

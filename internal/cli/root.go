@@ -113,9 +113,11 @@ or one dead letter, exactly once, and dead letters can be replayed once their
 cause is fixed. A YAML contract describes each stream.
 
 Exit codes: 0 done (dead letters are a result, not an error); 1 could not
-finish, and a rerun does the rest; 2 bad flags or contract.`,
-		Example: `  sluice ingest orders.yaml events/
-  sluice dlq list orders.yaml
+finish, and a rerun does the rest; 2 bad flags or contract; 3 the data failed
+a check.`,
+		Example: `  sluice init events/ > orders.yaml
+  sluice ingest orders.yaml events/
+  sluice dlq summary orders.yaml
   sluice replay orders.yaml --all --jq '.event_ts *= 1000' --dry-run --show 3`,
 		Version:          buildVersion(),
 		SilenceErrors:    true,
@@ -124,7 +126,7 @@ finish, and a rerun does the rest; 2 bad flags or contract.`,
 	}
 	root.SetVersionTemplate("sluice {{.Version}}\n")
 	root.SetFlagErrorFunc(explainFlagError)
-	root.AddCommand(a.ingestCommand(), a.replayCommand(), a.dlqCommand())
+	root.AddCommand(a.ingestCommand(), a.replayCommand(), a.dlqCommand(), a.checkCommand(), a.initCommand(), a.serveCommand())
 	root.InitDefaultCompletionCmd()
 	for _, group := range root.Commands() {
 		if group.HasSubCommands() { // cobra would answer a misspelt one with help and exit 0

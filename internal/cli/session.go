@@ -2,9 +2,7 @@ package cli
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -29,13 +27,14 @@ const (
 
 // loadContract reads the environment's flags and the contract, and checks all that can be without the tables.
 func loadContract(command *cobra.Command, d *deployment, file string) (*contract.Contract, error) {
-	d.noteGiven()
-	if err := readEnvironment(command); err != nil {
+	if err := d.read(command); err != nil {
 		return nil, err
 	}
-	if err := d.absolute(); err != nil {
-		return nil, err
-	}
+	return d.Load(file)
+}
+
+// Load reads and compiles a contract.
+func (d *deployment) Load(file string) (*contract.Contract, error) {
 	c, err := contract.Load(file)
 	if err != nil && !errors.As(err, new(*contract.Error)) {
 		return nil, fault.Usagef("%w", err)
@@ -55,7 +54,7 @@ func loadContract(command *cobra.Command, d *deployment, file string) (*contract
 type setup struct {
 	deployment
 	rehearsal
-	follow, neverCreate bool
+	follow, neverCreate, noTables bool
 	// sources are the locations that workers will read.
 	sources []string
 }
@@ -76,6 +75,13 @@ func (s *setup) checkRunner(runner runners.Runner, config lake.Config, locations
 
 // withJob opens a stream and calls run with a job on it.
 func (a *app) withJob(command *cobra.Command, c *contract.Contract, s *setup, run func(context.Context, *job.Job) error) error {
+	ctx, cancel := context.WithCancel(live.With(command.Context(), &live.Run{}))
+	defer cancel()
+	go a.windDown(ctx, cancel, s.follow)
+	return s.open(ctx, c, a.Stop, run)
+}
+
+func (s *setup) open(ctx context.Context, c *contract.Contract, stop <-chan struct{}, run func(context.Context, *job.Job) error) error {
 	config, err := s.lakeConfig()
 	if err != nil {
 		return err
@@ -88,15 +94,12 @@ func (a *app) withJob(command *cobra.Command, c *contract.Contract, s *setup, ru
 		return err
 	}
 	sink := icebergio.Sink{
-		Lake: config, Contract: c.Bundle(), Properties: s.kafkaConfig, DryRun: s.dryRun, Show: int(s.show), Patience: s.retryFor, NeverCreate: s.neverCreate,
-		Run: time.Now().UTC().Format("20060102T150405Z") + "-" + strings.ToLower(rand.Text()[:8]),
+		Lake: config, Contract: c.Bundle(), Properties: s.kafkaConfig, DryRun: s.dryRun, Show: int(s.show), Patience: s.retryFor,
+		NeverCreate: s.neverCreate, NoTables: s.noTables, Run: icebergio.NewRun(),
 	}
 	if s.follow {
 		sink.Patience = fault.Forever
 	}
-	ctx, cancel := context.WithCancel(live.With(command.Context(), &live.Run{}))
-	defer cancel()
-	go a.windDown(ctx, cancel, s.follow)
 	stream, err := icebergio.Open(ctx, sink)
 	if err != nil {
 		return err
@@ -104,7 +107,7 @@ func (a *app) withJob(command *cobra.Command, c *contract.Contract, s *setup, ru
 	if stream.Sink.Lake.Warehouse == "" && !runner.InProcess() {
 		err = fault.Usagef("workers have nowhere to leave their report until the tables exist; give --warehouse, or try it on the direct runner")
 	} else if err = s.checkRunner(runner, stream.Sink.Lake, stream.Locations()...); err == nil {
-		err = run(ctx, &job.Job{Stream: stream, Runner: runner, Stop: a.Stop, Follow: s.follow, Detach: s.detach})
+		err = run(ctx, &job.Job{Stream: stream, Runner: runner, Stop: stop, Follow: s.follow, Detach: s.detach})
 	}
 	return errors.Join(err, stream.Close())
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/sluice/sluice/internal/job"
 	"github.com/sluice/sluice/internal/terminal"
 	"github.com/sluice/sluice/schemas/batch"
+	"github.com/sluice/sluice/schemas/contract"
 )
 
 // groupsShown is how many groups of failures a summary prints. Its JSON has more.
@@ -43,6 +44,7 @@ type common struct {
 	DryRun   bool              `json:"dry_run"`
 	Seconds  float64           `json:"seconds"`
 	Skips    map[string]int64  `json:"skips,omitempty"`
+	Repairs  map[string]int64  `json:"repairs,omitempty"`
 	Groups   []batch.Group     `json:"groups"`
 	Rows     []json.RawMessage `json:"rows,omitempty"`
 	Troubles []batch.Trouble   `json:"troubles,omitempty"`
@@ -56,7 +58,7 @@ func (s *summary) common(failure error) common {
 	groups := append([]batch.Group{}, r.LargestGroups()...)
 	c := common{
 		DryRun: s.setup.dryRun, Seconds: time.Since(s.began).Round(time.Millisecond).Seconds(),
-		Skips: r.Skips, Groups: groups[:min(len(groups), groupsInJSON)], Troubles: r.Troubles, Jobs: s.job.Submitted,
+		Skips: r.Skips, Repairs: r.Repairs, Groups: groups[:min(len(groups), groupsInJSON)], Troubles: r.Troubles, Jobs: s.job.Submitted,
 	}
 	for _, row := range r.Rows {
 		c.Rows = append(c.Rows, json.RawMessage(row))
@@ -84,6 +86,8 @@ func (s *summary) ofIngest(ctx context.Context, fromArchive bool, failure error)
 	case len(s.job.Submitted) > 0:
 		return s.ofSubmission()
 	case r.Events == 0 && failure != nil: // that says it all
+	case r.Events == 0 && s.setup.noTables:
+		s.printf("The contract is sound. There was no event to check.\n")
 	case r.Events == 0 && fromArchive:
 		s.printf("No source was named, and the archive has nothing new. To read a file, or a pipe with -: %s\n", s.commandLine("ingest", "SOURCE"))
 	case r.Events == 0:
@@ -93,8 +97,9 @@ func (s *summary) ofIngest(ctx context.Context, fromArchive bool, failure error)
 		s.count(r.Facts, plural(r.Facts, "fact"), tables.Facts)
 		s.count(r.DeadLetters, plural(r.DeadLetters, "dead letter"), tables.DeadLetters)
 		if r.Skipped > 0 || len(s.job.Stream.Contract.Skips) > 0 {
-			s.count(r.Skipped, "skipped", s.skips())
+			s.count(r.Skipped, "skipped", byName(s.job.Stream.Contract.Skips, r.Skips))
 		}
+		s.repairs()
 	}
 	return s.finish(ctx, failure)
 }
@@ -102,18 +107,23 @@ func (s *summary) ofIngest(ctx context.Context, fromArchive bool, failure error)
 // ofReplay prints what a replay did, also if it ended in a failure.
 func (s *summary) ofReplay(ctx context.Context, failure error) error {
 	r := &s.job.Report
-	selected := r.Recovered + r.Failed
+	selected := r.Recovered + r.Failed + r.Held
+	whyHeld := ""
+	if r.Held > 0 {
+		whyHeld = s.job.Stream.Contract.WhyHeld()
+	}
 	if s.setup.json {
 		return s.printJSON(struct {
-			Selected    int64 `json:"selected"`
-			Recovered   int64 `json:"recovered"`
-			Failed      int64 `json:"failed"`
-			Held        int64 `json:"held"`
-			Facts       int64 `json:"facts"`
-			DeadLetters int64 `json:"dead_letters"`
-			Skipped     int64 `json:"skipped"`
+			Selected    int64  `json:"selected"`
+			Recovered   int64  `json:"recovered"`
+			Failed      int64  `json:"failed"`
+			Held        int64  `json:"held"`
+			WhyHeld     string `json:"why_held,omitempty"`
+			Facts       int64  `json:"facts"`
+			DeadLetters int64  `json:"dead_letters"`
+			Skipped     int64  `json:"skipped"`
 			common
-		}{selected, r.Recovered, r.Failed, 0, r.Facts, r.DeadLetters, r.Skipped, s.common(failure)})
+		}{selected, r.Recovered, r.Failed, r.Held, whyHeld, r.Facts, r.DeadLetters, r.Skipped, s.common(failure)})
 	}
 	switch {
 	case len(s.job.Submitted) > 0:
@@ -131,7 +141,30 @@ func (s *summary) ofReplay(ctx context.Context, failure error) error {
 			outcome += fmt.Sprintf(", %s out of envelopes", counted(r.DeadLetters, "new dead letter"))
 		}
 		s.count(r.Recovered, "recovered", outcome)
-		s.count(r.Failed, "still open", "")
+		s.repairs()
+		if s.count(r.Failed, "still open", ""); r.Held > 0 {
+			s.count(r.Held, "held", terminal.Escape(whyHeld)+"; --allow-reorder lands them all the same")
+		}
+	}
+	return s.finish(ctx, failure)
+}
+
+// ofDiscard prints what a discard did, also if it ended in a failure.
+func (s *summary) ofDiscard(ctx context.Context, failure error) error {
+	discarded := s.job.Report.Discarded
+	if s.setup.json {
+		return s.printJSON(struct {
+			Discarded int64 `json:"discarded"`
+			common
+		}{discarded, s.common(failure)})
+	}
+	switch {
+	case len(s.job.Submitted) > 0:
+		return s.ofSubmission()
+	case discarded > 0:
+		s.headline("Discarded", "Would discard", discarded, "dead letter")
+	case failure == nil:
+		s.printf("No open dead letter matches.\n")
 	}
 	return s.finish(ctx, failure)
 }
@@ -141,6 +174,10 @@ func (s *summary) ofSubmission() error {
 	if !s.setup.follow && s.command.Name() == "ingest" {
 		s.printf("Once it has ended, run this again: it finds nothing new if all has landed.\n")
 	}
+	return s.print()
+}
+
+func (s *summary) print() error {
 	_, err := fmt.Fprint(s.Stdout, s.text.String())
 	return err
 }
@@ -157,7 +194,9 @@ func plural(n int64, noun string) string {
 func counted(n int64, noun string) string { return humanize.Comma(n) + " " + plural(n, noun) }
 
 func (s *summary) headline(did, would string, n int64, noun string) {
-	if s.setup.dryRun {
+	if s.setup.noTables {
+		did = "Checked"
+	} else if s.setup.dryRun {
 		s.printf("%s %s; this dry run wrote nothing.\n", would, counted(n, noun))
 		return
 	}
@@ -170,19 +209,26 @@ func (s *summary) headline(did, would string, n int64, noun string) {
 
 func (s *summary) width() int {
 	r := &s.job.Report
-	return 2 + len(humanize.Comma(max(r.Events, r.Recovered, r.Failed, r.DeadLetters)))
+	return 2 + len(humanize.Comma(max(r.Events, r.Recovered, r.Failed, r.Held, r.DeadLetters)))
 }
 
 func (s *summary) count(n int64, what, where string) {
 	s.printf("%s\n", strings.TrimRight(fmt.Sprintf("%*s  %-12s  %s", s.width(), humanize.Comma(n), what, where), " "))
 }
 
-func (s *summary) skips() string {
+func byName(named []contract.Expression, counts map[string]int64) string {
 	var parts []string
-	for _, skip := range s.job.Stream.Contract.Skips {
-		parts = append(parts, fmt.Sprintf("%s: %s", terminal.Escape(skip.Name), humanize.Comma(s.job.Report.Skips[skip.Name])))
+	for _, e := range named {
+		parts = append(parts, fmt.Sprintf("%s: %s", terminal.Escape(e.Name), humanize.Comma(counts[e.Name])))
 	}
 	return strings.Join(parts, ", ")
+}
+
+// repairs names also those that mended nothing, since these can leave the contract.
+func (s *summary) repairs() {
+	if repairs := s.job.Stream.Contract.Repairs; len(repairs) > 0 {
+		s.printf("%*sof the facts, repaired by %s\n", s.width()+2, "", byName(repairs, s.job.Report.Repairs))
+	}
 }
 
 // finish adds what both commands end with, and prints it all.
@@ -199,7 +245,10 @@ func (s *summary) finish(ctx context.Context, failure error) error {
 		s.printf("\nLargest groups of failures:\n")
 	}
 	for _, g := range groups[:min(len(groups), groupsShown)] {
-		s.printf("%*s  %s  %-16s  %s\n", s.width(), humanize.Comma(g.Count), g.Fingerprint, g.Type, terminal.Shorten(terminal.Escape(g.Message), 120))
+		s.printf("%*s  %s  %-16s  %s\n", s.width(), humanize.Comma(g.Count), g.Fingerprint, g.Type, terminal.Excerpt(g.Message, 120))
+		if s.setup.dryRun && g.Source != "" { // no dead letter will say where
+			s.printf("%*s  such as in %s, at offset %d\n", s.width(), "", terminal.Escape(g.Source), g.Offset)
+		}
 	}
 	if more := len(groups) - groupsShown; more > 0 {
 		s.printf("%*s  and %s\n", s.width(), "", counted(int64(more), "more group"))
@@ -207,13 +256,10 @@ func (s *summary) finish(ctx context.Context, failure error) error {
 	if failure == nil && !s.setup.dryRun {
 		s.totals(ctx)
 		if len(groups) > 0 {
-			s.printf("\nNext, see the largest group, then fix the contract or add a repair (--jq) and replay it:\n  %s\n  %s\n",
-				s.commandLine("dlq list", "--fingerprint", groups[0].Fingerprint),
-				s.commandLine("replay", "--fingerprint", groups[0].Fingerprint, "--dry-run"))
+			s.printf("\nNext, see their causes and cures:\n  %s\n", s.commandLine("dlq summary"))
 		}
 	}
-	_, err := fmt.Fprint(s.Stdout, s.text.String())
-	return err
+	return s.print()
 }
 
 func (s *summary) totals(ctx context.Context) {
@@ -231,12 +277,6 @@ func (s *summary) totals(ctx context.Context) {
 	s.printf("\n")
 }
 
-// commandLine spells a command on the same contract and deployment, ready to paste.
 func (s *summary) commandLine(subcommand string, args ...string) string {
-	words := []string{s.job.Stream.Contract.File}
-	if s.setup.kafkaConfig != "" && subcommand == "replay" {
-		words = append(words, "--kafka-config", s.setup.kafkaConfig)
-	}
-	words = append(words, s.setup.given...)
-	return "sluice " + subcommand + " " + terminal.ShellWords(append(words, args...)...)
+	return s.setup.CommandLine(s.job.Stream.Contract, subcommand, args...)
 }

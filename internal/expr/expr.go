@@ -3,9 +3,11 @@
 package expr
 
 import (
+	"context"
 	"fmt"
 	"regexp"
 	"strings"
+	"time"
 
 	"cel.dev/cel-go/cel"
 	"cel.dev/cel-go/common/ast"
@@ -59,11 +61,26 @@ func check(env *cel.Env, c *contract.Contract, kind string, e contract.Expressio
 }
 
 func program(env *cel.Env, c *contract.Contract, e contract.Expression, tree *cel.Ast) (cel.Program, error) {
-	p, err := env.Program(tree, cel.CustomDecoratorV2(exactDecimals(tree)), cel.OptimizeRegex(interpreter.MatchesRegexOptimization))
+	p, err := env.Program(tree, cel.CustomDecoratorV2(exactDecimals(tree)), cel.OptimizeRegex(interpreter.MatchesRegexOptimization), cel.InterruptCheckFrequency(64))
 	if err != nil {
 		return nil, c.Errorf(e.Line, "in %s: %v", e.Name, err)
 	}
+	if loops := ast.MatchDescendants(ast.NavigateAST(tree.NativeRep()), ast.KindMatcher(ast.ComprehensionKind)); len(loops) > 0 {
+		return limited{p}, nil
+	}
 	return p, nil
+}
+
+// timeLimit is how long an expression may take over one event. A test shortens it.
+var timeLimit = 5 * time.Second
+
+// limited is a program with a loop, which alone can take long. Past the limit it cannot be evaluated.
+type limited struct{ cel.Program }
+
+func (l limited) Eval(variables any) (ref.Val, *cel.EvalDetails, error) {
+	ctx, cancel := context.WithTimeout(context.Background(), timeLimit)
+	defer cancel()
+	return l.ContextEval(ctx, variables)
 }
 
 func evaluate(p cel.Program, variables cel.Activation) Result {

@@ -101,7 +101,7 @@ func Sniff(sample []byte, isAll bool) (Framing, error) {
 
 func notJSON(kind string) error {
 	if kind == avroContainer {
-		return &Unreadable{"it is an Avro container, not JSON; add `format: avro` to the contract"}
+		return &Unreadable{IsAvro}
 	}
 	return &Unreadable{"it is " + kind + ", not JSON; convert it, or give --framing to read it all the same"}
 }
@@ -157,6 +157,9 @@ func hasPrettyValue(lines [][]byte) bool {
 }
 
 const avroContainer = "an Avro container"
+
+// IsAvro is why a container cannot be read as JSON.
+const IsAvro = "it is an Avro container, not JSON; add `format: avro` to the contract"
 
 var magics = []struct {
 	offset      int

@@ -125,7 +125,7 @@ func (j *Job) ingest(ctx context.Context, works []*work, receiver *Receiver) err
 		}
 	}
 	if receiverErr == nil && !j.Follow && j.isStopped() {
-		if receiver.Sealed != nil {
+		if receiver.Sealed != nil && !j.Stream.Sink.DryRun {
 			return fault.Lastingf("interrupted; all that was read from the pipe has landed, so send only the rest")
 		}
 		return ErrInterrupted
@@ -190,6 +190,9 @@ func (j *Job) workOn(ctx context.Context, index int, source Source) *work {
 			return units, troubles, cmp.Or(viewErr, err)
 		},
 		graph: func(s beam.Scope, units beam.PCollection) beam.PCollection {
+			if j.land != nil {
+				return j.land(s, source, units)
+			}
 			return pipelines.Ingest(s, j.Stream.Contract, j.Stream.Sink, source.Read, units)
 		},
 		ran: func(report batch.Report) bool {

@@ -11,6 +11,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/apache/beam/sdks/v2/go/pkg/beam"
+
 	"github.com/sluice/sluice/internal/fault"
 	"github.com/sluice/sluice/internal/ledger"
 	"github.com/sluice/sluice/internal/live"
@@ -39,6 +41,9 @@ type Job struct {
 
 	// Report is what has landed so far.
 	Report batch.Report
+
+	// land, if set, takes the place of the ingest pipeline.
+	land func(s beam.Scope, source Source, units beam.PCollection) beam.PCollection
 
 	wakePublisher chan struct{}
 	acknowledging sync.WaitGroup

@@ -166,8 +166,8 @@ func (p *pages) skip(scratch *column.Vector, rows int) {
 	if rows > 0 && rows >= p.left {
 		rows = p.next(rows - p.left)
 	}
-	for ; rows > 0; rows -= min(rows, 1024) {
-		p.readFlat(scratch, min(rows, 1024))
+	for ; rows > 0; rows -= min(rows, skipStep) {
+		p.readFlat(scratch, min(rows, skipStep))
 		scratch.Reset()
 	}
 }

@@ -50,8 +50,8 @@ func (r *Reader) Read(index int, v *column.Vector, first, rows int) (err error) 
 	r.next[index] = first + rows
 	switch c := &p.chunk; {
 	case n.children != nil:
-		for ; gap > 0; gap -= min(gap, rows) {
-			r.readNested(n, v, min(gap, rows))
+		for ; gap > 0; gap -= min(gap, skipStep) {
+			r.readNested(n, v, min(gap, skipStep))
 			v.Reset()
 		}
 		r.readNested(n, v, rows)
@@ -65,6 +65,9 @@ func (r *Reader) Read(index int, v *column.Vector, first, rows int) (err error) 
 	}
 	return nil
 }
+
+// skipStep is how many rows are held while they are passed over.
+const skipStep = 1024
 
 // readError carries the trouble of a file's storage out of the decoding.
 type readError struct{ error }

@@ -3,8 +3,10 @@
 package terminal
 
 import (
+	"bytes"
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -12,6 +14,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/dustin/go-humanize"
+	"golang.org/x/text/width"
 )
 
 // Escape spells out control characters, those that reorder text, and bytes that are not UTF-8.
@@ -24,7 +27,7 @@ func Escape(text string) string {
 			fmt.Fprintf(&out, `\x%02x`, text[i])
 		case r == '\n' || r == '\r' || r == '\t':
 			out.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
-		case unicode.IsControl(r) || unicode.In(r, unicode.Bidi_Control, unicode.Zl, unicode.Zp):
+		case isActive(r):
 			fmt.Fprintf(&out, `\u%04x`, r)
 		default:
 			out.WriteRune(r)
@@ -32,6 +35,70 @@ func Escape(text string) string {
 		i += size
 	}
 	return out.String()
+}
+
+func isActive(r rune) bool {
+	return unicode.IsControl(r) || r >= utf8.RuneSelf && unicode.In(r, unicode.Bidi_Control, unicode.Zl, unicode.Zp)
+}
+
+// EscapeJSON escapes, in JSON without white space, those characters that JSON allows and Escape does not.
+func EscapeJSON(text []byte) []byte {
+	if !bytes.ContainsFunc(text, isActive) {
+		return text
+	}
+	return []byte(Escape(string(text)))
+}
+
+// Excerpt is the escaped start of a text of any length.
+func Excerpt(text string, most int) string {
+	return Shorten(Escape(text[:min(len(text), (most+1)*utf8.UTFMax)]), most)
+}
+
+// Point returns the escaped text around some of its bytes, and a line that points at these from below.
+func Point(text string, start, end int) (line, pointer string) {
+	const around = 36
+	from := max(0, start-around)
+	for from > 0 && !utf8.RuneStart(text[from]) && from < start {
+		from++
+	}
+	before, marked := Escape(text[from:start]), Excerpt(text[start:end], around)
+	if from > 0 {
+		before = "…" + before
+	}
+	return before + marked + Excerpt(text[end:], around), strings.Repeat(" ", cells(before)) + strings.Repeat("^", max(1, cells(marked)))
+}
+
+// cells is how wide a text is in a terminal.
+func cells(text string) (n int) {
+	for _, r := range text {
+		if kind := width.LookupRune(r).Kind(); kind == width.EastAsianWide || kind == width.EastAsianFullwidth {
+			n += 2
+		} else if !unicode.In(r, unicode.Mn, unicode.Cf) {
+			n++
+		}
+	}
+	return n
+}
+
+// Sparkline draws counts as bars. Only 0 has none.
+func Sparkline(counts []int64) string {
+	bars, most := []rune("·▁▂▃▄▅▆▇█"), max(slices.Max(counts), 1)
+	line := make([]rune, len(counts))
+	for i, n := range counts {
+		line[i] = bars[(8*n+most-1)/most]
+	}
+	return string(line)
+}
+
+// Percent spells a share, and never rounds it to none or all.
+func Percent(share float64) string {
+	switch {
+	case share > 0 && share < 0.001:
+		return "<0.1%"
+	case share > 0.999 && share < 1:
+		return ">99.9%"
+	}
+	return strings.TrimSuffix(strconv.FormatFloat(100*share, 'f', 1, 64), ".0") + "%"
 }
 
 // Shorten cuts text to a number of characters.

@@ -3,6 +3,7 @@ package value
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/sluice/sluice/internal/column"
@@ -41,16 +42,31 @@ var (
 	plausible = span{yearStart(1971), yearStart(2200)}
 )
 
-type unit struct {
-	symbol, name string
-	// scale is the power of ten that turns the unit into microseconds.
-	scale int
+// Unit is what a number of time since 1970 counts.
+type Unit struct {
+	Symbol, Name string
+	// Scale is the power of ten that turns the unit into microseconds.
+	Scale int
 }
 
-var units = []unit{{"s", "seconds", 6}, {"ms", "milliseconds", 3}, {"us", "microseconds", 0}, {"ns", "nanoseconds", -3}}
+var units = []Unit{{"s", "seconds", 6}, {"ms", "milliseconds", 3}, {"us", "microseconds", 0}, {"ns", "nanoseconds", -3}}
+
+// Units lists them, the longest first.
+func Units() []Unit { return slices.Clone(units) }
+
+// UnitOf returns the unit of a field's `unit`.
+func UnitOf(symbol string) Unit {
+	return units[slices.IndexFunc(units, func(u Unit) bool { return u.Symbol == cmp.Or(symbol, "ms") })]
+}
+
+// Recent returns the years 1990 and 2100 in the unit. A number between them is more likely a time than not.
+func (u Unit) Recent() (first, last int64) {
+	perSecond := powersOfTen[6-u.Scale]
+	return yearStart(1990) / microsPerSecond * perSecond, yearStart(2100) / microsPerSecond * perSecond
+}
 
 type timestamps struct {
-	unit            unit
+	unit            Unit
 	numbers, texts  span
 	layout          *Layout
 	zone            *time.Location
@@ -62,17 +78,13 @@ type timestamps struct {
 }
 
 var (
-	noOffset   = &Mismatch{failure.CodeFormat, "the time has no offset, and the field has no zone"}
+	// NoOffset is the mismatch that a `zone` cures.
+	NoOffset   = &Mismatch{failure.CodeFormat, "the time has no offset, and the field has no zone"}
 	noSuchTime = &Mismatch{failure.CodeFormat, "a clock change skips or repeats this local time"}
 )
 
 func timestampConverter(f *contract.Field) (Converter, error) {
-	t := &timestamps{numbers: plausible, texts: readable, wrong: Expecting("a timestamp")}
-	for _, u := range units {
-		if u.symbol == cmp.Or(f.Unit, "ms") {
-			t.unit = u
-		}
-	}
+	t := &timestamps{unit: UnitOf(f.Unit), numbers: plausible, texts: readable, wrong: Expecting("a timestamp")}
 	if f.Min != nil {
 		t.numbers.first, t.texts.first = f.Min.UnixMicro(), f.Min.UnixMicro()
 	}
@@ -85,7 +97,7 @@ func timestampConverter(f *contract.Field) (Converter, error) {
 			return nil, err
 		}
 	}
-	expected := "expected RFC 3339 text or a number of " + t.unit.name
+	expected := "expected RFC 3339 text or a number of " + t.unit.Name
 	if f.Layout != "" {
 		if t.layout, err = NewLayout(f.Layout); err != nil {
 			return nil, err
@@ -94,14 +106,14 @@ func timestampConverter(f *contract.Field) (Converter, error) {
 	}
 	t.notATime = &Mismatch{failure.CodeFormat, expected}
 	t.textOutOfRange = &Mismatch{failure.CodeRange, "outside " + t.texts.String()}
-	t.numberTooFar = &Mismatch{failure.CodeRange, fmt.Sprintf("outside %s when read as %s", t.numbers, t.unit.name)}
+	t.numberTooFar = &Mismatch{failure.CodeRange, fmt.Sprintf("outside %s when read as %s", t.numbers, t.unit.Name)}
 	for _, u := range units {
 		side := "late"
-		if u.scale > t.unit.scale {
+		if u.Scale > t.unit.Scale {
 			side = "early"
 		}
 		t.looksLikeOthers = append(t.looksLikeOthers,
-			&Mismatch{failure.CodeRange, fmt.Sprintf("too %s for %s; it looks like %s", side, t.unit.name, u.name)})
+			&Mismatch{failure.CodeRange, fmt.Sprintf("too %s for %s; it looks like %s", side, t.unit.Name, u.Name)})
 	}
 	return t.convert, nil
 }
@@ -119,7 +131,7 @@ func (t *timestamps) convert(out *column.Vector, kind jsonscan.Kind, text []byte
 			return t.convertClock(out, clock)
 		}
 	}
-	micros, result := scaledInt(text, t.unit.scale, floor)
+	micros, result := scaledInt(text, t.unit.Scale, floor)
 	if result == notANumber {
 		return t.notATime
 	}
@@ -129,7 +141,7 @@ func (t *timestamps) convert(out *column.Vector, kind jsonscan.Kind, text []byte
 	}
 	if result != fits || !plausible.holds(micros) {
 		for i, u := range units {
-			if micros, result := scaledInt(text, u.scale, floor); result == fits && plausible.holds(micros) && t.numbers.holds(micros) {
+			if micros, result := scaledInt(text, u.Scale, floor); result == fits && plausible.holds(micros) && t.numbers.holds(micros) {
 				return t.looksLikeOthers[i]
 			}
 		}
@@ -140,7 +152,7 @@ func (t *timestamps) convert(out *column.Vector, kind jsonscan.Kind, text []byte
 func (t *timestamps) convertClock(out *column.Vector, c clock) *Mismatch {
 	if !c.hasOffset {
 		if t.zone == nil {
-			return noOffset
+			return NoOffset
 		}
 		var ok bool
 		if c.micros, ok = inZone(c.micros, t.zone); !ok {

@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"slices"
 
+	"github.com/sluice/sluice/internal/column"
 	"github.com/sluice/sluice/internal/lake"
 	"github.com/sluice/sluice/internal/tables"
 	"github.com/sluice/sluice/schemas/batch"
@@ -60,16 +61,15 @@ func (p *payloads) columns() []int {
 		tables.SourceOffset, tables.EventIndex, tables.Unwrapped, tables.WriterSchema)
 }
 
-// add appends a row's record to out, and the row to replay.
-func (p *payloads) add(ctx context.Context, b *lake.Batch, row int, out *batch.Records, replay *batch.Replay) error {
-	v := b.Vectors
+// add appends a row's record to out, and its number to replay.
+func (p *payloads) add(ctx context.Context, v []*column.Vector, row int, number int64, out *batch.Records, replay *batch.Replay) error {
 	if fingerprint := v[tables.Fingerprint].Bytes(row); string(fingerprint) != p.group.Fingerprint {
 		if p.group = p.groups[string(fingerprint)]; p.group == nil {
 			p.group = &failure.Diagnosis{Type: failure.Type(v[tables.ErrorType].Bytes(row)), Fingerprint: string(fingerprint)}
 			p.groups[p.group.Fingerprint] = p.group
 		}
 	}
-	picked := batch.Picked{Row: b.First + int64(row), Group: p.group}
+	picked := batch.Picked{Row: number, Group: p.group}
 	if p.purpose == ForDiscard {
 		out.Add(nil, p.origin, 0, nil)
 		replay.Picked = append(replay.Picked, picked)

@@ -179,7 +179,7 @@ func (fn *readLettersFn) add(ctx context.Context, b *lake.Batch, rows []int32, e
 		return err
 	}
 	for _, row := range rows {
-		if err := fn.payloads.add(ctx, b, int(row), &fn.out, &fn.replay); err != nil {
+		if err := fn.payloads.add(ctx, b.Vectors, int(row), b.First+int64(row), &fn.out, &fn.replay); err != nil {
 			return err
 		}
 		if fn.out.IsFull() {

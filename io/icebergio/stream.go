@@ -15,8 +15,10 @@ package icebergio
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -48,6 +50,14 @@ type Sink struct {
 	Show int
 	// Patience is how long to retry an outage, or fault.Forever.
 	Patience time.Duration
+}
+
+// RunTime is the layout of the time with which a run's name begins.
+const RunTime = "20060102T150405Z"
+
+// NewRun returns a name for a Sink's Run.
+func NewRun() string {
+	return time.Now().UTC().Format(RunTime) + "-" + strings.ToLower(rand.Text()[:8])
 }
 
 // Stream is a process's view of one stream's three tables. It is safe for concurrent use.

@@ -98,7 +98,10 @@ func (r *Report) Err() error {
 
 // LargestGroups returns the groups, largest first.
 func (r *Report) LargestGroups() []Group {
-	return slices.SortedFunc(maps.Values(r.Groups), func(a, b Group) int {
-		return cmp.Or(cmp.Compare(b.Count, a.Count), cmp.Compare(a.Fingerprint, b.Fingerprint))
-	})
+	return slices.SortedFunc(maps.Values(r.Groups), LargestFirst)
+}
+
+// LargestFirst is the order of groups.
+func LargestFirst(a, b Group) int {
+	return cmp.Or(cmp.Compare(b.Count, a.Count), cmp.Compare(a.Fingerprint, b.Fingerprint))
 }

@@ -157,8 +157,10 @@ func (c *Contract) Version() string {
 	return hex.EncodeToString(sum[:6])
 }
 
-// Text returns the YAML that it was read from.
-func (c *Contract) Text() string { return c.text }
+// WhyHeld says what `entity` holds an event back for.
+func (c *Contract) WhyHeld() string {
+	return fmt.Sprintf("%s has a fact of the same %s whose %s is the same or later", c.Tables.Facts, strings.Join(c.Entity.Key, " and "), c.Entity.Order)
+}
 
 // Ledger names the table that holds the stream's progress.
 func (c *Contract) Ledger() string {

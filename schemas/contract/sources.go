@@ -54,13 +54,6 @@ func FromBundle(text string) (*Contract, error) {
 	return parse(b.File, string(b.Text), func(path string) ([]byte, error) { return b.Files[path], nil })
 }
 
-// WithText reads another text in the place of the contract's own, with the same files.
-func (c *Contract) WithText(text string) (*Contract, error) {
-	edited := *c
-	edited.text = text
-	return FromBundle(edited.Bundle())
-}
-
 // besideContract reads files whose relative paths begin at a contract's folder.
 func besideContract(file string) func(path string) ([]byte, error) {
 	return func(path string) ([]byte, error) {

@@ -73,7 +73,7 @@ func Diagnose(t Type, problems ...Problem) *Diagnosis {
 	var parts []string
 	shapes := make([]string, len(problems))
 	for i, p := range problems {
-		shapes[i] = p.Code + " " + withoutPositions(p.Path)
+		shapes[i] = p.Code + " " + WithoutPositions(p.Path)
 		if i < ProblemsInMessage {
 			parts = append(parts, p.Path+": "+p.Message)
 		}
@@ -91,8 +91,8 @@ func Diagnose(t Type, problems ...Problem) *Diagnosis {
 	}
 }
 
-// withoutPositions turns $.items[3].qty into $.items[].qty.
-func withoutPositions(path string) string {
+// WithoutPositions turns $.items[3].qty into $.items[].qty.
+func WithoutPositions(path string) string {
 	var shape []byte
 	inQuotes, inBrackets := false, false
 	for i := 0; i < len(path); i++ {

@@ -19,6 +19,9 @@ const (
 	Discarded Status = "discarded"
 )
 
+// Statuses lists them.
+func Statuses() []string { return []string{string(Open), string(Recovered), string(Discarded)} }
+
 // NoIndex is the EventIndex of an event that stood in no envelope's array.
 const NoIndex = -1
 
@@ -90,6 +93,12 @@ func (l *Letter) PayloadText() string {
 		return string(l.Text)
 	}
 	return string(l.Payload)
+}
+
+// Clone returns a copy that shares no bytes.
+func (l Letter) Clone() Letter {
+	l.Payload, l.Text, l.Meta = slices.Clone(l.Payload), slices.Clone(l.Text), l.Meta.Clone()
+	return l
 }
 
 // Close marks the letter as recovered or discarded.

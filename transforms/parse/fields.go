@@ -42,7 +42,7 @@ func (p *Parser) newLevel(fields []contract.Field) (*level, error) {
 
 func (p *Parser) newField(finder *jsonscan.Finder, spec *contract.Field) (f *field, err error) {
 	f = &field{Field: spec, mapKeys: map[string]struct{}{}}
-	for _, path := range pathsOf(spec) {
+	for _, path := range spec.Paths() {
 		f.routes = append(f.routes, newRoute(finder, path))
 	}
 	switch spec.Type {
@@ -73,15 +73,6 @@ func (p *Parser) newField(finder *jsonscan.Finder, spec *contract.Field) (f *fie
 		}
 	}
 	return f, nil
-}
-
-// pathsOf returns where a field is read from. An item of a list or map has no
-// path unless it names one: it is the value itself.
-func pathsOf(f *contract.Field) []contract.Path {
-	if f.From == nil && f.Meta == "" {
-		return []contract.Path{{}}
-	}
-	return f.From
 }
 
 // convertLevel appends one row to each vector from what l's finder last found.

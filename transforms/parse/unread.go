@@ -22,7 +22,7 @@ func shapeOf(fields []contract.Field) *shape {
 
 func (s *shape) read(fields []contract.Field) {
 	for _, f := range fields {
-		for _, path := range pathsOf(&f) {
+		for _, path := range f.Paths() {
 			switch end := s.at(path); f.Type {
 			case contract.JSON:
 				end.whole = true

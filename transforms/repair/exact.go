@@ -46,7 +46,7 @@ func compileExact(text string) (*gojq.Code, error) {
 	swapOperators(reflect.ValueOf(query))
 	query.FuncDefs = append(definitions.FuncDefs, query.FuncDefs...)
 	return gojq.Compile(query, gojq.WithFunction("_exact", 3, 3, exactOperation), gojq.WithFunction("_decimal", 0, 0, decimalText),
-		gojq.WithFunction("_decode", 0, 0, decodeText), gojq.WithFunction("parse_time", 1, 1, timeParser()))
+		gojq.WithFunction("_decode", 0, 0, decodeText), gojq.WithFunction("parse_time", 1, 8, timeParser()))
 }
 
 // decodeText stands in for fromjson, which would drop a repeated key and replace half of a surrogate pair.
@@ -62,28 +62,36 @@ func decodeText(v any, _ []any) any {
 	return decoded
 }
 
-// timeParser gives parse_time(LAYOUT), which spells a text in a contract's layout as RFC 3339, and leaves
-// any other value as it is. jq's strptime would lose the fraction, and make a time without an offset UTC.
+// timeParser gives parse_time(LAYOUT; ...), which spells a text in a contract's layout as RFC 3339. It leaves any
+// other value as it is, and so a text that two layouts read differently. jq's strptime would lose the fraction, and
+// make a time without an offset UTC.
 func timeParser() func(any, []any) any {
 	layouts := map[string]*value.Layout{}
-	return func(v any, args []any) any {
-		format, _ := args[0].(string)
-		if layouts[format] == nil {
-			layout, err := value.NewLayout(format)
-			if err != nil {
-				return err
+	return func(v any, formats []any) any {
+		text, _ := v.(string)
+		reading := ""
+		for _, f := range formats {
+			format, _ := f.(string)
+			if layouts[format] == nil {
+				layout, err := value.NewLayout(format)
+				if err != nil {
+					return err
+				}
+				if len(layouts) >= maxLayouts {
+					clear(layouts)
+				}
+				layouts[format] = layout
 			}
-			if len(layouts) >= maxLayouts {
-				clear(layouts)
+			if respelt, fits := layouts[format].Respell(text); fits && reading != "" && reading != respelt {
+				return v
+			} else if fits {
+				reading = respelt
 			}
-			layouts[format] = layout
 		}
-		if text, ok := v.(string); ok {
-			if respelt, ok := layouts[format].Respell(text); ok {
-				return respelt
-			}
+		if reading == "" {
+			return v
 		}
-		return v
+		return reading
 	}
 }
 
@@ -148,6 +156,8 @@ const quotientDigits = 40
 func exactOperation(_ any, args []any) any {
 	a, b := rational(args[1]), rational(args[2])
 	switch {
+	case (a == nil || b == nil) && isTooLarge(args[0], args[1], args[2]):
+		return errTooLarge
 	case a == nil || b == nil || args[0] == "/" && b.Sign() == 0:
 		return nil
 	case args[0] == "+":
@@ -179,23 +189,56 @@ func decimalText(v any, _ []any) any {
 // isTrusted reports whether a double is small enough to have kept all its whole digits.
 func isTrusted(f float64) bool { return math.Abs(f) < 1<<53 }
 
-// hasUntrusted reports whether a result holds a double that may be a rounded number.
-func hasUntrusted(v any) bool {
+// maxResultBytes bounds what a repair can make. jq looks at the clock between its
+// steps, but one step may join two huge texts, or spell a value whose parts are shared.
+const maxResultBytes = 256 << 20
+
+// isTooLarge reports whether joining or repeating would go beyond that.
+func isTooLarge(operator, a, b any) bool {
+	size := func(v any) float64 {
+		switch v := v.(type) {
+		case string:
+			return float64(len(v))
+		case []any:
+			return float64(len(v)) * 16
+		}
+		return 0
+	}
+	if operator != "*" {
+		return size(a)+size(b) > maxResultBytes
+	}
+	if size(a) == 0 {
+		a, b = b, a
+	}
+	if times := rational(b); size(a) > 0 && times != nil {
+		n, _ := times.Float64()
+		return size(a)*n > maxResultBytes
+	}
+	return false
+}
+
+// checkResult refuses a double that may be a rounded number, and more than room bytes.
+func checkResult(v any, room *int) (err error) {
+	if *room -= 2; *room < 0 {
+		return errTooLarge
+	}
 	switch v := v.(type) {
 	case float64:
-		return !isTrusted(v)
+		if !isTrusted(v) {
+			return errRounded
+		}
+	case string:
+		*room -= len(v)
 	case []any:
-		for _, item := range v {
-			if hasUntrusted(item) {
-				return true
-			}
+		for i := 0; i < len(v) && err == nil; i++ {
+			err = checkResult(v[i], room)
 		}
 	case map[string]any:
-		for _, member := range v {
-			if hasUntrusted(member) {
-				return true
+		for key, member := range v {
+			if *room -= len(key); err == nil {
+				err = checkResult(member, room)
 			}
 		}
 	}
-	return false
+	return err
 }

@@ -111,6 +111,7 @@ var (
 	errNoValue       = errors.New("jq gave no value")
 	errSeveralValues = errors.New("jq gave several values")
 	errFailed        = errors.New("jq stopped with an error")
+	errTooLarge      = fmt.Errorf("jq made a value of more than %d MiB", maxResultBytes>>20)
 	errTooSlow       = fmt.Errorf("jq took more than %s", timeLimit)
 )
 
@@ -145,6 +146,8 @@ func run(ctx context.Context, filter *gojq.Code, input any) ([]byte, error) {
 	for _, v := range []any{result, extra} {
 		if err, isError := v.(error); isError && errors.Is(err, context.DeadlineExceeded) {
 			return nil, errTooSlow
+		} else if isError && errors.Is(err, errTooLarge) {
+			return nil, errTooLarge
 		} else if isError {
 			return nil, withSafeCause(err)
 		}
@@ -152,8 +155,8 @@ func run(ctx context.Context, filter *gojq.Code, input any) ([]byte, error) {
 	if hasExtra {
 		return nil, errSeveralValues
 	}
-	if hasUntrusted(result) {
-		return nil, errRounded
+	if err := checkResult(result, new(maxResultBytes)); err != nil {
+		return nil, err
 	}
 	return gojq.Marshal(result)
 }

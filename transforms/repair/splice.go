@@ -16,7 +16,7 @@ import (
 // payload's text, some twenty times faster than jq decodes and encodes it. A
 // payload on which that could differ from jq's result is left to jq.
 
-// splice is one step of such a repair: KEYS = VALUE, //= VALUE, *= 1000, |= FILTER, or del(KEYS).
+// splice is one step of such a repair: KEYS = VALUE, //= VALUE, *= 1000, /= 1000, |= FILTER, or del(KEYS).
 type splice struct {
 	op     gojq.Operator // 0 for del
 	finder *jsonscan.Finder
@@ -72,6 +72,9 @@ func (s *splice) takeOperand(text string) (ok bool) {
 	case gojq.OpUpdateMul:
 		s.literal = []byte(text[1:])
 		return powerOfTen.MatchString(text)
+	case gojq.OpUpdateDiv:
+		s.op = gojq.OpModify
+		return powerOfTen.MatchString(text) && s.takeOperand(". / "+text)
 	case gojq.OpModify:
 		s.filter, _ = compileExact(text) // the whole has compiled, and else says why
 		return s.filter != nil

@@ -1,0 +1,128 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"log/slog"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/cobra"
+
+	"github.com/sluice/sluice/internal/job"
+	"github.com/sluice/sluice/internal/terminal"
+	"github.com/sluice/sluice/internal/triage"
+	"github.com/sluice/sluice/io/icebergio"
+	"github.com/sluice/sluice/schemas/contract"
+)
+
+type summaryFlags struct {
+	pickedFlags
+	limit    uint16
+	examples bool
+}
+
+func (a *app) dlqSummaryCommand() *cobra.Command {
+	f := summaryFlags{pickedFlags: pickedFlags{setup: forLooking}}
+	command := &cobra.Command{
+		Use:   "summary CONTRACT",
+		Short: "Group open dead letters by cause, and suggest a tested cure for each",
+		Long: `Group open dead letters by their fingerprint, the largest group first: how many,
+what share of the traffic, and since when. For each it looks for a cure, tries
+that on a sample, and prints the replay that does it. It writes nothing.`,
+		Example: `  sluice dlq summary orders.yaml
+  sluice dlq summary orders.yaml --since 2h --examples`,
+		Args:              contractFirst(0),
+		ValidArgsFunction: completeContract,
+		RunE: func(command *cobra.Command, args []string) error {
+			if f.json && !command.Flags().Changed("limit") {
+				f.limit = groupsInJSON
+			}
+			return a.withPick(command, &f.pickedFlags, args[0], nil, func(ctx context.Context, j *job.Job, pick icebergio.Pick) error {
+				return a.dlqSummary(ctx, a.newSummary(command, j, &f.setup), &f, pick)
+			})
+		},
+	}
+	f.deployment.register(command)
+	f.registerPicks(command)
+	command.Flags().Uint16Var(&f.limit, "limit", 10, "look for cures for the `N` largest groups, and print those; 0 for all. --json lists every group, and has 100")
+	command.Flags().BoolVar(&f.examples, "examples", false, "also print a payload of each group")
+	return command
+}
+
+func (a *app) dlqSummary(ctx context.Context, s *summary, f *summaryFlags, pick icebergio.Pick) error {
+	all, err := triage.Summarize(ctx, s.job.Stream, pick)
+	if err != nil {
+		return err
+	}
+	shown := len(all.Groups)
+	if f.limit > 0 {
+		shown = min(shown, int(f.limit))
+	}
+	if err := all.Advise(ctx, shown); err != nil { // such as an outage of the registry; the counts still help
+		slog.WarnContext(ctx, "cannot try cures", "error", err)
+	}
+	for _, g := range all.Groups {
+		if f.examples && g.Sample != nil && len(g.Sample.Letters) > 0 {
+			g.Example = &triage.Example{ID: g.Sample.Letters[0].ID, Payload: g.Sample.Letters[0].PayloadText()}
+		}
+	}
+	if f.json {
+		return a.printJSON(all)
+	}
+	if all.Open == 0 {
+		s.printf("No open dead letter matches.\n")
+		return s.print()
+	}
+	s.printf("%s in %s. Sparklines run from %s to %s.\n", counted(all.Open, "open dead letter"), counted(int64(len(all.Groups)), "group"), moment(all.From), moment(all.To))
+	for _, g := range all.Groups[:shown] {
+		s.ofGroup(g, pick)
+	}
+	if more := len(all.Groups) - shown; more > 0 {
+		s.printf("\nAnd %s; see --limit.\n", counted(int64(more), "smaller group"))
+	}
+	return s.print()
+}
+
+func moment(t time.Time) string { return t.UTC().Format(time.RFC3339) }
+
+func (s *summary) ofGroup(g *triage.Group, pick icebergio.Pick) {
+	s.printf("\n%s  %s  %s  %s", humanize.Comma(g.Count), terminal.Escape(string(g.Type)), terminal.Escape(g.Fingerprint), terminal.Sparkline(g.Sparkline))
+	if g.Share != nil {
+		s.printf("  %s of traffic", terminal.Percent(*g.Share))
+	}
+	s.printf("\n  %s\n  first %s (%s), last %s (%s)\n", terminal.Excerpt(g.Message, payloadShown), moment(g.FirstSeen), humanize.Time(g.FirstSeen), moment(g.LastSeen), humanize.Time(g.LastSeen))
+	if g.Example != nil {
+		s.printf("  example %s\n    %s\n", terminal.Escape(g.Example.ID), terminal.Excerpt(g.Example.Payload, payloadShown))
+	}
+	if cure := g.Suggestion; cure != nil {
+		s.ofCure("Cure:", cure)
+		if cure.Repair.JQ != "" && cure.Repair.Replace == "" && s.job.Stream.Contract.Envelope == nil {
+			s.printf("    To mend new events too, add under `repairs` in the contract:\n      fix_%.6s: %s\n", terminal.Escape(g.Fingerprint), terminal.Escape(contract.Scalar(cure.Repair.JQ)))
+		}
+	}
+	for _, cure := range g.Choices {
+		s.ofCure("Only if", cure)
+	}
+	if g.ContractChange != nil {
+		s.ofCure("If the data is right:", g.ContractChange)
+	}
+	if g.Suggestion == nil && g.ContractChange == nil && g.Choices == nil {
+		args := icebergio.Pick{Since: pick.Since, Until: pick.Until, Fingerprints: []string{g.Fingerprint}}.Args()
+		s.printf("  No cure was found. Look at them, and repair or discard them:\n    %s\n", s.commandLine("dlq list", args...))
+	}
+}
+
+func (s *summary) ofCure(lead string, cure *triage.Cure) {
+	s.printf("  %s %s. That recovered %d of %d tried.\n", lead, terminal.Escape(cmp.Or(cure.Reading, strings.Join(cure.Causes, "; "))), cure.Recovers, cure.Tried)
+	for _, edit := range cure.Edits {
+		place := s.job.Stream.Contract.File
+		if edit.Line > 0 {
+			place = fmt.Sprintf("%s:%d", place, edit.Line)
+		}
+		s.printf("    in %s, write  %s\n", terminal.Escape(place), terminal.Escape(edit.YAML))
+	}
+	s.printf("    %s\n", s.commandLine("replay", cure.Args...))
+}

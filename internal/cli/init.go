@@ -1,0 +1,156 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sluice/sluice/internal/decode"
+	"github.com/sluice/sluice/internal/fault"
+	"github.com/sluice/sluice/internal/framing"
+	"github.com/sluice/sluice/internal/infer"
+	"github.com/sluice/sluice/internal/job"
+	"github.com/sluice/sluice/pipelines"
+	"github.com/sluice/sluice/schemas/batch"
+	"github.com/sluice/sluice/schemas/contract"
+	"github.com/sluice/sluice/transforms/parse"
+)
+
+type initFlags struct {
+	setup
+	sourceFlags
+	name, format, registry string
+	sample                 uint
+}
+
+func (a *app) initCommand() *cobra.Command {
+	f := initFlags{setup: withoutTables}
+	command := &cobra.Command{
+		Use:   "init SOURCE...",
+		Short: "Print a contract that takes all of a sample",
+		Long: `Read the start of any source that ingest takes, and print a commented contract
+that takes all of it: types, optional fields, time units and a partition.
+Nothing is written, and a topic's position does not move.`,
+		Example: `  sluice init events/ > orders.yaml
+  sluice init kafka://localhost:9092/orders --start 1h --sample 5000
+  sluice init kafka://localhost:9092/orders --format avro --registry http://localhost:8081`,
+		Args: func(_ *cobra.Command, args []string) error {
+			if len(args) == 0 {
+				return errors.New("name a source, as in 'sluice init events.jsonl'")
+			}
+			return nil
+		},
+		RunE: func(command *cobra.Command, args []string) error { return a.init(command, &f, args) },
+	}
+	f.deployment.register(command)
+	f.sourceFlags.register(command)
+	flags := command.Flags()
+	flags.StringVar(&f.name, "name", "", "the stream's `NAME`; by default that of the source")
+	flags.StringVar(&f.format, "format", "", "json or avro; an Avro container is known without it")
+	flags.StringVar(&f.registry, "registry", "", "the `URL` of a schema registry")
+	flags.UintVar(&f.sample, "sample", 1_000_000, "read at most `N` records; 0 for all")
+	completeWith(command, "format", []string{"json", "avro"})
+	return command
+}
+
+var notInName = regexp.MustCompile(`[^\pL\pN]+`)
+
+// nameOf makes a stream's name of a source's last plain part.
+func nameOf(source string) string {
+	for ; source != "." && source != "/"; source = path.Dir(source) {
+		base := path.Base(source)
+		if !strings.HasPrefix(source, "kafka:") {
+			base, _, _ = strings.Cut(base, ".")
+		}
+		if name := strings.Trim(notInName.ReplaceAllString(base, "_"), "_"); name != "" && !strings.ContainsAny(base, "*?[{") {
+			return strings.ToLower(name)
+		}
+	}
+	return "events"
+}
+
+func (a *app) init(command *cobra.Command, f *initFlags, names []string) error {
+	if err := f.read(command); err != nil {
+		return err
+	}
+	options := infer.Options{Name: cmp.Or(f.name, nameOf(names[0]))}
+	if len(names) == 1 && strings.Contains(names[0], "://") {
+		options.Keys = append(options.Keys, "source: "+contract.Scalar(names[0]))
+	}
+	if f.registry != "" {
+		options.Keys = append(options.Keys, "registry: "+contract.Scalar(f.registry))
+	}
+	if f.format != "" {
+		options.Keys = append(options.Keys, "format: "+contract.Scalar(f.format))
+	}
+	sample, troubles, err := a.takeSample(command, f, options, names)
+	isAvro := func(t batch.Trouble) bool { return t.Message == framing.IsAvro }
+	if f.format == "" && slices.ContainsFunc(troubles, isAvro) {
+		options.Keys = append(options.Keys, "format: avro")
+		sample, troubles, err = a.takeSample(command, f, options, names)
+	}
+	if err := errors.Join(troubleError(troubles), err); err != nil {
+		return err
+	}
+	text, err := sample.Contract(options)
+	if err != nil {
+		return fault.Lastingf("%w; it has %s of other kinds. For Avro, give --format avro", err, counted(int64(sample.Others), "record"))
+	}
+	c, err := contract.Parse("the inferred contract", text)
+	if err == nil {
+		err = parse.Check(c, parse.Registry{Properties: f.kafkaConfig})
+	}
+	if err != nil {
+		return fault.Lastingf("%v; please report it", err)
+	}
+	if f.json {
+		return a.printJSON(map[string]any{"contract": text, "events": sample.Events, "others": sample.Others})
+	}
+	_, err = fmt.Fprint(a.Stdout, text)
+	return err
+}
+
+func (a *app) takeSample(command *cobra.Command, f *initFlags, options infer.Options, names []string) (sample *infer.Sample, troubles []batch.Trouble, err error) {
+	// Readers need a contract for its format and its limit alone.
+	reading, err := contract.Parse("", fmt.Sprintf("name: %s\ntables: {facts: a.b, dead_letters: a.c}\nfields: {a: json}\nmax_record_bytes: 512MiB\n%s",
+		contract.Scalar(options.Name), strings.Join(options.Keys, "\n")))
+	if mistake, ok := errors.AsType[*contract.Error](err); ok {
+		return nil, nil, fault.Usagef("%s", mistake.Message)
+	} else if reading.Format == contract.Avro && f.registry == "" && strings.HasPrefix(names[0], "kafka:") {
+		return nil, nil, fault.Usagef("an Avro topic needs --registry URL")
+	}
+	inputs, err := f.inputs(a, reading, names, &f.setup)
+	if err != nil {
+		return nil, nil, err
+	}
+	sample = infer.NewSample()
+	err = a.withJob(command, reading, &f.setup, func(ctx context.Context, j *job.Job) error {
+		decoder, outage := decode.New(reading, pipelines.Registry(j.Stream.Sink))
+		records := uint(0)
+		defer a.showProgress(ctx, j, false)()
+		err := j.Sample(ctx, inputs, func(b *batch.Records) bool {
+			for _, r := range b.Items {
+				text, detail := b.Payload(r), cmp.Or(b.DetailOf(r), &batch.Detail{})
+				if outage != nil || f.sample > 0 && records >= f.sample {
+					return false
+				} else if records++; detail.Skip {
+					continue
+				} else if decoder.IsEncoded(text) {
+					text, _, outage = decoder.AppendJSON(ctx, nil, text, &detail.Meta)
+				}
+				sample.Add(text, int(r.End-r.Start))
+			}
+			return true
+		})
+		troubles = j.Report.Troubles
+		return cmp.Or(outage, err)
+	})
+	return sample, troubles, err
+}

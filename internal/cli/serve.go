@@ -1,0 +1,101 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"os"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sluice/sluice/internal/console"
+	"github.com/sluice/sluice/internal/fault"
+	"github.com/sluice/sluice/internal/job"
+	"github.com/sluice/sluice/schemas/contract"
+)
+
+const (
+	tokenVariable = "SLUICE_CONSOLE_TOKEN"
+	shortestToken = 16
+)
+
+type serveFlags struct {
+	deployment
+	listenFlags
+	hosts    []string
+	readOnly bool
+}
+
+func (a *app) serveCommand() *cobra.Command {
+	var f serveFlags
+	command := &cobra.Command{
+		Use:   "serve CONTRACT...",
+		Short: "Serve the web console",
+		Long: `Serve the web console: traffic, groups of failures and their cures, a repair
+editor, replay and discard. It shows payloads, so on any address but loopback
+it needs a token in ` + tokenVariable + `.`,
+		Example: `  sluice serve orders.yaml payments.yaml
+  ` + tokenVariable + `=... sluice serve *.yaml --listen :8443 --tls-cert c.pem --tls-key k.pem --allow-host sluice.example.com`,
+		Args: contractFirst(-1),
+		RunE: func(command *cobra.Command, args []string) error { return a.serve(command, &f, args) },
+	}
+	f.register(command)
+	f.registerListen(command, "127.0.0.1:8080", "the `ADDR` to listen on")
+	command.Flags().StringSliceVar(&f.hosts, "allow-host", nil, "a host `NAME` under which browsers reach it; may be repeated")
+	command.Flags().BoolVar(&f.readOnly, "read-only", false, "offer no replay and no discard")
+	return command
+}
+
+func (a *app) serve(command *cobra.Command, f *serveFlags, files []string) error {
+	isLocal, err := isLoopback(f.listen)
+	if err != nil {
+		return err
+	}
+	host, _, _ := net.SplitHostPort(f.listen)
+	c := &console.Console{Deployment: f, ReadOnly: f.readOnly, Access: console.Access{Token: os.Getenv(tokenVariable), Hosts: f.hosts}}
+	if isShared := !isLocal || f.hosts != nil; (isShared || c.Access.Token != "") && len(c.Access.Token) < shortestToken {
+		return fault.Usagef("the console shows payloads and changes tables, so beyond this machine it needs a token: set %s to at least %d characters, such as those of 'openssl rand -hex 16'", tokenVariable, shortestToken)
+	} else if !isLocal && host != "" {
+		c.Access.Hosts = append(c.Access.Hosts, host)
+	}
+	if err := f.read(command); err != nil {
+		return err
+	}
+	if _, err := f.lakeConfig(); err != nil {
+		return err
+	}
+	for _, file := range files {
+		loaded, err := f.Load(file)
+		if err != nil {
+			return err
+		}
+		if i := slices.IndexFunc(c.Streams, func(s console.Stream) bool { return s.Name == loaded.Name }); i >= 0 {
+			return fault.Usagef("%s and %s both name the stream %s", c.Streams[i].File, file, loaded.Name)
+		}
+		c.Streams = append(c.Streams, console.Stream{Name: loaded.Name, File: file})
+	}
+	server, err := f.bind(command.Context())
+	if err != nil {
+		return err
+	}
+	defer c.Close()
+	if a.status.Println("The console is at " + server.url); !isLocal && server.TLSConfig == nil {
+		a.status.Println(fmt.Sprintf("Without --tls-cert, or a proxy that has it, %s and payloads cross the network in the clear.", tokenVariable))
+	}
+	if f.json {
+		if err := a.printJSON(map[string]string{"url": server.url}); err != nil {
+			return err
+		}
+	}
+	return server.serve(c.Handler(), a.Stop)
+}
+
+// Open gives a look no patience, since its page says what is wrong and can be loaded again.
+func (f *serveFlags) Open(ctx context.Context, c *contract.Contract, stop <-chan struct{}, run func(context.Context, *job.Job) error) error {
+	s := setup{deployment: f.deployment, neverCreate: true}
+	if stop == nil {
+		s.dryRun, s.neverCreate, s.retryFor = true, false, 0
+	}
+	return s.open(ctx, c, stop, run)
+}

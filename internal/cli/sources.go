@@ -1,0 +1,74 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sluice/sluice/internal/fault"
+	"github.com/sluice/sluice/internal/framing"
+	"github.com/sluice/sluice/internal/hint"
+	"github.com/sluice/sluice/internal/job"
+	"github.com/sluice/sluice/schemas/batch"
+	"github.com/sluice/sluice/schemas/contract"
+)
+
+// sourceFlags say how sources are read.
+type sourceFlags struct {
+	framing, start string
+}
+
+func (f *sourceFlags) register(command *cobra.Command) {
+	command.Flags().StringVar(&f.framing, "framing", string(framing.Auto), "how a file holds its records: "+strings.Join(framing.Names(), ", "))
+	command.Flags().StringVar(&f.start, "start", "earliest", "where a topic's first run begins: earliest, latest, a date, a time or an age")
+	completeWith(command, "start", []string{"earliest", "latest"})
+	completeWith(command, "framing", framing.Names())
+}
+
+// inputs checks the sources, and notes in s those that workers will read.
+func (f *sourceFlags) inputs(a *app, c *contract.Contract, names []string, s *setup) (inputs job.Inputs, err error) {
+	if !slices.Contains(framing.Names(), f.framing) {
+		return inputs, fault.Usagef("unknown framing %q; %s", f.framing, hint.For(f.framing, framing.Names()))
+	}
+	inputs = job.Inputs{Names: names, Stdin: a.Stdin, Framing: framing.Framing(f.framing)}
+	if inputs.Start.Latest = f.start == "latest"; !inputs.Start.Latest && f.start != "earliest" {
+		if inputs.Start.Time, err = parseTime("--start, if not earliest or latest,", f.start, time.Now()); err != nil {
+			return inputs, err
+		}
+	}
+	s.sources = inputs.Locations()
+	return inputs, inputs.Check(c, s.kafkaConfig)
+}
+
+// sourcesOf returns the sources that the command names, or else the contract's, whose paths begin at its folder.
+func sourcesOf(c *contract.Contract, named []string) []string {
+	if len(named) > 0 {
+		return named
+	}
+	var sources []string
+	for _, source := range c.Sources {
+		if source != "-" && !strings.Contains(source, "://") && !filepath.IsAbs(source) {
+			source = filepath.Join(filepath.Dir(c.File), source)
+		}
+		sources = append(sources, source)
+	}
+	return sources
+}
+
+const troublesShown = 20
+
+func troubleError(troubles []batch.Trouble) error {
+	var all []error
+	for _, t := range troubles[:min(len(troubles), troublesShown)] {
+		all = append(all, fault.Lastingf("cannot read %s: %s", t.Source, t.Message))
+	}
+	if more := len(troubles) - troublesShown; more > 0 {
+		all = append(all, fmt.Errorf("and %d more; --json lists them", more))
+	}
+	return errors.Join(all...)
+}

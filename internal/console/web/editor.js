@@ -1,0 +1,125 @@
+// The repair editor, with its before and after.
+import { ask, link, route } from "./api.js";
+import { card, command, counted, h, messageOf, number, payload, put } from "./dom.js";
+import { confirmDiscard, confirmReplay } from "./runs.js";
+/** @import { Actions, Place, Preview, Repair } from "./types" */
+
+const typingPause = 200;
+const parts = /** @type {const} */ (["jq", "replace", "with"]);
+
+/** @param {Preview} preview */
+function sides({ before, after, row, why, skip, letters, index }) {
+  const passes = letters[index].recovered;
+  /** @param {string} title @param {import("./types").Child[]} children */
+  const side = (title, ...children) => h("div", { class: "stack" }, h("h3", {}, title), ...children);
+  return [
+    side("Before", payload("Before", before)),
+    side(passes ? "After: it passes" : "After: it still fails", after ? payload("After", after, before) : h("p", { class: "alert" }, why)),
+    row && side("The fact", payload("The fact", row)),
+    !!skip && side("No fact", h("p", {}, `It is skipped as ${skip}.`)),
+  ];
+}
+
+/**
+ * @param {Place} place Its options hold the repair, so that a link to the page has it too.
+ * @param {Actions} actions
+ * @param {number} count
+ * @param {Repair} [suggested]
+ */
+export function editor(place, actions, count, suggested) {
+  const plain = { spellcheck: "false", autocapitalize: "off", autocomplete: "off" };
+  const inputs = {
+    jq: h("textarea", { ...plain, id: "jq", rows: 2, placeholder: "With no repair, they are parsed again as they are" }),
+    replace: h("input", plain),
+    with: h("input", plain),
+  };
+  const more = h("details", {}, h("summary", { class: "soft" }, "First replace text, as for a payload that is not JSON"),
+    h("div", { class: "columns" }, h("label", { class: "soft" }, "Regular expression", inputs.replace), h("label", { class: "soft" }, "With ($1 is its first group)", inputs.with)));
+  const verdict = h("span", { id: "verdict", role: "status" });
+  const trouble = h("p", { class: "alert", role: "alert" });
+  const shown = h("div", { class: "columns" });
+  const position = h("span", { class: "soft" });
+  const line = h("div", {});
+  /** The repair that was last seen to work, and what it did. @type {{repair: Repair, preview: Preview} | undefined} */
+  let tried;
+  let index = 0;
+  let timer = 0;
+  let asking = new AbortController();
+
+  const replay = h("button", { id: "replay", class: "primary", disabled: true }, `Replay ${number(count)}…`);
+  replay.addEventListener("click", () => {
+    if (!tried) return;
+    const { recovers, letters, command: text } = tried.preview;
+    confirmReplay(place.stream, actions, count, tried.repair, h("p", {}, `${recovers} of ${letters.length} passed in the trial.`), h("pre", {}, text));
+  });
+  /** @param {string} label @param {(letters: Preview["letters"]) => number} next */
+  const stepper = (label, next) => h("button", { type: "button", click: () => tried && look(next(tried.preview.letters)) }, label);
+  const nextFailing = stepper("Next that fails", (letters) => {
+    const failing = letters.flatMap((letter, i) => (letter.recovered ? [] : [i]));
+    return failing.find((i) => i > index) ?? failing[0] ?? index;
+  });
+
+  /** @param {number} at */
+  async function look(at) {
+    index = at;
+    asking.abort();
+    const { signal } = (asking = new AbortController());
+    const repair = { jq: inputs.jq.value.trim(), replace: inputs.replace.value, with: inputs.with.value };
+    try {
+      /** @type {Preview} */
+      const preview = await ask(route(place.stream, "preview"), { pick: actions.pick, repair, index }, signal);
+      const { recovers, letters } = preview;
+      tried = { repair, preview };
+      index = preview.index;
+      put(trouble);
+      put(verdict, h("span", { class: `tag ${recovers === letters.length ? "good" : recovers ? "warn" : "bad"}` }, `Recovers ${recovers} of ${letters.length} tried`));
+      put(shown, ...sides(preview));
+      put(position, `${index + 1} of ${counted(letters.length, "example")}: `, h("a", { class: "mono", href: link(place, "letters", letters[index].id) }, letters[index].id));
+      put(line, command(preview.command));
+      nextFailing.hidden = recovers === letters.length;
+      replay.disabled = false;
+    } catch (error) {
+      if (signal.aborted) return;
+      put(verdict);
+      put(line);
+      put(trouble, messageOf(error));
+    }
+  }
+
+  function changed() {
+    asking.abort();
+    replay.disabled = true;
+    clearTimeout(timer);
+    timer = setTimeout(() => {
+      if (!shown.isConnected) return;
+      for (const part of parts) place.options.delete(part);
+      for (const part of parts) if (inputs[part].value || part === "jq") place.options.set(part, inputs[part].value);
+      history.replaceState(null, "", `${location.hash.split("?")[0]}?${place.options}`);
+      look(index);
+    }, typingPause);
+  }
+
+  /** @param {Repair} repair */
+  function load(repair) {
+    for (const part of parts) inputs[part].value = repair[part] ?? "";
+    more.open = !!repair.replace;
+  }
+
+  for (const part of parts) inputs[part].addEventListener("input", changed);
+  load(parts.some((part) => place.options.has(part)) ? Object.fromEntries(place.options) : (suggested ?? {}));
+  look(0);
+  const element = card("Repair", verdict,
+    h("label", { class: "soft" }, "jq, applied to a copy of each payload", inputs.jq), more, trouble, shown,
+    h("div", { class: "row spread" }, position, count > 1 && h("div", { class: "row" },
+      stepper("Previous", (letters) => (index + letters.length - 1) % letters.length), stepper("Next", (letters) => (index + 1) % letters.length), nextFailing)),
+    line,
+    !actions.read_only && h("div", { class: "row" }, replay,
+      h("button", { id: "discard", class: "danger", click: () => confirmDiscard(place.stream, actions, count) }, `Discard ${number(count)}…`)));
+  /** @param {Repair} repair */
+  const use = (repair) => {
+    load(repair);
+    inputs.jq.focus();
+    changed();
+  };
+  return { element, use };
+}

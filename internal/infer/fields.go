@@ -1,0 +1,140 @@
+package infer
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/sluice/sluice/internal/column"
+	"github.com/sluice/sluice/internal/jsonscan"
+	"github.com/sluice/sluice/internal/value"
+	"github.com/sluice/sluice/schemas/contract"
+)
+
+// field is a contract's field with what a reader should know of it.
+type field struct {
+	contract.Field
+	notes []string
+	of    *field
+	inner []*field
+}
+
+// fieldsOf gives a field for each key of an object, under a name that is not among taken.
+func (s *Sample) fieldsOf(object *shape, taken []string) (fields []*field) {
+	for _, member := range object.members {
+		if member.isRepeated {
+			continue
+		}
+		f := s.fieldOf(member, member.key, object.kinds[jsonscan.Object])
+		f.Name, f.From = nameFor(member.key, taken), []contract.Path{{{Key: member.key}}}
+		fields, taken = append(fields, f), append(taken, f.Name)
+	}
+	return fields
+}
+
+// nameFor keeps a key that every engine and CEL take as a name, and else makes one of it.
+func nameFor(key string, taken []string) string {
+	name := strings.Map(func(r rune) rune {
+		if unicode.IsLetter(r) || unicode.IsDigit(r) {
+			return r
+		}
+		return '_'
+	}, key)
+	if name != key {
+		name = strings.Trim(name, "_")
+	}
+	if name == "" || unicode.IsDigit(rune(name[0])) {
+		name = "key_" + name
+	}
+	unique := name
+	for n := 2; slices.ContainsFunc(taken, func(other string) bool { return strings.EqualFold(other, unique) }); n++ {
+		unique = fmt.Sprintf("%s_%d", name, n)
+	}
+	return unique
+}
+
+// fieldOf takes the number of places where the value could have stood.
+func (s *Sample) fieldOf(at *shape, key string, places int) *field {
+	f, present := &field{}, at.present()
+	if f.Optional = present < places; f.Optional && present > 0 {
+		f.notes = append(f.notes, fmt.Sprintf("in %s of %s", humanize.Comma(int64(present)), humanize.Comma(int64(places))))
+	}
+	asJSON := func(why string) { f.Type, f.notes = contract.JSON, append(f.notes, why) }
+	switch objects, arrays := at.kinds[jsonscan.Object], at.kinds[jsonscan.Array]; {
+	case present == 0:
+		asJSON("always null, so its type is unknown")
+	case at.hasMoreKeys:
+		asJSON("its keys are too many for columns")
+	case at.isOpaque || slices.ContainsFunc(at.members, func(m *shape) bool { return m.isRepeated }):
+		asJSON("no other type takes all its values")
+	case objects == present && at.members != nil:
+		f.Type, f.inner = contract.Struct, s.fieldsOf(at, nil)
+	case arrays == present && at.item.present() > 0:
+		f.Type, f.of = contract.List, s.fieldOf(at.item, key, at.item.present()+at.item.kinds[jsonscan.Null])
+	case objects == present || arrays == present:
+		asJSON("always empty, so what it holds is unknown")
+	case objects+arrays > 0 || at.kinds[jsonscan.Bool] > 0 && at.refuses(asBoolean):
+		asJSON("its values are of several kinds")
+	default:
+		s.typeScalar(f, at, key)
+	}
+	return f
+}
+
+var (
+	timeName  = regexp.MustCompile(`(?i:time|date|epoch|created|updated|modified|expire|(^|[^a-z])(ts|at|dt|when|since|until|ms)($|[^a-z]))|[a-z](At|Ts|TS|Ms)$`)
+	moneyName = regexp.MustCompile(`(?i)price|amount|total|cost|fee|tax|revenue|balance|discount|value`)
+)
+
+// doubleDigits is how many a double gives back as they were written. Programs print theirs with up to 17.
+const doubleDigits = 17
+
+func (s *Sample) typeScalar(f *field, at *shape, key string) {
+	numbers, areAllNumeric := at.kinds[jsonscan.Number], !at.refuses(asDouble)
+	unit := slices.IndexFunc(value.Units(), func(u value.Unit) bool {
+		return !at.refuses(asTime + candidate(slices.Index(value.Units(), u)))
+	})
+	switch {
+	case at.kinds[jsonscan.Bool] > 0:
+		f.Type = contract.Boolean
+	case !at.refuses(asDate):
+		f.Type = contract.Date
+	case unit >= 0 && !areAllNumeric && numbers == 0 && !at.refuses(asTime+1):
+		f.Type = contract.Timestamp
+	case unit >= 0 && (!areAllNumeric || timeName.MatchString(key)):
+		f.Type, f.Unit = contract.Timestamp, value.Units()[unit].Symbol
+		f.notes = append(f.notes, "its numbers are times if read as "+value.Units()[unit].Name)
+	case !areAllNumeric && numbers == 0 && !at.refuses(asLocalTime):
+		f.Type, f.notes = contract.String, append(f.notes, "times without an offset; once you know their zone: {type: timestamp, zone: Europe/Berlin}")
+	case !areAllNumeric || numbers == 0 && !moneyName.MatchString(key):
+		if f.Type = contract.String; numbers > 0 {
+			f.notes = append(f.notes, "some are numbers")
+		}
+	default:
+		typeNumber(f, at, key)
+	}
+}
+
+func typeNumber(f *field, at *shape, key string) {
+	switch isMoney := moneyName.MatchString(key); {
+	case at.scale == 0 && !at.refuses(asLong):
+		f.Type = contract.Long
+	case !at.hasExponent && (isMoney && at.scale <= 6 || at.scale == 0 || at.scale+at.digits > doubleDigits+3) && at.scale+at.digits <= 38:
+		f.Type, f.Precision, f.Scale = contract.Decimal, column.MaxIntDigits, at.scale
+		if isMoney && at.digits < 30 {
+			f.Scale = max(2, f.Scale)
+		}
+		if f.Scale+at.digits > column.MaxIntDigits-3 {
+			f.Precision = 38
+		}
+		f.notes = append(f.notes, "a table's scale cannot change later, so check it")
+	case at.digits <= doubleDigits:
+		f.Type = contract.Double
+	default:
+		f.Type, f.notes = contract.String, append(f.notes, "numbers with more digits than any type holds")
+	}
+}

@@ -1,0 +1,211 @@
+// Package infer writes a contract that takes all of a sample. It tries each value
+// with the parser's own converters, so a type that it gives has held for every one.
+package infer
+
+import (
+	"bytes"
+	"strconv"
+
+	"github.com/sluice/sluice/internal/column"
+	"github.com/sluice/sluice/internal/jsonscan"
+	"github.com/sluice/sluice/internal/tables"
+	"github.com/sluice/sluice/internal/value"
+	"github.com/sluice/sluice/schemas/contract"
+)
+
+const (
+	// maxDepth is how deep structs and lists go before the rest is json.
+	maxDepth = 6
+	// maxColumns is for the event itself. An object within it that has more than maxKeys is likely keyed by data.
+	maxColumns, maxKeys = 1000, 150
+)
+
+// shape is all that was seen at one place in the events.
+type shape struct {
+	key string
+	// kinds counts the values by their kind.
+	kinds [jsonscan.Object + 1]int
+	// isOpaque is set if only json takes them, and isRepeated if the key once stood twice, which no type takes.
+	isOpaque, isRepeated bool
+	// lastParent numbers the object that last had this key.
+	lastParent int
+
+	members []*shape
+	byKey   map[string]*shape
+	// hasMoreKeys is set once members has no room for one.
+	hasMoreKeys bool
+	item        *shape
+
+	// refused has a bit for each of the candidates that failed a value.
+	refused uint32
+	// scale is the most digits after a point, and digits the most in all. Any exponent sets hasExponent.
+	scale, digits int
+	hasExponent   bool
+}
+
+// present counts the values that are not null.
+func (s *shape) present() (n int) {
+	for _, count := range s.kinds[jsonscan.Bool:] {
+		n += count
+	}
+	return n
+}
+
+// candidate is a type that scalars are tried with.
+type candidate int
+
+const (
+	asLong candidate = iota
+	asDouble
+	asBoolean
+	asDate
+	asLocalTime
+	// asTime is followed by one for each further unit.
+	asTime
+)
+
+type trial struct {
+	field   contract.Field
+	convert value.Converter
+	out     *column.Vector
+}
+
+// Sample gathers what events have in common.
+type Sample struct {
+	// Events counts those that are objects, and Others the records that are not.
+	Events, Others int
+	largest        int
+
+	root    shape
+	trials  []trial
+	finder  *jsonscan.Finder
+	scratch []byte
+	// isWrapped is set if a record held its events in an array or a string.
+	isWrapped bool
+}
+
+// NewSample returns one without events.
+func NewSample() *Sample {
+	fields := []contract.Field{
+		asLong: {Type: contract.Long}, asDouble: {Type: contract.Double}, asBoolean: {Type: contract.Boolean},
+		asDate: {Type: contract.Date}, asLocalTime: {Type: contract.Timestamp, Zone: "UTC"},
+	}
+	for _, unit := range value.Units() {
+		fields = append(fields, contract.Field{Type: contract.Timestamp, Unit: unit.Symbol})
+	}
+	s := &Sample{finder: jsonscan.NewFinder()}
+	for _, f := range fields {
+		convert, err := value.For(&f)
+		if err != nil {
+			panic(err) // the fields are constants
+		}
+		s.trials = append(s.trials, trial{f, convert, column.For(tables.TypeOf(&f))})
+	}
+	return s
+}
+
+// Add takes in a record's JSON, of which the source held size bytes.
+func (s *Sample) Add(text []byte, size int) {
+	s.largest = max(s.largest, size)
+	if flaw, _ := s.finder.Scan(text); flaw != jsonscan.None {
+		s.Others++
+		return
+	}
+	root, before := s.finder.Root.Value, s.Events
+	if root.Kind != jsonscan.Array {
+		s.addEvent(text, root)
+	} else {
+		for _, element := range jsonscan.Elements(text, root) {
+			s.addEvent(text, element)
+		}
+	}
+	s.isWrapped = s.isWrapped || root.Kind != jsonscan.Object && s.Events > before
+}
+
+func (s *Sample) addEvent(text []byte, v jsonscan.Value) {
+	if v.Kind == jsonscan.String {
+		if text, _ = v.Text(text, new([]byte)); jsonscan.Valid(text) {
+			v = jsonscan.ValueAt(text, bytes.IndexFunc(text, func(r rune) bool { return r != '\ufeff' }))
+		}
+	}
+	if v.Kind != jsonscan.Object {
+		s.Others++
+		return
+	}
+	s.Events++
+	s.observe(&s.root, text, v, 0)
+}
+
+func (s *Sample) observe(at *shape, text []byte, v jsonscan.Value, depth int) {
+	at.kinds[v.Kind]++
+	switch {
+	case at.isOpaque || v.Kind == jsonscan.Null:
+	case v.Kind < jsonscan.Array:
+		s.observeScalar(at, text, v)
+	case depth > maxDepth:
+		at.isOpaque = true
+	case v.Kind == jsonscan.Array:
+		if at.item == nil {
+			at.item = &shape{}
+		}
+		for _, element := range jsonscan.Elements(text, v) {
+			s.observe(at.item, text, element, depth+1)
+		}
+	default:
+		s.observeMembers(at, text, v, depth)
+	}
+}
+
+func (s *Sample) observeMembers(at *shape, text []byte, object jsonscan.Value, depth int) {
+	for quoted, member := range jsonscan.Members(text, object) {
+		key, isText := quoted.Text(text, &s.scratch)
+		inner := at.byKey[string(key)]
+		if inner == nil {
+			if !isText || len(at.members) == maxColumns || depth > 0 && len(at.members) == maxKeys {
+				if at.hasMoreKeys = true; depth == 0 {
+					continue
+				}
+				at.isOpaque, at.members, at.byKey = true, nil, nil
+				return
+			}
+			if at.byKey == nil {
+				at.byKey = map[string]*shape{}
+			}
+			inner = &shape{key: string(key)}
+			at.members, at.byKey[inner.key] = append(at.members, inner), inner
+		}
+		if inner.lastParent == at.kinds[jsonscan.Object] {
+			inner.isRepeated = true
+		}
+		inner.lastParent = at.kinds[jsonscan.Object]
+		s.observe(inner, text, member, depth+1)
+	}
+}
+
+func (s *Sample) observeScalar(at *shape, data []byte, v jsonscan.Value) {
+	text := v.In(data)
+	if v.Kind == jsonscan.String {
+		var isText bool
+		if text, isText = v.Text(data, &s.scratch); !isText {
+			at.isOpaque = true
+		}
+	}
+	for i := range s.trials {
+		if t := &s.trials[i]; !at.refuses(candidate(i)) {
+			if t.out.Truncate(0); t.convert(t.out, v.Kind, text) != nil {
+				at.refused |= 1 << i
+			}
+		}
+	}
+	if !at.refuses(asDouble) {
+		number, _, hasExponent := bytes.Cut(bytes.ToLower(bytes.Trim(text, " +-")), []byte("e"))
+		whole, fraction, _ := bytes.Cut(number, []byte("."))
+		at.scale, at.digits = max(at.scale, len(fraction)), max(at.digits, len(whole))
+		at.hasExponent = at.hasExponent || hasExponent
+		if _, err := strconv.ParseFloat(string(text), 64); err != nil || len(whole) > 1 && whole[0] == '0' { // 007 is a name
+			at.refused |= 1<<asLong | 1<<asDouble
+		}
+	}
+}
+
+func (s *shape) refuses(c candidate) bool { return s.refused&(1<<c) != 0 }

@@ -1,0 +1,212 @@
+package triage
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/sluice/sluice/io/icebergio"
+	"github.com/sluice/sluice/pipelines"
+	"github.com/sluice/sluice/schemas/contract"
+	"github.com/sluice/sluice/transforms/repair"
+)
+
+// Advice is the cures of a group. Each has recovered some of a sample, and more than the one before it.
+type Advice struct {
+	// Suggestion needs only a replay, and neither invents nor guesses.
+	Suggestion *Cure `json:"suggestion"`
+	// ContractChange needs edits of the contract first.
+	ContractChange *Cure `json:"contract_change,omitempty"`
+	// Choices each take one reading of the data, of which only a person can tell the right one.
+	Choices []*Cure `json:"choices,omitempty"`
+}
+
+// Cure is a replay that was tried on a sample.
+type Cure struct {
+	// Args are the flags of the replay.
+	Args     []string `json:"args"`
+	Recovers int      `json:"recovers"`
+	Tried    int      `json:"tried"`
+	// Reading is what a choice takes for granted.
+	Reading string `json:"reading,omitempty"`
+	// Causes says in words what each step is for.
+	Causes []string      `json:"causes"`
+	Repair repair.Repair `json:"repair"`
+	Edits  []Edit        `json:"edits,omitempty"`
+}
+
+// kind says what a step asks of the user.
+type kind uint8
+
+const (
+	safe kind = iota
+	contractEdit
+	choice
+)
+
+// step cures one flaw: by jq, by a replacement, or by an edit.
+type step struct {
+	kind  kind
+	cause string
+	repair.Repair
+	edit *edit
+}
+
+// plan is steps, with what they make of the sample.
+type plan struct {
+	steps    []step
+	contract *contract.Contract
+	results  []Result
+}
+
+func (p *plan) repair() (fix repair.Repair) {
+	var filters []string
+	for _, s := range p.steps {
+		if s.Replace != "" {
+			fix.Replace, fix.With = s.Replace, s.With
+		} else if s.JQ != "" {
+			filters = append(filters, s.JQ)
+		}
+	}
+	fix.JQ = strings.Join(filters, " | ")
+	return fix
+}
+
+// The limits of one group's search. A step may cure a whole list, but only one field.
+const maxSteps, maxTrials, maxChoices = 16, 150, 4
+
+// search adds to a plan, one flaw at a time, what Parse shows to help.
+type search struct {
+	trial  *Trial
+	pick   icebergio.Pick
+	trials int
+	// evidence has, by path, what the values with one reading say about those with two.
+	evidence map[string]string
+}
+
+func advise(ctx context.Context, trial *Trial, pick icebergio.Pick) (advice Advice, err error) {
+	s := &search{trial: trial, pick: pick, evidence: map[string]string{}}
+	p, err := s.try(ctx, nil)
+	if err != nil {
+		return advice, err
+	}
+	if p, advice.Suggestion, err = s.cure(ctx, p, safe, 0); err != nil {
+		return advice, err
+	}
+	recovered := Recovered(p.results)
+	// An edit such as `optional` would hide a flaw that a choice cures, so those are found first.
+	if advice.Choices, err = s.choices(ctx, p, recovered); err != nil {
+		return advice, err
+	}
+	_, advice.ContractChange, err = s.cure(ctx, p, contractEdit, recovered)
+	return advice, err
+}
+
+func (s *search) choices(ctx context.Context, p *plan, recovered int) (cures []*Cure, err error) {
+	for _, f := range flawsOf(p) {
+		for _, reading := range s.stepsFor(f) {
+			if reading.kind != choice || len(cures) == maxChoices {
+				continue
+			}
+			chosen, err := s.try(ctx, append(slices.Clone(p.steps), reading))
+			if err != nil {
+				return nil, err
+			}
+			chosen, cure, err := s.cure(ctx, chosen, safe, recovered)
+			if err == nil && cure == nil {
+				_, cure, err = s.cure(ctx, chosen, contractEdit, recovered)
+			}
+			if err != nil {
+				return nil, err
+			}
+			if cure != nil && slices.Contains(cure.Causes, reading.cause) {
+				cure.Reading = reading.cause
+				cures = append(cures, cure)
+			}
+		}
+	}
+	return cures, nil
+}
+
+// cure extends a plan by steps up to a kind. It also returns that as a Cure, if it recovers more than a number.
+func (s *search) cure(ctx context.Context, p *plan, most kind, toBeat int) (_ *plan, _ *Cure, err error) {
+	for next := p; next != nil; {
+		p = next
+		if next, err = s.extend(ctx, p, most); err != nil {
+			return nil, nil, err
+		}
+	}
+	if Recovered(p.results) <= toBeat {
+		return p, nil, nil
+	}
+	lean, err := s.prune(ctx, p)
+	if err != nil {
+		return nil, nil, err
+	}
+	cure := &Cure{Recovers: Recovered(lean.results), Tried: len(lean.results), Repair: lean.repair(), Edits: spellEdits(lean)}
+	cure.Args = pipelines.Cure{Pick: s.pick, Repair: cure.Repair}.Args()
+	for _, step := range lean.steps {
+		cure.Causes = append(cure.Causes, step.cause)
+	}
+	if lean.steps == nil {
+		cure.Causes = []string{"they pass the contract as it is now"}
+	}
+	return p, cure, nil
+}
+
+// extend returns the plan with one more step that makes a flaw rarer, or nil.
+func (s *search) extend(ctx context.Context, p *plan, most kind) (*plan, error) {
+	flaws := flawsOf(p)
+	for level := range most + 1 { // any repair comes before any edit
+		for _, f := range flaws {
+			for _, next := range s.stepsFor(f) {
+				isTaken := func(other step) bool {
+					return next.edit == nil && other.Repair == next.Repair || other.Replace != "" && next.Replace != ""
+				}
+				if len(p.steps) >= maxSteps || s.trials >= maxTrials || next.kind != level || slices.ContainsFunc(p.steps, isTaken) {
+					continue
+				}
+				longer, err := s.try(ctx, append(slices.Clone(p.steps), next))
+				if err != nil || Recovered(longer.results) >= Recovered(p.results) && f.isRarerIn(longer) {
+					return longer, err
+				}
+			}
+		}
+	}
+	return nil, nil //nolint:nilnil // no step helps
+}
+
+// prune drops the steps without which as many are recovered.
+func (s *search) prune(ctx context.Context, p *plan) (*plan, error) {
+	for i := len(p.steps) - 1; i >= 0 && len(p.steps) > 1; i-- {
+		shorter, err := s.try(ctx, slices.Delete(slices.Clone(p.steps), i, i+1))
+		if err != nil {
+			return nil, err
+		}
+		// An earlier step may be what keeps a later one from emptying a column.
+		if Recovered(shorter.results) >= Recovered(p.results) && !slices.ContainsFunc(p.steps[i+1:], func(later step) bool { return later.edit != nil }) {
+			p = shorter
+		}
+	}
+	return p, nil
+}
+
+func (s *search) try(ctx context.Context, steps []step) (p *plan, err error) {
+	s.trials++
+	p = &plan{steps: steps, contract: s.trial.contract}
+	for _, step := range steps {
+		if step.edit != nil {
+			p.contract = step.edit.applyTo(p.contract)
+		}
+	}
+	p.results, err = s.trial.runWith(ctx, p.contract, p.repair())
+	return p, err
+}
+
+// stepsFor lists what might cure a flaw, the likeliest first.
+func (s *search) stepsFor(f *flaw) []step {
+	if !f.hasSteps {
+		f.steps, f.hasSteps = slices.Concat(textSteps(f), shapeSteps(f), keySteps(f), numberSteps(f), s.timeSteps(f), editSteps(f)), true
+	}
+	return f.steps
+}
