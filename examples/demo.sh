@@ -1,5 +1,5 @@
 #!/bin/sh
-# Ingests the samples, shows their dead letters, repairs them and replays.
+# Ingests the samples, finds the causes of their dead letters, repairs them and replays.
 # Usage: demo.sh SLUICE WAREHOUSE, from the root of the repository.
 set -eu
 program=$1
@@ -18,9 +18,9 @@ step() {
 
 printf '$ export SLUICE_WAREHOUSE=%s\n' "$SLUICE_WAREHOUSE"
 step "Ingest 14 orders, half of them broken" ingest $orders
-step "Look at the dead letters" dlq list $orders
+step "See what broke, and the cures that sluice has found and tried" dlq summary $orders --examples
 fix='.user_id //= .userId | .event_ts |= if . < 1e11 then . * 1000 else . end'
-step "Try a repair: take userId for user_id, and seconds for milliseconds" \
+step "Try both cures at once: take userId for user_id, and seconds for milliseconds" \
 	replay $orders --type SCHEMA_VIOLATION --jq "$fix" --dry-run --show 2
 step "Replay with it" replay $orders --type SCHEMA_VIOLATION --jq "$fix"
 step "A second stream, with envelopes, nested values and a skip" ingest examples/payments/contract.yaml

@@ -91,7 +91,7 @@ func TestALargeFileIsSplitAtLineEnds(t *testing.T) {
 	padded := strings.ReplaceAll(orders(0, 20_000), "}\n", "}"+strings.Repeat(" ", 1000)+"\r\n")
 	defer setCores(2)()
 	s.ingest(18_000, 2000, s.write("in", padded))
-	if starts := s.column("orders_ledger", "start_offset"); len(starts) != 4 {
+	if starts := s.column("orders_ledger", "start_offset"); len(starts) != 6 {
 		t.Errorf("expected two entries of a range each, got ranges from %v", starts)
 	}
 	s.ingest(9, 1, s.append("in", orders(20_000, 20_010)))

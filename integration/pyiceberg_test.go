@@ -3,6 +3,7 @@
 package integration
 
 import (
+	"fmt"
 	"os/exec"
 	"reflect"
 	"slices"
@@ -71,5 +72,21 @@ func TestWithPyIcebergFiltersFindTheirPartitions(t *testing.T) {
 			s.ingest(3, 1, s.write("in", everyTypeEvents))
 			s.sameRows(s.pyiceberg("shop.facts", "("+first+") or ("+last+") or s is null"), asPyIcebergReads(everyTypeFacts))
 		})
+	}
+}
+
+func TestWithPyIcebergAPatchedFileReadsTheSame(t *testing.T) {
+	s := newStream(t)
+	s.patchesALargeFile()
+	var theirs []string
+	for _, line := range s.pyiceberg("shop.dlq", "status = 'recovered'") {
+		theirs = append(theirs, fmt.Sprint(s.decode(line)))
+	}
+	var ours []string
+	for _, r := range s.rows("dlq") {
+		ours = append(ours, fmt.Sprint(r))
+	}
+	if !slices.Equal(slices.Sorted(slices.Values(theirs)), slices.Sorted(slices.Values(ours))) {
+		t.Errorf("PyIceberg reads %d rows, such as %q; sluice %d, such as %q", len(theirs), theirs[:1], len(ours), ours[:1])
 	}
 }

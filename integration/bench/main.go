@@ -32,6 +32,7 @@ var suites = []struct {
 	{"start-up", (*bench).startUp, true},
 	{"memory", (*bench).memory, true},
 	{"commits", (*bench).commits, true},
+	{"triage", (*bench).triage, true},
 	{"sizing", (*bench).sizing, true},
 	{"backlog", (*bench).backlog, true},
 	{"latency", (*bench).latency, true},
