@@ -7,11 +7,12 @@ GOLANGCI_VERSION := v2.15.0
 GOLANGCI := $(TOOLS)/golangci-lint-$(GOLANGCI_VERSION)/golangci-lint
 VENV := $(TOOLS)/venv
 ENGINES := $(TOOLS)/engines
+WEB := $(TOOLS)/web
 SERVERS := $(TOOLS)/conda/bin/minio $(TOOLS)/gcs/fake-gcs-server $(TOOLS)/postgresql
 FUZZ_TIME ?= 30s
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
 
-.PHONY: build demo kafka kafka-stop demo-kafka flink flink-stop test tools lint integration fuzz bench clean
+.PHONY: build demo kafka kafka-stop demo-kafka flink flink-stop test tools lint lint-web integration fuzz bench clean
 
 build:
 	go build -ldflags '-s -w -X github.com/sluice/sluice/internal/cli.version=$(VERSION)' -o bin/sluice ./cmd/sluice
@@ -40,10 +41,10 @@ test:
 	go test -timeout 30m ./...
 
 # What lint and integration download, for a CI to fetch while it tests.
-tools: $(VENV)/installed $(ENGINES)/installed $(TOOLS)/conda/bin/minio $(TOOLS)/postgresql
+tools: $(VENV)/installed $(ENGINES)/installed $(WEB)/installed $(TOOLS)/conda/bin/minio $(TOOLS)/postgresql $(TOOLS)/chromium
 	for pom in integration/servers/*.pom.xml; do integration/servers/jars.sh "$$(basename $$pom .pom.xml)" || exit; done
 
-lint: $(GOLANGCI) $(VENV)/installed $(ENGINES)/installed
+lint: lint-web $(GOLANGCI) $(VENV)/installed $(ENGINES)/installed
 	$(GOLANGCI) run
 	$(VENV)/bin/ruff check --no-cache integration/python
 	$(VENV)/bin/ruff format --no-cache --check integration/python
@@ -53,7 +54,11 @@ lint: $(GOLANGCI) $(VENV)/installed $(ENGINES)/installed
 		-p integration/servers/checkstyle.properties integration/servers/*.java
 	javac -Xlint:all,-path -Werror -proc:none -cp "$$(echo $(ENGINES)/lib/python*/site-packages/pyflink/lib)/*" -d build/javac integration/servers/*.java
 
-integration: $(VENV)/installed $(ENGINES)/installed $(SERVERS)
+lint-web: $(WEB)/installed
+	$(WEB)/node_modules/.bin/biome lint --error-on-warnings internal/console/web
+	$(WEB)/node_modules/.bin/tsc --project integration/web
+
+integration: $(VENV)/installed $(ENGINES)/installed $(SERVERS) $(TOOLS)/chromium
 	go test -tags integration -count 1 -timeout 30m -run '^TestWith' ./integration
 
 fuzz:
@@ -82,6 +87,11 @@ $(ENGINES)/installed: integration/python/engines.txt
 	$(ENGINES)/bin/pip install --quiet --requirement $<
 	touch $@
 
+$(WEB)/installed: integration/web/package.json
+	mkdir -p $(WEB) && cp $< $(WEB)
+	npm install --prefix $(WEB) --ignore-scripts --no-package-lock --no-audit --no-fund --loglevel error
+	touch $@
+
 $(TOOLS)/conda/bin/minio:
 	@command -v micromamba >/dev/null || { echo "MinIO comes from conda-forge; install micromamba" >&2; exit 1; }
 	micromamba create --quiet --yes --prefix $(TOOLS)/conda --channel conda-forge minio-server
@@ -92,3 +102,7 @@ $(TOOLS)/gcs/fake-gcs-server:
 $(TOOLS)/postgresql:
 	ls /usr/lib/postgresql/*/bin/initdb >/dev/null 2>&1 || { apt-get update -qq && apt-get install -qqy postgresql; }
 	mkdir -p $(@D) && ln -sfn "$$(ls -d /usr/lib/postgresql/*/bin | tail -n 1)" $@
+
+$(TOOLS)/chromium:
+	command -v chromium >/dev/null || { apt-get update -qq && apt-get install -qqy chromium; }
+	mkdir -p $(@D) && ln -sfn "$$(command -v chromium)" $@

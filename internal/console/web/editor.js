@@ -63,7 +63,8 @@ export function editor(place, actions, count, suggested) {
   async function look(at) {
     index = at;
     asking.abort();
-    const { signal } = (asking = new AbortController());
+    asking = new AbortController();
+    const { signal } = asking;
     const repair = { jq: inputs.jq.value.trim(), replace: inputs.replace.value, with: inputs.with.value };
     try {
       /** @type {Preview} */

@@ -15,7 +15,7 @@ function placeOf() {
 /** @param {Place} place */
 function drawTrail(place) {
   document.title = [place.key, place.stream, "sluice"].filter(Boolean).join(" · ");
-  put(byID("trail"), h("a", { href: "#/" }, h("img", { src: "icon.svg", alt: "", width: 22, height: 22 }), "sluice"),
+  put(byID("trail"), h("a", { class: "home", href: "#/" }, h("img", { src: "icon.svg", alt: "", width: 22, height: 22 }), "sluice"),
     ...(place.stream ? [h("span", {}, "/"), h("a", { href: link(place) }, place.stream)] : []),
     ...(place.key ? [h("span", {}, "/"), h("span", { class: "mono" }, place.key)] : []));
 }
