@@ -56,6 +56,8 @@ func (c *Console) Handler() http.Handler {
 		"POST /api/streams/{stream}/runs":                c.startRun,
 		"GET /api/runs/{id}":                             c.runs.status,
 		"POST /api/runs/{id}/cancel":                     c.runs.cancel,
+		"GET /api/":                                      noRoute,
+		"POST /api/":                                     noRoute,
 	} {
 		routes.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
 			body, err := answer(r)
@@ -63,6 +65,10 @@ func (c *Console) Handler() http.Handler {
 		})
 	}
 	return c.Access.guard(routes)
+}
+
+func noRoute(*http.Request) (any, error) {
+	return nil, refusal{http.StatusNotFound, "the console has no such route"}
 }
 
 // Close stops a change that is under way, and waits for its last commit.

@@ -94,7 +94,7 @@ func (c *Console) preview(ctx context.Context, j *job.Job, r *http.Request) (any
 	} else if err != nil {
 		return nil, err
 	}
-	letters, shown := make([]previewed, len(after)), min(int(request.Index), len(after)-1)
+	letters, shown := make([]previewed, len(after)), int(min(request.Index, uint(len(after)-1)))
 	for i := range after {
 		letters[i] = previewed{sample.Letters[i].ID, after[i].Recovered}
 	}
