@@ -36,7 +36,7 @@ type chart struct {
 	Failures []int64 `json:"failures"`
 }
 
-const chartSteps = 72
+const fewestSteps, mostSteps = 24, 72
 
 // chartOf begins at since or, if that is nil, at the first traffic.
 func chartOf(traffic []ledger.Period, since *int64, now int64) chart {
@@ -46,14 +46,15 @@ func chartOf(traffic []ledger.Period, since *int64, now int64) chart {
 	} else if len(traffic) > 0 {
 		from = traffic[0].From
 	}
-	step := max((now+1-from+chartSteps-1)/chartSteps, 10) // the ledger knows no finer
-	c := chart{From: now + 1 - step*chartSteps, Step: step, Facts: make([]int64, chartSteps), Failures: make([]int64, chartSteps)}
+	step := max((now-from)/mostSteps+1, 10) // the ledger knows no finer
+	steps := max((now-from)/step+1, fewestSteps)
+	c := chart{From: now + 1 - step*steps, Step: step, Facts: make([]int64, steps), Failures: make([]int64, steps)}
 	for _, p := range traffic {
 		// A period's events are spread evenly over it, and none is lost to rounding.
 		until := func(count, at int64) int64 {
 			return int64(float64(count) * (float64(min(max(at, p.From), p.To)-p.From) / float64(p.To-p.From)))
 		}
-		for i := max(0, (p.From-c.From)/step); i < chartSteps && c.From+i*step < p.To; i++ {
+		for i := max(0, (p.From-c.From)/step); i < steps && c.From+i*step < p.To; i++ {
 			start := c.From + i*step
 			c.Facts[i] += until(p.Facts, start+step) - until(p.Facts, start)
 			c.Failures[i] += until(p.DeadLetters, start+step) - until(p.DeadLetters, start)

@@ -18,7 +18,8 @@ export async function ask(path, body, signal) {
   const token = sessionStorage.getItem("token");
   if (token) headers.set("Authorization", `Bearer ${token}`);
   const response = await fetch(`api/${path}`, { method: body ? "POST" : "GET", headers, body: body && JSON.stringify(body), signal });
-  const answer = await response.json();
+  // A proxy's errors are not JSON.
+  const answer = await response.json().catch(() => Promise.reject(new Error(`The console does not answer (HTTP ${response.status}).`)));
   if (response.status === 401) throw new Locked(token ? "That is not the console's token." : "");
   if (!response.ok) throw new Error(answer.error);
   return answer;

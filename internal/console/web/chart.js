@@ -1,4 +1,4 @@
-import { h, moment, number, put, svg } from "./dom.js";
+import { counted, h, moment, number, put, svg } from "./dom.js";
 /** @import { Chart } from "./types" */
 
 /** @param {number[]} counts */
@@ -30,12 +30,19 @@ export function bars(chart, kind) {
     }));
 }
 
+/** @param {number} seconds */
+function span(seconds) {
+  const [size, unit] = seconds < 120 ? [1, "s"] : seconds < 7200 ? [60, "min"] : seconds < 172800 ? [3600, "h"] : [86400, "days"];
+  return `${Number((seconds / size).toFixed(1))} ${unit}`;
+}
+
 /** The bars with their axis, and a reading of the one that the pointer or the arrow keys are on. @param {Chart} chart */
 export function traffic(chart) {
   const steps = chart.facts.length;
   const picture = bars(chart, "chart");
   const cursor = svg("rect", { class: "cursor", x: -1, y: 0, width: 1, height: 100 });
   const reading = h("div", { class: "row soft", role: "status" });
+  const scale = highest(chart) ? `The highest bar is ${counted(highest(chart), "event")} in ${span(chart.step)}.` : "No event came in this range.";
   let at = -1;
   /** @param {number} i A step, or -1 for all. */
   const read = (i) => {
@@ -44,7 +51,7 @@ export function traffic(chart) {
     put(reading,
       h("span", { class: "key" }, `${number(i < 0 ? sum(chart.facts) : chart.facts[i])} facts`),
       h("span", { class: "key failures" }, `${number(i < 0 ? sum(chart.failures) : chart.failures[i])} failures`),
-      i < 0 ? `The highest bar is ${number(highest(chart))} events in ${number(chart.step)} s.` : `in ${number(chart.step)} s from ${moment(1000 * (chart.from + i * chart.step))}`);
+      i < 0 ? scale : `in ${span(chart.step)} from ${moment(1000 * (chart.from + i * chart.step))}`);
   };
   /** @param {number} i */
   const moveTo = (i) => read(Math.min(Math.max(i, 0), steps - 1));

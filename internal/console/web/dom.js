@@ -107,9 +107,12 @@ export function payload(label, view, earlier) {
     view.is_cut && h("span", { class: "soft" }, "… sluice dlq show prints the rest"));
 }
 
+/** A command that wraps between its words, and never inside the dashes of a flag. @param {string} text */
+export const words = (text) => text.split(/( +)/).map((word, i) => (i % 2 ? word : h("span", { class: "word" }, word)));
+
 /** @param {string} text */
 export function command(text) {
-  const code = h("pre", {}, text);
+  const code = h("pre", {}, ...words(text));
   const copy = h("button", { type: "button" }, "Copy");
   copy.addEventListener("click", async () => {
     getSelection()?.selectAllChildren(code);

@@ -1,6 +1,6 @@
 // The repair editor, with its before and after.
 import { ask, link, route } from "./api.js";
-import { card, command, counted, h, messageOf, number, payload, put } from "./dom.js";
+import { card, command, counted, h, messageOf, number, payload, put, words } from "./dom.js";
 import { confirmDiscard, confirmReplay } from "./runs.js";
 /** @import { Actions, Place, Preview, Repair } from "./types" */
 
@@ -50,7 +50,7 @@ export function editor(place, actions, count, suggested) {
   replay.addEventListener("click", () => {
     if (!tried) return;
     const { recovers, letters, command: text } = tried.preview;
-    confirmReplay(place.stream, actions, count, tried.repair, h("p", {}, `${recovers} of ${letters.length} passed in the trial.`), h("pre", {}, text));
+    confirmReplay(place.stream, actions, count, tried.repair, h("p", {}, `${recovers} of ${letters.length} passed in the trial.`), h("pre", {}, ...words(text)));
   });
   /** @param {string} label @param {(letters: Preview["letters"]) => number} next */
   const stepper = (label, next) => h("button", { type: "button", click: () => tried && look(next(tried.preview.letters)) }, label);
@@ -58,6 +58,8 @@ export function editor(place, actions, count, suggested) {
     const failing = letters.flatMap((letter, i) => (letter.recovered ? [] : [i]));
     return failing.find((i) => i > index) ?? failing[0] ?? index;
   });
+  const steppers = h("div", { class: "row", hidden: true },
+    stepper("Previous", (letters) => (index + letters.length - 1) % letters.length), stepper("Next", (letters) => (index + 1) % letters.length), nextFailing);
 
   /** @param {number} at */
   async function look(at) {
@@ -74,13 +76,15 @@ export function editor(place, actions, count, suggested) {
       index = preview.index;
       put(trouble);
       put(verdict, h("span", { class: `tag ${recovers === letters.length ? "good" : recovers ? "warn" : "bad"}` }, `Recovers ${recovers} of ${letters.length} tried`));
-      put(shown, ...sides(preview));
+      put(shown, ...sides(preview)).classList.remove("stale");
       put(position, `${index + 1} of ${counted(letters.length, "example")}: `, h("a", { class: "mono", href: link(place, "letters", letters[index].id) }, letters[index].id));
       put(line, command(preview.command));
-      nextFailing.hidden = recovers === letters.length;
+      steppers.hidden = letters.length === 1;
+      nextFailing.hidden = recovers === 0 || recovers === letters.length;
       replay.disabled = false;
     } catch (error) {
       if (signal.aborted) return;
+      shown.classList.add("stale"); // it stays, so that the page does not jump at each unfinished expression
       put(verdict);
       put(line);
       put(trouble, messageOf(error));
@@ -111,8 +115,7 @@ export function editor(place, actions, count, suggested) {
   look(0);
   const element = card("Repair", verdict,
     h("label", { class: "soft" }, "jq, applied to a copy of each payload", inputs.jq), more, trouble, shown,
-    h("div", { class: "row spread" }, position, count > 1 && h("div", { class: "row" },
-      stepper("Previous", (letters) => (index + letters.length - 1) % letters.length), stepper("Next", (letters) => (index + 1) % letters.length), nextFailing)),
+    h("div", { class: "row spread" }, position, steppers),
     line,
     !actions.read_only && h("div", { class: "row" }, replay,
       h("button", { id: "discard", class: "danger", click: () => confirmDiscard(place.stream, actions, count) }, `Discard ${number(count)}…`)));

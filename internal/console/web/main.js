@@ -22,7 +22,8 @@ function drawTrail(place) {
 
 /** @param {string} message */
 function lock(message) {
-  const token = h("input", { id: "token", type: "password", required: true, autofocus: true, autocomplete: "current-password" });
+  // A header cannot carry other characters, and one that was kept would fail every request.
+  const token = h("input", { id: "token", type: "password", pattern: "[ -~]+", required: true, autofocus: true, autocomplete: "current-password" });
   /** @type {EventListener} */
   const submit = (event) => {
     event.preventDefault();
@@ -34,6 +35,7 @@ function lock(message) {
 }
 
 let draws = 0;
+let drawnPath = "";
 
 async function draw() {
   const page = byID("page");
@@ -50,6 +52,9 @@ async function draw() {
   }
   if (mine !== draws) return;
   put(page, ...children).removeAttribute("aria-busy");
+  const [path] = location.hash.split("?");
+  if (path !== drawnPath) scrollTo(0, 0);
+  drawnPath = path;
   (document.getElementById("token") ?? page).focus({ preventScroll: true });
 }
 

@@ -1,7 +1,7 @@
 // The pages of all streams, and of one.
 import { ask, link, rangeOf, reload, route } from "./api.js";
 import { bars, sparkline, traffic } from "./chart.js";
-import { ago, card, counted, figures, h, number, percent, table } from "./dom.js";
+import { ago, card, counted, figures, h, number, percent, table, words } from "./dom.js";
 import { banner, confirmReplay } from "./runs.js";
 /** @import { Action, Child, Glance, Place, StreamPage } from "./types" */
 
@@ -51,7 +51,7 @@ function history(actions) {
   if (!actions.length) return card("Replays and discards", null, h("p", { class: "soft" }, "There has been none."));
   return card("Replays and discards", null,
     table([["When", ""], ["What", "wide"], ["Recovered", "number"], ["Failed", "number"], ["Held", "number"], ["Discarded", "number"]],
-      actions.map((a) => [ago(a.time), h("code", {}, a.text), number(a.recovered), number(a.failed), number(a.held), number(a.discarded)])));
+      actions.map((a) => [ago(a.time), h("code", {}, ...words(a.text)), number(a.recovered), number(a.failed), number(a.held), number(a.discarded)])));
 }
 
 /** @param {Place} place @returns {Promise<Child[]>} */
