@@ -6,6 +6,7 @@ import (
 	"net"
 	"os"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -53,7 +54,8 @@ func (a *app) serve(command *cobra.Command, f *serveFlags, files []string) error
 		return err
 	}
 	host, _, _ := net.SplitHostPort(f.listen)
-	c := &console.Console{Deployment: f, ReadOnly: f.readOnly, Access: console.Access{Token: os.Getenv(tokenVariable), Hosts: f.hosts}}
+	token := strings.TrimSpace(os.Getenv(tokenVariable)) // a secret from a file ends in a newline, which no header can carry
+	c := &console.Console{Deployment: f, ReadOnly: f.readOnly, Access: console.Access{Token: token, Hosts: f.hosts}}
 	if isShared := !isLocal || f.hosts != nil; (isShared || c.Access.Token != "") && len(c.Access.Token) < shortestToken {
 		return fault.Usagef("the console shows payloads and changes tables, so beyond this machine it needs a token: set %s to at least %d characters, such as those of 'openssl rand -hex 16'", tokenVariable, shortestToken)
 	} else if !isLocal && host != "" {

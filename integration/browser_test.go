@@ -1,0 +1,213 @@
+//go:build integration
+
+package integration
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/chromedp/cdproto/log"
+	"github.com/chromedp/cdproto/network"
+	"github.com/chromedp/cdproto/runtime"
+	"github.com/chromedp/chromedp"
+	"github.com/chromedp/chromedp/kb"
+)
+
+// browser is a tab of Chromium on a console.
+type browser struct {
+	*served
+	tab context.Context
+	// complaints has a line for each error in the page, and for each request to another origin.
+	complaints output
+}
+
+func (c *served) browse() *browser {
+	c.Helper()
+	b := &browser{served: c}
+	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Minute)
+	c.Cleanup(cancel)
+	ctx, cancel = chromedp.NewExecAllocator(ctx, append(chromedp.DefaultExecAllocatorOptions[:],
+		chromedp.ExecPath(tool(c.T, "chromium")), chromedp.WindowSize(1280, 900), chromedp.DisableGPU,
+		chromedp.Flag("no-sandbox", os.Getuid() == 0), // root cannot have one
+		// The browser's own services must reach nothing.
+		chromedp.Flag("disable-background-networking", true), chromedp.Flag("disable-component-update", true), chromedp.Flag("no-pings", true),
+		chromedp.Flag("no-proxy-server", true), chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"))...)
+	c.Cleanup(cancel)
+	b.tab, cancel = chromedp.NewContext(ctx, chromedp.WithListener(b.hear))
+	c.Cleanup(cancel)
+	return b
+}
+
+func (b *browser) hear(event any) {
+	switch e := event.(type) {
+	case *network.EventRequestWillBeSent:
+		if !strings.HasPrefix(e.Request.URL, b.url+"/") {
+			fmt.Fprintln(&b.complaints, "a request for", e.Request.URL)
+		}
+	case *runtime.EventExceptionThrown:
+		fmt.Fprintln(&b.complaints, e.ExceptionDetails.Text, e.ExceptionDetails.Exception.Description)
+	case *runtime.EventConsoleAPICalled:
+		fmt.Fprintln(&b.complaints, "a call of console", e.Type)
+	case *log.EventEntryAdded:
+		if e.Entry.Level == log.EntryLevelError {
+			fmt.Fprintln(&b.complaints, e.Entry.Text)
+		}
+	}
+}
+
+func (b *browser) do(steps ...chromedp.Action[chromedp.Void]) {
+	b.Helper()
+	b.must(chromedp.Do(b.tab, steps...))
+}
+
+func (b *browser) value(expression string) string {
+	b.Helper()
+	text, err := chromedp.Run(b.tab, chromedp.Evaluate[string]("String("+expression+")"))
+	b.must(err)
+	return text
+}
+
+// until does not use chromedp.Poll, which compiles a text in the page, against the page's policy.
+func (b *browser) until(expression string) {
+	b.Helper()
+	for deadline := time.Now().Add(time.Minute); b.value(expression) != "true"; time.Sleep(30 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			b.Fatalf("waited in vain for %s on:\n%s\n%s", expression, b.value("document.body.innerText"), &b.complaints)
+		}
+	}
+}
+
+func (b *browser) sees(selector, text string) {
+	b.Helper()
+	b.until(fmt.Sprintf("[...document.querySelectorAll(%q)].some((e) => e.innerText.includes(%q))", selector, text))
+}
+
+func (b *browser) press(keys string) {
+	b.Helper()
+	b.do(chromedp.KeyEvent(keys))
+}
+
+// tabTo presses Tab until the focus is on something whose id, label or text has these words.
+func (b *browser) tabTo(words string) {
+	b.Helper()
+	for range 60 {
+		if b.press(kb.Tab); strings.Contains(b.value(`((e) => e === document.body ? "" : [e.id, e.ariaLabel, e.innerText])(document.activeElement)`), words) {
+			return
+		}
+	}
+	b.Fatalf("Tab does not reach %q on:\n%s", words, b.value("document.body.innerText"))
+}
+
+func (b *browser) choose(words string) {
+	b.Helper()
+	b.tabTo(words)
+	b.press(kb.Enter)
+}
+
+func TestWithBrowserFromFailureToFacts(t *testing.T) {
+	// Each is a value, or a key and so a part of a message. Were it markup, it would run or load something.
+	const markup = `<img src=http://127.0.0.1:1/x onerror=window.ran=1><script>window.ran=1</script>`
+	s := newStream(t)
+	s.contract(ordersYAML + "unknown: reject\n")
+	text := order(1) + fmt.Sprintf(`{"order_id":2,"user_id":"u","total":1,"event_ts":1700000000000,%q:1}`+"\n", markup)
+	for n := 3; n < 6; n++ {
+		text += fmt.Sprintf(`{"order_id":%d,"userId":%q,"total":1.5,"event_ts":1700000000000}`+"\n", n, markup)
+	}
+	s.ingest(1, 4, s.write("in.jsonl", text))
+	b := s.console().browse()
+	staysText := func(selector string) {
+		t.Helper()
+		b.sees(selector, markup)
+		b.until(`!window.ran && !document.querySelector("main img, main script")`)
+	}
+
+	b.do(chromedp.Navigate(b.url))
+	b.sees("main", "4 open")
+	b.choose("orders")
+	b.sees("main", "Groups of failures")
+	b.tabTo("1 fact")
+	b.press(kb.ArrowLeft)
+	b.sees("main [role=status]", " from ")
+	b.choose("$.user_id")
+	b.sees("#verdict", "Recovers 3 of 3") // the suggested cure
+	staysText(`[aria-label="The fact"]`)
+
+	b.tabTo("jq")
+	b.do(chromedp.KeyEvent("a", chromedp.KeyModifiers(kb.ModifierCtrl)))
+	b.press(".total = 2")
+	b.sees("#verdict", "Recovers 0 of 3")
+	b.press(" | .user_id = .userId | del(.userId)")
+	b.sees("#verdict", "Recovers 3 of 3")
+	b.sees(`[aria-label="After"] .changed`, `"total": 2`)
+
+	// The link has the repair.
+	link := b.value("location.href")
+	b.do(chromedp.Navigate("about:blank"), chromedp.Navigate(link))
+	b.sees(`[aria-label="After"] .changed`, `"total": 2`)
+
+	b.choose("Replay 3")
+	b.sees("dialog", "Replay 3 dead letters?")
+	b.press(kb.Escape)
+	b.until(`!document.querySelector("dialog") && document.activeElement.id === "replay"`)
+	s.has("facts", "order_id", "1")
+	b.press(kb.Enter)
+	b.sees("dialog", "Replay 3 dead letters?")
+	b.do(chromedp.Click(chromedp.CSS("dialog button.primary")))
+	b.sees("dialog", "Recovered\n3")
+	s.has("facts", "total", "12.50", "2.00", "2.00", "2.00")
+	s.has("facts", "user_id", "u1", markup, markup, markup)
+	b.press(kb.Enter)
+	b.sees("h1", "No dead letter of this group is open")
+
+	b.choose("Back to orders")
+	b.sees("td code", "del(.userId)")
+	b.do(chromedp.Click(chromedp.CSS("td a")))
+	b.sees("#verdict", "of 1 tried")
+	b.do(chromedp.Click(chromedp.CSS("main a.mono")))
+	b.sees("h1", "Dead letter")
+	staysText(`[aria-label="Payload"]`)
+	b.choose("Discard 1")
+	b.sees("dialog", "Discard 1 dead letter?")
+	b.press(markup + kb.Enter)
+	b.sees("dialog", "Discarded\n1")
+	b.press(kb.Escape)
+	staysText(".details")
+	b.sees(".tag", "discarded")
+	s.has("dlq", "status", "discarded", "recovered", "recovered", "recovered")
+
+	var grounds []string
+	for _, theme := range []string{"light", "dark"} {
+		b.do(chromedp.Click(chromedp.ID("theme")))
+		b.sees("#theme", theme)
+		grounds = append(grounds, b.value("getComputedStyle(document.body).backgroundColor"))
+	}
+	if len(slices.Compact(grounds)) != 2 {
+		t.Errorf("both themes have the ground %s", grounds[0])
+	}
+	if said := b.complaints.String(); said != "" {
+		t.Errorf("the browser complained:\n%s", said)
+	}
+}
+
+func TestWithBrowserAToken(t *testing.T) {
+	t.Setenv("SLUICE_CONSOLE_TOKEN", consoleToken)
+	b := consoleOnOrders(t, "--read-only").browse()
+	b.do(chromedp.Navigate(b.url + "/#/streams/orders"))
+	b.sees("h1", "needs its token")
+	b.press("wrong" + kb.Enter)
+	b.sees(".alert", "not the console's token")
+	b.press(consoleToken + kb.Enter)
+	b.sees("main", "Groups of failures")
+	b.choose("$.user_id")
+	b.sees("#verdict", "Recovers 0 of 10")
+	b.until(`!document.querySelector("#replay, #discard")`)
+	// This also shows that the other test would hear of an error.
+	if said := b.complaints.String(); strings.Count(said, "401") != 2 || strings.Count(said, "\n") != 2 {
+		t.Errorf("the browser did not complain of just the two refusals:\n%s", said)
+	}
+}
