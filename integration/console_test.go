@@ -238,14 +238,17 @@ func TestConsoleReplaysAndDiscards(t *testing.T) {
 func TestConsoleRunsOneChangeAtATimeAndCancels(t *testing.T) {
 	c := consoleOnOrders(t)
 	pick := c.answer(ordersRoute, "").at("actions.pick")
-	run := c.startRun(`{"action":"replay","pick":%s,"repair":{"jq":%q}}`, pick, "last(range(500000)) as $slow | "+addUser)
+	run := c.startRun(`{"action":"replay","pick":%s,"repair":{"jq":%q}}`, pick, endlessJQ)
+	time.Sleep(time.Second) // for jq to begin; it would take 5 s over each of the ten
+	began := time.Now()
 	c.refuses(http.StatusConflict, "under way", ordersRoute+"/runs", `{"action":"replay"}`)
 	c.answer(run+"/cancel", "{}")
-	recovered := c.outcome(run).is("state", "cancelled").at("recovered")
-	c.answer(ordersRoute, "").is("actions.running", "null")
-	if facts := len(c.rows("facts")); fmt.Sprint(facts-90) != recovered {
-		t.Fatalf("%d facts after %s were recovered", facts, recovered)
+	c.outcome(run).is("state", "cancelled", "recovered", "0")
+	if took := time.Since(began); took > 40*time.Second {
+		t.Fatalf("the run went on for %s", took)
 	}
+	c.answer(ordersRoute, "").is("actions.running", "null")
+	c.holdsOrders(100, false)
 	c.outcome(c.startRun(`{"action":"replay","pick":%s,"repair":{"jq":%q}}`, pick, addUser)).is("state", "done")
 	c.holdsOrders(100, true)
 }

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/sluice/sluice/internal/fault"
 	"github.com/sluice/sluice/internal/job"
@@ -23,6 +24,7 @@ type run struct {
 	progress   live.Run
 	stop       chan struct{}
 	stopOnce   sync.Once
+	abandon    context.CancelFunc
 
 	// report and err are set when done is closed.
 	done   chan struct{}
@@ -30,10 +32,14 @@ type run struct {
 	err    error
 }
 
+// cancelGrace is for a last commit. Without an end, a slow jq or an outage would keep every later run out.
+const cancelGrace = 10 * time.Second
+
 func (r *run) cancel() {
 	r.stopOnce.Do(func() {
 		r.progress.Stop()
 		close(r.stop)
+		time.AfterFunc(cancelGrace, r.abandon)
 	})
 }
 
@@ -70,13 +76,13 @@ func (rs *runs) unfinished() *run {
 	return nil
 }
 
-func (rs *runs) add(action string) (*run, error) {
+func (rs *runs) add(action string, abandon context.CancelFunc) (*run, error) {
 	rs.Lock()
 	defer rs.Unlock()
 	if rs.unfinished() != nil {
 		return nil, refusal{http.StatusConflict, "another replay or discard is under way"}
 	}
-	r := &run{id: rand.Text(), action: action, stop: make(chan struct{}), done: make(chan struct{})}
+	r := &run{id: rand.Text(), action: action, abandon: abandon, stop: make(chan struct{}), done: make(chan struct{})}
 	rs.latest = append(rs.latest[max(0, len(rs.latest)+1-rememberedRuns):], r)
 	return r, nil
 }
@@ -166,20 +172,26 @@ func (c *Console) startRun(request *http.Request) (any, error) {
 	if err := errors.Join(err, asked.check()); err != nil {
 		return nil, err
 	}
-	r, err := c.runs.add(asked.Action)
+	ctx, abandon := context.WithCancel(context.WithoutCancel(request.Context()))
+	r, err := c.runs.add(asked.Action, abandon)
 	if err != nil {
+		abandon()
 		return nil, err
 	}
 	go func() {
 		defer close(r.done)
+		defer abandon()
 		defer c.samples.forget()
-		r.err = c.Open(live.With(context.WithoutCancel(request.Context()), &r.progress), loaded, r.stop, func(ctx context.Context, j *job.Job) error {
+		r.err = c.Open(live.With(ctx, &r.progress), loaded, r.stop, func(ctx context.Context, j *job.Job) error {
 			defer func() { r.report = j.Report }()
 			if asked.Action == "discard" {
 				return j.Discard(ctx, asked.Pick.forStream(), asked.Reason)
 			}
 			return j.Replay(ctx, pipelines.Cure{Pick: asked.Pick.forStream(), Repair: asked.Repair, AllowReorder: asked.AllowReorder})
 		})
+		if r.err != nil && ctx.Err() != nil { // a pipeline passes on only the text of its cause
+			r.err = job.ErrInterrupted
+		}
 		slog.Info("ran a "+r.action, "stream", loaded.Name, "for", request.RemoteAddr, "recovered", r.report.Recovered, "discarded", r.report.Discarded, "finished", r.err == nil)
 	}()
 	return map[string]string{"id": r.id}, nil
