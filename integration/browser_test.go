@@ -194,6 +194,20 @@ func TestWithBrowserFromFailureToFacts(t *testing.T) {
 	}
 }
 
+func TestWithBrowserACancel(t *testing.T) {
+	b := consoleOnOrders(t).browse()
+	b.do(chromedp.Navigate(b.url + "/#/streams/orders"))
+	b.sees("main", "Groups of failures")
+	b.startRun(`{"action":"replay","pick":{"since":"2000-01-01T00:00:00Z"},"repair":{"jq":%q}}`, endlessJQ)
+	b.choose("Refresh")
+	b.sees("main", "under way")
+	b.choose("Show it")
+	b.sees("dialog", "10 dead letters read")
+	b.choose("Cancel the rest")
+	b.sees("dialog", "Cancelled")
+	b.holdsOrders(100, false)
+}
+
 func TestWithBrowserAToken(t *testing.T) {
 	t.Setenv("SLUICE_CONSOLE_TOKEN", consoleToken)
 	b := consoleOnOrders(t, "--read-only").browse()

@@ -24,6 +24,7 @@ type served struct {
 	*stream
 	server *process
 	url    string
+	client http.Client
 }
 
 var consoleURL = regexp.MustCompile(`"url": ?"([^"]+)"`)
@@ -67,7 +68,7 @@ func (c *served) ask(status int, path, body string, headers ...string) (string, 
 		request.Header.Set(headers[i], headers[i+1])
 	}
 	request.Host = request.Header.Get("Host") // only the header: the connection still goes to c.url
-	response, err := http.DefaultClient.Do(request)
+	response, err := c.client.Do(request)
 	c.must(err)
 	defer response.Body.Close()
 	text, err := io.ReadAll(response.Body)
@@ -321,6 +322,16 @@ func TestConsoleWithATokenAndReadOnly(t *testing.T) {
 	c.refuses(http.StatusForbidden, "read-only", ordersRoute+"/runs", `{"action":"replay"}`, authorization, bearer)
 	if strings.Contains(c.server.said.String(), consoleToken) {
 		t.Fatal("the console printed its token")
+	}
+}
+
+func TestConsoleServesHTTPS(t *testing.T) {
+	s := newStream(t)
+	pem, config := s.certificate("console.pem")
+	c := s.console("--tls-cert", pem, "--tls-key", pem)
+	c.client.Transport = &http.Transport{TLSClientConfig: config}
+	if c.answer("/api/streams", "").is("streams.0.name", "orders"); !strings.HasPrefix(c.url, "https://") {
+		t.Fatalf("the console is at %s", c.url)
 	}
 }
 
