@@ -23,15 +23,15 @@ function drawTrail(place) {
 /** @param {string} message */
 function lock(message) {
   // A header cannot carry other characters, and one that was kept would fail every request.
-  const token = h("input", { id: "token", type: "password", pattern: "[ -~]+", required: true, autofocus: true, autocomplete: "current-password" });
+  const token = h("input", { id: "token", type: "password", pattern: "[ -~]+", required: true, autocomplete: "current-password" });
   /** @type {EventListener} */
   const submit = (event) => {
     event.preventDefault();
     useToken(token.value.trim());
     reload();
   };
-  return h("div", { class: "cards" }, h("form", { class: "card", submit },
-    h("h1", {}, "This console needs its token"), h("label", {}, "Token", token), h("p", { class: "alert" }, message || null), h("button", { class: "primary" }, "Open")));
+  return h("form", { class: "card lock", submit },
+    h("h1", {}, "This console needs its token"), h("label", {}, "Token", token), h("p", { class: "alert", role: "alert" }, message || null), h("button", { class: "primary" }, "Open"));
 }
 
 let draws = 0;
