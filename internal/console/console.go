@@ -47,6 +47,8 @@ func (c *Console) Handler() http.Handler {
 	page, _ := fs.Sub(web, "web") // the folder is embedded
 	routes := http.NewServeMux()
 	routes.Handle("GET /", http.FileServerFS(page))
+	routes.HandleFunc("GET /api/", noRoute)
+	routes.HandleFunc("POST /api/", noRoute)
 	for pattern, answer := range map[string]func(*http.Request) (any, error){
 		"GET /api/streams":                               c.streams,
 		"GET /api/streams/{stream}":                      c.looking(c.stream),
@@ -56,8 +58,6 @@ func (c *Console) Handler() http.Handler {
 		"POST /api/streams/{stream}/runs":                c.startRun,
 		"GET /api/runs/{id}":                             c.runs.status,
 		"POST /api/runs/{id}/cancel":                     c.runs.cancel,
-		"GET /api/":                                      noRoute,
-		"POST /api/":                                     noRoute,
 	} {
 		routes.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
 			body, err := answer(r)
@@ -67,8 +67,8 @@ func (c *Console) Handler() http.Handler {
 	return c.Access.guard(routes)
 }
 
-func noRoute(*http.Request) (any, error) {
-	return nil, refusal{http.StatusNotFound, "the console has no such route"}
+func noRoute(w http.ResponseWriter, _ *http.Request) {
+	reply(w, nil, refusal{http.StatusNotFound, "the console has no such route"})
 }
 
 // Close stops a change that is under way, and waits for its last commit.
