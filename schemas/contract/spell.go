@@ -2,11 +2,13 @@ package contract
 
 import (
 	"cmp"
+	"fmt"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
+	"unicode/utf16"
 )
 
 // Paths returns where a field is read from. An item of a list or map has no
@@ -34,12 +36,42 @@ func Scalar(text string) string {
 	return strconv.Quote(text)
 }
 
+// Quote spells a string for JSON, jq and a path. It escapes all that a terminal would not show, so it can be copied from one.
+func Quote(text string) string {
+	out := []byte{'"'}
+	for _, r := range text {
+		switch {
+		case r == '"' || r == '\\':
+			out = append(out, '\\', byte(r))
+		case strconv.IsPrint(r):
+			out = append(out, string(r)...)
+		default:
+			for _, unit := range utf16.AppendRune(nil, r) {
+				out = fmt.Appendf(out, `\u%04x`, unit)
+			}
+		}
+	}
+	return string(out) + `"`
+}
+
+// spelling is the path as a `from` has it, which ParsePath reads back whatever its keys are.
+func (p Path) spelling() (text string) {
+	for i, step := range p {
+		part := step.String()
+		if !step.IsIndex && (part[0] == '[' || i == 0 && step.Key == "$") {
+			part = "[" + Quote(step.Key) + "]"
+		}
+		text += part
+	}
+	return cmp.Or(strings.TrimPrefix(text, "."), "$")
+}
+
 // Options spells all but the field's `of` and `fields`, each as key: value.
 func (f *Field) Options() []string {
 	options := []string{"type: " + Scalar(f.TypeName())}
 	var paths []string
 	for _, path := range f.From {
-		paths = append(paths, Scalar(strings.TrimPrefix(path.String(), "$.")))
+		paths = append(paths, Scalar(path.spelling()))
 	}
 	if len(paths) > 1 {
 		options = append(options, "from: ["+strings.Join(paths, ", ")+"]")
