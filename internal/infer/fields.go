@@ -11,7 +11,6 @@ import (
 
 	"github.com/sluice/sluice/internal/column"
 	"github.com/sluice/sluice/internal/jsonscan"
-	"github.com/sluice/sluice/internal/value"
 	"github.com/sluice/sluice/schemas/contract"
 )
 
@@ -36,6 +35,9 @@ func (s *Sample) fieldsOf(object *shape, taken []string) (fields []*field) {
 	return fields
 }
 
+// maxName is in characters. YAML takes no key of more than 1,024, and engines stop sooner.
+const maxName = 120
+
 // nameFor keeps a key that every engine and CEL take as a name, and else makes one of it.
 func nameFor(key string, taken []string) string {
 	name := strings.Map(func(r rune) rune {
@@ -44,7 +46,7 @@ func nameFor(key string, taken []string) string {
 		}
 		return '_'
 	}, key)
-	if name != key {
+	if name = fmt.Sprintf("%.*s", maxName, name); name != key {
 		name = strings.Trim(name, "_")
 	}
 	if name == "" || unicode.IsDigit(rune(name[0])) {
@@ -86,18 +88,27 @@ func (s *Sample) fieldOf(at *shape, key string, places int) *field {
 }
 
 var (
-	timeName  = regexp.MustCompile(`(?i:time|date|epoch|created|updated|modified|expire|(^|[^a-z])(ts|at|dt|when|since|until|ms)($|[^a-z]))|[a-z](At|Ts|TS|Ms)$`)
+	timeName = regexp.MustCompile(`(?i:time|epoch|created|updated|modified|expire|(^|[^a-z])(date|ts|at|dt|when|since|until|ms)($|[^a-z]))|[a-z](At|Ts|TS|Ms|Date)$`)
+	// countName is that of a number which may be as large as a time, and be named after one.
+	countName = regexp.MustCompile(`(?i:duration|elapsed|latency|timeout|uptime|(^|[^a-z])(id|by|count|bytes)$)|[a-z](Id|ID|By|Count|Bytes)$`)
 	moneyName = regexp.MustCompile(`(?i)price|amount|total|cost|fee|tax|revenue|balance|discount|value`)
 )
 
-// doubleDigits is how many a double gives back as they were written. Programs print theirs with up to 17.
-const doubleDigits = 17
+// unitOf returns the index of the unit in which all values are times, or -1.
+func unitOf(at *shape, key string) int {
+	for i := range units {
+		// Among texts of times a number is one too. Alone, it takes both the name and the size of one.
+		isLikely := at.refuses(asDouble) || at.oddUnits&(1<<i) == 0 && timeName.MatchString(key) && !countName.MatchString(key)
+		if isLikely && !at.refuses(asTime+candidate(i)) {
+			return i
+		}
+	}
+	return -1
+}
 
 func (s *Sample) typeScalar(f *field, at *shape, key string) {
 	numbers, areAllNumeric := at.kinds[jsonscan.Number], !at.refuses(asDouble)
-	unit := slices.IndexFunc(value.Units(), func(u value.Unit) bool {
-		return !at.refuses(asTime + candidate(slices.Index(value.Units(), u)))
-	})
+	unit := unitOf(at, key)
 	switch {
 	case at.kinds[jsonscan.Bool] > 0:
 		f.Type = contract.Boolean
@@ -105,9 +116,12 @@ func (s *Sample) typeScalar(f *field, at *shape, key string) {
 		f.Type = contract.Date
 	case unit >= 0 && !areAllNumeric && numbers == 0 && !at.refuses(asTime+1):
 		f.Type = contract.Timestamp
-	case unit >= 0 && (!areAllNumeric || timeName.MatchString(key)):
-		f.Type, f.Unit = contract.Timestamp, value.Units()[unit].Symbol
-		f.notes = append(f.notes, "its numbers are times if read as "+value.Units()[unit].Name)
+	case unit >= 0:
+		f.Type, f.Unit = contract.Timestamp, units[unit].Symbol
+		f.notes = append(f.notes, "its numbers are times if read as "+units[unit].Name)
+		if units[unit].Scale < at.scale {
+			f.notes = append(f.notes, "what is finer than a microsecond is dropped")
+		}
 	case !areAllNumeric && numbers == 0 && !at.refuses(asLocalTime):
 		f.Type, f.notes = contract.String, append(f.notes, "times without an offset; once you know their zone: {type: timestamp, zone: Europe/Berlin}")
 	case !areAllNumeric || numbers == 0 && !moneyName.MatchString(key):
@@ -123,7 +137,7 @@ func typeNumber(f *field, at *shape, key string) {
 	switch isMoney := moneyName.MatchString(key); {
 	case at.scale == 0 && !at.refuses(asLong):
 		f.Type = contract.Long
-	case !at.hasExponent && (isMoney && at.scale <= 6 || at.scale == 0 || at.scale+at.digits > doubleDigits+3) && at.scale+at.digits <= 38:
+	case !at.hasExponent && (isMoney && at.scale <= 6 || at.scale == 0 || at.isBeyondDouble) && at.scale+at.digits <= 38:
 		f.Type, f.Precision, f.Scale = contract.Decimal, column.MaxIntDigits, at.scale
 		if isMoney && at.digits < 30 {
 			f.Scale = max(2, f.Scale)
@@ -132,7 +146,7 @@ func typeNumber(f *field, at *shape, key string) {
 			f.Precision = 38
 		}
 		f.notes = append(f.notes, "a table's scale cannot change later, so check it")
-	case at.digits <= doubleDigits:
+	case !at.isBeyondDouble:
 		f.Type = contract.Double
 	default:
 		f.Type, f.notes = contract.String, append(f.notes, "numbers with more digits than any type holds")

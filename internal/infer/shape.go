@@ -4,7 +4,9 @@ package infer
 
 import (
 	"bytes"
+	"math"
 	"strconv"
+	"strings"
 
 	"github.com/sluice/sluice/internal/column"
 	"github.com/sluice/sluice/internal/jsonscan"
@@ -41,6 +43,10 @@ type shape struct {
 	// scale is the most digits after a point, and digits the most in all. Any exponent sets hasExponent.
 	scale, digits int
 	hasExponent   bool
+	// isBeyondDouble is set if a double would not give back a number's digits.
+	isBeyondDouble bool
+	// oddUnits has a bit for each unit in which a number is not a time of our days.
+	oddUnits uint8
 }
 
 // present counts the values that are not null.
@@ -90,7 +96,7 @@ func NewSample() *Sample {
 		asLong: {Type: contract.Long}, asDouble: {Type: contract.Double}, asBoolean: {Type: contract.Boolean},
 		asDate: {Type: contract.Date}, asLocalTime: {Type: contract.Timestamp, Zone: "UTC"},
 	}
-	for _, unit := range value.Units() {
+	for _, unit := range units {
 		fields = append(fields, contract.Field{Type: contract.Timestamp, Unit: unit.Symbol})
 	}
 	s := &Sample{finder: jsonscan.NewFinder()}
@@ -115,6 +121,7 @@ func (s *Sample) Add(text []byte, size int) {
 	if root.Kind != jsonscan.Array {
 		s.addEvent(text, root)
 	} else {
+		s.isWrapped = s.isWrapped || jsonscan.NextItem(text, int(root.Start)+1) < 0 // only an envelope takes a batch of none
 		for _, element := range jsonscan.Elements(text, root) {
 			s.addEvent(text, element)
 		}
@@ -198,14 +205,44 @@ func (s *Sample) observeScalar(at *shape, data []byte, v jsonscan.Value) {
 		}
 	}
 	if !at.refuses(asDouble) {
-		number, _, hasExponent := bytes.Cut(bytes.ToLower(bytes.Trim(text, " +-")), []byte("e"))
-		whole, fraction, _ := bytes.Cut(number, []byte("."))
-		at.scale, at.digits = max(at.scale, len(fraction)), max(at.digits, len(whole))
-		at.hasExponent = at.hasExponent || hasExponent
-		if _, err := strconv.ParseFloat(string(text), 64); err != nil || len(whole) > 1 && whole[0] == '0' { // 007 is a name
-			at.refused |= 1<<asLong | 1<<asDouble
+		at.measure(text)
+	}
+}
+
+var units = value.Units()
+
+// measure takes in the text of a number.
+func (s *shape) measure(text []byte) {
+	number, _, hasExponent := bytes.Cut(bytes.ToLower(bytes.Trim(text, " +-")), []byte("e"))
+	whole, fraction, _ := bytes.Cut(number, []byte("."))
+	n, err := strconv.ParseFloat(string(text), 64)
+	if err != nil || text[0] == '+' || len(whole) > 1 && whole[0] == '0' { // 007 and +4930123456 are names
+		s.refused = math.MaxUint32
+		return
+	}
+	s.scale, s.digits, s.hasExponent = max(s.scale, len(fraction)), max(s.digits, len(whole)), s.hasExponent || hasExponent
+	s.isBeyondDouble = s.isBeyondDouble || (hasExponent || len(number) > sureDigits) && !hasDigits(n, string(whole)+string(fraction))
+	for i, unit := range units {
+		if s.oddUnits&(1<<i) != 0 {
+			continue
+		}
+		if first, last := unit.Recent(); n < float64(first) || n >= float64(last) {
+			s.oddUnits |= 1 << i
 		}
 	}
+}
+
+// Any double gives back sureDigits as they were written, and programs print one with up to printedDigits.
+const sureDigits, printedDigits = 15, 17
+
+// hasDigits reports whether a double is spelt with some digits, at its shortest or at their length.
+func hasDigits(n float64, digits string) bool {
+	digits = strings.Trim(digits, "0")
+	spelt := func(precision int) string {
+		mantissa, _, _ := strings.Cut(strconv.FormatFloat(math.Abs(n), 'e', precision, 64), "e")
+		return strings.Trim(strings.Replace(mantissa, ".", "", 1), "0")
+	}
+	return digits == spelt(-1) || len(digits) <= printedDigits && digits == spelt(len(digits)-1)
 }
 
 func (s *shape) refuses(c candidate) bool { return s.refused&(1<<c) != 0 }
