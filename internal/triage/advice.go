@@ -48,6 +48,8 @@ const (
 type step struct {
 	kind  kind
 	cause string
+	// reading is the same for the choices that stand or fall together, such as the day first in each of two dates.
+	reading string
 	repair.Repair
 	edit *edit
 }
@@ -82,10 +84,12 @@ type search struct {
 	trials int
 	// evidence has, by path, what the values with one reading say about those with two.
 	evidence map[string]string
+	// currencies has, by path, all that were seen, so that the last one left is not taken for the only one.
+	currencies map[string]map[string]bool
 }
 
 func advise(ctx context.Context, trial *Trial, pick icebergio.Pick) (advice Advice, err error) {
-	s := &search{trial: trial, pick: pick, evidence: map[string]string{}}
+	s := &search{trial: trial, pick: pick, evidence: map[string]string{}, currencies: map[string]map[string]bool{}}
 	p, err := s.try(ctx, nil)
 	if err != nil {
 		return advice, err
@@ -103,29 +107,54 @@ func advise(ctx context.Context, trial *Trial, pick icebergio.Pick) (advice Advi
 }
 
 func (s *search) choices(ctx context.Context, p *plan, recovered int) (cures []*Cure, err error) {
-	for _, f := range flawsOf(p) {
-		for _, reading := range s.stepsFor(f) {
-			if reading.kind != choice || len(cures) == maxChoices {
-				continue
+	for _, steps := range s.readings(p) {
+		if len(cures) == maxChoices || s.trials >= maxTrials {
+			break
+		}
+		chosen, err := s.try(ctx, slices.Concat(p.steps, steps))
+		if err != nil {
+			return nil, err
+		}
+		chosen, cure, err := s.cure(ctx, chosen, safe, recovered)
+		if err == nil && cure == nil {
+			_, cure, err = s.cure(ctx, chosen, contractEdit, recovered)
+		}
+		if err != nil {
+			return nil, err
+		} else if cure == nil {
+			continue
+		}
+		var taken []string
+		for _, step := range steps {
+			if slices.Contains(cure.Causes, step.cause) && !slices.Contains(taken, step.cause) {
+				taken = append(taken, step.cause)
 			}
-			chosen, err := s.try(ctx, append(slices.Clone(p.steps), reading))
-			if err != nil {
-				return nil, err
-			}
-			chosen, cure, err := s.cure(ctx, chosen, safe, recovered)
-			if err == nil && cure == nil {
-				_, cure, err = s.cure(ctx, chosen, contractEdit, recovered)
-			}
-			if err != nil {
-				return nil, err
-			}
-			if cure != nil && slices.Contains(cure.Causes, reading.cause) {
-				cure.Reading = reading.cause
-				cures = append(cures, cure)
-			}
+		}
+		if taken != nil {
+			cure.Reading = strings.Join(taken, ", and ")
+			cures = append(cures, cure)
 		}
 	}
 	return cures, nil
+}
+
+// readings returns the choices that a plan leaves, those of one reading together.
+func (s *search) readings(p *plan) (all [][]step) {
+	isListed := map[repair.Repair]bool{}
+	for _, f := range flawsOf(p) {
+		for _, next := range s.stepsFor(f) {
+			if next.kind != choice || isListed[next.Repair] { // each field that is missing leads to the same wrapper
+				continue
+			}
+			isListed[next.Repair] = true
+			if i := slices.IndexFunc(all, func(steps []step) bool { return next.reading != "" && steps[0].reading == next.reading }); i >= 0 {
+				all[i] = append(all[i], next)
+			} else {
+				all = append(all, []step{next})
+			}
+		}
+	}
+	return all
 }
 
 // cure extends a plan by steps up to a kind. It also returns that as a Cure, if it recovers more than a number.
@@ -206,7 +235,7 @@ func (s *search) try(ctx context.Context, steps []step) (p *plan, err error) {
 // stepsFor lists what might cure a flaw, the likeliest first.
 func (s *search) stepsFor(f *flaw) []step {
 	if !f.hasSteps {
-		f.steps, f.hasSteps = slices.Concat(textSteps(f), shapeSteps(f), keySteps(f), numberSteps(f), s.timeSteps(f), editSteps(f)), true
+		f.steps, f.hasSteps = slices.Concat(textSteps(f), shapeSteps(f), keySteps(f), s.numberSteps(f), s.timeSteps(f), editSteps(f)), true
 	}
 	return f.steps
 }

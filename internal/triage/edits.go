@@ -69,6 +69,9 @@ func spellEdits(p *plan) (edits []Edit) {
 	return edits
 }
 
+// mostMebibytes is the highest max_record_bytes that a contract may have.
+const mostMebibytes = 512
+
 // editSteps are for data that may be right as it is. Each is a change that Iceberg can make to a table.
 func editSteps(f *flaw) []step {
 	ofField := func(cause string, change func(*contract.Field)) []step {
@@ -81,7 +84,7 @@ func editSteps(f *flaw) []step {
 	switch {
 	case f.errorType == failure.SizeViolation:
 		largest := slices.MaxFunc(f.occurrences, func(a, b occurrence) int { return len(a.Text) - len(b.Text) })
-		mebibytes := 1 << bits.Len(uint(max(len(largest.Text), f.contract.MaxRecordBytes)>>20))
+		mebibytes := min(1<<bits.Len(uint(max(len(largest.Text), f.contract.MaxRecordBytes)>>20)), mostMebibytes)
 		return ofContract("records may be that large", fmt.Sprintf("max_record_bytes: %dMiB", mebibytes), func(c *contract.Contract) { c.MaxRecordBytes = mebibytes << 20 })
 	case f.errorType == failure.SchemaViolation && f.Code == failure.CodeUnknownField:
 		return ofContract("events may have keys that no field reads", "unknown: keep", func(c *contract.Contract) { c.Unknown = contract.Keep })

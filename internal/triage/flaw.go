@@ -2,7 +2,6 @@ package triage
 
 import (
 	"cmp"
-	"encoding/json"
 	"regexp"
 	"slices"
 	"strconv"
@@ -21,7 +20,7 @@ type flaw struct {
 	contract  *contract.Contract
 	path      contract.Path
 	site      site
-	// occurrences is in how many places it stands, and isEverywhere is set if that is once in each event.
+	// occurrences is in how many places it stands, and isEverywhere is set if that is once in each event of the group.
 	occurrences  []occurrence
 	isEverywhere bool
 
@@ -82,7 +81,8 @@ func flawsOf(p *plan) (flaws []*flaw) {
 		}
 	}
 	for _, f := range flaws {
-		f.isEverywhere = len(f.occurrences) == len(p.results) && !f.site.isInList
+		// The fingerprint vouches for the events outside the sample, but not for what a step has laid bare.
+		f.isEverywhere = len(p.steps) == 0 && len(f.occurrences) == len(p.results) && !f.site.isInList
 	}
 	slices.SortStableFunc(flaws, func(a, b *flaw) int { return cmp.Compare(len(b.occurrences), len(a.occurrences)) })
 	return flaws[:min(len(flaws), maxFlaws)]
@@ -155,19 +155,27 @@ func spellPath(path contract.Path, depth int) (text string) {
 		case identifier.MatchString(step.Key):
 			text += "." + step.Key
 		default:
-			text += "." + quote(step.Key)
+			text += "." + contract.Quote(step.Key)
 		}
 	}
 	return "." + strings.TrimPrefix(text, ".")
 }
 
-// quote spells a string for jq.
-func quote(text string) string {
-	var out strings.Builder
-	encoder := json.NewEncoder(&out)
-	encoder.SetEscapeHTML(false)
-	_ = encoder.Encode(text) // a string always encodes
-	return strings.TrimSuffix(out.String(), "\n")
+// anyOf spells a test of whether one of the fields has a value, or is "" if none is read from the event.
+func anyOf(fields ...contract.Field) string {
+	var paths []string
+	for _, f := range fields {
+		for _, from := range f.From {
+			paths = append(paths, spellPath(from, 0))
+		}
+	}
+	switch len(paths) {
+	case 0:
+		return ""
+	case 1:
+		return paths[0] + " != null"
+	}
+	return "any(" + strings.Join(paths, ", ") + "; . != null)"
 }
 
 func valueAt(v any, path contract.Path) any {

@@ -5,15 +5,10 @@ import (
 	"fmt"
 	"maps"
 	"reflect"
-	"regexp"
 	"slices"
-	"strings"
-	"unicode"
 
-	"github.com/sluice/sluice/internal/hint"
 	"github.com/sluice/sluice/schemas/contract"
 	"github.com/sluice/sluice/schemas/failure"
-	"github.com/sluice/sluice/transforms/repair"
 )
 
 // keySteps are for a required value that is somewhere else.
@@ -25,122 +20,131 @@ func keySteps(f *flaw) []step {
 	if steps != nil { // a key from each of two wrappers would make an event that never was
 		return steps
 	}
-	found := tally{}
-	for _, o := range f.occurrences {
-		found.note(candidates(f.scopeOf(o), f.site.field, f.site.siblings))
-	}
-	for _, c := range found.mostFirst() {
-		s := step{kind: c.kind, cause: fmt.Sprintf("%s is now %s", f.name(), c.path), Repair: f.move(c.path, f.site.field)}
-		if c.kind == choice {
-			s.cause = fmt.Sprintf("%s stands for %s", c.path, f.name())
+	for _, c := range f.find(f.site.field).mostFirst() {
+		s := step{kind: c.kind, cause: fmt.Sprintf("%s is now %s", f.name(), c.jq)}
+		if s.JQ = f.move(c.path, f.site.field); c.kind == choice {
+			s.cause = fmt.Sprintf("%s stands for %s", c.jq, f.name())
 		}
-		steps = append(steps, f.withOptionalKeys(s))
+		steps = append(steps, f.withOptionalKeys(s, c.path))
 	}
 	return steps
 }
 
-func wrapperSteps(f *flaw) (steps []step) {
-	if f.site.depth > 0 {
-		return nil
-	}
+// find looks for a field's value in each event that lacks it.
+func (f *flaw) find(field *contract.Field) tally {
 	found := tally{}
 	for _, o := range f.occurrences {
-		event, _ := o.event.(map[string]any)
-		if paths := wrappers(f.contract.Fields, event); len(paths) == 1 {
-			found.note(paths, nil)
-		} else {
-			found.note(nil, paths)
+		if scope := f.scopeOf(o); !hasValue(scope, field) {
+			paths, isSure := candidates(scope, field, f.site.siblings)
+			for _, path := range paths {
+				found.note(finding{jq: spellPath(path, 0), path: path}, isSure)
+			}
 		}
 	}
-	for _, c := range found.mostFirst() {
-		name, _, _ := strings.Cut(c.path, " | ")
-		steps = append(steps, step{kind: c.kind, cause: "the event is wrapped in " + name, Repair: repair.Repair{JQ: c.path}})
-	}
-	return steps
+	return found
 }
 
 // tally counts where values were found, by jq path.
 type tally map[string]*finding
 
 type finding struct {
-	path  string
+	jq    string
+	path  contract.Path
 	count int
 	// kind is choice if in any event it was not the only candidate, or not a sure one.
 	kind kind
 }
 
-func (t tally) note(sure, unsure []string) {
-	for i, path := range slices.Concat(sure, unsure) {
-		if t[path] == nil {
-			t[path] = &finding{path: path}
-		}
-		if t[path].count++; i >= len(sure) {
-			t[path].kind = choice
-		}
+func (t tally) note(found finding, isSure bool) {
+	if t[found.jq] == nil {
+		t[found.jq] = &found
+	}
+	if t[found.jq].count++; !isSure {
+		t[found.jq].kind = choice
 	}
 }
 
 func (t tally) mostFirst() []*finding {
 	all := slices.SortedFunc(maps.Values(t), func(a, b *finding) int {
-		return cmp.Or(cmp.Compare(a.kind, b.kind), cmp.Compare(b.count, a.count), cmp.Compare(a.path, b.path))
+		return cmp.Or(cmp.Compare(a.kind, b.kind), cmp.Compare(b.count, a.count), cmp.Compare(a.jq, b.jq))
 	})
 	return all[:min(len(all), maxChoices)]
 }
 
-// move spells a step that gives a field the value at a path, unless it has one.
-func (f *flaw) move(from string, field *contract.Field) repair.Repair {
-	filter := spellPath(field.From[0], 0) + " //= " + from
-	if field.Default != "" || field.Type == contract.Boolean && !f.isEverywhere { // //= would make absent null, and replace false
-		filter = fmt.Sprintf("if %s != null and %[2]s == null then %[2]s = %[1]s end", from, spellPath(field.From[0], 0))
-	}
+// move spells a filter that gives a field the value at a path, unless it has one.
+func (f *flaw) move(path contract.Path, field *contract.Field) string {
+	from, to, drops := spellPath(path, 0), spellPath(field.From[0], 0), ""
 	if f.contract.Unknown != contract.Ignore {
-		filter += " | del(" + from + ")"
+		drops = " | del(" + from + ")"
 		// What is left of a parent that held nothing else would be an unknown key too.
-		if parent, _, _ := strings.Cut(from[1:], "."); identifier.MatchString(parent) && parent != from[1:] {
-			filter += fmt.Sprintf(" | del(.%s | select(. == {}))", parent)
+		for n := len(path) - 1; n > 0; n-- {
+			drops += fmt.Sprintf(" | del(%s | select(. == {}))", spellPath(path[:n], 0))
 		}
+	}
+	// //= is quicker, but it replaces false and makes absent null, so it is for a field that no event has.
+	filter := to + " //= " + from + drops
+	if field != f.site.field || !f.isEverywhere || mayBeAbsent(field) {
+		filter = fmt.Sprintf("if %s != null and (%s | not) then %s = %[1]s%[4]s end", from, anyOf(*field), to, drops)
 	}
 	if depth := f.site.depth; depth > 0 {
 		filter = fmt.Sprintf("(%s | objects) |= (%s)", spellPath(f.path[:depth], depth), filter)
 	}
-	return repair.Repair{JQ: filter}
+	return filter
 }
 
 // withOptionalKeys also moves the keys that no problem points to, since they would land as nulls.
-func (f *flaw) withOptionalKeys(s step) step {
+func (f *flaw) withOptionalKeys(s step, moved contract.Path) step {
 	for i := range f.site.siblings {
-		field, found := &f.site.siblings[i], tally{}
-		if !field.Optional && field.Default == "" || field.From == nil {
+		field := &f.site.siblings[i]
+		if !mayBeAbsent(field) || field.From == nil || field == f.site.field {
 			continue
 		}
-		for _, o := range f.occurrences {
-			if !hasValue(f.scopeOf(o), field) {
-				twins, _ := candidates(f.scopeOf(o), field, f.site.siblings)
-				found.note(twins, nil)
+		isSeen := slices.ContainsFunc(f.occurrences, func(o occurrence) bool { return hasValue(f.scopeOf(o), field) })
+		for _, c := range f.find(field).mostFirst() {
+			if c.kind == safe {
+				s.JQ, s.cause, isSeen = s.JQ+" | "+f.move(c.path, field), fmt.Sprintf("%s, and %s is %s", s.cause, field.Name, c.jq), true
 			}
 		}
-		for _, c := range found.mostFirst() {
-			s.JQ, s.cause = s.JQ+" | "+f.move(c.path, field).JQ, fmt.Sprintf("%s, and %s is %s", s.cause, field.Name, c.path)
+		if !isSeen { // a rare key may be in the group and not in its sample
+			for _, path := range f.alike(moved, field) {
+				s.JQ += " | " + f.move(path, field)
+			}
 		}
 	}
 	return s
 }
 
+// alike returns where a field would be, had it been renamed and moved as the flaw's own was.
+func (f *flaw) alike(moved contract.Path, field *contract.Field) (paths []contract.Path) {
+	own, other, last := f.site.field.From[0], field.From[0], len(moved)-1
+	if len(other) != len(own) || !slices.Equal(own[:len(own)-1], other[:len(own)-1]) {
+		return nil
+	}
+	styles := stylesOf(other[len(other)-1].Key)
+	for i, name := range stylesOf(own[len(own)-1].Key) {
+		if name != moved[last].Key || styles == nil {
+			continue
+		}
+		path := append(slices.Clone(moved[:last]), contract.Step{Key: styles[i]})
+		isListed := slices.ContainsFunc(paths, func(p contract.Path) bool { return slices.Equal(p, path) })
+		if isTwin(path, field) && !isRead(path, f.site.siblings) && !isListed {
+			paths = append(paths, path)
+		}
+	}
+	return paths
+}
+
 // maxMoveDepth is how far within a value a moved key is looked for.
 const maxMoveDepth = 4
 
-// vague are names that say nothing of whose they are.
-var vague = []string{"id", "key", "name", "type", "kind", "value", "code", "status", "state", "time", "date", "count", "url", "title", "text", "data"}
-
-// candidates returns the jq paths of the unread values that may be a field's. A twin has its name, but
-// for case, separators and depth, and all twins agree. A cousin has a name like it, or a twin that disagrees.
-func candidates(scope any, field *contract.Field, siblings []contract.Field) (twins, cousins []string) {
+// candidates returns the paths of the unread values that may be a field's. It is sure of a twin
+// if all twins agree, and never of a cousin, which only has a name like the field's.
+func candidates(scope any, field *contract.Field, siblings []contract.Field) (paths []contract.Path, isSure bool) {
 	if len(field.From) == 0 || len(field.From[0]) == 0 {
-		return nil, nil
+		return nil, false
 	}
-	from := field.From[0]
-	names, leaf := []string{plainly(from.String()), plainly(field.Name)}, plainly(from[len(from)-1].Key)
-	var values []any
+	leaf := field.From[0][len(field.From[0])-1].Key
+	var twins, cousins []contract.Path
 	var visit func(v any, path contract.Path)
 	visit = func(v any, path contract.Path) {
 		object, _ := v.(map[string]any)
@@ -149,14 +153,13 @@ func candidates(scope any, field *contract.Field, siblings []contract.Field) (tw
 			if member == nil || isRead(at, siblings) {
 				continue
 			}
-			_, isObject := member.(map[string]any)
-			switch name := plainly(key); {
+			switch _, isObject := member.(map[string]any); {
 			case isObject && field.Fields == nil && field.Type != contract.Map && field.Type != contract.JSON:
-			case slices.Contains(names, plainly(at.String())), !slices.Contains(vague, name) && name != "" && (name == leaf || slices.Contains(names, name)) && isNeutral(path):
-				twins, values = append(twins, spellPath(at, 0)), append(values, member)
+			case isTwin(at, field):
+				twins = append(twins, at)
 				continue
-			case name == leaf || areAkin(key, from[len(from)-1].Key) || areAkin(key, field.Name):
-				cousins = append(cousins, spellPath(at, 0))
+			case plainly(key) == plainly(leaf) || areAkin(key, leaf) || areAkin(key, field.Name):
+				cousins = append(cousins, at)
 			}
 			if len(at) < maxMoveDepth {
 				visit(member, at)
@@ -164,55 +167,16 @@ func candidates(scope any, field *contract.Field, siblings []contract.Field) (tw
 		}
 	}
 	visit(scope, nil)
-	if slices.ContainsFunc(values, func(v any) bool { return !reflect.DeepEqual(v, values[0]) }) {
-		return nil, twins
+	if slices.ContainsFunc(twins, func(p contract.Path) bool { return !reflect.DeepEqual(valueAt(scope, p), valueAt(scope, twins[0])) }) {
+		return twins, false
 	} else if twins != nil {
-		return twins[:1], nil
+		return twins[:1], true
 	}
-	return nil, cousins
-}
-
-// neutral are names of objects that only gather an event's own keys. Within any other, such as referrer or previous, a key may be someone else's.
-var neutral = []string{
-	"data", "payload", "body", "event", "properties", "props", "attributes", "attrs", "context", "ctx", "meta", "metadata",
-	"detail", "details", "fields", "params", "info", "extra", "header", "headers", "message", "record", "traits",
-}
-
-func isNeutral(parents contract.Path) bool {
-	return !slices.ContainsFunc(parents, func(step contract.Step) bool { return !slices.Contains(neutral, plainly(step.Key)) })
+	return cousins, false
 }
 
 func isRead(path contract.Path, fields []contract.Field) bool {
 	return slices.ContainsFunc(fields, func(f contract.Field) bool {
 		return slices.ContainsFunc(f.From, func(from contract.Path) bool { return slices.Equal(from, path) })
 	})
-}
-
-// plainly is a name without its case and separators.
-func plainly(name string) string {
-	return strings.Map(func(r rune) rune {
-		if unicode.IsLetter(r) || unicode.IsDigit(r) {
-			return unicode.ToLower(r)
-		}
-		return -1
-	}, name)
-}
-
-var wordInName = regexp.MustCompile(`\p{Lu}?\p{Ll}+|\p{Lu}+|\d+`)
-
-// synonyms makes one word of several.
-var synonyms = map[string]string{"ts": "time", "timestamp": "time", "at": "time", "date": "time", "uid": "id", "amount": "value", "qty": "quantity"}
-
-func wordsOf(name string) (words []string) {
-	for _, word := range wordInName.FindAllString(name, -1) {
-		word = strings.ToLower(word)
-		words = append(words, cmp.Or(synonyms[word], word))
-	}
-	return words
-}
-
-// areAkin reports whether two names share a word, or one is the other misspelt.
-func areAkin(a, b string) bool {
-	_, isNear := hint.Nearest(plainly(a), []string{plainly(b)})
-	return isNear && len(b) > 4 || slices.ContainsFunc(wordsOf(a), func(word string) bool { return slices.Contains(wordsOf(b), word) })
 }

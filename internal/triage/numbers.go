@@ -32,7 +32,7 @@ var numberForms = []numberForm{
 	{safe, "commas between thousands", `[1-9]\d{0,2}(,\d{3})+(,\d{3}|\.\d+)`, "."},
 	{safe, "spaces between thousands", `[1-9]\d{0,2}([` + groupSpace + `]\d{3})+(\.\d+)?`, "."},
 	{safe, "points between thousands", `[1-9]\d{0,2}(\.\d{3}){2,}`, ""},
-	{safe, "", `\d+(\.\d\d?|\.\d{4,})?`, "."},
+	{safe, "", `(\d+(\.\d\d?|\.\d{4,})?|(0|\d{4,})\.\d{3})`, "."},
 	{choice, "a comma between thousands: 1,234 is 1234", `[1-9]\d{0,2},\d{3}`, ""},
 	{choice, "a decimal comma: 1,234 is 1.234", `[1-9]\d{0,2},\d{3}`, ","},
 	{choice, "a point between thousands: 1.234 is 1234", `[1-9]\d{0,2}\.\d{3}`, ""},
@@ -43,6 +43,9 @@ var (
 	numberParts  = regexp.MustCompile(`^-?([^-\d]*)-?\d(?:.*\d)?(\D*)$`)
 	currencySign = regexp.MustCompile(`^[A-Z]{0,2}\p{Sc}$`)
 )
+
+// smallChange has the signs of a currency's parts: 50¢ is not 50.
+const smallChange = "¢￠₥₰"
 
 // affixes is what stands around a number.
 type affixes struct{ before, after string }
@@ -64,23 +67,28 @@ func affixesOf(text string) (affixes, bool) {
 	}
 	a := affixes{parts[1], parts[2]}
 	_, err := currency.ParseISO(a.sign())
-	return a, a.sign() == "" || currencySign.MatchString(a.sign()) || err == nil && a.sign() == strings.ToUpper(a.sign())
+	return a, a.sign() == "" || currencySign.MatchString(a.sign()) && !strings.ContainsAny(a.sign(), smallChange) || err == nil && a.sign() == strings.ToUpper(a.sign())
 }
 
 // maxAffixes bounds the steps for a field that has many currencies.
 const maxAffixes = 6
 
-func numberSteps(f *flaw) (steps []step) {
+func (s *search) numberSteps(f *flaw) (steps []step) {
 	if f.Code != failure.CodeFormat || !f.isOf(contract.Int, contract.Long, contract.Decimal, contract.Double) || f.site.field.Encoding != "" {
 		return nil
 	}
 	var all []affixes
-	texts, signs := f.texts(), map[string]bool{}
+	if s.currencies[f.name()] == nil {
+		s.currencies[f.name()] = map[string]bool{}
+	}
+	texts, signs := f.texts(), s.currencies[f.name()]
 	for _, text := range texts {
-		if a, ok := affixesOf(text); ok && !slices.Contains(all, a) && len(all) < maxAffixes {
-			if all = append(all, a); a.sign() != "" {
-				signs[a.sign()] = true
-			}
+		a, ok := affixesOf(text)
+		if ok && a.sign() != "" {
+			signs[a.sign()] = true
+		}
+		if ok && !slices.Contains(all, a) && len(all) < maxAffixes {
+			all = append(all, a)
 		}
 	}
 	for _, a := range all {
@@ -94,14 +102,19 @@ func numberSteps(f *flaw) (steps []step) {
 			} else if form.point == "," {
 				filter += ` | sub(","; ".")`
 			}
+			reading := ""
+			if form.kind == choice {
+				reading = form.cause
+			}
 			if a.sign() != "" && len(signs) > 1 {
+				reading += a.sign()
 				form.kind, causes = choice, append(causes, "several currencies, and "+a.sign()+" is the column's")
 			} else if a.sign() != "" {
 				causes = append(causes, "the currency "+a.sign())
 			}
 			steps = append(steps, step{
-				kind: form.kind, cause: f.name() + " has " + strings.Join(slices.DeleteFunc(causes, func(c string) bool { return c == "" }), ", and "),
-				Repair: f.update("strings", fmt.Sprintf("if test(%s) then %s end", quote(a.around(form.pattern)), filter)),
+				kind: form.kind, reading: reading, cause: f.name() + " has " + strings.Join(slices.DeleteFunc(causes, func(c string) bool { return c == "" }), ", and "),
+				Repair: f.update("strings", fmt.Sprintf("if test(%s) then %s end", contract.Quote(a.around(form.pattern)), filter)),
 			})
 		}
 	}

@@ -3,7 +3,6 @@ package triage
 import (
 	"encoding/json"
 	"fmt"
-	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -15,7 +14,7 @@ import (
 
 // textCures are for what is not JSON. None changes the inside of a string, or completes a record that was cut short.
 var textCures = []step{
-	{cause: "text such as a log's prefix stands before the JSON", Repair: repair.Repair{Replace: `^[^{"]+\{`, With: "{"}},
+	{cause: "text such as a log's prefix stands before the JSON", Repair: repair.Repair{Replace: `^[^{"]*[^{"\[\s]\s*\{`, With: "{"}},
 	{cause: "a comma stands before a closing bracket", Repair: repair.Repair{Replace: `("(?:[^"\\]|\\.)*")|,\s*([}\]])`, With: "$1$2"}},
 	{cause: "a comma, a semicolon or NUL bytes follow the JSON", Repair: repair.Repair{Replace: `\}[,;\x00\s]+$`, With: "}"}},
 }
@@ -76,8 +75,9 @@ func shapeSteps(f *flaw) (steps []step) {
 		add("%s is JSON within a string", "strings", "fromjson")
 	case f.Code == failure.CodeType && has(isSingle):
 		add("%s is the one item of an array", "arrays", "if length == 1 then .[0] end")
-	case f.Code == failure.CodeType && f.isOf(contract.List) && f.site.field.Of.Type == contract.Struct:
-		add("%s is one item without its array", "objects", `if type == "object" then [.] end`)
+	case f.Code == failure.CodeType && f.isOf(contract.List) && f.site.field.Of.Type == contract.Struct && f.site.field.Of.From == nil:
+		// Any other object would land as an item of nulls.
+		add("%s is one item without its array", "objects", fmt.Sprintf(`if type == "object" and %s then [.] end`, anyOf(f.site.field.Of.Fields...)))
 	case f.isOf(contract.Boolean) && has(func(v any) bool {
 		return slices.Contains([]string{"0", "1", "yes", "no"}, strings.ToLower(fmt.Sprint(v)))
 	}):
@@ -86,55 +86,4 @@ func shapeSteps(f *flaw) (steps []step) {
 		add("%s is an empty string where it has no value", "strings", `if . == "" then null end`)
 	}
 	return steps
-}
-
-// maxWrapperDepth is how far within a payload an event is looked for.
-const maxWrapperDepth = 3
-
-// wrappers lists the jq paths of the values within an event that look like the event itself.
-func wrappers(fields []contract.Field, event map[string]any) (found []string) {
-	var visit func(v any, path string, depth int)
-	visit = func(v any, path string, depth int) {
-		if inner := decoded(v); inner != nil {
-			v, path = inner, path+" | fromjson | "
-		}
-		if items, _ := v.([]any); len(items) == 1 {
-			v, path = items[0], strings.Replace(path+"[]", "| []", "| .[]", 1)
-		}
-		object, _ := v.(map[string]any)
-		if depth > 0 && isEvent(fields, object, event) {
-			found = append(found, strings.TrimSuffix(path, " | "))
-		} else if depth < maxWrapperDepth {
-			for _, key := range slices.Sorted(maps.Keys(object)) {
-				visit(object[key], path+spellPath(contract.Path{{Key: key}}, 0), depth+1)
-			}
-		}
-	}
-	visit(event, "", 0)
-	return found
-}
-
-// isEvent reports whether inner has most of what the fields require, and all that they would read of outer.
-func isEvent(fields []contract.Field, inner, outer map[string]any) bool {
-	spellings := map[string]bool{}
-	for key := range inner {
-		spellings[plainly(key)] = true
-	}
-	required, present := 0, 0
-	for _, f := range fields {
-		inInner := slices.ContainsFunc(f.From, func(p contract.Path) bool { return len(p) > 0 && spellings[plainly(p[0].Key)] })
-		if !inInner && hasValue(outer, &f) {
-			return false
-		}
-		if f.From != nil && !f.Optional && f.Default == "" {
-			if required++; inInner {
-				present++
-			}
-		}
-	}
-	return 2*present > required
-}
-
-func hasValue(v any, f *contract.Field) bool {
-	return slices.ContainsFunc(f.From, func(p contract.Path) bool { return valueAt(v, p) != nil })
 }

@@ -44,8 +44,9 @@ func unitSteps(f *flaw) (steps []step) {
 		}
 		s := step{cause: fmt.Sprintf("%s is in %s, not %s", f.name(), unit.Name, wanted.Name)}
 		s.JQ = fmt.Sprintf("(%s | select(tonumber? | . >= %d and . < %d)) |= tonumber %s %s", f.jqPath(), first, last, operator, factor)
+		// Even then the range is tested: outside the sample may be a number that is no time, until it is scaled.
 		if f.isEverywhere && areNumbers && found == len(f.occurrences) {
-			s.JQ = fmt.Sprintf("%s %s= %s", f.jqPath(), operator, factor)
+			s.JQ = fmt.Sprintf("%s |= if . >= %d and . < %d then . %s %s end", f.jqPath(), first, last, operator, factor)
 		}
 		steps = append(steps, s)
 	}
@@ -86,7 +87,8 @@ var spellings = sync.OnceValue(func() (all []spelling) {
 	return all
 })
 
-const utcWords, utcOffset = ` ?(Z|UTC|GMT)$`, " +0000"
+// utcWords leaves out Z, which %z reads, and which ends the times that are right already.
+const utcWords, utcOffset = ` ?(UTC|GMT)$`, " +0000"
 
 var (
 	endsInUTC   = regexp.MustCompile(utcWords)
@@ -114,43 +116,48 @@ func (s spelling) readings(texts []string) (first, second, both, either int) {
 	return first, second, both, either
 }
 
-// maxShapes is how many kinds of text in one field are held against all spellings.
-const maxShapes = 5
+// maxLookups is how many texts of one field are held against all spellings.
+const maxLookups = 12
 
 func (s *search) layoutSteps(f *flaw) (steps []step) {
-	texts, shapes := f.texts(), map[string]bool{}
+	texts, seen, lookups := f.texts(), map[string]bool{}, 0
 	for _, text := range texts {
 		shape := wordOrDigit.ReplaceAllString(text, "w")
-		if shapes[shape] || len(shapes) == maxShapes || len(text) > 64 {
+		if seen[shape] || seen[text] || lookups == maxLookups || len(text) > 64 {
 			continue
 		}
-		shapes[shape] = true
+		lookups++
 		i := slices.IndexFunc(spellings(), func(known spelling) bool { _, _, _, fits := known.readings([]string{text}); return fits > 0 })
-		if i < 0 {
+		if seen[text] = true; i < 0 { // 00/00/0000 says nothing of the others of its shape
 			continue
 		}
+		seen[shape] = true
 		found := spellings()[i]
-		parse := func(kind kind, cause string, formats ...string) {
+		parse := func(kind kind, reading, cause string, formats ...string) {
 			quoted := make([]string, len(formats))
 			for i, format := range formats {
-				quoted[i] = quote(format)
+				quoted[i] = contract.Quote(format)
 			}
 			filter := "parse_time(" + strings.Join(quoted, "; ") + ")"
 			if endsInUTC.MatchString(text) {
-				filter = fmt.Sprintf("sub(%s; %s) | %s", quote(utcWords), quote(utcOffset), filter)
+				filter = fmt.Sprintf("sub(%s; %s) | %s", contract.Quote(utcWords), contract.Quote(utcOffset), filter)
 			}
-			steps = append(steps, step{kind: kind, cause: f.name() + cause, Repair: f.update("strings", filter)})
+			steps = append(steps, step{kind: kind, reading: reading, cause: f.name() + cause, Repair: f.update("strings", filter)})
 		}
 		dayFirst, monthFirst, twofold, fits := found.readings(texts)
 		if twofold < fits {
-			parse(safe, " has another layout", found.formats...)
+			formats := slices.Clone(found.formats)
+			if own := f.site.field.Layout; own != "" && !f.isEverywhere { // what the contract reads otherwise must stay as it is
+				formats = append(formats, own)
+			}
+			parse(safe, "", " has another layout", formats...)
 		}
 		if dayFirst+monthFirst > 0 {
 			s.evidence[f.name()] = fmt.Sprintf(" (of those with one reading, %d have the day first and %d the month)", dayFirst, monthFirst)
 		}
 		if twofold > 0 {
-			parse(choice, " has the day first: 03/04 is 3 April"+s.evidence[f.name()], found.formats[0])
-			parse(choice, " has the month first: 03/04 is 4 March"+s.evidence[f.name()], found.formats[1])
+			parse(choice, "day", " has the day first: 03/04 is 3 April"+s.evidence[f.name()], found.formats[0])
+			parse(choice, "month", " has the month first: 03/04 is 4 March"+s.evidence[f.name()], found.formats[1])
 		}
 	}
 	return steps
