@@ -4,12 +4,12 @@ import (
 	"bufio"
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"io"
 	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow/decimal128"
 	arrowparquet "github.com/apache/arrow-go/v18/parquet"
-	"github.com/apache/arrow-go/v18/parquet/file"
 	"github.com/apache/arrow-go/v18/parquet/metadata"
 	"github.com/apache/arrow-go/v18/parquet/schema"
 )
@@ -18,15 +18,34 @@ import (
 type File struct {
 	in   io.ReaderAt
 	meta *metadata.FileMetaData
+	// isOwn says that this package wrote the footer, just as it is, so that its numbers can be trusted.
+	isOwn bool
 }
 
 // Open reads a file's footer.
 func Open(in arrowparquet.ReaderAtSeeker) (*File, error) {
-	reader, err := file.NewParquetReader(in)
+	size, err := in.Seek(0, io.SeekEnd)
 	if err != nil {
 		return nil, err
 	}
-	return &File{in: in, meta: reader.MetaData()}, nil
+	footer, err := readFooter(in, size)
+	if err != nil {
+		return nil, err
+	}
+	meta, isOwn, err := parseFooter(footer)
+	if err != nil {
+		return nil, err
+	}
+	if isOwn { // Patch would copy chunks that have shifted without a look at them
+		whole := int64(2*len(magic) + len(footer) + 4)
+		for _, group := range meta.RowGroups {
+			whole += group.GetTotalCompressedSize()
+		}
+		if size != whole {
+			return nil, fmt.Errorf("it is damaged: it has %d bytes, and its footer says %d", size, whole)
+		}
+	}
+	return &File{in: in, meta: meta, isOwn: isOwn}, nil
 }
 
 // Groups is the number of row groups.
@@ -39,7 +58,9 @@ func (f *File) Rows(group int) int { return int(f.meta.RowGroups[group].NumRows)
 func (f *File) RowsWithin(bytes int64) int64 {
 	rows := int64(1 << 31)
 	for _, group := range f.meta.RowGroups {
-		rows = min(rows, bytes*group.NumRows/max(group.TotalByteSize, 1))
+		if group.NumRows > 0 { // other programs write empty groups
+			rows = min(rows, bytes*group.NumRows/max(group.TotalByteSize, 1))
+		}
 	}
 	return max(rows, 1)
 }
@@ -55,7 +76,7 @@ type Source struct {
 
 // As returns nil if another program wrote the file, or if a column's type has changed since.
 func (f *File) As(s *Schema) *Source {
-	if f.meta.GetCreatedBy() != createdBy {
+	if !f.isOwn {
 		return nil
 	}
 	byID := map[int]int{}
@@ -136,18 +157,26 @@ func fixedAt(plain []byte) decimal128.Num {
 	return decimal128.New(int64(binary.BigEndian.Uint64(all[:8])), binary.BigEndian.Uint64(all[8:]))
 }
 
-var errRowsDiffer = errors.New("a patch must have as many rows as its group")
+var (
+	errRowsDiffer = errors.New("a patch must have as many rows as its group")
+	errNotWhole   = errors.New("a patch must have just the columns of its file")
+)
 
 // Patch writes a group of a whole Source as the next row group. The columns that were
 // appended since the last one take the place of its own, and the rest are copied undecoded.
 func (w *Writer) Patch(out io.Writer, from *Source, group int) error {
 	rows := int64(from.Rows(group))
-	if w.rows != 0 && w.rows != rows {
-		return errRowsDiffer
+	if from.schema != w.schema || !from.IsWhole() {
+		return errNotWhole
+	}
+	w.Shrink()
+	for i := range w.leaves { // a list has at least a level for each row
+		if l := &w.leaves[i]; l.chunk.count > 0 && (w.rows != rows || l.chunk.count < rows) {
+			return errRowsDiffer
+		}
 	}
 	buffered := bufio.NewWriterSize(out, pageBytes)
 	w.begin(buffered)
-	w.Shrink()
 	done := rowGroup{rows: rows}
 	for i := range w.leaves {
 		var c chunk

@@ -3,6 +3,7 @@ package parquet
 import (
 	"bufio"
 	"encoding/binary"
+	"errors"
 	"io"
 	"slices"
 	"sync"
@@ -34,7 +35,8 @@ type pages struct {
 const maxPageBytes = 1<<31 - 1
 
 var decompressor = sync.OnceValue(func() *zstd.Decoder {
-	decoder, err := zstd.NewReader(nil, zstd.WithDecoderConcurrency(0), zstd.WithDecoderMaxMemory(maxPageBytes))
+	decoder, err := zstd.NewReader(nil, zstd.WithDecoderConcurrency(0), zstd.WithDecoderMaxMemory(maxPageBytes),
+		zstd.WithDecodeAllCapLimit(true)) // else a damaged frame gets as much memory as it asks for
 	if err != nil {
 		panic(err) // the options are constants
 	}
@@ -42,7 +44,9 @@ var decompressor = sync.OnceValue(func() *zstd.Decoder {
 })
 
 func must(err error) {
-	if err != nil {
+	if errors.Is(err, io.EOF) {
+		panic("its pages end too soon")
+	} else if err != nil {
 		panic(readError{err})
 	}
 }
@@ -69,10 +73,11 @@ func (p *pages) header() pageHeader {
 			numbers = append(numbers, int(n))
 		}
 	}
-	if int64(numbers[2]) > p.chunk.size || int64(numbers[1]) > p.chunk.rawSize {
-		panic("a page is larger than its chunk")
+	h := pageHeader{numbers[0], numbers[1], numbers[2], numbers[3], numbers[4]}
+	if int64(h.size) > p.chunk.size || int64(h.rawSize) > p.chunk.rawSize || h.count <= 0 || h.encoding != plain && h.encoding != byDictionary {
+		panic("a page's header does not fit its chunk")
 	}
-	return pageHeader{numbers[0], numbers[1], numbers[2], numbers[3], numbers[4]}
+	return h
 }
 
 func (p *pages) decompress(h pageHeader, room []byte) []byte {
@@ -114,10 +119,19 @@ func (p *pages) next(skip int) int {
 		p.definitions.done, p.values = cutSized(p.values)
 	}
 	if p.hasIndexes = h.encoding == byDictionary; p.hasIndexes {
-		_, size := binary.Uvarint(p.values[1:])
-		p.values = p.values[1+size:]
+		groups, size := binary.Uvarint(p.values[1:])
+		if p.values = p.values[1+size:]; uint64(len(p.values)) != groups>>1*8 {
+			panic("a page has no indexes")
+		}
 	}
 	return skip
+}
+
+// checkSpent notices a header that miscounts its page's levels, which would shift all later rows.
+func (p *pages) checkSpent() {
+	if p.left != 0 || p.definitions.length != 0 || len(p.definitions.done) > 0 {
+		panic("a page has more rows than it should")
+	}
 }
 
 func cutSized(b []byte) (sized, rest []byte) {
@@ -138,6 +152,7 @@ func (r *runs) current() uint8 {
 
 func (p *pages) definition() uint8 {
 	if p.left == 0 {
+		p.checkSpent()
 		p.next(0)
 	}
 	return p.definitions.current()

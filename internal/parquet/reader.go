@@ -26,8 +26,12 @@ func (s *Source) Reader(group int) *Reader {
 // A text that all rows share comes as a column.Constant.
 func (r *Reader) Read(index int, v *column.Vector, first, rows int) (err error) {
 	n := r.source.schema.columns[index]
+	all := r.source.Rows(r.group)
+	if first < r.next[index] || rows < 0 || first+rows > all {
+		return fmt.Errorf("cannot read %d rows from row %d of the column %s, which stands at row %d of %d", rows, first, n.Name, r.next[index], all)
+	}
 	defer func() {
-		// Pages have no checksum, so a damaged one shows as an index out of range.
+		// The headers of pages have no checksum, so a damaged one may show as an index out of range.
 		if failure := recover(); failure != nil {
 			if trouble, ok := failure.(readError); ok {
 				err = trouble.error
@@ -36,7 +40,9 @@ func (r *Reader) Read(index int, v *column.Vector, first, rows int) (err error) 
 			}
 		}
 	}()
-	v.Reset()
+	if v.Reset(); rows == 0 {
+		return nil
+	}
 	if r.source.columns[n.firstLeaf] < 0 {
 		v.AppendNulls(rows)
 		return nil
@@ -62,6 +68,11 @@ func (r *Reader) Read(index int, v *column.Vector, first, rows int) (err error) 
 	default:
 		p.skip(v, gap)
 		p.readFlat(v, rows)
+	}
+	if first+rows == all {
+		for _, p := range r.leaves[n.firstLeaf:n.endLeaf] {
+			p.checkSpent()
+		}
 	}
 	return nil
 }

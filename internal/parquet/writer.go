@@ -270,9 +270,10 @@ func (w *Writer) footer(rows int64) []byte {
 		w.schema.writeTo(t)
 		t.int64(3, rows)
 		t.list(4, thriftStruct, len(w.groups), func(i int) { t.structure(func() { w.writeGroup(t, &w.groups[i]) }) })
-		t.binary(6, createdBy)
+		t.seal()
 		t.list(7, thriftStruct, len(w.leaves), func(int) { t.structure(func() { t.structField(1, nil) }) })
 	})
+	copy(sealOf(t.out))
 	return t.out
 }
 
