@@ -1,13 +1,16 @@
 package repair
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"math"
 	"math/big"
 	"reflect"
+	"regexp"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/itchyny/gojq"
 
@@ -19,14 +22,18 @@ import (
 // function is refused if it is too large to be trusted.
 
 // prelude defines the operators' stand-ins. Each leaves all but numbers to jq's own.
+// The right operand comes first, since with several values on both sides that is jq's outer loop.
 const prelude = `
 def tonumber: _decimal // tonumber_;
-def _exact_add($a; $b): _exact("+"; $a; $b) // ($a + $b);
-def _exact_sub($a; $b): _exact("-"; $a; $b) // ($a - $b);
-def _exact_mul($a; $b): _exact("*"; $a; $b) // ($a * $b);
-def _exact_div($a; $b): _exact("/"; $a; $b) // ($a / $b);
+def _exact_add($b; $a): _exact("+"; $a; $b) // ($a + $b);
+def _exact_sub($b; $a): _exact("-"; $a; $b) // ($a - $b);
+def _exact_mul($b; $a): _exact("*"; $a; $b) // ($a * $b);
+def _exact_div($b; $a): _exact("/"; $a; $b) // ($a / $b);
 def fromjson: _decode;
-def add: reduce .[] as $x (null; _exact_add(.; $x));
+def add(f): reduce f as $x (null; _exact_add($x; .));
+def add: add(.[]);
+def tojson: _checked | tojson_;
+def tostring: _checked | tostring_;
 .`
 
 var standIns = map[gojq.Operator]string{
@@ -39,14 +46,14 @@ func compileExact(text string) (*gojq.Code, error) {
 	if err != nil {
 		return nil, err
 	}
-	definitions, err := gojq.Parse("def tonumber_: tonumber;" + prelude)
+	definitions, err := gojq.Parse("def tonumber_: tonumber; def tojson_: tojson; def tostring_: tostring;" + prelude)
 	if err != nil {
 		return nil, err
 	}
 	swapOperators(reflect.ValueOf(query))
 	query.FuncDefs = append(definitions.FuncDefs, query.FuncDefs...)
 	return gojq.Compile(query, gojq.WithFunction("_exact", 3, 3, exactOperation), gojq.WithFunction("_decimal", 0, 0, decimalText),
-		gojq.WithFunction("_decode", 0, 0, decodeText), gojq.WithFunction("parse_time", 1, 8, timeParser()))
+		gojq.WithFunction("_decode", 0, 0, decodeText), gojq.WithFunction("_checked", 0, 0, checked), gojq.WithFunction("parse_time", 1, 8, timeParser()))
 }
 
 // decodeText stands in for fromjson, which would drop a repeated key and replace half of a surrogate pair.
@@ -106,6 +113,8 @@ func swapOperators(v reflect.Value) {
 			swapOperators(v.Elem())
 			if q, ok := v.Interface().(*gojq.Query); ok && standIns[q.Op] != "" {
 				swapOperator(q)
+			} else if t, ok := v.Interface().(*gojq.Term); ok && t.Type == gojq.TermTypeNumber {
+				swapLiteral(t)
 			}
 		}
 	case reflect.Struct:
@@ -126,19 +135,32 @@ func swapOperator(q *gojq.Query) {
 	}
 	name := standIns[q.Op]
 	if !strings.HasSuffix(q.Op.String(), "=") {
-		*q = gojq.Query{FuncDefs: q.FuncDefs, Term: call(name, q.Left, q.Right).Term}
+		*q = gojq.Query{FuncDefs: q.FuncDefs, Term: call(name, q.Right, q.Left).Term}
 		return
 	}
 	// l *= r is r as $v | l |= . * $v
-	update := &gojq.Query{Op: gojq.OpModify, Left: q.Left, Right: call(name, &gojq.Query{Term: &gojq.Term{Type: gojq.TermTypeIdentity}}, call("$_operand"))}
+	update := &gojq.Query{Op: gojq.OpModify, Left: q.Left, Right: call(name, call("$_operand"), &gojq.Query{Term: &gojq.Term{Type: gojq.TermTypeIdentity}})}
 	*q = gojq.Query{FuncDefs: q.FuncDefs, Op: gojq.OpPipe, Left: q.Right, Patterns: []*gojq.Pattern{{Name: "$_operand"}}, Right: update}
 }
 
+// swapLiteral keeps the digits of a literal that jq would make a double with another value.
+func swapLiteral(t *gojq.Term) {
+	written := rational(decimalText(t.Number, nil))
+	if written == nil || !strings.ContainsAny(t.Number, ".eE") {
+		return
+	}
+	double, _ := written.Float64()
+	if kept := rational(double); kept == nil || kept.Cmp(written) != 0 {
+		t.Query, _ = gojq.Parse(strconv.Quote(t.Number) + " | _decimal") // a number needs no escapes
+		t.Type = gojq.TermTypeQuery
+	}
+}
+
+func isNumber(v any) bool { return gojq.TypeOf(v) == "number" }
+
 // rational returns a number's value, or nil. A double counts as its shortest spelling, which is how a literal was written.
 func rational(v any) *big.Rat {
-	switch v.(type) {
-	case int, *big.Int, json.Number, float64:
-	default:
+	if !isNumber(v) {
 		return nil
 	}
 	text := fmt.Sprint(v)
@@ -158,6 +180,8 @@ func exactOperation(_ any, args []any) any {
 	switch {
 	case (a == nil || b == nil) && isTooLarge(args[0], args[1], args[2]):
 		return errTooLarge
+	case (a == nil || b == nil) && isNumber(args[1]) && isNumber(args[2]): // a quotient could be small enough to pass for exact
+		return errRounded
 	case a == nil || b == nil || args[0] == "/" && b.Sign() == 0:
 		return nil
 	case args[0] == "+":
@@ -176,12 +200,20 @@ func exactOperation(_ any, args []any) any {
 	return json.Number(a.FloatString(digits))
 }
 
-// decimalText returns a string that is a JSON number as that number, and else null.
+// looseNumber is a number as jq reads it: JSON's, or such as +1, 007, .5 and 5.
+var looseNumber = regexp.MustCompile(`^(?:\+|(-))?0*(\d*)(?:(\.\d+)|\.)?([eE][-+]?\d+)?$`)
+
+// decimalText returns a string that spells a number as that number, and else null.
 func decimalText(v any, _ []any) any {
-	if text, ok := v.(string); ok && text == strings.TrimSpace(text) && json.Valid([]byte(text)) {
-		if _, err := strconv.ParseFloat(text, 64); err == nil {
-			return json.Number(text)
-		}
+	text, _ := v.(string)
+	if _, err := strconv.ParseFloat(text, 64); err != nil {
+		return nil
+	}
+	if json.Valid([]byte(text)) {
+		return json.Number(text)
+	}
+	if parts := looseNumber.FindStringSubmatch(text); parts != nil {
+		return json.Number(parts[1] + cmp.Or(parts[2], "0") + parts[3] + parts[4])
 	}
 	return nil
 }
@@ -191,7 +223,8 @@ func isTrusted(f float64) bool { return math.Abs(f) < 1<<53 }
 
 // maxResultBytes bounds what a repair can make. jq looks at the clock between its
 // steps, but one step may join two huge texts, or spell a value whose parts are shared.
-const maxResultBytes = 256 << 20
+// A test lowers it.
+var maxResultBytes = 256 << 20
 
 // isTooLarge reports whether joining or repeating would go beyond that.
 func isTooLarge(operator, a, b any) bool {
@@ -205,19 +238,27 @@ func isTooLarge(operator, a, b any) bool {
 		return 0
 	}
 	if operator != "*" {
-		return size(a)+size(b) > maxResultBytes
+		return size(a)+size(b) > float64(maxResultBytes)
 	}
 	if size(a) == 0 {
 		a, b = b, a
 	}
 	if times := rational(b); size(a) > 0 && times != nil {
 		n, _ := times.Float64()
-		return size(a)*n > maxResultBytes
+		return size(a)*n > float64(maxResultBytes)
 	}
 	return false
 }
 
-// checkResult refuses a double that may be a rounded number, and more than room bytes.
+// checked passes on a value that is about to become a text, in which checkResult would no longer see its faults.
+func checked(v any, _ []any) any {
+	if err := checkResult(v, new(maxResultBytes)); err != nil {
+		return err
+	}
+	return v
+}
+
+// checkResult refuses a double that may be a rounded number, bytes that JSON would replace, and more than room bytes.
 func checkResult(v any, room *int) (err error) {
 	if *room -= 2; *room < 0 {
 		return errTooLarge
@@ -227,18 +268,28 @@ func checkResult(v any, room *int) (err error) {
 		if !isTrusted(v) {
 			return errRounded
 		}
-	case string:
+	case json.Number:
 		*room -= len(v)
+	case string:
+		if *room -= len(v); !utf8.ValidString(v) {
+			return errNotText
+		}
 	case []any:
 		for i := 0; i < len(v) && err == nil; i++ {
 			err = checkResult(v[i], room)
 		}
 	case map[string]any:
 		for key, member := range v {
-			if *room -= len(key); err == nil {
+			if err == nil {
+				err = checkResult(key, room)
+			}
+			if err == nil {
 				err = checkResult(member, room)
 			}
 		}
+	}
+	if *room < 0 {
+		return errTooLarge
 	}
 	return err
 }

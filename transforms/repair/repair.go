@@ -58,6 +58,8 @@ type Program struct {
 	jq      *gojq.Code
 	splices []*splice
 	room    [2][]byte
+	// deadline is for all of jq's runs over the payload in hand, and zero before the first.
+	deadline time.Time
 }
 
 // Compile checks a repair. Its jq sees neither the environment nor any file.
@@ -99,8 +101,8 @@ func checkGroups(pattern *regexp.Regexp, with string) error {
 	return nil
 }
 
-// timeLimit is how long jq may take over one payload.
-const timeLimit = 5 * time.Second
+// timeLimit is how long jq may take over one payload. A test shortens it.
+var timeLimit = 5 * time.Second
 
 // The reasons why a repair gives no payload. jq's own messages quote values, so they are not passed on.
 var (
@@ -108,6 +110,7 @@ var (
 	errAmbiguous     = errors.New("jq cannot read the payload without loss: it has half of a surrogate pair")
 	errRepeatedKey   = errors.New("jq cannot read the payload without a guess: a key stands twice, with different values")
 	errRounded       = errors.New("jq gave a number that it may have rounded; keep it as a string")
+	errNotText       = errors.New("jq gave a string that is not UTF-8")
 	errNoValue       = errors.New("jq gave no value")
 	errSeveralValues = errors.New("jq gave several values")
 	errFailed        = errors.New("jq stopped with an error")
@@ -123,6 +126,7 @@ func (p *Program) Apply(ctx context.Context, payload []byte) ([]byte, error) {
 	if p.jq == nil {
 		return payload, nil
 	}
+	p.deadline = time.Time{}
 	if spliced, ok := p.spliced(ctx, payload); ok {
 		return spliced, nil
 	}
@@ -130,12 +134,15 @@ func (p *Program) Apply(ctx context.Context, payload []byte) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	return run(ctx, p.jq, input)
+	return p.run(ctx, p.jq, input)
 }
 
 // run returns the text of a filter's one result.
-func run(ctx context.Context, filter *gojq.Code, input any) ([]byte, error) {
-	ctx, cancel := context.WithTimeout(ctx, timeLimit)
+func (p *Program) run(ctx context.Context, filter *gojq.Code, input any) ([]byte, error) {
+	if p.deadline.IsZero() {
+		p.deadline = time.Now().Add(timeLimit)
+	}
+	ctx, cancel := context.WithDeadline(ctx, p.deadline)
 	defer cancel()
 	results := filter.RunWithContext(ctx, input)
 	result, ok := results.Next()
@@ -144,11 +151,7 @@ func run(ctx context.Context, filter *gojq.Code, input any) ([]byte, error) {
 	}
 	extra, hasExtra := results.Next()
 	for _, v := range []any{result, extra} {
-		if err, isError := v.(error); isError && errors.Is(err, context.DeadlineExceeded) {
-			return nil, errTooSlow
-		} else if isError && errors.Is(err, errTooLarge) {
-			return nil, errTooLarge
-		} else if isError {
+		if err, isError := v.(error); isError {
 			return nil, withSafeCause(err)
 		}
 	}
@@ -165,6 +168,14 @@ func run(ctx context.Context, filter *gojq.Code, input any) ([]byte, error) {
 var safeCause = regexp.MustCompile(`^(cannot (add|subtract|multiply|divide|modulo|negate|iterate over)|expected an? (object|array|string) but got|\w+(\(\))? cannot be applied to): (null|boolean|number|string|array|object)`)
 
 func withSafeCause(err error) error {
+	if errors.Is(err, context.DeadlineExceeded) {
+		return errTooSlow
+	}
+	for _, own := range []error{errTooLarge, errRounded, errNotText, errRepeatedKey, errAmbiguous} {
+		if errors.Is(err, own) {
+			return own
+		}
+	}
 	if cause := safeCause.FindString(err.Error()); cause != "" && !errors.As(err, new(gojq.ValueError)) {
 		return fmt.Errorf("%w (%s)", errFailed, cause)
 	}

@@ -14,7 +14,8 @@ import (
 
 // Most repairs set, scale, move or delete a few keys. Those are spliced into the
 // payload's text, some twenty times faster than jq decodes and encodes it. A
-// payload on which that could differ from jq's result is left to jq.
+// payload on which that could differ from jq's result is left to jq. What jq
+// refuses to read, a repeated key or half of a surrogate pair, stays as it is if no step needs it.
 
 // splice is one step of such a repair: KEYS = VALUE, //= VALUE, *= 1000, /= 1000, |= FILTER, or del(KEYS).
 type splice struct {
@@ -102,7 +103,7 @@ func reach(places []*jsonscan.Place) (v jsonscan.Value, ok bool) {
 }
 
 // apply appends the changed text to out, or is false if jq must do it.
-func (s *splice) apply(ctx context.Context, out, text []byte) (_ []byte, ok bool) {
+func (s *splice) apply(ctx context.Context, p *Program, out, text []byte) (_ []byte, ok bool) {
 	if flaw, _ := s.finder.Scan(text); flaw != jsonscan.None {
 		return out, false
 	}
@@ -132,7 +133,7 @@ func (s *splice) apply(ctx context.Context, out, text []byte) (_ []byte, ok bool
 		}
 		old.Start = old.End // the zeros go after it
 	case gojq.OpModify:
-		if value, ok = s.filtered(ctx, text, old); !ok {
+		if value, ok = p.filtered(ctx, s.filter, text, old); !ok {
 			return out, false
 		}
 	default:
@@ -147,13 +148,13 @@ func (s *splice) apply(ctx context.Context, out, text []byte) (_ []byte, ok bool
 	return append(out, text[parent.Start+1:]...), true
 }
 
-func (s *splice) filtered(ctx context.Context, text []byte, old jsonscan.Value) (value []byte, ok bool) {
+func (p *Program) filtered(ctx context.Context, filter *gojq.Code, text []byte, old jsonscan.Value) (value []byte, ok bool) {
 	d := decoder{data: text}
 	input := d.value(old)
 	if d.err != nil {
 		return nil, false
 	}
-	value, err := run(ctx, s.filter, input)
+	value, err := p.run(ctx, filter, input)
 	return value, err == nil
 }
 
@@ -179,8 +180,8 @@ func (s *splice) delete(out, text []byte, parent, old jsonscan.Value) []byte {
 func (p *Program) spliced(ctx context.Context, payload []byte) (_ []byte, ok bool) {
 	for _, s := range p.splices {
 		slices.Reverse(p.room[:])
-		if p.room[0], ok = s.apply(ctx, p.room[0][:0], payload); !ok {
-			break
+		if p.room[0], ok = s.apply(ctx, p, p.room[0][:0], payload); !ok || len(p.room[0]) > maxResultBytes {
+			return nil, false
 		}
 		payload = p.room[0]
 	}
