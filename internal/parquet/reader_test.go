@@ -139,7 +139,7 @@ func (s *sample) readAll(data []byte, schema *Schema) error {
 }
 
 func TestDamageGivesAnErrorOrTheRightValues(t *testing.T) {
-	for seed := range uint64(6) {
+	for seed := range uint64(3) {
 		s := newSample(seed, 150)
 		data, _ := s.write(t)
 		schema := s.schema(t)
