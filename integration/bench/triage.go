@@ -14,11 +14,20 @@ import (
 	"time"
 )
 
+var inMicroseconds = strings.NewReplacer(`,"currency"`, `000,"currency"`)
+
+// brokenBy spoils each order in one of some ways.
+func brokenBy(ways ...*strings.Replacer) func(*orderMaker, []byte, []string) []byte {
+	return func(m *orderMaker, out []byte, members []string) []byte {
+		return append(out, ways[m.random.IntN(len(ways))].Replace(string(plain(m, nil, members)))...)
+	}
+}
+
 // breakages spoil an order in five ways, of which all but the last have a cure.
 var breakages = []*strings.Replacer{
 	strings.NewReplacer(`"user_id"`, `"userId"`),
 	strings.NewReplacer(`"order_id"`, `"OrderID"`),
-	strings.NewReplacer(`,"currency"`, `000,"currency"`),
+	inMicroseconds,
 	strings.NewReplacer(`{"order_id"`, `{"data":{"order_id"`, `]}`, `]}}`),
 	strings.NewReplacer(`"event_ts"`, `"x"`, `"total_value"`, `"y"`),
 }
@@ -26,9 +35,7 @@ var breakages = []*strings.Replacer{
 // triage times the first looks at twice as many dead letters as there are orders.
 func (b *bench) triage() error {
 	letters, maker := 2*b.events, newOrderMaker(30)
-	maker.flawsPer200, maker.style = 0, func(m *orderMaker, out []byte, members []string) []byte {
-		return append(out, breakages[m.random.IntN(len(breakages))].Replace(string(plain(m, nil, members)))...)
-	}
+	maker.flawsPer200, maker.style = 0, brokenBy(breakages...)
 	if err := errors.Join(b.writeContract(""), b.create("input.jsonl", func(out io.Writer) error { return maker.write(out, letters) })); err != nil {
 		return err
 	}

@@ -79,6 +79,8 @@ func workloads() []workload {
 		{name: "all-fail", input: "input.jsonl", write: styled(func(m *orderMaker) { m.flawsPer200 = 100 })},
 		{name: "replay", input: "input.jsonl", write: withoutIDs, replay: []string{}},
 		{name: "replay-moved", input: "input.jsonl", write: withoutIDs, replay: []string{"--jq", ".order_id //= .user_id"}},
+		{name: "replay-unit", input: "input.jsonl", replay: []string{"--jq", ".event_ts |= if . >= 631152000000000 and . < 4102444800000000 then . / 1000 end"},
+			write: styled(func(m *orderMaker) { m.flawsPer200, m.style = 0, brokenBy(inMicroseconds) })},
 		{name: "replay-any-jq", input: "input.jsonl", write: withoutIDs, replay: []string{"--jq", ". + {order_id: .items[0].sku}"}},
 	}
 }

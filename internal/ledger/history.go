@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -86,6 +87,7 @@ func widthAt(age int64) int64 {
 
 // coarsen merges, in place, the periods that end in the same stretch of time.
 func coarsen(periods []Period) []Period {
+	slices.SortStableFunc(periods, func(a, b Period) int { return cmp.Compare(a.To, b.To) }) // writers' clocks may differ
 	kept := periods[:min(1, len(periods))]
 	for _, p := range periods[len(kept):] {
 		last, width := &kept[len(kept)-1], widthAt(periods[len(periods)-1].To-p.To)

@@ -13,7 +13,7 @@ func TestTrafficKeepsItsSumsAndStaysSmall(t *testing.T) {
 	// A bucket for each stretch of widthAt, with ten years of months.
 	const mostPeriods = 120 + 160 + 126 + 144 + 358 + 122
 	for name, c := range map[string]struct{ gap, skew int64 }{
-		"a stream": {3, 0}, "each minute": {120, 0}, "years": {30_000, 0}, "two clocks": {3, 5},
+		"a stream": {3, 0}, "each minute": {120, 0}, "years": {30_000, 0}, "two clocks": {3, 90},
 	} {
 		r, now := rand.New(rand.NewPCG(1, 1)), time.Unix(1_700_000_000, 0)
 		var h History

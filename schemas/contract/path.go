@@ -88,7 +88,7 @@ func (s Step) String() string {
 		return !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune("_-$@", r)
 	}
 	if s.Key == "" || strings.ContainsFunc(s.Key, needsQuotes) {
-		return "[" + strconv.Quote(s.Key) + "]"
+		return "[" + Quote(s.Key) + "]"
 	}
 	return "." + s.Key
 }

@@ -27,6 +27,8 @@ type splice struct {
 	member  string
 	literal []byte
 	filter  *gojq.Code
+	scaling *scaling
+	scaled  []byte
 }
 
 var (
@@ -78,6 +80,7 @@ func (s *splice) takeOperand(text string) (ok bool) {
 		return powerOfTen.MatchString(text) && s.takeOperand(". / "+text)
 	case gojq.OpModify:
 		s.filter, _ = compileExact(text) // the whole has compiled, and else says why
+		s.scaling = scalingOf(text)
 		return s.filter != nil
 	default:
 		return false
@@ -133,6 +136,12 @@ func (s *splice) apply(ctx context.Context, p *Program, out, text []byte) (_ []b
 		}
 		old.Start = old.End // the zeros go after it
 	case gojq.OpModify:
+		if s.scaling != nil && old.Kind == jsonscan.Number {
+			if s.scaled, ok = s.scaling.apply(s.scaled[:0], old.In(text)); ok {
+				value = s.scaled
+				break
+			}
+		}
 		if value, ok = p.filtered(ctx, s.filter, text, old); !ok {
 			return out, false
 		}

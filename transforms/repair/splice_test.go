@@ -84,3 +84,19 @@ func TestSplicesNeverGuessAtWhatJQRefuses(t *testing.T) {
 		}
 	}
 }
+
+func TestScalingGivesWhatJQGives(t *testing.T) {
+	for _, jq := range []string{".a /= 1000", ".a |= . * 1000", ".a |= if . >= 100 and . < 5000000 then . * 1000 end", ".a |= if . >= 100 and . < 9000000000000000000 then . / 1000 end"} {
+		quick := compile(t, jq)
+		if quick.splices[0].scaling == nil {
+			t.Fatalf("%s has no fast path", jq)
+		}
+		for n := range strings.FieldsSeq(`0 -7 5 99 100 1000 1200 1234 4999999 5000000 1700000000123456789 9223372036854775807 99999999999999999999 1.5 1e3 "200" null`) {
+			payload := []byte(`{"a":` + n + `}`)
+			want, wantErr := (&Program{jq: quick.jq}).Apply(t.Context(), payload)
+			if got, err := quick.Apply(t.Context(), payload); (err == nil) != (wantErr == nil) || string(got) != string(want) {
+				t.Errorf("%s on %s gives %s (%v), and jq gives %s (%v)", jq, n, got, err, want, wantErr)
+			}
+		}
+	}
+}
