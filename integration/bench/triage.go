@@ -46,7 +46,7 @@ func (b *bench) triage() error {
 	if err != nil {
 		return err
 	}
-	defer stop(console)
+	defer stopServer(console)
 	var summaries, firstPages, streamPages []cost
 	all := fmt.Appendf(nil, `"open":%d,`, letters)
 	for range b.runs {
@@ -83,7 +83,7 @@ func (b *bench) startServer(args ...string) (server *exec.Cmd, url string, err e
 	return server, said.URL, err
 }
 
-func stop(server *exec.Cmd) {
+func stopServer(server *exec.Cmd) {
 	_ = server.Process.Signal(syscall.SIGTERM) // it may have ended
 	_ = server.Wait()
 }
