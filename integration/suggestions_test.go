@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -86,6 +87,7 @@ func (s *stream) sameRows(cure *triage.Cure, got []string, want string) {
 const (
 	twoIDs     = "id: long \n user_id: string"
 	withCoupon = twoIDs + "\n coupon_code: {type: string, optional: true}"
+	driver     = "id: long \n driver: {type: struct, fields: {id: string, name: {type: string, optional: true}}}"
 	total      = "total: decimal(18,2)"
 )
 
@@ -124,6 +126,19 @@ var curable = []incident{
 	{name: "a second path is a value", fields: "user_id: string \n note: {type: string, from: [note, memo], optional: true}",
 		events: `{"userId":"a","Note":"n"}`, unsampled: `{"userId":"b","Note":"n","memo":"m"}`,
 		want: `{"user_id":"a","note":"n"}` + "\n" + `{"user_id":"b","note":"m"}`},
+	{name: "a rejected key is an optional one, recased", fields: withCoupon, keys: "unknown: reject",
+		events: `{"id":1,"user_id":"a","couponCode":"c"}`, want: `{"id":1,"user_id":"a","coupon_code":"c"}`},
+	{name: "an optional key is recased beside another fault", fields: "ts: timestamp \n promo_code: {type: string, optional: true}",
+		events: `{"ts":1700000000,"promoCode":"X"}`, want: `{"ts":"2023-11-14T22:13:20Z","promo_code":"X"}`},
+	{name: "an optional key is recased in items, and needs a cure itself",
+		fields: "ts: timestamp \n items: {type: list, of: {type: struct, fields: {unit_price: {type: 'decimal(9,2)', optional: true}}}}",
+		events: `{"ts":1700000000,"items":[{"unitPrice":"1,50"},{}]}`, want: `{"ts":"2023-11-14T22:13:20Z","items":[{"unit_price":1.50},{"unit_price":null}]}`},
+	{name: "a flattened struct", fields: driver, keys: "unknown: keep",
+		events: `{"id":1,"driver_id":"d","driverName":"n"}`, want: `{"id":1,"driver":{"id":"d","name":"n"},"_unknown":null}`},
+	{name: "a key flattened out of its struct", fields: driver,
+		events: `{"id":1,"driver_id":"d","driver":{"name":"n"}}`, unsampled: `{"id":2,"driver":{}}`, want: `{"id":1,"driver":{"id":"d","name":"n"}}`},
+	{name: "a flattened optional struct beside another fault", fields: "ts: timestamp \n driver: {type: struct, optional: true, fields: {id: string}}",
+		events: `{"ts":1700000000,"driver_id":"d"}`, want: `{"ts":"2023-11-14T22:13:20Z","driver":{"id":"d"}}`},
 	{name: "odd keys", fields: `a: {type: long, from: '["it''s \"a.b\" \\(1)"]'}` + "\n" + `b: {type: long, from: '["end\u200f"]'}`,
 		events: `{"IT'S \"a_b\" \\(1)":1,"END\u200f":2}`, want: `{"a":1,"b":2}`},
 
@@ -135,6 +150,12 @@ var curable = []incident{
 		events:    `{"total":"$12.50"}` + "\n" + `{"total":"-$1,234.50"}`,
 		unsampled: `{"total":"€3.00"}` + "\n" + `{"total":"$1.200"}` + "\n" + `{"total":"$5k"}`,
 		want:      `{"total":12.50}` + "\n" + `{"total":-1234.50}`},
+	{name: "a currency that the event names too", fields: total,
+		events:    `{"total":"$1.50","currency":"USD"}` + "\n" + `{"total":"$2.50","currency":"cad"}` + "\n" + `{"total":"$3.50","currency":"EUR"}`,
+		unsampled: `{"total":"$4.50","currency":"GBP"}`,
+		want:      `{"total":1.50}` + "\n" + `{"total":2.50}`},
+	{name: "a currency that each item names", fields: "items: {type: list, of: {type: struct, fields: {price: 'decimal(9,2)'}}}",
+		events: `{"items":[{"price":"€1.50","ccy":"EUR"}]}`, unsampled: `{"items":[{"price":"€2.50","ccy":"USD"}]}`, want: `{"items":[{"price":1.50}]}`},
 
 	{name: "dates with one reading", fields: "day: date",
 		events:    `{"day":"00/00/0000"}` + "\n" + `{"day":"25/12/2024"}` + "\n" + `{"day":"Mar 4, 2024"}`,
@@ -199,6 +220,9 @@ var doubtful = []incident{
 		want: `{"a":"2024-04-03","b":"2024-06-05"} or {"a":"2024-03-04","b":"2024-05-06"}`},
 	{name: "two currencies", fields: total, events: `{"total":"$1.50"}` + "\n" + `{"total":"€2.50"}`,
 		want: `{"total":1.50} or {"total":2.50}`},
+	{name: "a sign that the event contradicts", fields: total, events: `{"total":"$2,243.17","currency":"EUR"}`, want: `{"total":2243.17}`},
+	{name: "two flattened keys that disagree", fields: driver, events: `{"id":1,"driverId":"a","driver_id":"b"}`,
+		want: `{"id":1,"driver":{"id":"a","name":null}} or {"id":1,"driver":{"id":"b","name":null}}`},
 	{name: "two keys that disagree", fields: "user_id: string", events: `{"UserID":"a","userId":"b"}`,
 		want: `{"user_id":"a"} or {"user_id":"b"}`},
 	{name: "someone else's key", fields: twoIDs + "\n n: long", events: `{"id":1,"n":1,"referrer":{"user_id":"a"}}`,
@@ -233,6 +257,44 @@ func TestNothingIsGuessed(t *testing.T) {
 				s.sameRows(cure, rows, readings[i])
 			}
 		})
+	}
+}
+
+func TestOptionalIsNotOfferedForAValueThatIsThere(t *testing.T) {
+	for _, c := range []incident{
+		{fields: twoIDs, events: `{"id":1,"UserID":"a","userId":"b"}`},
+		{fields: driver, events: `{"id":1,"driverId":"a","driver_id":"b"}`},
+		{fields: driver, events: `{"id":1,"driver":{"name":"n"},"driverId":"a","driver_id":"b"}`},
+	} {
+		if _, advice := c.happen(t); advice.ContractChange != nil {
+			t.Errorf("%s gave %+v", c.events, advice.ContractChange)
+		}
+	}
+}
+
+func TestThePrintedRepairsMendNewEvents(t *testing.T) {
+	const fields, event = "user_id: string \n ts: timestamp", `{"userId":"a","ts":1700000000}`
+	s, _ := incident{fields: fields, events: event}.happen(t)
+	// The second has the name that the summary would give.
+	body := "fields: {user_id: string, ts: timestamp}\nrepairs:\n      seconds: .ts *= 1000\n      fix_" + s.onlyGroup().Fingerprint[:6] + ": .user_id //= .userId\n"
+	s.contract(body)
+	stdout, _ := s.run(0, "dlq summary")
+	lines := regexp.MustCompile(`(?m)^ +fix_.*\n`).FindAllString(stdout, -1)
+	if len(lines) != 1 {
+		t.Fatalf("not one new line:\n%s", stdout)
+	}
+	s.contract(body + lines[0])
+	s.ingest(1, 0, s.write("new", event+"\n"), "--framing", "lines")
+}
+
+func TestASummaryAndAReplayTellOfHeldEvents(t *testing.T) {
+	s, advice := incident{fields: "id: long \n ts: timestamp", keys: "entity: {key: [id], order: ts}", events: `{"id":1,"ts":1700000000}`}.happen(t)
+	s.ingest(1, 0, s.write("later", `{"id":1,"ts":1700000001000}`+"\n"), "--framing", "lines")
+	if stdout, _ := s.run(0, "dlq summary"); !strings.Contains(stdout, "may hold some back") {
+		t.Errorf("the summary is\n%s", stdout)
+	}
+	if stdout, _ := s.run(0, "replay", advice.Suggestion.Args...); !strings.Contains(stdout, "1  held") || strings.Contains(stdout, "0  still open") {
+		t.Errorf("the replay printed\n%s", stdout)
 	}
 }
 

@@ -77,8 +77,9 @@ func (a *app) dlqSummary(ctx context.Context, s *summary, f *summaryFlags, pick 
 		return s.print()
 	}
 	s.printf("%s in %s. Sparklines run from %s to %s.\n", counted(all.Open, "open dead letter"), counted(int64(len(all.Groups)), "group"), moment(all.From), moment(all.To))
+	given := map[string]string{}
 	for _, g := range all.Groups[:shown] {
-		s.ofGroup(g, pick)
+		s.ofGroup(g, pick, given)
 	}
 	if more := len(all.Groups) - shown; more > 0 {
 		s.printf("\nAnd %s; see --limit.\n", counted(int64(more), "smaller group"))
@@ -88,7 +89,7 @@ func (a *app) dlqSummary(ctx context.Context, s *summary, f *summaryFlags, pick 
 
 func moment(t time.Time) string { return t.UTC().Format(time.RFC3339) }
 
-func (s *summary) ofGroup(g *triage.Group, pick icebergio.Pick) {
+func (s *summary) ofGroup(g *triage.Group, pick icebergio.Pick, given map[string]string) {
 	s.printf("\n%s  %s  %s  %s", humanize.Comma(g.Count), terminal.Escape(string(g.Type)), terminal.Escape(g.Fingerprint), terminal.Sparkline(g.Sparkline))
 	if g.Share != nil {
 		s.printf("  %s of traffic", terminal.Percent(*g.Share))
@@ -99,9 +100,7 @@ func (s *summary) ofGroup(g *triage.Group, pick icebergio.Pick) {
 	}
 	if cure := g.Suggestion; cure != nil {
 		s.ofCure("Cure:", cure)
-		if cure.Repair.JQ != "" && cure.Repair.Replace == "" && s.job.Stream.Contract.Envelope == nil {
-			s.printf("    To mend new events too, add under `repairs` in the contract:\n      fix_%.6s: %s\n", terminal.Escape(g.Fingerprint), terminal.Escape(contract.Scalar(cure.Repair.JQ)))
-		}
+		s.ofEntries(g.Entries(s.job.Stream.Contract), given)
 	}
 	for _, cure := range g.Choices {
 		s.ofCure("Only if", cure)
@@ -115,8 +114,26 @@ func (s *summary) ofGroup(g *triage.Group, pick icebergio.Pick) {
 	}
 }
 
+// ofEntries prints each filter once in a summary; given has the names of those so far.
+func (s *summary) ofEntries(entries []triage.Entry, given map[string]string) {
+	if entries != nil {
+		s.printf("    To mend new events too, add at the end of `repairs` in the contract:\n")
+	}
+	for _, e := range entries {
+		if name, ok := given[e.JQ]; ok {
+			s.printf("      # %s, as given above\n", terminal.Escape(name))
+			continue
+		}
+		given[e.JQ] = e.Name
+		s.printf("      %s: %s\n", terminal.Escape(e.Name), terminal.Escape(contract.Scalar(e.JQ)))
+	}
+}
+
 func (s *summary) ofCure(lead string, cure *triage.Cure) {
 	s.printf("  %s %s. That recovered %d of %d tried.\n", lead, terminal.Escape(cmp.Or(cure.Reading, strings.Join(cure.Causes, "; "))), cure.Recovers, cure.Tried)
+	if c := s.job.Stream.Contract; c.Entity != nil { // a trial reads no facts
+		s.printf("    `entity` may hold some back: those for which %s.\n", terminal.Escape(c.WhyHeld()))
+	}
 	for _, edit := range cure.Edits {
 		place := s.job.Stream.Contract.File
 		if edit.Line > 0 {

@@ -142,8 +142,8 @@ func (s *summary) ofReplay(ctx context.Context, failure error) error {
 		}
 		s.count(r.Recovered, "recovered", outcome)
 		s.repairs()
-		if s.count(r.Failed, "still open", ""); r.Held > 0 {
-			s.count(r.Held, "held", terminal.Escape(whyHeld)+"; --allow-reorder lands them all the same")
+		if s.count(r.Failed, "failed again", ""); r.Held > 0 {
+			s.count(r.Held, "held", "still open, since "+terminal.Escape(whyHeld)+"; --allow-reorder lands them all the same")
 		}
 	}
 	return s.finish(ctx, failure)

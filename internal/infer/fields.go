@@ -92,6 +92,9 @@ var (
 	// countName is that of a number which may be as large as a time, and be named after one.
 	countName = regexp.MustCompile(`(?i:duration|elapsed|latency|timeout|uptime|(^|[^a-z])(id|by|count|bytes)$)|[a-z](Id|ID|By|Count|Bytes)$`)
 	moneyName = regexp.MustCompile(`(?i)price|amount|total|cost|fee|tax|revenue|balance|discount|value`)
+	// moneyWord has the names that are too short, or too often part of another word, to be looked for anywhere.
+	moneyWord = regexp.MustCompile(`(^|[^a-z])(fare|tip|toll|charge|surcharge|refund|payment|payout|paid|salary|wage|rent|spend|budget|amt|usd|eur|gbp)s?($|[^a-z])`)
+	wordStart = regexp.MustCompile(`([a-z])([A-Z])`)
 )
 
 // unitOf returns the index of the unit in which all values are times, or -1.
@@ -134,7 +137,9 @@ func (s *Sample) typeScalar(f *field, at *shape, key string) {
 }
 
 func typeNumber(f *field, at *shape, key string) {
-	switch isMoney := moneyName.MatchString(key); {
+	// Whatever their name, numbers that end at the hundredths are most often money.
+	isMoney := moneyName.MatchString(key) || moneyWord.MatchString(strings.ToLower(wordStart.ReplaceAllString(key, "${1}_$2"))) || at.scale == 2
+	switch {
 	case at.scale == 0 && !at.refuses(asLong):
 		f.Type = contract.Long
 	case !at.hasExponent && (isMoney && at.scale <= 6 || at.scale == 0 || at.isBeyondDouble) && at.scale+at.digits <= 38:
@@ -147,7 +152,7 @@ func typeNumber(f *field, at *shape, key string) {
 		}
 		f.notes = append(f.notes, "a table's scale cannot change later, so check it")
 	case !at.isBeyondDouble:
-		f.Type = contract.Double
+		f.Type, f.notes = contract.Double, append(f.notes, "not exact: for money, use a decimal such as decimal(18,4)")
 	default:
 		f.Type, f.notes = contract.String, append(f.notes, "numbers with more digits than any type holds")
 	}

@@ -165,6 +165,10 @@ func TestFields(t *testing.T) {
 		{"x", `0.5 0.10000000000000001`, "double"},
 		{"x", `"12"`, "string"},
 		{"price", `12.5 "3.25"`, "decimal(18,2)"},
+		{"x", `12.5 3.25`, "decimal(18,2)"},
+		{"baseFare", `12.5`, "decimal(18,2)"},
+		{"multiplier", `1.5`, "double"},
+		{"lat", `52.520008`, "double"},
 	} {
 		var events []string
 		for value := range strings.FieldsSeq(c.values) {
@@ -173,6 +177,14 @@ func TestFields(t *testing.T) {
 		if got, _ := land(t, events...); got.Fields[0].YAML() != c.key+": "+c.want {
 			t.Errorf("%s gave %s, not %s", c.values, got.Fields[0].YAML(), c.want)
 		}
+	}
+}
+
+func TestADoubleSaysThatItIsNotForMoney(t *testing.T) {
+	sample := NewSample()
+	sample.Add([]byte(`{"x":1.125}`), 0)
+	if text, err := sample.Contract(Options{Name: "s"}); err != nil || !strings.Contains(text, "x: double  # not exact") {
+		t.Errorf("%v\n%s", err, text)
 	}
 }
 

@@ -33,6 +33,9 @@ type Cure struct {
 	Causes []string      `json:"causes"`
 	Repair repair.Repair `json:"repair"`
 	Edits  []Edit        `json:"edits,omitempty"`
+
+	// helpers are the repairs of the contract without which it recovers fewer.
+	helpers map[string]bool
 }
 
 // kind says what a step asks of the user.
@@ -52,6 +55,8 @@ type step struct {
 	reading string
 	repair.Repair
 	edit *edit
+	// isRescue is set if it recovers no event, but a value that would land as null.
+	isRescue bool
 }
 
 // plan is steps, with what they make of the sample.
@@ -161,7 +166,10 @@ func (s *search) readings(p *plan) (all [][]step) {
 func (s *search) cure(ctx context.Context, p *plan, most kind, toBeat int) (_ *plan, _ *Cure, err error) {
 	for next := p; next != nil; {
 		p = next
-		if next, err = s.extend(ctx, p, most); err != nil {
+		if next, err = s.extend(ctx, p, most); err == nil && next == nil {
+			next, err = s.rescue(ctx, p)
+		}
+		if err != nil {
 			return nil, nil, err
 		}
 	}
@@ -172,7 +180,7 @@ func (s *search) cure(ctx context.Context, p *plan, most kind, toBeat int) (_ *p
 	if err != nil {
 		return nil, nil, err
 	}
-	cure := &Cure{Recovers: Recovered(lean.results), Tried: len(lean.results), Repair: lean.repair(), Edits: spellEdits(lean)}
+	cure := &Cure{Recovers: Recovered(lean.results), Tried: len(lean.results), Repair: lean.repair(), Edits: spellEdits(lean), helpers: helpersOf(lean)}
 	cure.Args = pipelines.Cure{Pick: s.pick, Repair: cure.Repair}.Args()
 	for _, step := range lean.steps {
 		cure.Causes = append(cure.Causes, step.cause)
@@ -208,12 +216,15 @@ func (s *search) extend(ctx context.Context, p *plan, most kind) (*plan, error) 
 // prune drops the steps without which as many are recovered.
 func (s *search) prune(ctx context.Context, p *plan) (*plan, error) {
 	for i := len(p.steps) - 1; i >= 0 && len(p.steps) > 1; i-- {
+		if p.steps[i].isRescue {
+			continue
+		}
 		shorter, err := s.try(ctx, slices.Delete(slices.Clone(p.steps), i, i+1))
 		if err != nil {
 			return nil, err
 		}
-		// An earlier step may be what keeps a later one from emptying a column.
-		if Recovered(shorter.results) >= Recovered(p.results) && !slices.ContainsFunc(p.steps[i+1:], func(later step) bool { return later.edit != nil }) {
+		// An earlier step may be what keeps a later one from emptying a column, or what lays bare a value to rescue.
+		if Recovered(shorter.results) >= Recovered(p.results) && !slices.ContainsFunc(p.steps[i+1:], func(later step) bool { return later.edit != nil || later.isRescue }) {
 			p = shorter
 		}
 	}
@@ -235,7 +246,7 @@ func (s *search) try(ctx context.Context, steps []step) (p *plan, err error) {
 // stepsFor lists what might cure a flaw, the likeliest first.
 func (s *search) stepsFor(f *flaw) []step {
 	if !f.hasSteps {
-		f.steps, f.hasSteps = slices.Concat(textSteps(f), shapeSteps(f), keySteps(f), s.numberSteps(f), s.timeSteps(f), editSteps(f)), true
+		f.steps, f.hasSteps = slices.Concat(textSteps(f), shapeSteps(f), keySteps(f), unknownKeySteps(f), s.numberSteps(f), s.timeSteps(f), editSteps(f)), true
 	}
 	return f.steps
 }

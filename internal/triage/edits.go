@@ -90,6 +90,9 @@ func editSteps(f *flaw) []step {
 		return ofContract("events may have keys that no field reads", "unknown: keep", func(c *contract.Contract) { c.Unknown = contract.Keep })
 	case field == nil:
 	case (f.Code == failure.CodeMissing || f.Code == failure.CodeNull) && slices.ContainsFunc(f.occurrences, f.isMostlyThere):
+		if f.strays() != nil { // the value is there, and would land as null
+			return nil
+		}
 		return ofField(" may have no value", func(f *contract.Field) { f.Optional = true })
 	case f.Code == failure.CodePrecision && field.Type == contract.Decimal:
 		return ofField(" may be rounded (half_even, or half_up)", func(f *contract.Field) { f.Round = "half_even" })

@@ -27,7 +27,11 @@ func keySteps(f *flaw) []step {
 		}
 		steps = append(steps, f.withOptionalKeys(s, c.path))
 	}
-	return steps
+	// Those that were found above stand in the field's own object. The others were flattened out of a struct.
+	flat := slices.DeleteFunc(f.strays(), func(s stray) bool {
+		return len(s.scope) == f.site.depth && s.field.Name == f.site.field.Name
+	})
+	return append(steps, straySteps(f.contract, flat)...)
 }
 
 // find looks for a field's value in each event that lacks it.
@@ -73,23 +77,37 @@ func (t tally) mostFirst() []*finding {
 
 // move spells a filter that gives a field the value at a path, unless it has one.
 func (f *flaw) move(path contract.Path, field *contract.Field) string {
-	from, to, drops := spellPath(path, 0), spellPath(field.From[0], 0), ""
-	if f.contract.Unknown != contract.Ignore {
-		drops = " | del(" + from + ")"
-		// What is left of a parent that held nothing else would be an unknown key too.
-		for n := len(path) - 1; n > 0; n-- {
-			drops += fmt.Sprintf(" | del(%s | select(. == {}))", spellPath(path[:n], 0))
-		}
-	}
+	filter := guardedMove(f.contract, path, field)
 	// //= is quicker, but it replaces false and makes absent null, so it is for a field that no event has.
-	filter := to + " //= " + from + drops
-	if field != f.site.field || !f.isEverywhere || mayBeAbsent(field) {
-		filter = fmt.Sprintf("if %s != null and (%s | not) then %s = %[1]s%[4]s end", from, anyOf(*field), to, drops)
+	if field == f.site.field && f.isEverywhere && !mayBeAbsent(field) {
+		filter = spellPath(field.From[0], 0) + " //= " + spellPath(path, 0) + drops(f.contract, path)
 	}
-	if depth := f.site.depth; depth > 0 {
-		filter = fmt.Sprintf("(%s | objects) |= (%s)", spellPath(f.path[:depth], depth), filter)
+	return within(f.path[:f.site.depth], filter)
+}
+
+func guardedMove(c *contract.Contract, path contract.Path, field *contract.Field) string {
+	return fmt.Sprintf("if %s != null and (%s | not) then %s = %[1]s%[4]s end", spellPath(path, 0), anyOf(*field), spellPath(field.From[0], 0), drops(c, path))
+}
+
+// drops spells the removal of a moved key, if the contract minds unknown ones.
+func drops(c *contract.Contract, path contract.Path) string {
+	if c.Unknown == contract.Ignore {
+		return ""
+	}
+	filter := " | del(" + spellPath(path, 0) + ")"
+	// What is left of a parent that held nothing else would be an unknown key too.
+	for n := len(path) - 1; n > 0; n-- {
+		filter += fmt.Sprintf(" | del(%s | select(. == {}))", spellPath(path[:n], 0))
 	}
 	return filter
+}
+
+// within applies a filter to the object at a path, in every item of the lists on the way.
+func within(scope contract.Path, filter string) string {
+	if len(scope) == 0 {
+		return filter
+	}
+	return fmt.Sprintf("(%s | objects) |= (%s)", spellPath(scope, len(scope)), filter)
 }
 
 // withOptionalKeys also moves the keys that no problem points to, since they would land as nulls.
@@ -140,11 +158,26 @@ const maxMoveDepth = 4
 // candidates returns the paths of the unread values that may be a field's. It is sure of a twin
 // if all twins agree, and never of a cousin, which only has a name like the field's.
 func candidates(scope any, field *contract.Field, siblings []contract.Field) (paths []contract.Path, isSure bool) {
+	twins, cousins := namesakes(scope, field, siblings)
+	if twins == nil {
+		return cousins, false
+	}
+	return agreed(scope, twins)
+}
+
+// agreed returns only the first of some paths if all have the same value.
+func agreed(scope any, paths []contract.Path) (_ []contract.Path, isSure bool) {
+	if paths == nil || slices.ContainsFunc(paths, func(p contract.Path) bool { return !reflect.DeepEqual(valueAt(scope, p), valueAt(scope, paths[0])) }) {
+		return paths, false
+	}
+	return paths[:1], true
+}
+
+func namesakes(scope any, field *contract.Field, siblings []contract.Field) (twins, cousins []contract.Path) {
 	if len(field.From) == 0 || len(field.From[0]) == 0 {
-		return nil, false
+		return nil, nil
 	}
 	leaf := field.From[0][len(field.From[0])-1].Key
-	var twins, cousins []contract.Path
 	var visit func(v any, path contract.Path)
 	visit = func(v any, path contract.Path) {
 		object, _ := v.(map[string]any)
@@ -167,12 +200,7 @@ func candidates(scope any, field *contract.Field, siblings []contract.Field) (pa
 		}
 	}
 	visit(scope, nil)
-	if slices.ContainsFunc(twins, func(p contract.Path) bool { return !reflect.DeepEqual(valueAt(scope, p), valueAt(scope, twins[0])) }) {
-		return twins, false
-	} else if twins != nil {
-		return twins[:1], true
-	}
-	return cousins, false
+	return twins, cousins
 }
 
 func isRead(path contract.Path, fields []contract.Field) bool {

@@ -93,7 +93,12 @@ func (s *search) numberSteps(f *flaw) (steps []step) {
 	}
 	for _, a := range all {
 		for _, form := range numberForms {
-			if !slices.ContainsFunc(texts, regexp.MustCompile(a.around(form.pattern)).MatchString) {
+			pattern := regexp.MustCompile(a.around(form.pattern))
+			amounts := slices.DeleteFunc(slices.Clone(f.occurrences), func(o occurrence) bool {
+				text, _ := o.value().(string)
+				return !pattern.MatchString(text)
+			})
+			if len(amounts) == 0 {
 				continue
 			}
 			filter, causes := fmt.Sprintf(`gsub("[^-\\d%s]"; "")`, form.point), []string{form.cause}
@@ -112,10 +117,10 @@ func (s *search) numberSteps(f *flaw) (steps []step) {
 			} else if a.sign() != "" {
 				causes = append(causes, "the currency "+a.sign())
 			}
-			steps = append(steps, step{
+			base := step{
 				kind: form.kind, reading: reading, cause: f.name() + " has " + strings.Join(slices.DeleteFunc(causes, func(c string) bool { return c == "" }), ", and "),
-				Repair: f.update("strings", fmt.Sprintf("if test(%s) then %s end", contract.Quote(a.around(form.pattern)), filter)),
-			})
+			}
+			steps = append(steps, f.byCurrency(base, a.sign(), fmt.Sprintf("if test(%s) then %s end", contract.Quote(pattern.String()), filter), amounts)...)
 		}
 	}
 	return steps

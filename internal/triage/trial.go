@@ -41,6 +41,8 @@ type Result struct {
 	Text []byte
 	// Row is its first fact as JSON, and Skip what matched it, if either did.
 	Row, Skip string
+	// MendedBy names the repair of the contract that Text needed to pass, if any.
+	MendedBy string
 	// Diagnosis is what is still wrong with it, and Why says so if the repair gave no payload.
 	*failure.Diagnosis
 	Why string
@@ -78,7 +80,7 @@ func (t *Trial) runWith(ctx context.Context, c *contract.Contract, fix repair.Re
 	for i, verdict := range dead.Verdicts {
 		r := &results[in.Replay.Picked[i].Row]
 		r.Recovered, r.Skip, r.Text = verdict.Outcome != batch.Failed, verdict.Skip, in.Payload(in.Items[i])
-		if !r.Recovered {
+		if r.MendedBy = verdict.Repair; !r.Recovered {
 			if r.Diagnosis = letters[0].Diagnosis; len(letters[0].Text) > 0 {
 				r.Text = slices.Clone(letters[0].Text)
 			}
