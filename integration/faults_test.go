@@ -91,6 +91,15 @@ func (f interceptedFile) Write(p []byte) (n int, err error) {
 	return n, err
 }
 
+func (f interceptedFile) Sync() error {
+	return intercept("sync", f.name, f.FileWriter.(interface{ Sync() error }).Sync)
+}
+func (f interceptedFile) Fd() uintptr { return f.FileWriter.(interface{ Fd() uintptr }).Fd() }
+
+func (f interceptedFile) Truncate(size int64) error {
+	return intercept("truncate", f.name, func() error { return f.FileWriter.(interface{ Truncate(int64) error }).Truncate(size) })
+}
+
 func (f interceptedFile) Close() error { return intercept("close", f.name, f.FileWriter.Close) }
 
 type interceptedCatalog struct {

@@ -9,6 +9,8 @@ package pipelines
 import (
 	"github.com/apache/beam/sdks/v2/go/pkg/beam"
 
+	"github.com/sluice/sluice/internal/framing"
+	"github.com/sluice/sluice/internal/past"
 	"github.com/sluice/sluice/io/icebergio"
 	"github.com/sluice/sluice/schemas/contract"
 	"github.com/sluice/sluice/transforms/hold"
@@ -25,6 +27,14 @@ func Ingest(s beam.Scope, c *contract.Contract, sink icebergio.Sink, read Read, 
 	records := read(s, units)
 	facts, deadLetters := parse.Events(s, c, Registry(sink), records)
 	return icebergio.Write(s, sink, facts, deadLetters)
+}
+
+// Rebuild is Ingest for sources that were ingested before, with what was done to their events since.
+func Rebuild(s beam.Scope, c *contract.Contract, sink icebergio.Sink, store past.Store, limit framing.SizeLimit, read Read, units beam.PCollection) beam.PCollection {
+	recalling := func(s beam.Scope, units beam.PCollection) beam.PCollection {
+		return past.Recall(s, store, sink.Run, limit, read(s, units))
+	}
+	return Ingest(s, c, sink, recalling, units)
 }
 
 // Cure says which dead letters a replay takes, and how.

@@ -1,11 +1,16 @@
-// Package archive keeps what comes from a source that cannot be read again, such
-// as standard input, so that it can be ingested as a file is.
+// Package archive keeps what comes from a source that cannot be read again (HTTP,
+// Pub/Sub, a pipe), so that it can be ingested as a file is, and copies of topics.
 //
-// Each receiver has a folder of segments, numbered from 0, which to the ledger
-// are the positions of one source. A segment appears whole and synced, and never
-// changes. It is the line "sluice-archive 1", the line of its source's name, and
-// then a zstd stream of records. A record is these fields, where a number is a
-// varint and bytes have their length before them as one:
+// Each receiver has a folder of segments, numbered from 0 without a gap, which to
+// the ledger are the positions of one source. Only an erasure changes a segment.
+// In an object store it is uploaded whole. On a disk it grows as N.open, under a
+// lock, and is then renamed. Whoever can take the lock of one knows that its
+// receiver is dead, and finishes it; so a record is safe once its frame is synced.
+//
+// A segment is the line "sluice-archive 1", the line of its source's name, and
+// then a zstd stream of records. Before each frame stands a skippable one with its
+// length, as four bytes. A record is these fields, where a number is a varint and
+// bytes have their length before them as one:
 //
 //	flags, offset, payload
 //	if flags&1: source time, in microseconds
@@ -13,6 +18,10 @@
 //	if flags&4: number of headers; for each its name, 1 if it is null or else 0, and its value
 //	if flags&8: the URI and the digest of an oversize record, whose payload is only its start
 //	if flags&16: the Avro writer's schema, and what is damaged about the record, if anything
+//	if flags&32: nothing; the record is a tombstone or was erased, and counts as skipped
+//	if flags&64: nothing; an erasure has put JSON in the place of an encoded payload
+//
+// The offset of a Pub/Sub message is its id, or a hash of that, and its source_key the subscription.
 package archive
 
 import (
@@ -23,11 +32,13 @@ import (
 	"io"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/klauspost/compress/zstd"
 
 	"github.com/sluice/sluice/internal/framing"
+	"github.com/sluice/sluice/internal/lake"
 	"github.com/sluice/sluice/schemas/batch"
 	"github.com/sluice/sluice/schemas/failure"
 )
@@ -43,6 +54,8 @@ const (
 	hasHeaders
 	isOversize
 	isDatum
+	isSkipped
+	isJSON
 )
 
 func appendBytes[Text string | []byte](out []byte, text Text) []byte {
@@ -64,7 +77,7 @@ func appendRecord(out, payload []byte, offset int64, d *batch.Detail) []byte {
 		payload = d.Oversize.Preview
 	}
 	flags := flagIf(!d.SourceTime.IsZero(), hasTime) | flagIf(d.HasKey, hasKey) | flagIf(len(d.Headers) > 0, hasHeaders) | flagIf(d.Oversize != nil, isOversize) |
-		flagIf(d.WriterSchema != "", isDatum)
+		flagIf(d.WriterSchema != "", isDatum) | flagIf(d.Skip, isSkipped) | flagIf(d.IsJSON, isJSON)
 	out = appendBytes(binary.AppendVarint(binary.AppendVarint(out, flags), offset), payload)
 	if flags&hasTime != 0 {
 		out = binary.AppendVarint(out, d.SourceTime.UnixMicro())
@@ -85,6 +98,58 @@ func appendRecord(out, payload []byte, offset int64, d *batch.Detail) []byte {
 		out = appendBytes(appendBytes(out, d.WriterSchema), d.Damage)
 	}
 	return out
+}
+
+func appendRecords(out []byte, b *batch.Records) []byte {
+	for _, r := range b.Items {
+		var detail *batch.Detail
+		if r.Detail != 0 {
+			detail = &b.Details[r.Detail-1]
+		}
+		out = appendRecord(out, b.Payload(r), r.Offset, detail)
+	}
+	return out
+}
+
+func header(source string) []byte { return fmt.Appendf(nil, signature+"%s\n", FormatVersion, source) }
+
+// frameMark begins a skippable frame of four bytes.
+const frameMark = "\x50\x2a\x4d\x18\x04\x00\x00\x00"
+
+var encoder = sync.OnceValue(func() *zstd.Encoder {
+	e, _ := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest)) // the option is valid
+	return e
+})
+
+func appendFrame(out, records []byte) []byte {
+	start := len(out) + len(frameMark) + 4
+	out = encoder().EncodeAll(records, append(append(out, frameMark...), 0, 0, 0, 0))
+	binary.LittleEndian.PutUint32(out[start-4:], uint32(len(out)-start))
+	return out
+}
+
+// each reads the segment at a URI, and hands visit one record at a time, in a batch that is good until it returns.
+func each(storage lake.Storage, uri string, visit func(source string, one *batch.Records) error) error {
+	file, err := storage.Open(uri)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	reader, err := newSegmentReader(file)
+	if err != nil {
+		return err
+	}
+	defer reader.decoder.Close()
+	for one := new(batch.Records); ; one.Next() {
+		if err := reader.next(one, batch.Origin{}); errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		if err := visit(reader.source, one); err != nil {
+			return err
+		}
+	}
 }
 
 // segmentReader reads a segment's records. It keeps its first error.
@@ -161,7 +226,7 @@ func (r *segmentReader) next(b *batch.Records, origin batch.Origin) error {
 }
 
 func (r *segmentReader) detail(flags int64) *batch.Detail {
-	d := &batch.Detail{}
+	d := &batch.Detail{Skip: flags&isSkipped != 0, IsJSON: flags&isJSON != 0}
 	if flags&hasTime != 0 {
 		d.SourceTime = time.UnixMicro(r.number()).UTC()
 	}

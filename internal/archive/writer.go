@@ -1,130 +1,121 @@
 package archive
 
 import (
-	"bufio"
-	"bytes"
 	"crypto/rand"
-	"errors"
 	"fmt"
-	"io"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
-	iceio "github.com/apache/iceberg-go/io"
-	"github.com/klauspost/compress/zstd"
-
 	"github.com/sluice/sluice/internal/lake"
+	"github.com/sluice/sluice/internal/ledger"
 	"github.com/sluice/sluice/schemas/batch"
 )
 
 // segmentBytes, before compression, ends a segment. It is about the size of a unit.
 const segmentBytes = 256 << 20
 
-const segmentSuffix = ".segment"
-
-// Writer appends one receiver's records to the archive. It is safe for concurrent use.
+// Writer appends one source's records to the archive. It is safe for concurrent use.
 type Writer struct {
-	// Receiver is the name of its folder: the time at which it began, and chance.
-	Receiver string
+	// Name is the time at which it began, and chance. The names of its receivers begin with it.
+	Name string
 
-	storage lake.Storage
-	folder  string
-	source  string
-	retry   func(func() error) error
+	storage        lake.Storage
+	folder, source string
+	// sealed gets a value when a segment has filled up.
+	sealed chan<- struct{}
+	// Retry, if set, repeats an upload. That is for a source which cannot be refused.
+	Retry func(func() error) error
 
-	mu      sync.Mutex
-	number  int
-	file    io.WriteCloser // nil between segments
-	out     *bufio.Writer
-	encoder *zstd.Encoder
-	bytes   int
-	encoded []byte
-	// sealed gets a value when a segment has been finished.
-	sealed chan struct{}
+	// mu guards the segment in hand.
+	mu sync.Mutex
+	// After a failure it goes on as a new receiver, since the failed segment may be there or not.
+	failures, number int
+	open             *openFile // nil in an object store, and between segments
+	held             []byte    // what is yet to be written
+	bytes            int
+	began            time.Time
+	encoded          []byte
+
+	waiting waiting
+	records atomic.Int64
 }
 
-// NewWriter returns a Writer for records of a source, in the archive at folder. It uploads through retry.
-func NewWriter(storage lake.Storage, folder, source string, retry func(func() error) error) *Writer {
-	receiver := time.Now().UTC().Format("20060102T150405Z") + "-" + strings.ToLower(rand.Text()[:12])
-	return &Writer{Receiver: receiver, storage: storage, folder: folder + "/" + receiver, source: source, retry: retry, sealed: make(chan struct{}, 1)}
+// NewWriter returns a Writer for records of a source, in the archive at folder.
+func NewWriter(storage lake.Storage, folder, source string, sealed chan<- struct{}) *Writer {
+	name := time.Now().UTC().Format("20060102T150405Z") + "-" + strings.ToLower(rand.Text()[:12])
+	return &Writer{Name: name, storage: storage, folder: folder, source: source, sealed: sealed}
 }
 
-// Sealed tells when there is a new segment.
-func (w *Writer) Sealed() <-chan struct{} { return w.sealed }
+func isRedelivered(source string) bool { return strings.HasPrefix(source, "pubsub://") }
 
-// partial is the suffix of a local segment until it is whole.
-const partial = ".partial"
-
-func (w *Writer) uri() string { return fmt.Sprintf("%s/%010d%s", w.folder, w.number, segmentSuffix) }
-
-// held is a segment for an object store. It stays in memory until that has taken it, since its records are nowhere else.
-type held struct {
-	bytes.Buffer
-	upload func([]byte) error
+func (w *Writer) receiver() string {
+	name := w.Name
+	if w.failures > 0 {
+		name += fmt.Sprint("-", w.failures)
+	}
+	if isRedelivered(w.source) {
+		name += ledger.RedeliveredSuffix
+	}
+	return name
 }
 
-func (h *held) Close() error { return h.upload(h.Bytes()) }
+func (w *Writer) uri() string { return segmentURI(w.folder, w.receiver(), int64(w.number)) }
 
 // Append adds a batch's records. They are durable after the next Seal.
 func (w *Writer) Append(b *batch.Records) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if len(b.Items) == 0 {
+	if w.encoded = appendRecords(w.encoded[:0], b); len(w.encoded) == 0 {
 		return nil
 	}
-	if w.file == nil {
-		if err := w.begin(); err != nil {
-			return err
-		}
-	}
-	w.encoded = w.encoded[:0]
-	for _, r := range b.Items {
-		var detail *batch.Detail
-		if r.Detail != 0 {
-			detail = &b.Details[r.Detail-1]
-		}
-		w.encoded = appendRecord(w.encoded, b.Payload(r), r.Offset, detail)
-	}
-	if _, err := w.encoder.Write(w.encoded); err != nil {
-		return w.abandon(err)
-	}
-	if w.bytes += len(w.encoded); w.bytes >= segmentBytes {
-		return w.seal()
-	}
-	return nil
+	w.records.Add(int64(len(b.Items)))
+	return w.write(w.encoded, false)
 }
 
-func (w *Writer) begin() (err error) {
-	if w.encoder == nil {
-		w.encoder, err = zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(1))
-		if err != nil {
-			return err
+// Records counts those that it has taken.
+func (w *Writer) Records() int64 { return w.records.Load() }
+
+// isOnDisk reports whether records reach the archive as they come, and not only with a Seal.
+func (w *Writer) isOnDisk() bool { return lake.IsLocal(w.folder) }
+
+func (w *Writer) write(records []byte, durably bool) (err error) {
+	if w.bytes == 0 {
+		w.held, w.began = append(w.held[:0], header(w.source)...), time.Now()
+	}
+	w.held, w.bytes = appendFrame(w.held, records), w.bytes+len(records)
+	if w.isOnDisk() {
+		if w.open == nil {
+			w.open, err = createOpen(w.storage, w.uri())
+		}
+		if err == nil {
+			err = w.open.append(w.held, durably)
+		}
+		if w.held = w.held[:0]; err != nil {
+			return w.abandon(err)
+		}
+	} else if durably {
+		return w.seal()
+	}
+	if w.bytes < segmentBytes {
+		return nil
+	}
+	if err = w.seal(); err == nil {
+		select {
+		case w.sealed <- struct{}{}:
+		default:
 		}
 	}
-	var file io.WriteCloser = &held{upload: func(content []byte) error {
-		return w.retry(func() error { return w.storage.WriteFile(w.uri(), content) })
-	}}
-	if lake.IsLocal(w.folder) {
-		if file, err = w.storage.Create(w.uri() + partial); err != nil {
-			return err
-		}
-	}
-	w.file, w.out, w.bytes = file, bufio.NewWriterSize(file, 64<<10), 0
-	w.encoder.Reset(w.out)
-	_, err = fmt.Fprintf(w.out, signature+"%s\n", FormatVersion, w.source)
 	return err
 }
 
-// abandon gives up the segment in hand, of which nothing was acknowledged.
+// abandon leaves the segment in hand as a dead receiver would, with all that was acknowledged.
 func (w *Writer) abandon(cause error) error {
-	if lake.IsLocal(w.folder) {
-		if w.file != nil {
-			_ = w.file.Close()
-		}
-		_ = w.storage.Remove(w.uri() + partial)
+	if w.open != nil {
+		w.open.abandon()
 	}
-	w.file = nil
+	w.open, w.bytes, w.number, w.failures = nil, 0, 0, w.failures+1
 	return fmt.Errorf("cannot write to the archive: %w", cause)
 }
 
@@ -135,25 +126,34 @@ func (w *Writer) Seal() error {
 	return w.seal()
 }
 
-func (w *Writer) seal() error {
-	if w.file == nil {
+func (w *Writer) seal() (err error) {
+	upload := func() error { return w.storage.WriteFile(w.uri(), w.held) }
+	switch {
+	case w.bytes == 0:
 		return nil
-	}
-	if err := errors.Join(w.encoder.Close(), w.out.Flush()); err != nil {
-		return w.abandon(err)
-	}
-	err := w.file.Close()
-	w.file = nil
-	if err == nil && lake.IsLocal(w.folder) {
-		err = w.storage.(iceio.RenameIO).Rename(w.uri()+partial, w.uri())
+	case w.open != nil:
+		err = w.open.seal()
+	case w.Retry != nil:
+		err = w.Retry(upload)
+	default:
+		err = upload()
 	}
 	if err != nil {
 		return w.abandon(err)
 	}
-	w.number++
-	select {
-	case w.sealed <- struct{}{}:
-	default:
+	w.open, w.bytes, w.number = nil, 0, w.number+1
+	return nil
+}
+
+// Tend seals the segment in hand if it is older than age, or a planner has asked for it.
+func (w *Writer) Tend(age time.Duration) error {
+	if !w.isOnDisk() { // where Keep seals, and a pipe's job must hear of a failed upload
+		return nil
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.bytes > 0 && (time.Since(w.began) >= age || w.open != nil && w.open.isWanted()) {
+		return w.seal()
 	}
 	return nil
 }

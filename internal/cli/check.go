@@ -43,7 +43,7 @@ func (a *app) check(command *cobra.Command, f *checkFlags, file string, names []
 	if err != nil {
 		return err
 	}
-	inputs, err := f.inputs(a, c, sourcesOf(c, names), &f.setup)
+	inputs, err := f.inputs(a, c, sourcesOf(c, names, ""), &f.setup)
 	if err != nil {
 		return err
 	}

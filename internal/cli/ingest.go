@@ -12,15 +12,21 @@ import (
 
 	"github.com/sluice/sluice/internal/fault"
 	"github.com/sluice/sluice/internal/job"
+	"github.com/sluice/sluice/io/icebergio"
 	"github.com/sluice/sluice/schemas/batch"
+	"github.com/sluice/sluice/schemas/contract"
 )
 
 type ingestFlags struct {
 	setup
 	sourceFlags
+	listenFlags
 	commitEvery     time.Duration
 	reingestChanged bool
 	acceptGap       bool
+	archive         bool
+	maxFailureRate  string
+	maxRate         uint32
 }
 
 func (a *app) ingestCommand() *cobra.Command {
@@ -31,8 +37,8 @@ func (a *app) ingestCommand() *cobra.Command {
 		Long: `Land events: good ones in the fact table, the rest in the dead-letter table.
 
 A SOURCE is a file, a folder or a glob (local, s3:// or gs://),
-kafka://HOST:PORT/TOPIC, or - for standard input. Files may be JSON Lines, an
-array or values one after another, plain, gzip or zstd, or Avro containers. What
+kafka://HOST:PORT/TOPIC, pubsub://PROJECT/SUBSCRIPTION, or - for standard input.
+--listen takes HTTP. Files may be JSON Lines, an array or values one after another, plain, gzip or zstd, or Avro containers. What
 was ingested before is passed over, so it is always safe to run this again, to
 kill it, or to run it twice at once.
 
@@ -42,6 +48,7 @@ With no SOURCE, the contract's is used, and with none there, the archive.`,
   sluice ingest orders.yaml /var/log/shop --follow --commit-every 5s
   sluice ingest orders.yaml kafka://localhost:9092/orders --follow --start latest
   sluice ingest orders.yaml s3://logs/orders/ --catalog prod --runner flink
+  sluice ingest orders.yaml --listen 127.0.0.1:8080
   zcat dump.gz | sluice ingest orders.yaml -`,
 		Args:              contractFirst(-1),
 		ValidArgsFunction: completeContract,
@@ -53,9 +60,13 @@ With no SOURCE, the contract's is used, and with none there, the archive.`,
 	f.sourceFlags.register(command)
 	flags := command.Flags()
 	flags.BoolVar(&f.follow, "follow", false, "keep going as the sources grow, until interrupted")
-	flags.DurationVar(&f.commitEvery, "commit-every", 10*time.Second, "with --follow, how often to commit")
+	flags.DurationVar(&f.commitEvery, "commit-every", 10*time.Second, "with --follow or --listen, how often to commit")
 	flags.BoolVar(&f.reingestChanged, "reingest-changed", false, "take a file that was rewritten or shortened as a new one")
 	flags.BoolVar(&f.acceptGap, "accept-gap", false, "accept that a topic has deleted offsets before they were read")
+	flags.BoolVar(&f.archive, "archive", false, "take what the archive holds, and not the contract's source")
+	flags.StringVar(&f.maxFailureRate, "max-failure-rate", "", "exit 3 rather than make a commit with a larger `SHARE` of dead letters, such as 5%")
+	flags.Uint32Var(&f.maxRate, "max-rate", 0, "take at most `N` events a second, on average")
+	f.registerListen(command, "", "take HTTP at an `ADDR`, until interrupted")
 	return command
 }
 
@@ -66,7 +77,11 @@ func (f *ingestFlags) check(command *cobra.Command) error {
 	case command.Flags().Changed("commit-every") && !f.follow:
 		return fault.Usagef("--commit-every needs --follow; without it, each unit of work is committed as it ends")
 	case f.follow && f.dryRun:
-		return fault.Usagef("--dry-run keeps no position, so it cannot --follow")
+		return fault.Usagef("--dry-run keeps no position, so it cannot --follow or --listen")
+	case f.follow && command.Flags().Changed("max-failure-rate"):
+		return fault.Usagef("--max-failure-rate would end a follower; set `alerts: {failure_rate: {above: 5%%}}` in the contract")
+	case f.maxRate > 0 && f.detach && !f.follow:
+		return fault.Usagef("a detached batch job cannot keep to --max-rate; leave out --detach")
 	}
 	return nil
 }
@@ -76,17 +91,31 @@ func (a *app) ingest(command *cobra.Command, f *ingestFlags, file string, names 
 	if err != nil {
 		return err
 	}
-	inputs, err := f.inputs(a, c, sourcesOf(c, names), &f.setup)
+	if f.follow = f.follow || f.listen != ""; !f.archive {
+		names = sourcesOf(c, names, f.listen)
+	} else if len(names) > 0 {
+		return fault.Usagef("--archive takes the place of a SOURCE")
+	}
+	inputs, err := f.inputs(a, c, names, &f.setup)
 	if err := cmp.Or(err, f.check(command)); err != nil {
 		return err
 	}
 	inputs.ReingestChanged, inputs.AcceptGaps = f.reingestChanged, f.acceptGap
-	if len(f.sources) < len(inputs.Names) && (f.detach || f.dryRun && f.runner != "direct" && f.runner != "prism") {
-		return fault.Usagef("only this command can read a pipe, so it cannot --detach, or hand it to a cluster in a dry run; write it to a file first")
+	if (len(f.sources) < len(inputs.Names) || f.listen != "") && (f.detach || f.dryRun && f.runner != "direct" && f.runner != "prism") {
+		return fault.Usagef("a pipe, Pub/Sub and HTTP are received by this command, so it cannot --detach, or hand them to a cluster in a dry run; run 'sluice collect', and ingest with --archive")
 	}
+	f.prepare = func(ctx context.Context, sink *icebergio.Sink) error {
+		return a.prepareIngest(ctx, f, c, sink, &inputs)
+	}
+	defer func() {
+		if inputs.Receiver != nil {
+			_ = inputs.Receiver.Close() // the job has closed it, unless the tables would not open
+		}
+	}()
 	return a.withJob(command, c, &f.setup, func(ctx context.Context, j *job.Job) error {
 		s := a.newSummary(command, j, &f.setup)
-		if j.CommitEvery = f.commitEvery; f.follow {
+		if j.MaxRate = int(f.maxRate); f.follow {
+			j.CommitEvery = f.commitEvery
 			j.Committed = func(r batch.Report) {
 				slog.InfoContext(ctx, "committed", "facts", r.Facts, "dead_letters", r.DeadLetters, "skipped", r.Skipped)
 			}
@@ -99,6 +128,20 @@ func (a *app) ingest(command *cobra.Command, f *ingestFlags, file string, names 
 			troubles = slices.DeleteFunc(slices.Clone(troubles), func(t batch.Trouble) bool { return !t.IsLoss })
 		}
 		err = errors.Join(troubleError(troubles), err)
-		return errors.Join(err, s.ofIngest(ctx, len(inputs.Names) == 0, err))
+		return errors.Join(err, s.ofIngest(ctx, len(inputs.Names) == 0 && f.listen == "", err))
 	})
+}
+
+// prepareIngest begins to receive, so that senders need not wait for a catalog that is down.
+func (a *app) prepareIngest(ctx context.Context, f *ingestFlags, c *contract.Contract, sink *icebergio.Sink, inputs *job.Inputs) (err error) {
+	if f.maxFailureRate != "" {
+		share, err := contract.ParseShare(f.maxFailureRate)
+		if sink.MaxFailureRate = &share; err != nil {
+			return fault.Usagef("cannot read --max-failure-rate; %w", err)
+		}
+	}
+	if err = a.takeHTTP(ctx, &f.listenFlags, c, inputs); err == nil && f.follow && inputs.HasSenders() && sink.Lake.Warehouse != "" {
+		inputs.Receiver, err = job.Receive(ctx, *sink, c, *inputs, f.follow, a.Stop)
+	}
+	return err
 }

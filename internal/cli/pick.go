@@ -1,9 +1,7 @@
 package cli
 
 import (
-	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -12,6 +10,7 @@ import (
 	"github.com/sluice/sluice/internal/fault"
 	"github.com/sluice/sluice/internal/hint"
 	"github.com/sluice/sluice/io/icebergio"
+	"github.com/sluice/sluice/schemas/contract"
 	"github.com/sluice/sluice/schemas/failure"
 )
 
@@ -71,8 +70,6 @@ func (p *pickFlags) pick(command *cobra.Command) (pick icebergio.Pick, err error
 	return pick, nil
 }
 
-var daysOrWeeks = regexp.MustCompile(`^(\d{1,4})([dw])(.*)$`)
-
 // parseTime reads a date, an RFC 3339 time, or an age.
 func parseTime(flag, text string, now time.Time) (time.Time, error) {
 	for _, layout := range []string{time.DateOnly, time.RFC3339Nano} {
@@ -80,15 +77,7 @@ func parseTime(flag, text string, now time.Time) (time.Time, error) {
 			return t, nil
 		}
 	}
-	rest := text
-	if match := daysOrWeeks.FindStringSubmatch(text); match != nil {
-		days, _ := strconv.Atoi(match[1])
-		if match[2] == "w" {
-			days *= 7
-		}
-		now, rest = now.Add(-time.Duration(days)*24*time.Hour), "0s"+match[3]
-	}
-	if age, err := time.ParseDuration(rest); err == nil && age >= 0 {
+	if age, err := contract.ParseDuration(text); err == nil {
 		return now.Add(-age), nil
 	}
 	return now, fault.Usagef("%s cannot be %q; give a date (2024-05-01), a time with its offset (2024-05-01T12:00:00Z) or an age (2h, 7d)", flag, text)

@@ -57,6 +57,8 @@ type setup struct {
 	follow, neverCreate, noTables bool
 	// sources are the locations that workers will read.
 	sources []string
+	// prepare, if set, is called once the flags have been accepted, before the tables are opened.
+	prepare func(context.Context, *icebergio.Sink) error
 }
 
 // checkRunner refuses what the runner cannot do, or its workers cannot reach.
@@ -81,8 +83,20 @@ func (a *app) withJob(command *cobra.Command, c *contract.Contract, s *setup, ru
 	return s.open(ctx, c, a.Stop, run)
 }
 
-func (s *setup) open(ctx context.Context, c *contract.Contract, stop <-chan struct{}, run func(context.Context, *job.Job) error) error {
+func (s *setup) sink(c *contract.Contract) (icebergio.Sink, error) {
 	config, err := s.lakeConfig()
+	sink := icebergio.Sink{
+		Lake: config, Contract: c.Bundle(), Properties: s.kafkaConfig, DryRun: s.dryRun, Show: int(s.show), Patience: s.retryFor,
+		NeverCreate: s.neverCreate, NoTables: s.noTables, Run: icebergio.NewRun(),
+	}
+	if s.follow {
+		sink.Patience = fault.Forever
+	}
+	return sink, err
+}
+
+func (s *setup) open(ctx context.Context, c *contract.Contract, stop <-chan struct{}, run func(context.Context, *job.Job) error) error {
+	sink, err := s.sink(c)
 	if err != nil {
 		return err
 	}
@@ -90,15 +104,13 @@ func (s *setup) open(ctx context.Context, c *contract.Contract, stop <-chan stru
 	if err != nil {
 		return err
 	}
-	if err := s.checkRunner(runner, config, append(s.sources, s.kafkaConfig)...); err != nil {
+	if err := s.checkRunner(runner, sink.Lake, append(s.sources, s.kafkaConfig)...); err != nil {
 		return err
 	}
-	sink := icebergio.Sink{
-		Lake: config, Contract: c.Bundle(), Properties: s.kafkaConfig, DryRun: s.dryRun, Show: int(s.show), Patience: s.retryFor,
-		NeverCreate: s.neverCreate, NoTables: s.noTables, Run: icebergio.NewRun(),
-	}
-	if s.follow {
-		sink.Patience = fault.Forever
+	if s.prepare != nil {
+		if err := s.prepare(ctx, &sink); err != nil {
+			return err
+		}
 	}
 	stream, err := icebergio.Open(ctx, sink)
 	if err != nil {

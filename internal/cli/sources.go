@@ -46,8 +46,9 @@ func (f *sourceFlags) inputs(a *app, c *contract.Contract, names []string, s *se
 }
 
 // sourcesOf returns the sources that the command names, or else the contract's, whose paths begin at its folder.
-func sourcesOf(c *contract.Contract, named []string) []string {
-	if len(named) > 0 {
+// An address to listen on counts as naming one.
+func sourcesOf(c *contract.Contract, named []string, listen string) []string {
+	if len(named) > 0 || listen != "" {
 		return named
 	}
 	var sources []string
@@ -71,4 +72,14 @@ func troubleError(troubles []batch.Trouble) error {
 		all = append(all, fmt.Errorf("and %d more; --json lists them", more))
 	}
 	return errors.Join(all...)
+}
+
+// loadWithSources is for a command that reads sources only to compare them with the ledger.
+func (a *app) loadWithSources(command *cobra.Command, s *setup, file string, names []string) (*contract.Contract, job.Inputs, error) {
+	c, err := loadContract(command, &s.deployment, file)
+	if err != nil {
+		return nil, job.Inputs{}, err
+	}
+	inputs, err := (&sourceFlags{framing: string(framing.Auto), start: "earliest"}).inputs(a, c, sourcesOf(c, names, ""), s)
+	return c, inputs, err
 }

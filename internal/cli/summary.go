@@ -4,6 +4,8 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"time"
 
@@ -27,6 +29,8 @@ type summary struct {
 	setup   *setup
 	began   time.Time
 	text    strings.Builder
+	// tables is set by a rebuild.
+	tables map[string]string
 }
 
 func (a *app) newSummary(command *cobra.Command, j *job.Job, s *setup) *summary {
@@ -49,8 +53,9 @@ type common struct {
 	Rows     []json.RawMessage `json:"rows,omitempty"`
 	Troubles []batch.Trouble   `json:"troubles,omitempty"`
 	// Jobs has the ids of those that --detach submitted.
-	Jobs  []string `json:"jobs,omitempty"`
-	Error string   `json:"error,omitempty"`
+	Jobs   []string          `json:"jobs,omitempty"`
+	Error  string            `json:"error,omitempty"`
+	Tables map[string]string `json:"tables,omitempty"`
 }
 
 func (s *summary) common(failure error) common {
@@ -58,7 +63,7 @@ func (s *summary) common(failure error) common {
 	groups := append([]batch.Group{}, r.LargestGroups()...)
 	c := common{
 		DryRun: s.setup.dryRun, Seconds: time.Since(s.began).Round(time.Millisecond).Seconds(),
-		Skips: r.Skips, Repairs: r.Repairs, Groups: groups[:min(len(groups), groupsInJSON)], Troubles: r.Troubles, Jobs: s.job.Submitted,
+		Skips: r.Skips, Repairs: r.Repairs, Groups: groups[:min(len(groups), groupsInJSON)], Troubles: r.Troubles, Jobs: s.job.Submitted, Tables: s.tables,
 	}
 	for _, row := range r.Rows {
 		c.Rows = append(c.Rows, json.RawMessage(row))
@@ -80,7 +85,7 @@ func (s *summary) ofIngest(ctx context.Context, fromArchive bool, failure error)
 			Skipped     int64 `json:"skipped"`
 			Duplicates  int64 `json:"duplicates"`
 			common
-		}{r.Events, r.Facts, r.DeadLetters, r.Skipped, 0, s.common(failure)})
+		}{r.Events, r.Facts, r.DeadLetters, r.Skipped, r.Duplicates, s.common(failure)})
 	}
 	switch {
 	case len(s.job.Submitted) > 0:
@@ -98,6 +103,9 @@ func (s *summary) ofIngest(ctx context.Context, fromArchive bool, failure error)
 		s.count(r.DeadLetters, plural(r.DeadLetters, "dead letter"), tables.DeadLetters)
 		if r.Skipped > 0 || len(s.job.Stream.Contract.Skips) > 0 {
 			s.count(r.Skipped, "skipped", byName(s.job.Stream.Contract.Skips, r.Skips))
+		}
+		if r.Duplicates > 0 {
+			s.printf("%*sof the skipped, %s\n", s.width()+2, "", counted(r.Duplicates, "duplicate"))
 		}
 		s.repairs()
 	}
@@ -221,6 +229,11 @@ func byName(named []contract.Expression, counts map[string]int64) string {
 	for _, e := range named {
 		parts = append(parts, fmt.Sprintf("%s: %s", terminal.Escape(e.Name), humanize.Comma(counts[e.Name])))
 	}
+	for _, name := range slices.Sorted(maps.Keys(counts)) { // a rebuild has reasons of its own
+		if !slices.ContainsFunc(named, func(e contract.Expression) bool { return e.Name == name }) {
+			parts = append(parts, fmt.Sprintf("%s: %s", name, humanize.Comma(counts[name])))
+		}
+	}
 	return strings.Join(parts, ", ")
 }
 
@@ -255,7 +268,7 @@ func (s *summary) finish(ctx context.Context, failure error) error {
 	}
 	if failure == nil && !s.setup.dryRun {
 		s.totals(ctx)
-		if len(groups) > 0 {
+		if len(groups) > 0 && s.tables == nil {
 			s.printf("\nNext, see their causes and cures:\n  %s\n", s.commandLine("dlq summary"))
 		}
 	}
@@ -279,4 +292,22 @@ func (s *summary) totals(ctx context.Context) {
 
 func (s *summary) commandLine(subcommand string, args ...string) string {
 	return s.setup.CommandLine(s.job.Stream.Contract, subcommand, args...)
+}
+
+func listLines(out *strings.Builder, lead string, lines []string) {
+	for _, line := range lines {
+		fmt.Fprintf(out, "%s%s\n", lead, terminal.Escape(line))
+	}
+}
+
+// printReport prints a report as JSON, or its text.
+func (a *app) printReport(s *setup, report any, text string) error {
+	if s.json {
+		return a.printJSON(report)
+	}
+	if s.dryRun {
+		text = "This dry run changed nothing. A real one would do this:\n" + text
+	}
+	_, err := fmt.Fprint(a.Stdout, text)
+	return err
 }

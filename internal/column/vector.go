@@ -6,6 +6,7 @@
 package column
 
 import (
+	"encoding/binary"
 	"math"
 	"slices"
 
@@ -251,4 +252,31 @@ func (v *Vector) Unscaled(row int) (high int64, low uint64) {
 		return v.Ints[2*row+1], uint64(v.Ints[2*row])
 	}
 	return v.Ints[row] >> 63, uint64(v.Ints[row])
+}
+
+// AppendKey appends bytes that tell a row's value from any other of its type, and stay the same when that is widened.
+func (v *Vector) AppendKey(out []byte, row int) []byte {
+	if v.IsNull(row) {
+		return append(out, 0)
+	}
+	switch out = append(out, 1); v.Kind {
+	case Int, Wide:
+		high, low := v.Unscaled(row)
+		return binary.AppendVarint(binary.LittleEndian.AppendUint64(out, low), high)
+	case Struct:
+		for _, child := range v.Children {
+			out = child.AppendKey(out, row)
+		}
+		return out
+	case Repeated:
+		item, end := v.Items(row)
+		for out = binary.AppendUvarint(out, uint64(end-item)); item < end; item++ {
+			for _, child := range v.Children {
+				out = child.AppendKey(out, item)
+			}
+		}
+		return out
+	default:
+		return append(binary.AppendUvarint(out, uint64(len(v.Bytes(row)))), v.Bytes(row)...)
+	}
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/sluice/sluice/internal/triage"
 	"github.com/sluice/sluice/io/icebergio"
 	"github.com/sluice/sluice/schemas/batch"
+	"github.com/sluice/sluice/schemas/contract"
 )
 
 // glance is what the ledger alone says of a stream.
@@ -117,7 +118,7 @@ func (p pick) forStream() (out icebergio.Pick) {
 // pickIn reads a request's range, which is a duration back from now.
 func pickIn(r *http.Request) (p pick, err error) {
 	if text := r.URL.Query().Get("range"); text != "" {
-		age, err := time.ParseDuration(text)
+		age, err := contract.ParseDuration(text)
 		if err != nil || age <= 0 {
 			return p, fault.Usagef("the range must be a duration, such as 6h")
 		}

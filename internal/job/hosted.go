@@ -18,10 +18,10 @@ import (
 
 // streamingSpec is what the planner of a streaming job needs to know.
 type streamingSpec struct {
-	Sink        icebergio.Sink
-	Inputs      Inputs
-	CommitEvery time.Duration
-	Workers     int
+	Sink             icebergio.Sink
+	Inputs           Inputs
+	CommitEvery      time.Duration
+	Workers, MaxRate int
 	// Detached is set if no command waits for the job.
 	Detached bool
 	Mailbox  runners.Mailbox
@@ -135,7 +135,7 @@ func (h *hosted) follow(ctx context.Context, stop chan struct{}) (batch.Report, 
 	if stream.Sink.DryRun {
 		return batch.Report{}, fault.Lastingf("a worker finds no tables, so it does not see the catalog that the command does")
 	}
-	j := &Job{Stream: stream, Runner: h, Stop: stop, Follow: true, CommitEvery: h.spec.CommitEvery}
+	j := &Job{Stream: stream, Runner: h, Stop: stop, Follow: true, CommitEvery: h.spec.CommitEvery, MaxRate: h.spec.MaxRate}
 	err = j.IngestInputs(ctx, h.spec.Inputs)
 	return j.Report, err
 }

@@ -3,7 +3,6 @@ package job
 import (
 	"cmp"
 	"context"
-	"errors"
 	"log/slog"
 	"slices"
 	"time"
@@ -12,6 +11,7 @@ import (
 
 	"github.com/sluice/sluice/internal/fault"
 	"github.com/sluice/sluice/internal/ledger"
+	"github.com/sluice/sluice/io/kafkaio"
 	"github.com/sluice/sluice/pipelines"
 	"github.com/sluice/sluice/schemas/batch"
 )
@@ -26,10 +26,14 @@ type Planner interface {
 	Refuse(batch.Trouble)
 }
 
-// Acknowledger is a Planner whose plans may be partial, and whose source is told what has landed.
-type Acknowledger interface {
-	// HasMore reports whether the last plan left something for the next.
+// Partial is a Planner whose plans may leave something for the next.
+type Partial interface {
+	// HasMore reports whether the last plan did.
 	HasMore() bool
+}
+
+// Acknowledger is a Planner whose source is told what has landed.
+type Acknowledger interface {
 	// Acknowledge looks at the ledger, and returns what tells the source.
 	Acknowledge(*ledger.State) func(context.Context)
 }
@@ -38,31 +42,9 @@ type Acknowledger interface {
 type Source struct {
 	Planner
 	Read pipelines.Read
-}
-
-// Receiver writes a source that cannot be read twice to the archive, beside the job.
-type Receiver struct {
-	// Seal makes what has come so far ready to be planned.
-	Seal func() error
-	// Sealed tells of a segment that filled up.
-	Sealed <-chan struct{}
-	// Done is closed at the receiver's end, which the job's Stop brings about. Err is set by then.
-	Done <-chan struct{}
-	Err  error
-}
-
-func (r *Receiver) seal() error {
-	if r == nil {
-		return nil
-	}
-	return r.Seal()
-}
-
-func (r *Receiver) ended() <-chan struct{} {
-	if r == nil {
-		return nil
-	}
-	return r.Done
+	// copier is set for a topic, and close if there is something to let go of.
+	copier *kafkaio.Copier
+	close  func()
 }
 
 // Ingest lands all that the sources have. With a receiver, which may be nil, it goes on until that is done.
@@ -87,19 +69,17 @@ func (j *Job) ingest(ctx context.Context, works []*work, receiver *Receiver) err
 		defer ticker.Stop()
 		tick = ticker.C
 	}
-	if receiver == nil {
-		receiver = &Receiver{Seal: func() error { return nil }}
-	}
 	// A follower of nothing but a pipe ends with the pipe.
-	endsWithReceiver := !j.Follow || len(works) == 1 && receiver.Done != nil
+	received := receiver.ended()
+	endsWithReceiver := !j.Follow || len(works) == 1 && received != nil
 	var receiverErr error
-	for isLast := receiver.Done == nil && !j.Follow; ; {
+	for isLast := received == nil && !j.Follow; ; {
 		hasMore, err := j.takeFrom(ctx, works)
 		if err != nil && j.Follow && j.isStopped() && fault.ClassOf(err) == fault.Outage {
 			slog.WarnContext(ctx, "stopping in an outage; the next run does the rest", "error", err)
-			return receiver.Seal()
+			return nil
 		} else if err != nil {
-			return errors.Join(err, receiver.Seal()) // what came from a pipe is nowhere else
+			return err
 		}
 		if hasMore {
 			continue
@@ -108,25 +88,25 @@ func (j *Job) ingest(ctx context.Context, works []*work, receiver *Receiver) err
 			break
 		}
 		select {
-		case <-receiver.Sealed:
+		case <-receiver.filled():
 			continue
 		case <-tick:
-		case <-receiver.Done:
-			receiverErr = receiver.Err
-			receiver.Done, isLast = nil, endsWithReceiver || receiverErr != nil
+		case <-received:
+			receiverErr = receiver.err
+			received, isLast = nil, endsWithReceiver || receiverErr != nil
 		case <-j.Stop:
-			if isLast = true; receiver.Done != nil {
-				<-receiver.Done
-				receiverErr = receiver.Err
+			if isLast = true; received != nil {
+				<-received
+				receiverErr = receiver.err
 			}
 		}
-		if err := receiver.Seal(); err != nil {
+		if err := receiver.seal(); err != nil {
 			return err
 		}
 	}
 	if receiverErr == nil && !j.Follow && j.isStopped() {
-		if receiver.Sealed != nil && !j.Stream.Sink.DryRun {
-			return fault.Lastingf("interrupted; all that was read from the pipe has landed, so send only the rest")
+		if receiver != nil && receiver.isOnlyPipes && !j.Stream.Sink.DryRun {
+			return fault.Lastingf("interrupted; all that was read from the pipe is in the archive, so send only the rest. An ingest with no source lands what is left there")
 		}
 		return ErrInterrupted
 	}
@@ -136,6 +116,11 @@ func (j *Job) ingest(ctx context.Context, works []*work, receiver *Receiver) err
 // takeFrom lands what the sources have. A follower gives each one round, so
 // that neither a backlog nor an outage of one holds the others up.
 func (j *Job) takeFrom(ctx context.Context, works []*work) (hasMore bool, err error) {
+	if j.isBuffering(ctx) {
+		j.buffer(ctx, works)
+		return false, nil
+	}
+	defer func() { j.isCatchingUp = j.isCatchingUp && hasMore }()
 	for _, w := range works {
 		if !j.Follow {
 			if err := j.drain(ctx, w); err != nil {
@@ -177,6 +162,7 @@ func (j *Job) worksOn(ctx context.Context, sources []Source) (works []*work) {
 func (j *Job) workOn(ctx context.Context, index int, source Source) *work {
 	return &work{
 		name:    "ingest",
+		source:  &source,
 		backoff: fault.Backoff{Patience: j.Stream.Sink.Patience},
 		plan: func(ctx context.Context) (units []batch.Unit, troubles []batch.Trouble, err error) {
 			// The source's outage is not View's to retry, with the stream locked.
@@ -203,8 +189,8 @@ func (j *Job) workOn(ctx context.Context, index int, source Source) *work {
 				source.Forget()
 			}
 			j.acknowledge(ctx, source)
-			acknowledger, ok := source.Planner.(Acknowledger)
-			return ok && acknowledger.HasMore()
+			partial, ok := source.Planner.(Partial)
+			return ok && partial.HasMore()
 		},
 	}
 }

@@ -33,6 +33,8 @@ type Job struct {
 	// Follow keeps an ingest going, with a commit every CommitEvery.
 	Follow      bool
 	CommitEvery time.Duration
+	// MaxRate, if set, bounds the events that an ingest takes in a second.
+	MaxRate int
 	// Detach only submits jobs to the Runner, which must be a cluster, and lists their ids in Submitted.
 	Detach    bool
 	Submitted []string
@@ -46,21 +48,26 @@ type Job struct {
 	land func(s beam.Scope, source Source, units beam.PCollection) beam.PCollection
 
 	wakePublisher chan struct{}
+	pace
 	acknowledging sync.WaitGroup
 }
 
 // work is something to plan and run until nothing of it is left.
 type work struct {
 	// name is that of its jobs.
-	name  string
-	plan  func(context.Context) ([]batch.Unit, []batch.Trouble, error)
-	graph runners.Graph
+	name string
+	// source is nil unless it is an ingest.
+	source *Source
+	plan   func(context.Context) ([]batch.Unit, []batch.Trouble, error)
+	graph  runners.Graph
 	// ran is told of each round, and reports whether its plan left something for the next.
 	ran func(batch.Report) (hasMore bool)
 
 	backoff fault.Backoff
 	// due is when a follower tries it again, if it is in an outage.
 	due time.Time
+	// bufferedAt is the entry from which its copier has gone on.
+	bufferedAt int64
 }
 
 var errNoHeadway = errors.New("units were dropped though no rival committed: a source keeps changing, or the runner does not keep a unit's batches together")
@@ -75,6 +82,7 @@ func (j *Job) pipeline(w *work) runners.Pipeline {
 
 // round plans and runs once, and reports whether there is more to do at once.
 func (j *Job) round(ctx context.Context, w *work) (hasMore bool, err error) {
+	j.awaitTurn(ctx)
 	units, troubles, err := w.plan(ctx)
 	j.settled()
 	if j.note(ctx, batch.Report{Troubles: troubles}); err != nil {
@@ -82,6 +90,7 @@ func (j *Job) round(ctx context.Context, w *work) (hasMore bool, err error) {
 	}
 	var report batch.Report
 	entry, run := j.Stream.Entry(), live.From(ctx)
+	units, spend := j.ration(w, units)
 	if len(units) > 0 {
 		run.Expect(units)
 		if report = j.Runner.Run(ctx, j.pipeline(w), units); !j.Runner.InProcess() {
@@ -92,6 +101,7 @@ func (j *Job) round(ctx context.Context, w *work) (hasMore bool, err error) {
 	j.note(ctx, report)
 	j.settled()
 	hasMore = w.ran(report) && len(units) > 0
+	hasMore = spend(report) || hasMore
 	isWhole := report.Dropped == 0 && err == nil
 	if !isWhole && j.Stream.Sink.DryRun { // the next plan has the same units, with those already counted
 		j.Report = batch.Report{Troubles: j.Report.Troubles}

@@ -17,10 +17,10 @@ func isPipe(name string) bool {
 	return name == "-" || name == "/dev/stdin" || err == nil && !info.IsDir() && !info.Mode().IsRegular()
 }
 
-// receive copies pipes to the archive, one after the other, until they end or the job is stopped.
-func (j *Job) receive(writer *archive.Writer, pipes []string, stdin io.Reader, options framing.Options) (err error) {
+// copyPipes copies them to the archive, one after the other, until they end or stop is closed.
+func copyPipes(writer *archive.Writer, pipes []string, stdin io.Reader, options framing.Options, stop <-chan struct{}) (err error) {
 	for _, name := range pipes {
-		input := &stoppable{open: func() (io.Reader, error) { return os.Open(name) }, stop: j.Stop}
+		input := &stoppable{open: func() (io.Reader, error) { return os.Open(name) }, stop: stop}
 		label := name
 		if name == "-" {
 			label, input.open = "standard input", func() (io.Reader, error) { return io.NopCloser(stdin), nil }

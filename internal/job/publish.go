@@ -14,7 +14,7 @@ import (
 // has one. At the end it waits for the rest, as long as for any outage.
 func (j *Job) withPublisher(ctx context.Context, work func() error) error {
 	sink, address := j.Stream.Sink, j.Stream.Contract.DeadLetterTopic
-	if address == "" || sink.DryRun {
+	if address == "" || sink.DryRun || sink.RebuildOf != "" {
 		return work()
 	}
 	topic, err := kafkaio.ParseURL(address, sink.Properties, sink.Run)

@@ -9,6 +9,7 @@ import (
 	"github.com/apache/beam/sdks/v2/go/pkg/beam"
 	"github.com/apache/beam/sdks/v2/go/pkg/beam/register"
 
+	"github.com/sluice/sluice/internal/fault"
 	"github.com/sluice/sluice/internal/ledger"
 	"github.com/sluice/sluice/internal/live"
 	"github.com/sluice/sluice/runners"
@@ -35,9 +36,7 @@ func (j *Job) Sample(ctx context.Context, in Inputs, visit func(*batch.Records) 
 		}
 	}(j.Stop)
 	j.Runner, j.Stop = runners.Direct{InTurn: true}, enough.Done()
-	j.land = func(s beam.Scope, source Source, units beam.PCollection) beam.PCollection {
-		return beam.ParDo(s, &tapFn{}, source.Read(s, units))
-	}
+	j.land = tap
 	hasEnough := false
 	err := j.IngestInputs(context.WithValue(ctx, tapKey{}, func(records *batch.Records) {
 		if hasEnough = hasEnough || !visit(records); hasEnough {
@@ -51,6 +50,10 @@ func (j *Job) Sample(ctx context.Context, in Inputs, visit func(*batch.Records) 
 	return err
 }
 
+func tap(s beam.Scope, source Source, units beam.PCollection) beam.PCollection {
+	return beam.ParDo(s, &tapFn{}, source.Read(s, units))
+}
+
 // tapFn ends a pipeline that runs in this process, with the function that its context carries.
 type tapFn struct{}
 
@@ -60,6 +63,9 @@ func (*tapFn) ProcessElement(ctx context.Context, records batch.Records, emit fu
 	}
 	var claim ledger.Claim
 	err := json.Unmarshal(records.Claim, &claim)
+	if claim.Stale {
+		claim.Error = fault.From(fault.Lastingf("a source changed while it was read; run this again"))
+	}
 	emit(batch.Report{Troubles: claim.Troubles, Error: cmp.Or(claim.Error, records.Void)})
 	return err
 }

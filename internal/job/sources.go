@@ -19,24 +19,35 @@ import (
 	"github.com/sluice/sluice/io/fileio"
 	"github.com/sluice/sluice/io/icebergio"
 	"github.com/sluice/sluice/io/kafkaio"
+	"github.com/sluice/sluice/io/pubsubio"
 	"github.com/sluice/sluice/runners"
 	"github.com/sluice/sluice/schemas/contract"
 )
 
 // Inputs is what an ingest was told to read, and how.
 type Inputs struct {
-	// Names are files, folders, globs, topics, and "-" for Stdin. With none, the archive is read.
+	// Names are files, folders, globs, topics, subscriptions, and "-" for Stdin. With none, the archive is read.
 	Names           []string
 	Stdin           io.Reader `json:"-"`
 	Framing         framing.Framing
 	ReingestChanged bool
 	Start           kafkaio.Start
 	AcceptGaps      bool
-	// Receiver, if set, has the archive read too: the segments of that receiver.
-	Receiver string
+	// Serve, if set, takes HTTP until stop is closed.
+	Serve func(keeper archive.Keeper, stop <-chan struct{}) error `json:"-"`
+	// Receiver, if set, was started for these inputs before the tables were opened.
+	Receiver *Receiver `json:"-"`
+	// Own and OnlyOwn are those of the archive's planner, once there is a receiver.
+	Own     []string
+	OnlyOwn bool
 }
 
 func isTopic(name string) bool { return strings.HasPrefix(name, "kafka:") }
+
+func isSubscription(name string) bool { return strings.HasPrefix(name, "pubsub:") }
+
+// isReceived reports whether a source goes by way of the archive.
+func isReceived(name string) bool { return isSubscription(name) || isPipe(name) }
 
 // Check refuses sources that cannot be read, and settings that cannot be used, before anything is written.
 func (in Inputs) Check(c *contract.Contract, properties string) error {
@@ -56,80 +67,86 @@ func (in Inputs) Check(c *contract.Contract, properties string) error {
 			if strings.HasSuffix(c.DeadLetterTopic, "/"+topic.Name) {
 				return fault.Usagef("%s is both a source and the dead-letter topic, so failures would go round for ever; give one another name", topic.Name)
 			}
+		case isSubscription(name):
+			if _, err := pubsubio.ParseURL(name); err != nil {
+				return err
+			}
 		case isURL && scheme != "file" && !objects.IsURI(name) && !strings.Contains(scheme, "/"):
-			return fault.Usagef("cannot read %s://; a source is a file, a folder or a glob (also on s3:// or gs://), kafka://HOST:PORT/TOPIC, or - for standard input", scheme)
+			return fault.Usagef("cannot read %s://; a source is a file, a folder or a glob (also on s3:// or gs://), kafka://HOST:PORT/TOPIC, pubsub://PROJECT/SUBSCRIPTION, or - for standard input", scheme)
 		}
 	}
 	return nil
 }
 
 // IngestInputs ingests what the inputs name.
-func (j *Job) IngestInputs(ctx context.Context, in Inputs) error {
-	if j.Stream.Contract.Format == contract.Avro && in.Framing != framing.Whole {
-		in.Framing = framing.Container
+func (j *Job) IngestInputs(ctx context.Context, in Inputs) (err error) {
+	receiver := in.Receiver
+	if receiver == nil && (in.Serve != nil || slices.ContainsFunc(in.Names, isReceived)) {
+		if receiver, err = Receive(ctx, j.Stream.Sink, j.Stream.Contract, in, j.Follow, j.Stop); err != nil {
+			return err
+		}
 	}
-	var files, pipes []string
-	var sources []Source
+	if receiver != nil {
+		defer func() { err = errors.Join(err, receiver.Close()) }()
+		in.Own, in.OnlyOwn = receiver.names(), receiver.isOnlyPipes
+	}
+	sources, err := j.namedSources(ctx, in, false)
+	defer closeAll(sources)
+	if err != nil {
+		return err
+	}
+	if len(in.Names) > 0 && in.Own == nil {
+		return j.ingestOnRunner(ctx, in, sources, nil)
+	}
+	planner := &archive.Planner{Own: in.Own, OnlyOwn: in.OnlyOwn, Once: j.Stream.Sink.DryRun}
+	copies, err := j.Copies(ctx)
+	if receiver != nil {
+		planner.Archive = receiver.archive
+	} else if err == nil {
+		planner.Archive, err = j.Archive(ctx)
+	}
+	if err != nil {
+		return err
+	}
+	if in.Own == nil {
+		sources = append(sources, j.kafkaSource(&kafkaio.Rereader{Copies: copies, DryRun: j.Stream.Sink.DryRun}, kafkaio.Options{Limit: j.sizeLimit()}))
+	}
+	return j.ingestOnRunner(ctx, in, append(sources, archiveSource(planner, j.sizeLimit())), receiver)
+}
+
+func (in Inputs) framingFor(c *contract.Contract) framing.Framing {
+	if c.Format == contract.Avro && in.Framing != framing.Whole {
+		return framing.Container
+	}
+	return in.Framing
+}
+
+// namedSources returns those of the topics and files. For a look, their planners record and accept nothing.
+func (j *Job) namedSources(ctx context.Context, in Inputs, isLook bool) (sources []Source, err error) {
+	var files []string
 	for _, name := range in.Names {
-		switch {
-		case isTopic(name):
-			topic, err := kafkaio.ParseURL(name, j.Stream.Sink.Properties, j.Stream.Sink.Run)
+		if isTopic(name) {
+			source, err := j.topicSource(ctx, name, in, isLook)
 			if err != nil {
-				return err
+				return sources, err
 			}
-			defer topic.Close()
-			sources = append(sources, j.topicSource(topic, in))
-		case isPipe(name):
-			pipes = append(pipes, name)
-		default:
+			sources = append(sources, source)
+		} else if !isReceived(name) {
 			files = append(files, name)
 		}
 	}
 	if len(files) > 0 {
-		sources = append(sources, j.fileSource(files, in))
+		sources = append(sources, j.fileSource(j.filePlanner(files, in), j.sizeLimit()))
 	}
-	if len(sources) > 0 && len(pipes) == 0 && in.Receiver == "" {
-		return j.ingestOnRunner(ctx, in, sources, nil)
-	}
-	folder := j.sideFolder("archive")
-	if j.Stream.Sink.DryRun && len(pipes) > 0 {
-		scratch, err := os.MkdirTemp("", "sluice-")
-		if err != nil {
-			return err
-		}
-		defer os.RemoveAll(scratch)
-		folder = "file://" + scratch
-	}
-	config := j.Stream.Sink.Lake
-	storage, err := config.StorageAt(ctx, folder)
-	if err != nil {
-		return err
-	}
-	var receiver *Receiver
-	if len(pipes) > 0 {
-		writer := archive.NewWriter(storage, folder, "stdin", func(try func() error) error { return fault.Retry(ctx, j.Stream.Sink.Patience, try) })
-		if receiver, err = j.startReceiver(ctx, writer, pipes, in); err != nil {
-			return err
-		}
-		in.Receiver = writer.Receiver
-	}
-	planner := &archive.Planner{Storage: storage, Folder: folder, Receiver: in.Receiver, Once: j.Stream.Sink.DryRun}
-	sources = append(sources, Source{planner, func(s beam.Scope, units beam.PCollection) beam.PCollection { return archive.Read(s, config, units) }})
-	return j.ingestOnRunner(ctx, in, sources, receiver)
+	return sources, nil
 }
 
-func (j *Job) startReceiver(ctx context.Context, writer *archive.Writer, pipes []string, in Inputs) (*Receiver, error) {
-	spill, err := j.sizeLimit().Spill(ctx)
-	if err != nil {
-		return nil, err
+func closeAll(sources []Source) {
+	for _, s := range sources {
+		if s.close != nil {
+			s.close()
+		}
 	}
-	done := make(chan struct{})
-	receiver := &Receiver{Seal: writer.Seal, Sealed: writer.Sealed(), Done: done}
-	go func() {
-		defer close(done)
-		receiver.Err = j.receive(writer, pipes, in.Stdin, framing.Options{Framing: in.Framing, Limit: j.Stream.Contract.MaxRecordBytes, Spill: spill, Live: j.Follow})
-	}()
-	return receiver, nil
 }
 
 // ingestOnRunner gives a cluster one streaming job to follow with, and otherwise plans here.
@@ -146,9 +163,9 @@ func (j *Job) ingestOnRunner(ctx context.Context, in Inputs, sources []Source, r
 	return j.Ingest(ctx, sources[len(sources)-1:], receiver)
 }
 
-// Locations returns the names, less those of pipes, as they hold in any working folder.
+// Locations returns the names, less those that are received, as they hold in any working folder.
 func (in Inputs) Locations() []string {
-	names := slices.DeleteFunc(slices.Clone(in.Names), isPipe)
+	names := slices.DeleteFunc(slices.Clone(in.Names), isReceived)
 	for i, name := range names {
 		if here, err := os.Getwd(); err == nil && !strings.Contains(name, "://") && !filepath.IsAbs(name) {
 			names[i] = here + string(filepath.Separator) + name
@@ -164,12 +181,38 @@ func (j *Job) sideFolder(kind string) string {
 func (j *Job) sizeLimit() framing.SizeLimit {
 	limit := framing.SizeLimit{MaxRecordBytes: j.Stream.Contract.MaxRecordBytes, Lake: j.Stream.Sink.Lake}
 	if !j.Stream.Sink.DryRun {
-		limit.Folder = j.sideFolder("oversize")
+		limit.Folder = icebergio.OversizeFolder(limit.Lake.Warehouse, j.Stream.Contract)
 	}
 	return limit
 }
 
-func (j *Job) fileSource(names []string, in Inputs) Source {
+// Archive returns the stream's.
+func (j *Job) Archive(ctx context.Context) (a archive.Archive, err error) {
+	if config := j.Stream.Sink.Lake; config.Warehouse != "" {
+		a.Folder = j.sideFolder("archive")
+		a.Storage, err = config.StorageAt(ctx, a.Folder)
+	}
+	return a, err
+}
+
+// Copies returns the archive's copies of topics.
+func (j *Job) Copies(ctx context.Context) (archive.Copies, error) {
+	return copiesOf(ctx, j.Stream.Sink.Lake, j.Stream.Contract)
+}
+
+func copiesOf(ctx context.Context, config lake.Config, c *contract.Contract) (copies archive.Copies, err error) {
+	if config.Warehouse != "" {
+		copies.Folder = icebergio.SideFolder(config.Warehouse, c, "topics")
+		copies.Storage, err = config.StorageAt(ctx, copies.Folder)
+	}
+	return copies, err
+}
+
+func archiveSource(planner *archive.Planner, limit framing.SizeLimit) Source {
+	return Source{Planner: planner, Read: func(s beam.Scope, units beam.PCollection) beam.PCollection { return archive.Read(s, limit, units) }}
+}
+
+func (j *Job) filePlanner(names []string, in Inputs) *fileio.Planner {
 	c, config := j.Stream.Contract, j.Stream.Sink.Lake
 	except := []string{c.File}
 	for _, location := range append(j.Stream.Locations(), config.Warehouse) {
@@ -177,25 +220,62 @@ func (j *Job) fileSource(names []string, in Inputs) Source {
 			except = append(except, lake.LocalPath(location))
 		}
 	}
-	options := fileio.Options{Stream: c.Name, Limit: j.sizeLimit()}
-	return Source{
-		Planner: &fileio.Planner{
-			Lake: config, Sources: names, Except: except,
-			Framing: in.Framing, Follow: j.Follow, ReingestChanged: in.ReingestChanged,
-			Workers: j.Runner.Workers(), RecoveredTails: j.Stream.RecoveredTails,
-		},
-		Read: func(s beam.Scope, units beam.PCollection) beam.PCollection { return fileio.Read(s, options, units) },
+	return &fileio.Planner{
+		Lake: config, Sources: names, Except: except,
+		Framing: in.framingFor(c), Follow: j.Follow, ReingestChanged: in.ReingestChanged,
+		Workers: j.Runner.Workers(), RecoveredTails: j.Stream.RecoveredTails,
 	}
 }
 
-func (j *Job) topicSource(topic kafkaio.Topic, in Inputs) Source {
-	c, sink := j.Stream.Contract, j.Stream.Sink
-	options := kafkaio.Options{Topic: topic, Limit: j.sizeLimit()}
-	return Source{
-		Planner: &kafkaio.Planner{
-			Topic: topic, Stream: c.Name, Start: in.Start, AcceptGaps: in.AcceptGaps,
-			Follow: j.Follow, DryRun: sink.DryRun, AtOnce: j.Detach, Workers: j.Runner.Workers(),
-		},
-		Read: func(s beam.Scope, units beam.PCollection) beam.PCollection { return kafkaio.Read(s, options, units) },
+func (j *Job) fileSource(planner Planner, limit framing.SizeLimit) Source {
+	options := fileio.Options{Stream: j.Stream.Contract.Name, Limit: limit}
+	return Source{Planner: planner, Read: func(s beam.Scope, units beam.PCollection) beam.PCollection { return fileio.Read(s, options, units) }}
+}
+
+func (j *Job) kafkaSource(planner Planner, options kafkaio.Options) Source {
+	if j.Stream.Sink.Lake.Warehouse != "" {
+		options.Copies = j.sideFolder("topics")
 	}
+	source := Source{Planner: planner, Read: func(s beam.Scope, units beam.PCollection) beam.PCollection { return kafkaio.Read(s, options, units) }}
+	if options.Topic.Name != "" {
+		source.close = options.Topic.Close
+	}
+	return source
+}
+
+func (j *Job) topicSource(ctx context.Context, name string, in Inputs, isLook bool) (Source, error) {
+	c, sink := j.Stream.Contract, j.Stream.Sink
+	copier, err := newCopier(ctx, sink, c, name, in.Start)
+	if err != nil {
+		return Source{}, err
+	}
+	planner := &kafkaio.Planner{
+		Topic: copier.Topic, Stream: c.Name, Start: in.Start, AcceptGaps: in.AcceptGaps && !isLook, Copies: copier.Copies,
+		Follow: j.Follow || isLook, DryRun: sink.DryRun || isLook, AtOnce: j.Detach, Workers: j.Runner.Workers(),
+	}
+	source := j.kafkaSource(planner, kafkaio.Options{Topic: copier.Topic, Limit: j.sizeLimit(), Copy: c.Archive && !sink.DryRun})
+	source.copier = copier
+	return source, nil
+}
+
+func newCopier(ctx context.Context, sink icebergio.Sink, c *contract.Contract, name string, start kafkaio.Start) (*kafkaio.Copier, error) {
+	topic, err := kafkaio.ParseURL(name, sink.Properties, sink.Run)
+	if err != nil {
+		return nil, err
+	}
+	copies, err := copiesOf(ctx, sink.Lake, c)
+	return &kafkaio.Copier{
+		Planner: kafkaio.Planner{Topic: topic, Start: start, Copies: copies, Follow: true},
+		Options: kafkaio.Options{Topic: topic, Copies: copies.Folder, Limit: framing.SizeLimit{MaxRecordBytes: c.MaxRecordBytes, Lake: sink.Lake}},
+	}, err
+}
+
+// HasFiles reports whether any name is that of a file, a folder or a glob.
+func (in Inputs) HasFiles() bool {
+	return slices.ContainsFunc(in.Names, func(name string) bool { return !isTopic(name) && !isReceived(name) })
+}
+
+// HasSenders reports whether there are senders that wait for an answer, and no pipe, from which a run that fails must take nothing.
+func (in Inputs) HasSenders() bool {
+	return (in.Serve != nil || slices.ContainsFunc(in.Names, isSubscription)) && !slices.ContainsFunc(in.Names, isPipe)
 }

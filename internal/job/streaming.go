@@ -56,7 +56,7 @@ func (j *Job) stream(ctx context.Context, cluster *runners.Cluster, in Inputs, s
 	in.AcceptGaps = false
 	backoff := fault.Backoff{Patience: fault.Forever}
 	for {
-		spec := streamingSpec{Sink: j.Stream.Sink, Inputs: in, CommitEvery: j.CommitEvery, Workers: cluster.Workers(), Detached: j.Detach, Mailbox: j.mailbox()}
+		spec := streamingSpec{Sink: j.Stream.Sink, Inputs: in, CommitEvery: j.CommitEvery, MaxRate: j.MaxRate, Workers: cluster.Workers(), Detached: j.Detach, Mailbox: j.mailbox()}
 		spec.Mailbox.Run += "-" + rand.Text()[:4]
 		pipeline, err := j.streamingJob(spec, works)
 		if err != nil {
@@ -142,7 +142,7 @@ func (w *watch) untilEnd(ctx context.Context, end *runners.Inbox, ended chan err
 		case <-stop:
 			stop, isLast = nil, true
 		case <-received:
-			received, isLast = nil, isLast || w.endsWithReceiver
+			received, isLast = nil, isLast || w.endsWithReceiver || w.receiver.err != nil
 		case err := <-ended:
 			if hasEnded, _ := end.Fetch(ctx); !hasEnded && err == nil {
 				err = fault.Lastingf("the job %s has ended", w.job.ID())

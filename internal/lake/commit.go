@@ -25,6 +25,8 @@ type Change struct {
 	Remove []string
 	// SameRows says that Add holds the rows of Remove, only in other files.
 	SameRows bool
+	// Forget also rewrites the manifests that list deleted files, and so have the bounds of their columns.
+	Forget bool
 	// Summary is added to the snapshot's summary.
 	Summary iceberg.Properties
 	// Properties, if set, gives table properties to set in the same commit.
@@ -61,9 +63,7 @@ func (t *Table) Commit(ctx context.Context, change Change) error {
 	if change.Properties != nil {
 		updates = append(updates, table.NewSetPropertiesUpdate(change.Properties(snapshot)))
 	}
-	for _, id := range t.expired() { // older REST catalogs take only one at a time
-		updates = append(updates, table.NewRemoveSnapshotsUpdate([]int64{id}, false))
-	}
+	updates = append(updates, removals(t.expired())...)
 	if err := t.commit(ctx, updates, table.AssertRefSnapshotID(table.MainBranch, snapshot.ParentSnapshotID)); err != nil {
 		return err
 	}
@@ -141,7 +141,7 @@ func (t *Table) writeSnapshot(change Change) (*table.Snapshot, error) {
 	if parent != nil {
 		snapshot.ParentSnapshotID = &parent.SnapshotID
 	}
-	set := manifestSet{table: t, snapshotID: snapshot.SnapshotID}
+	set := manifestSet{table: t, snapshotID: snapshot.SnapshotID, forgets: change.Forget}
 	if err := set.inherit(change.Remove); err != nil {
 		return nil, err
 	}
@@ -167,7 +167,7 @@ func (t *Table) writeSnapshot(change Change) (*table.Snapshot, error) {
 func summarize(parent *table.Snapshot, change Change, removed []iceberg.DataFile) *table.Summary {
 	summary := &table.Summary{Operation: table.OpAppend, Properties: iceberg.Properties{engineKey: engineName}}
 	switch {
-	case len(removed) == 0:
+	case len(removed) == 0 && !change.Forget:
 	case change.SameRows:
 		summary.Operation = table.OpReplace
 	case len(change.Add) == 0:
@@ -212,54 +212,4 @@ func totalOf(snapshot *table.Snapshot, what string) (total int64, known bool) {
 	}
 	total, err := strconv.ParseInt(snapshot.Summary.Properties["total-"+what], 10, 64)
 	return total, err == nil
-}
-
-// expired lists the snapshots to drop with the next commit, so that metadata
-// does not grow with every one. Their files stay. Another engine's snapshots
-// go only at the age that the table sets, and those of a tag or branch never.
-func (t *Table) expired() (ids []int64) {
-	metadata, properties := t.Metadata(), t.Properties()
-	snapshots, keep := metadata.Snapshots(), max(1, properties.GetInt(table.MinSnapshotsToKeepKey, keptSnapshots))
-	if len(snapshots) < keep || !properties.GetBool("gc.enabled", true) {
-		return nil
-	}
-	byID, pinned := map[int64]*table.Snapshot{}, map[int64]bool{}
-	for i := range snapshots {
-		byID[snapshots[i].SnapshotID] = &snapshots[i]
-	}
-	for name, ref := range metadata.Refs() {
-		history := table.AncestorsOf(ref.SnapshotID, func(id int64) *table.Snapshot { return byID[id] })
-		if name == table.MainBranch {
-			history = history[:min(len(history), max(1, keep-1))]
-		} else if ref.SnapshotRefType == table.TagRef {
-			history = history[:min(len(history), 1)]
-		}
-		for _, s := range history {
-			pinned[s.SnapshotID] = true
-		}
-	}
-	_, hasOwnAge := properties[table.MaxSnapshotAgeMsKey]
-	oldest := time.Now().UnixMilli() - int64(properties.GetInt(table.MaxSnapshotAgeMsKey, 5*24*3600*1000))
-	for _, s := range snapshots {
-		isOurs := s.Summary != nil && s.Summary.Properties[engineKey] == engineName
-		if !pinned[s.SnapshotID] && (isOurs && !hasOwnAge || s.TimestampMs < oldest) {
-			ids = append(ids, s.SnapshotID)
-		}
-	}
-	return ids
-}
-
-// RolledBackPast reports whether the table's history leads around a snapshot
-// that was once current. It is false if that part of the history has expired.
-func (t *Table) RolledBackPast(snapshotID, sequenceNumber int64) bool {
-	s := t.CurrentSnapshot()
-	for s != nil && s.SequenceNumber > sequenceNumber {
-		if s.ParentSnapshotID == nil {
-			return false
-		}
-		if s = t.SnapshotByID(*s.ParentSnapshotID); s == nil {
-			return false
-		}
-	}
-	return s == nil || s.SnapshotID != snapshotID
 }

@@ -44,6 +44,8 @@ type Choice struct {
 	Catalog, Warehouse, File string
 	// Options are properties, as KEY=VALUE.
 	Options []string
+	// ArchiveOnly is set if no table will be opened, so that a warehouse in an object store needs no catalog.
+	ArchiveOnly bool
 }
 
 // nameKey is the property with a SQL catalog's name, which is part of its rows.
@@ -81,7 +83,9 @@ func Resolve(choice Choice) (Config, error) {
 	if err := addOptions(p, choice.Options); err != nil {
 		return c, err
 	}
-	if choice.Catalog == "" && p["type"] == "" && p["uri"] == "" {
+	if hasNoCatalog := choice.Catalog == "" && p["type"] == "" && p["uri"] == ""; hasNoCatalog && choice.ArchiveOnly {
+		c.Warehouse, err = location(cmp.Or(choice.Warehouse, "./warehouse"))
+	} else if hasNoCatalog {
 		err = c.embedIn(cmp.Or(choice.Warehouse, "./warehouse"))
 	} else {
 		err = c.complete(p, choice.Warehouse)

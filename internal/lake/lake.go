@@ -16,7 +16,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
@@ -24,11 +23,7 @@ import (
 
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/catalog"
-	iceio "github.com/apache/iceberg-go/io"
 	"github.com/apache/iceberg-go/table"
-
-	"github.com/sluice/sluice/internal/fault"
-	"github.com/sluice/sluice/internal/objects"
 )
 
 // Catalog is as much of a catalog as sluice uses.
@@ -129,59 +124,3 @@ func (t *Table) UUID() string { return t.Metadata().TableUUID().String() }
 
 // Age is how long ago this version was loaded.
 func (t *Table) Age() time.Duration { return time.Since(t.loaded) }
-
-// Storage is a file system or an object store.
-type Storage interface {
-	iceio.WriteFileIO
-	iceio.ListableIO
-}
-
-// FileWriter is a file that Storage is creating.
-type FileWriter = iceio.FileWriter
-
-func storageAt(ctx context.Context, properties iceberg.Properties, uri string) (Storage, error) {
-	scheme, _, _ := strings.Cut(uri, "://") // only that counts, and a literal path need not parse as a URL
-	if IsLocal(uri) {
-		scheme = "file"
-	}
-	return writable(iceio.LoadFS(ctx, properties, scheme+":///"))
-}
-
-func writable(fs iceio.IO, err error) (Storage, error) {
-	if errors.Is(err, iceio.ErrIOSchemeNotFound) {
-		return nil, fault.Usagef("a table is in a store that sluice cannot use; it takes folders, s3:// and gs://")
-	} else if err != nil {
-		return nil, err
-	}
-	if storage, ok := fs.(Storage); ok {
-		return storage, nil
-	}
-	return nil, fmt.Errorf("cannot write to storage of the kind %T", fs)
-}
-
-// Write makes a file of what fill writes. It is durable once Write returns.
-func Write(storage Storage, uri string, fill func(io.Writer) error) error {
-	out, err := storage.Create(uri)
-	if err != nil {
-		return err
-	}
-	return errors.Join(fill(out), out.Close())
-}
-
-// Size returns the size of a file that must exist.
-func Size(storage Storage, uri string) (int64, error) {
-	var info fs.FileInfo
-	var err error
-	if store, ok := storage.(*objects.Store); ok { // which would fetch a small object to open it
-		info, err = store.Stat(uri)
-	} else if file, openErr := storage.Open(uri); openErr != nil {
-		err = openErr
-	} else {
-		defer file.Close()
-		info, err = file.Stat()
-	}
-	if err != nil {
-		return 0, err
-	}
-	return info.Size(), nil
-}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"math/bits"
+	"path"
 	"slices"
 
 	"github.com/apache/iceberg-go"
@@ -45,6 +46,7 @@ type manifestSet struct {
 	snapshotID int64
 	manifests  []iceberg.ManifestFile
 	removed    []iceberg.DataFile
+	forgets    bool
 }
 
 func liveFiles(m iceberg.ManifestFile) int { return int(m.AddedDataFiles() + m.ExistingDataFiles()) }
@@ -65,12 +67,13 @@ func (s *manifestSet) inherit(remove []string) error {
 			continue
 		}
 		var entries []iceberg.ManifestEntry
-		if len(s.removed) < len(doomed) && m.ManifestContent() == iceberg.ManifestContentData {
+		mustForget := s.forgets && m.DeletedDataFiles() > 0 && m.ManifestContent() == iceberg.ManifestContentData
+		if mustForget || len(s.removed) < len(doomed) && m.ManifestContent() == iceberg.ManifestContentData {
 			if entries, err = s.table.LiveEntries(m); err != nil {
 				return err
 			}
 		}
-		if !slices.ContainsFunc(entries, isDoomed) {
+		if !mustForget && !slices.ContainsFunc(entries, isDoomed) {
 			s.manifests = append(s.manifests, m)
 			continue
 		}
@@ -189,4 +192,17 @@ func (s *manifestSet) write(specID int, entries []iceberg.ManifestEntry, put fun
 	}
 	s.manifests = slices.Insert(s.manifests, 0, manifest)
 	return s.table.fs.WriteFile(path, content.Bytes())
+}
+
+// Describes reports whether a manifest, which need not be in a snapshot, has an entry for a file of one of some names.
+func (t *Table) Describes(manifest Stored, names map[string]bool) bool {
+	m := iceberg.NewManifestFile(formatVersion, manifest.URI, manifest.Size, 0, 0).SequenceNum(0, 0).Build()
+	for entry, err := range m.Entries(t.fs, false) {
+		if err != nil { // it is torn, or none
+			return false
+		} else if names[path.Base(entry.DataFile().FilePath())] {
+			return true
+		}
+	}
+	return false
 }

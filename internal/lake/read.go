@@ -2,7 +2,9 @@ package lake
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"io/fs"
 	"slices"
 
 	"github.com/apache/iceberg-go"
@@ -52,7 +54,15 @@ func (b *Batch) Load(columns ...int) error {
 
 const maxBatchRows, batchBytes = 8192, 2 << 20
 
+// Damage is the error for a data file whose storage gives bytes that cannot be read.
+type Damage struct{ error }
+
+func (d Damage) Unwrap() error { return d.error }
+
 func cannotRead(task Task, err error) error {
+	if !errors.As(err, new(*fs.PathError)) && !errors.Is(err, context.Canceled) {
+		err = Damage{err}
+	}
 	return fmt.Errorf("cannot read %s: %w", task.File.FilePath(), err)
 }
 

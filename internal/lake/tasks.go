@@ -111,3 +111,38 @@ func (t *Table) SortByTime(tasks []Task, name string) {
 		return cmp.Or(cmp.Compare(earliest(a), earliest(b)), cmp.Compare(a.File.FilePath(), b.File.FilePath()))
 	})
 }
+
+// CountRows adds up the rows of tasks. It reads only the files that have deletes.
+func (t *Table) CountRows(ctx context.Context, tasks []Task) (rows int64, err error) {
+	for _, task := range tasks {
+		if len(Deletes(task)) == 0 {
+			rows += task.File.Count()
+			continue
+		}
+		_, records, err := t.Scan(table.WithSelectedFields(t.Schema().Field(0).Name)).ReadTasks(ctx, []Task{task})
+		if err != nil {
+			return 0, cannotRead(task, err)
+		}
+		for record, err := range records {
+			if err != nil {
+				return 0, cannotRead(task, err)
+			}
+			rows += record.NumRows()
+			record.Release()
+		}
+	}
+	return rows, nil
+}
+
+// TaskAt returns the task that reads a Parquet file which is in no snapshot. Its number of rows is not known.
+func (t *Table) TaskAt(path string) (Task, error) {
+	size, err := Size(t.fs, path)
+	if err != nil {
+		return Task{}, err
+	}
+	builder, err := iceberg.NewDataFileBuilder(*iceberg.UnpartitionedSpec, iceberg.EntryContentData, path, iceberg.ParquetFile, nil, nil, nil, 1, max(size, 1))
+	if err != nil {
+		return Task{}, err
+	}
+	return Task{File: builder.Build(), Length: size}, nil
+}

@@ -3,6 +3,7 @@ package ledger
 import (
 	"encoding/json"
 	"slices"
+	"strings"
 
 	"github.com/sluice/sluice/internal/checksum"
 	"github.com/sluice/sluice/internal/fault"
@@ -21,6 +22,11 @@ type Claim struct {
 
 	// Judged is set if `entity` was checked. It is the sequence number that the fact table had.
 	Judged *int64 `json:"judged,omitempty"`
+	// Known is set if the unit has messages that may come twice. It has the ranges of such sources that its plan compared them with.
+	Known []Range `json:"known,omitempty"`
+	// Removed counts the closed dead letters that the copies of Replaces lack. With SameRows, they only merge the files.
+	Removed  batch.Counts `json:"removed,omitzero"`
+	SameRows bool         `json:"same_rows,omitempty"`
 
 	// An attempt is void if any of these is set. Stale means that the source
 	// changed after the plan was made.
@@ -50,9 +56,11 @@ type Range struct {
 	Losses []Loss `json:"lost,omitempty"`
 	// IsStart marks what lies before the offset at which a topic's first run began.
 	IsStart bool `json:"is_start,omitempty"`
+	// Expired says that the source may have dropped all before that offset.
+	Expired int64 `json:"expired,omitempty"`
 }
 
-// Loss is offsets that a topic deleted before they were read.
+// Loss is offsets that a source lost before they were read.
 type Loss struct {
 	Start    int64 `json:"start"`
 	End      int64 `json:"end"`
@@ -132,6 +140,9 @@ func (s *State) Admission() *Admission { return &Admission{state: s, taken: map[
 
 // Admit reports whether a claim overlaps neither the ledger nor a claim that was admitted before.
 func (a *Admission) Admit(c *Claim) bool {
+	if c.Known != nil && !a.isAllKnown(c.Known) {
+		return false
+	}
 	var newcomers map[string]bool
 	for i := range c.Ranges {
 		r := &c.Ranges[i]
@@ -154,6 +165,29 @@ func (a *Admission) Admit(c *Claim) bool {
 	}
 	for _, r := range c.Ranges {
 		a.taken[r.Key] = append(a.taken[r.Key], r)
+	}
+	return true
+}
+
+// RedeliveredSuffix ends the key of a source whose messages may also be in other such sources.
+const RedeliveredSuffix = "-pubsub"
+
+// isAllKnown reports whether no range of such a source has landed beside the known ones.
+func (a *Admission) isAllKnown(ranges []Range) bool {
+	known := NewState()
+	known.Add(ranges...)
+	isNew := func(key string, start, end int64) bool {
+		return strings.HasSuffix(key, RedeliveredSuffix) && known.Tracks[key].Gaps(start, end) != nil
+	}
+	for key, t := range a.state.Tracks {
+		if slices.ContainsFunc(t.Spans, func(s Span) bool { return isNew(key, s.Start, s.End) }) {
+			return false
+		}
+	}
+	for key, taken := range a.taken {
+		if slices.ContainsFunc(taken, func(r Range) bool { return isNew(key, r.Start, r.End) }) {
+			return false
+		}
 	}
 	return true
 }
@@ -202,5 +236,5 @@ func (s *State) Changes(r *Range) bool {
 	if t == nil {
 		return r.File == nil
 	}
-	return t.URI != r.URI || t.Gone || r.File != nil && r.File.Stat != nil && (t.File.Stat == nil || *t.File.Stat != *r.File.Stat)
+	return r.Expired > t.Expired || t.URI != r.URI || t.Gone || r.File != nil && r.File.Stat != nil && (t.File.Stat == nil || *t.File.Stat != *r.File.Stat)
 }

@@ -2,10 +2,13 @@ package ledger
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"time"
 
 	"github.com/sluice/sluice/schemas/batch"
+	"github.com/sluice/sluice/schemas/contract"
+	"github.com/sluice/sluice/schemas/failure"
 )
 
 // History is what people want to know of the past. No commit depends on it, so
@@ -15,6 +18,17 @@ type History struct {
 	Traffic []Period `json:"traffic,omitempty"`
 	// Actions are the latest replays and discards, oldest first.
 	Actions []Action `json:"actions,omitempty"`
+	// Types counts all dead letters that were ingested, by error type.
+	Types map[string]int64 `json:"types,omitempty"`
+	// Fingerprints has those that were seen last.
+	Fingerprints map[string]Sighting `json:"fingerprints,omitempty"`
+}
+
+// Sighting is when dead letters of one fingerprint were committed, in seconds since 1970.
+type Sighting struct {
+	Type  failure.Type `json:"type"`
+	First int64        `json:"first"`
+	Last  int64        `json:"last"`
 }
 
 // Period counts the events that were parsed from From on and committed until To, in seconds since 1970.
@@ -35,7 +49,7 @@ type Action struct {
 	Held   int64 `json:"held,omitempty"`
 }
 
-const rememberedActions = 200
+const rememberedActions, rememberedFingerprints = 200, 1000
 
 func (d *Draft) history(now time.Time) (h History) {
 	period := Period{From: min(d.Began.Unix(), now.Unix()), To: now.Unix() + 1}
@@ -44,6 +58,10 @@ func (d *Draft) history(now time.Time) (h History) {
 	}
 	if period.Events > 0 {
 		h.Traffic = []Period{period}
+	}
+	h.Types, h.Fingerprints = d.Failures.Types, map[string]Sighting{}
+	for fingerprint, g := range d.Failures.Groups {
+		h.Fingerprints[fingerprint] = Sighting{g.Type, now.Unix(), now.Unix()}
 	}
 	if d.Action != nil {
 		h.Actions = []Action{*d.Action}
@@ -55,6 +73,7 @@ func (d *Draft) history(now time.Time) (h History) {
 // add takes in what came later.
 func (h *History) add(later History) {
 	h.Traffic = coarsen(append(h.Traffic, later.Traffic...))
+	h.addFailures(later)
 	for _, a := range later.Actions {
 		i := slices.IndexFunc(h.Actions, func(known Action) bool { return known.Run == a.Run })
 		if i < 0 {
@@ -65,6 +84,37 @@ func (h *History) add(later History) {
 		known.Add(a.Counts)
 		known.Failed, known.Held = known.Failed+a.Failed, known.Held+a.Held
 	}
+}
+
+func (h *History) addFailures(later History) {
+	for name, n := range later.Types {
+		batch.Count(&h.Types, name, n)
+	}
+	if h.Fingerprints == nil {
+		h.Fingerprints = map[string]Sighting{}
+	}
+	for fingerprint, s := range later.Fingerprints {
+		s.First = cmp.Or(h.Fingerprints[fingerprint].First, s.First)
+		h.Fingerprints[fingerprint] = s
+	}
+	if excess := len(h.Fingerprints) - rememberedFingerprints; excess > 0 {
+		oldestFirst := func(a, b string) int {
+			return cmp.Or(cmp.Compare(h.Fingerprints[a].Last, h.Fingerprints[b].Last), cmp.Compare(a, b))
+		}
+		for _, fingerprint := range slices.SortedFunc(maps.Keys(h.Fingerprints), oldestFirst)[:excess] {
+			delete(h.Fingerprints, fingerprint)
+		}
+	}
+}
+
+// Breaches adds up the window that ends with the latest traffic, so that silence clears nothing, and says if it is over a limit.
+func (h *History) Breaches(limit *contract.FailureRate) (window batch.Counts, isOver bool) {
+	if len(h.Traffic) == 0 {
+		return window, false
+	}
+	end := time.Unix(h.Traffic[len(h.Traffic)-1].To, 0)
+	window = h.Between(end.Add(-limit.Window), end)
+	return window, window.Events >= int64(limit.MinEvents) && float64(window.DeadLetters) > limit.Above*float64(window.Events)
 }
 
 // widthAt is how many seconds are one period at an age, in seconds.

@@ -3,6 +3,7 @@ package ledger
 import (
 	"cmp"
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"strconv"
@@ -21,11 +22,15 @@ const FormatVersionKey = "sluice.format-version"
 
 const (
 	// checkpointEvery entries, unless the state is so large that writing it out would cost more than reading them.
-	checkpointEvery  = 16
-	checkpointLatest = 256
-	rowsPerFileRead  = 200
-	rememberedIDs    = 32
+	checkpointEvery    = 16
+	checkpointLatest   = 256
+	rowsPerFileRead    = 200
+	rememberedIDs      = 32
+	rememberedVersions = 8
 )
+
+// ErrDamaged is within the error for a ledger that another program has changed.
+var ErrDamaged = errors.New("damaged")
 
 // Ledger reads and extends one ledger table. It is not safe for concurrent use.
 type Ledger struct {
@@ -85,7 +90,7 @@ func (l *Ledger) Read(ctx context.Context, t *lake.Table) error {
 	slices.SortFunc(rows, func(a, b row) int { return cmp.Or(cmp.Compare(a.entry, b.entry), a.ordinal-b.ordinal) })
 	if err := state.apply(rows); err != nil {
 		*l = *New()
-		return fault.Lastingf("the ledger %s is damaged (%w); roll it back to a snapshot that sluice made", t.Name, err)
+		return fault.Lastingf("the ledger %s is %w (%w); roll it back to a snapshot that sluice made", t.Name, ErrDamaged, err)
 	}
 	l.State, l.Table, l.read = state, t, map[string]bool{}
 	for path := range files {
@@ -114,7 +119,7 @@ func (l *Ledger) liveFiles(t *lake.Table) (map[string]iceberg.DataFile, error) {
 		inManifest, known := l.manifests[m.FilePath()]
 		if !known && (m.HasAddedFiles() || m.HasExistingFiles()) {
 			if m.ManifestContent() != iceberg.ManifestContentData {
-				return nil, fault.Lastingf("rows were deleted from the ledger %s; roll it back to a snapshot that sluice made", t.Name)
+				return nil, fault.Lastingf("the ledger %s is %w, as rows were deleted from it; roll it back to a snapshot that sluice made", t.Name, ErrDamaged)
 			}
 			entries, err := t.LiveEntries(m)
 			if err != nil {
@@ -145,6 +150,12 @@ type Draft struct {
 	Began time.Time
 	// Action is the replay or discard that it is a part of, with that part's counts.
 	Action *Action
+	// Failures has the groups and types of its ranges' dead letters.
+	Failures batch.Report
+	// Removed and Fence are added to those of the last entry. Version is the contract's, if it lands events.
+	Removed batch.Counts
+	Fence   time.Time
+	Version string
 }
 
 // Append writes the next entry, on the condition that the ledger still ends
@@ -156,16 +167,26 @@ func (l *Ledger) Append(ctx context.Context, d Draft) error {
 		IDs:   append(slices.Clone(last.IDs[max(0, len(last.IDs)+1-rememberedIDs):]), d.ID),
 		Facts: d.Facts.after(&last.Facts, last.Number+1), DeadLetters: d.DeadLetters.after(&last.DeadLetters, last.Number+1),
 	}
+	entry.Removed, entry.Fence, entry.Versions = last.Removed, cmp.Or(d.Fence, last.Fence), last.Versions
+	if entry.Removed.Add(d.Removed); d.Version != "" {
+		others := slices.DeleteFunc(slices.Clone(last.Versions), func(v string) bool { return v == d.Version })
+		entry.Versions = append(others[max(0, len(others)+1-rememberedVersions):], d.Version)
+	}
 	var rows []row
 	var history History
 	change := lake.Change{Summary: iceberg.Properties{"sluice.entry": strconv.FormatInt(entry.Number, 10)}}
-	if n := len(l.read); n >= checkpointLatest || n >= checkpointEvery && n*rowsPerFileRead >= len(l.Tracks) {
+	// An erasure's fence is a checkpoint, since older entries have the bounds of their files' columns.
+	if n := len(l.read); n >= checkpointLatest || !d.Fence.IsZero() || n >= checkpointEvery && n*rowsPerFileRead >= len(l.Tracks) {
 		rows, change.Remove = l.checkpointRows(), slices.Collect(maps.Keys(l.read))
 		d.Amended.Add(l.Amended)
 		history.add(l.History)
 	}
 	for _, r := range d.Ranges {
-		rows = append(rows, newRow(rangeKind, r, rangeDetail{File: r.File, Losses: r.Losses}))
+		detail := rangeDetail{File: r.File, Losses: r.Losses, Expired: r.Expired}
+		if r.IsStart {
+			detail.First = r.End
+		}
+		rows = append(rows, newRow(rangeKind, r, detail))
 	}
 	history.add(d.history(entry.Time))
 	rows = append(rows, newRow(historyKind, Range{}, history), newRow(commitKind, Range{Counts: d.Amended}, entry))

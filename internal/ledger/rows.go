@@ -66,10 +66,12 @@ type row struct {
 
 // rangeDetail is the detail of a "range" row. Only a checkpoint sets Since and Gone.
 type rangeDetail struct {
-	File   *File  `json:"file,omitempty"`
-	Losses []Loss `json:"lost,omitempty"`
-	Since  int64  `json:"since,omitempty"`
-	Gone   bool   `json:"gone,omitempty"`
+	File    *File  `json:"file,omitempty"`
+	Losses  []Loss `json:"lost,omitempty"`
+	Since   int64  `json:"since,omitempty"`
+	Gone    bool   `json:"gone,omitempty"`
+	First   int64  `json:"first,omitempty"`
+	Expired int64  `json:"expired,omitempty"`
 }
 
 func newRow(kind string, r Range, detail any) row {
@@ -85,7 +87,7 @@ func (s *State) checkpointRows() (rows []row) {
 	for _, key := range slices.Sorted(maps.Keys(s.Tracks)) {
 		t := s.Tracks[key]
 		for _, span := range t.Spans {
-			detail := rangeDetail{Since: t.Since, Gone: t.Gone, Losses: t.Losses}
+			detail := rangeDetail{Since: t.Since, Gone: t.Gone, Losses: t.Losses, First: t.First, Expired: t.Expired}
 			if t.IsFile {
 				detail.File = new(t.File)
 				detail.File.Body, detail.File.Edge, detail.File.Cursor = span.Body, span.Edge, span.Cursor
@@ -105,8 +107,9 @@ func (s *State) apply(rows []row) error {
 		case rangeKind:
 			detail := rangeDetail{Since: r.entry}
 			err = json.Unmarshal(r.detail, &detail)
-			r.File, r.Losses = detail.File, detail.Losses
+			r.File, r.Losses, r.Expired = detail.File, detail.Losses, detail.Expired
 			s.add(&r.Range, detail.Since, detail.Gone)
+			s.Tracks[r.Key].First = max(s.Tracks[r.Key].First, detail.First)
 		case historyKind:
 			var history History
 			err = json.Unmarshal(r.detail, &history)

@@ -18,7 +18,9 @@ package ledger
 
 import (
 	"cmp"
+	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/sluice/sluice/internal/checksum"
@@ -47,6 +49,41 @@ func NewState() *State { return &State{Tracks: map[string]*Track{}, current: map
 // At returns the source that was last seen at a URI, or nil.
 func (s *State) At(uri string) *Track { return s.current[uri] }
 
+// Add takes in ranges that no entry has, for a state that is only planned against.
+func (s *State) Add(ranges ...Range) {
+	for i := range ranges {
+		s.add(&ranges[i], s.Last.Number, false)
+	}
+}
+
+// Clone returns a copy that later entries do not change.
+func (s *State) Clone() *State {
+	c := NewState()
+	c.Last, c.Totals, c.Amended = s.Last, s.Totals, s.Amended
+	c.History.add(s.History)
+	for key, t := range s.Tracks {
+		own := *t
+		own.Spans, own.Losses, own.Overlaps = slices.Clone(t.Spans), slices.Clone(t.Losses), slices.Clone(t.Overlaps)
+		if c.Tracks[key] = &own; s.current[t.URI] == t {
+			c.current[t.URI] = &own
+		}
+	}
+	return c
+}
+
+// Sorted returns the tracks whose keys have a prefix, in the order of those.
+func (s *State) Sorted(prefix string) (tracks []*Track) {
+	for _, key := range slices.Sorted(maps.Keys(s.Tracks)) {
+		if strings.HasPrefix(key, prefix) {
+			tracks = append(tracks, s.Tracks[key])
+		}
+	}
+	return tracks
+}
+
+// Held is what the tables should hold of the stream.
+func (s *State) Held() batch.Counts { return s.Totals.Minus(s.Last.Removed) }
+
 // Entry is one decision. It is the detail of a "commit" row.
 type Entry struct {
 	Number int64     `json:"-"`
@@ -58,6 +95,12 @@ type Entry struct {
 	DeadLetters Change   `json:"dead_letters"`
 	// Outbox is the dead letters that may not have reached the contract's topic yet.
 	Outbox []Parcel `json:"outbox,omitempty"`
+	// The rest is carried from entry to entry. Removed counts the closed dead letters that have left their table.
+	Removed batch.Counts `json:"removed,omitzero"`
+	// Fence voids each unit that began before it, so that an erasure can delete files that are not yet committed.
+	Fence time.Time `json:"fence,omitzero"`
+	// Versions has the last few contracts that have landed events, latest last.
+	Versions []string `json:"versions,omitempty"`
 }
 
 // Parcel is the new dead letters of the entries up to Entry. They failed from First
@@ -84,6 +127,9 @@ type Change struct {
 type Swap struct {
 	Old []OldFile       `json:"old"`
 	New []lake.DataFile `json:"new"`
+	// Removes is set if rows are left out of the copy, and SameRows if none changes.
+	Removes  bool `json:"removes,omitempty"`
+	SameRows bool `json:"same_rows,omitempty"`
 }
 
 // Files lists all that a change adds.
@@ -105,6 +151,10 @@ type Track struct {
 	Spans []Span
 	// Losses are stretches of the spans that were never read.
 	Losses []Loss
+	// First is the offset at which reading began, and the source may have dropped all before Expired.
+	First, Expired int64
+	// Overlaps are stretches that landed twice, which the commit never allows.
+	Overlaps [][2]int64
 	// File has what holds for the whole of a file. Its Body and Edge are unset.
 	File   File
 	IsFile bool
@@ -146,6 +196,9 @@ func (s *State) add(r *Range, since int64, gone bool) {
 	for _, loss := range r.Losses {
 		t.Losses = append(slices.DeleteFunc(t.Losses, func(known Loss) bool { return known.Start == loss.Start && known.Reused == loss.Reused }), loss)
 	}
+	if t.Expired = max(t.Expired, r.Expired); r.IsStart {
+		t.First = r.End
+	}
 	t.insert(span)
 	s.Totals.Add(r.Counts)
 }
@@ -174,10 +227,29 @@ func (t *Track) insert(span Span) {
 			t.Spans = append(t.Spans, next)
 			continue
 		}
+		if end := min(next.End, last.End); next.Start < end {
+			t.Overlaps = append(t.Overlaps, [2]int64{next.Start, end})
+		}
 		if last.Add(next.Counts); next.Start < next.End { // an empty one has only counts to give
-			last.End, last.Body, last.Edge, last.Cursor = next.End, last.Body.Then(next.Body), next.Edge, next.Cursor
+			last.End, last.Body, last.Edge, last.Cursor = max(last.End, next.End), last.Body.Then(next.Body), next.Edge, next.Cursor
 		}
 	}
+}
+
+// Beyond lists the stretches that the track has and another, which may be nil, lacks.
+func (t *Track) Beyond(other *Track) (stretches [][2]int64) {
+	for _, span := range t.Spans {
+		stretches = append(stretches, other.Gaps(span.Start, span.End)...)
+	}
+	return stretches
+}
+
+// Counts adds up those of the spans.
+func (t *Track) Counts() (sum batch.Counts) {
+	for _, span := range t.Spans {
+		sum.Add(span.Counts)
+	}
+	return sum
 }
 
 // Gaps lists what is not covered of the stretch from start to end.

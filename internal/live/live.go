@@ -15,6 +15,9 @@ type Run struct {
 	Planned, Read, Records atomic.Int64
 
 	stopping atomic.Bool
+	// The run of one unit has a parent, and ends at most records.
+	parent *Run
+	most   int64
 }
 
 type key struct{}
@@ -31,11 +34,7 @@ func From(ctx context.Context) *Run {
 // Expect notes units that are about to be read.
 func (r *Run) Expect(units []batch.Unit) {
 	if r != nil {
-		planned := r.Read.Load()
-		for _, u := range units {
-			planned += u.Bytes
-		}
-		r.Planned.Store(planned)
+		r.Planned.Store(r.Read.Load() + batch.Bytes(units))
 	}
 }
 
@@ -44,11 +43,22 @@ func (r *Run) Advance(bytes int64, records int) {
 	if r != nil {
 		r.Read.Add(bytes)
 		r.Records.Add(int64(records))
+		r.parent.Advance(bytes, records)
 	}
 }
 
 // Stop asks readers to end their units where they are, so that what they have read is committed.
 func (r *Run) Stop() { r.stopping.Store(true) }
 
-// Stopping reports whether Stop was called.
-func (r *Run) Stopping() bool { return r != nil && r.stopping.Load() }
+// Stopping reports whether Stop was called, or the unit is spent.
+func (r *Run) Stopping() bool {
+	return r != nil && (r.stopping.Load() || r.IsSpent() || r.parent.Stopping())
+}
+
+// IsSpent reports whether a unit has had the most records that it may.
+func (r *Run) IsSpent() bool { return r != nil && r.most > 0 && r.Records.Load() >= r.most }
+
+// Reading returns the context for reading a unit, whose Run also stops at the unit's Most.
+func Reading(ctx context.Context, u batch.Unit) context.Context {
+	return With(ctx, &Run{parent: From(ctx), most: u.Most})
+}

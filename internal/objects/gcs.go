@@ -107,8 +107,8 @@ func (s gcsService) get(ctx context.Context, bucket, key string, offset, length 
 	return body, Object{Bytes: body.Attrs.Size, Modified: body.Attrs.LastModified, Version: strconv.FormatInt(body.Attrs.Generation, 10)}, nil
 }
 
-func (s gcsService) list(ctx context.Context, bucket, prefix string, visit func(Object) error) error {
-	listing := s.client.Bucket(bucket).Objects(ctx, &storage.Query{Prefix: prefix, Projection: storage.ProjectionNoACL})
+func (s gcsService) list(ctx context.Context, bucket, prefix, after string, visit func(Object) error) error {
+	listing := s.client.Bucket(bucket).Objects(ctx, &storage.Query{Prefix: prefix, StartOffset: after, Projection: storage.ProjectionNoACL})
 	listing.PageInfo().MaxSize = 1000
 	for {
 		o, err := listing.Next()

@@ -51,8 +51,8 @@ type service interface {
 	head(ctx context.Context, bucket, key string) (Object, error)
 	// get reads length bytes from an offset, or with -1 the rest. Bytes is set only for a read of all.
 	get(ctx context.Context, bucket, key string, offset, length int64) (io.ReadCloser, Object, error)
-	// list gives each object's key as its URI, in order.
-	list(ctx context.Context, bucket, prefix string, visit func(Object) error) error
+	// list gives each object's key as its URI, in order, from about the key after on.
+	list(ctx context.Context, bucket, prefix, after string, visit func(Object) error) error
 	create(ctx context.Context, bucket, key string) io.WriteCloser
 	remove(ctx context.Context, bucket, key string) error
 }
@@ -131,10 +131,16 @@ func (s *Store) Stat(uri string) (fs.FileInfo, error) {
 
 // List visits the objects whose URIs begin with a prefix, in order, a page at a time.
 func (s *Store) List(prefix string, visit func(Object) error) error {
+	return s.ListAfter(prefix, "", visit)
+}
+
+// ListAfter is List for the objects whose URIs sort after another.
+func (s *Store) ListAfter(prefix, after string, visit func(Object) error) error {
 	bucket, start := split(prefix)
+	_, afterKey := split(after)
 	root := strings.TrimSuffix(strings.TrimSuffix(prefix, start), "/") + "/"
-	return failed("list", prefix, s.service.list(context.Background(), bucket, start, func(o Object) error {
-		if strings.HasSuffix(o.URI, "/") { // what a console makes for a folder
+	return failed("list", prefix, s.service.list(context.Background(), bucket, start, afterKey, func(o Object) error {
+		if o.URI <= afterKey || strings.HasSuffix(o.URI, "/") { // the latter is what a console makes for a folder
 			return nil
 		}
 		o.URI = root + o.URI

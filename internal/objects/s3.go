@@ -94,8 +94,12 @@ func (s s3Service) get(ctx context.Context, bucket, key string, offset, length i
 	return out.Body, Object{Bytes: aws.ToInt64(out.ContentLength), Modified: aws.ToTime(out.LastModified), Version: etag(out.ETag)}, nil
 }
 
-func (s s3Service) list(ctx context.Context, bucket, prefix string, visit func(Object) error) error {
-	for pages := s3.NewListObjectsV2Paginator(s.client, &s3.ListObjectsV2Input{Bucket: &bucket, Prefix: &prefix}); pages.HasMorePages(); {
+func (s s3Service) list(ctx context.Context, bucket, prefix, after string, visit func(Object) error) error {
+	request := &s3.ListObjectsV2Input{Bucket: &bucket, Prefix: &prefix}
+	if after != "" {
+		request.StartAfter = &after
+	}
+	for pages := s3.NewListObjectsV2Paginator(s.client, request); pages.HasMorePages(); {
 		page, err := pages.NextPage(ctx)
 		if err != nil {
 			return s3Error(err)

@@ -51,7 +51,7 @@ type readFn struct {
 func (fn *readFn) ProcessElement(ctx context.Context, u batch.Unit, emit func(batch.Records)) {
 	fn.out.Next()
 	fn.out.Stamp, fn.claim, fn.emit = batch.Stamp{Attempt: rand.Text()}, ledger.Claim{}, emit
-	fn.claim.Error = fault.From(fn.readUnit(ctx, u))
+	fn.claim.Error = fault.From(fn.readUnit(live.Reading(ctx, u), u))
 	fn.out.Claim = fn.claim.Encode()
 	emit(fn.out)
 }

@@ -12,8 +12,8 @@ import (
 // adoptedKey is the source_key of a dead letter that another program wrote, such as a Flink SQL job.
 const adoptedKey = "adopted"
 
-// mayBeAdopted reports whether a file may have rows of another program, which have no status.
-func mayBeAdopted(t *lake.Table, task lake.Task) bool {
+// MayBeAdopted reports whether a file may have rows of another program, which have no status.
+func MayBeAdopted(t *lake.Table, task lake.Task) bool {
 	status, exists := t.Schema().FindFieldByName("status")
 	nulls, known := task.File.NullValueCounts()[status.ID]
 	return !exists || !known || nulls > 0
@@ -23,7 +23,7 @@ func mayBeAdopted(t *lake.Table, task lake.Task) bool {
 // of this stream. They become that for good when their file is rewritten.
 func (s *Stream) readAdopting(ctx context.Context, t *lake.Table, task lake.Task, q lake.Query, visit func(*lake.Batch) error) (adopted int64, err error) {
 	q.Fields = tables.DeadLetters().Fields
-	if !mayBeAdopted(t, task) {
+	if !MayBeAdopted(t, task) {
 		return 0, t.Read(ctx, task, q, visit)
 	}
 	if q.Only != nil {

@@ -50,7 +50,7 @@ func (a *amender) copyFile(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if task.File.Count() >= patchFloor && !mayBeAdopted(t, task) {
+	if task.File.Count() >= patchFloor && !MayBeAdopted(t, task) {
 		files, err := t.Patch(ctx, task, tables.DeadLetters(), &a.Amender)
 		if a.files = append(a.files, files...); !errors.Is(err, lake.ErrNoPatch) {
 			return err

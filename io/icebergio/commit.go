@@ -33,16 +33,31 @@ func entryShare(units []*unit) (n int) {
 // commit lands, in one entry, those of units that the ledger still lacks.
 func (s *Stream) commit(ctx context.Context, units []*unit) batch.Report {
 	landed, err := units, error(nil)
-	if !s.Sink.DryRun && len(units) > 0 {
+	began := time.Now()
+	if err = s.checkFailureRate(units); err != nil {
+		landed = nil
+	} else if !s.Sink.DryRun && len(units) > 0 {
 		c := committer{Stream: s, units: units, drafts: map[string][]*unit{}}
 		err = s.locked(ctx, func() error { return c.try(ctx) })
 		landed = c.landed
 	}
-	report := batch.Report{Dropped: len(units) - len(landed), Error: fault.From(err)}
+	report := batch.Report{Dropped: len(units) - len(landed), Error: fault.From(err), CommitTime: time.Since(began)}
 	for _, u := range landed {
 		report.Add(u.report)
 	}
 	return report
+}
+
+func (s *Stream) checkFailureRate(units []*unit) error {
+	var sum batch.Report
+	for _, u := range units {
+		sum.Add(u.report)
+	}
+	if limit := s.Sink.MaxFailureRate; limit != nil && float64(sum.DeadLetters) > *limit*float64(sum.Events) {
+		return fault.Checkf("%d of %d events (%.3g%%) would be dead letters, which is over --max-failure-rate, so they were not committed; most have %.200s",
+			sum.DeadLetters, sum.Events, 100*float64(sum.DeadLetters)/float64(sum.Events), sum.LargestGroups()[0].Message)
+	}
+	return nil
 }
 
 // committer is one commit, through all its tries.
@@ -69,7 +84,7 @@ func (c *committer) try(ctx context.Context) error {
 	if err != nil {
 		return c.orMoved(ctx, c.letters.Load(), err)
 	}
-	if len(draft.Ranges)+len(draft.DeadLetters.Swaps) == 0 {
+	if len(draft.Ranges)+len(draft.DeadLetters.Swaps) == 0 && draft.Fence.IsZero() {
 		c.landed = admitted
 		return nil
 	}
@@ -92,7 +107,7 @@ func (c *committer) draft(ctx context.Context) (d ledger.Draft, admitted []*unit
 	for _, u := range c.units {
 		if intact, err := u.isIntact(facts, letters); err != nil {
 			return d, nil, err
-		} else if !intact || !swaps.allows(u) || !admission.Admit(&u.claim) {
+		} else if !intact || u.began.Before(c.ledger.Last.Fence) || !swaps.allows(u) || !admission.Admit(&u.claim) {
 			continue
 		}
 		if overtaken, err := c.isOvertaken(ctx, facts, u); err != nil {
@@ -106,13 +121,18 @@ func (c *committer) draft(ctx context.Context) (d ledger.Draft, admitted []*unit
 		}
 		admitted = append(admitted, u)
 		d.Facts.Add, d.DeadLetters.Add = append(d.Facts.Add, u.facts...), append(d.DeadLetters.Add, u.letters...)
-		if len(u.claim.Replaces) > 0 {
-			d.DeadLetters.Swaps = append(d.DeadLetters.Swaps, ledger.Swap{Old: u.claim.Replaces, New: u.rewritten})
+		if u.report.Facts > 0 || u.report.Events > 0 {
+			d.Version = c.Contract.Version()
+		}
+		if d.Fence = cmp.Or(d.Fence, u.fence); len(u.claim.Replaces) > 0 {
+			addSwap(&d, u)
+		} else {
+			d.Failures.Add(batch.Report{Groups: u.report.Groups, Types: u.report.Types})
+		}
+		if c.Sink.Command != nil {
 			d.Action = cmp.Or(d.Action, &ledger.Action{Run: c.Sink.Run, Command: c.Sink.Command})
 			d.Action.Add(u.report.Counts)
 			d.Action.Failed, d.Action.Held = d.Action.Failed+u.report.Failed, d.Action.Held+u.report.Held
-			d.Amended.Add(u.report.Counts)
-			d.Amended.Add(batch.Counts{Events: u.claim.Adopted, DeadLetters: u.claim.Adopted})
 		}
 		for _, r := range u.claim.Ranges {
 			if c.ledger.Changes(&r) {
@@ -122,6 +142,14 @@ func (c *committer) draft(ctx context.Context) (d ledger.Draft, admitted []*unit
 	}
 	d.Outbox = c.nextOutbox(admitted)
 	return d, admitted, swaps.discardSuperseded(ctx, &d)
+}
+
+func addSwap(d *ledger.Draft, u *unit) {
+	swap := ledger.Swap{Old: u.claim.Replaces, New: u.rewritten, Removes: u.claim.Removed != batch.Counts{}, SameRows: u.claim.SameRows}
+	d.DeadLetters.Swaps = append(d.DeadLetters.Swaps, swap)
+	d.Removed.Add(u.claim.Removed)
+	d.Amended.Add(u.report.Counts)
+	d.Amended.Add(batch.Counts{Events: u.claim.Adopted, DeadLetters: u.claim.Adopted})
 }
 
 // isIntact reports whether the unit's files can be trusted to be there.

@@ -31,7 +31,7 @@ func (s *Stream) unpublished() []ledger.Parcel {
 // nextOutbox returns the outbox of an entry of units.
 func (s *Stream) nextOutbox(units []*unit) []ledger.Parcel {
 	outbox, parcel := s.unpublished(), ledger.Parcel{Entry: s.ledger.Last.Number + 1, First: math.MaxInt64}
-	if s.Contract.DeadLetterTopic == "" {
+	if s.Contract.DeadLetterTopic == "" || s.Sink.RebuildOf != "" {
 		return outbox
 	}
 	failureTime, _ := s.letters.Load().Schema().FindFieldByName("failure_time")

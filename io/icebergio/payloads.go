@@ -16,8 +16,8 @@ import (
 	"github.com/sluice/sluice/schemas/failure"
 )
 
-// repairableBytes is how large an oversize record a repair may load, to make it smaller.
-const repairableBytes = 256 << 20
+// RepairableBytes is how large an oversize record a repair may load, to make it smaller.
+const RepairableBytes = 256 << 20
 
 // payloads makes records of dead letters, and reads only the columns that the contract has a use for.
 type payloads struct {
@@ -41,7 +41,7 @@ func newPayloads(c *contract.Contract, config lake.Config, purpose Purpose) payl
 		needsMeta: c.Envelope != nil || slices.ContainsFunc(c.Fields, func(f contract.Field) bool { return f.Meta != "" }),
 	}
 	if purpose == ForRepair {
-		p.limit = max(p.limit, repairableBytes)
+		p.limit = max(p.limit, RepairableBytes)
 	}
 	return p
 }

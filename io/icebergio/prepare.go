@@ -18,6 +18,9 @@ import (
 // A ledger's properties name the tables that it is for.
 const factsKey, deadLettersKey = "sluice.facts", "sluice.dead-letters"
 
+// The ledger of a rebuild names its original, and that one's folder if the side folders are in it. Relatives have keys with each other's names.
+const RelativePrefix, warehouseKey, throughKey = "sluice.relative.", "sluice.warehouse", "sluice.through"
+
 // prepare makes or alters the tables. All that can be refused is checked before anything is written.
 func (s *Stream) prepare(ctx context.Context) error {
 	if err := s.reload(ctx); err != nil {
@@ -29,6 +32,12 @@ func (s *Stream) prepare(ctx context.Context) error {
 	}
 	ledgerProperties := ledger.Properties()
 	ledgerProperties[factsKey], ledgerProperties[deadLettersKey] = c.Tables.Facts, c.Tables.DeadLetters
+	if s.Sink.RebuildOf != "" {
+		ledgerProperties[RelativePrefix+s.Sink.RebuildOf] = "original"
+	}
+	if config := s.Sink.Lake; config.Through != "" {
+		ledgerProperties[warehouseKey], ledgerProperties[throughKey] = config.Warehouse, config.Through
+	}
 	wanted := []struct {
 		name       string
 		table      *lake.Table
@@ -41,7 +50,7 @@ func (s *Stream) prepare(ctx context.Context) error {
 		{name: c.Ledger(), table: s.ledger.Table, layout: ledger.Layout(), properties: ledgerProperties},
 	}
 	for i, w := range wanted {
-		if w.table == nil {
+		if w.table == nil || s.Sink.AsItIs {
 			continue
 		}
 		var err error

@@ -36,7 +36,7 @@ type receipt struct {
 // unit is an attempt of which both receipts are complete, and agree.
 type unit struct {
 	claim                     ledger.Claim
-	began                     time.Time
+	began, fence              time.Time
 	facts, letters, rewritten []lake.DataFile
 	report                    batch.Report
 }

@@ -19,6 +19,7 @@ import (
 	"github.com/sluice/sluice/internal/fault"
 	"github.com/sluice/sluice/internal/lake"
 	"github.com/sluice/sluice/internal/ledger"
+	"github.com/sluice/sluice/schemas/batch"
 )
 
 // marker is a table's record of the last entry that it took from one ledger. It
@@ -30,6 +31,8 @@ type marker struct {
 	Entry    int64  `json:"entry"`
 	Snapshot int64  `json:"snapshot"`
 	Sequence int64  `json:"sequence"`
+	// Held is what the stream has in its tables as of the entry, so that one version of a table is enough to audit it.
+	Held batch.Counts `json:"held"`
 }
 
 const markerPrefix = "sluice.marker."
@@ -83,8 +86,13 @@ func (s *Stream) reload(ctx context.Context) error {
 	if now != nil && (ledgerTable == nil || now.MetadataLocation() != ledgerTable.MetadataLocation()) {
 		return errMoved
 	}
-	return mismatch
+	return Mismatch{mismatch}
 }
+
+// Mismatch is the error for tables that do not belong together.
+type Mismatch struct{ error }
+
+func (m Mismatch) Unwrap() error { return m.error }
 
 func (s *Stream) checkNames() error {
 	if s.ledger.Table == nil {
@@ -172,12 +180,17 @@ func (s *Stream) apply(ctx context.Context, t *lake.Table, change *ledger.Change
 			return err
 		}
 	}
+	properties, err := s.openingBalance(ctx, t)
+	if err != nil {
+		return err
+	}
 	commit := lake.Change{
 		Add:     slices.Clone(change.Add),
 		Summary: iceberg.Properties{"sluice.stream": s.Contract.Name, "sluice.entry": strconv.FormatInt(change.Latest, 10)},
 		Properties: func(snapshot *table.Snapshot) iceberg.Properties {
-			text, _ := json.Marshal(marker{s.Contract.Name, s.Contract.Ledger(), change.Latest, snapshot.SnapshotID, snapshot.SequenceNumber})
-			return iceberg.Properties{markerPrefix + s.ledger.Table.UUID(): string(text)}
+			text, _ := json.Marshal(marker{s.Contract.Name, s.Contract.Ledger(), change.Latest, snapshot.SnapshotID, snapshot.SequenceNumber, s.ledger.Held()})
+			properties[markerPrefix+s.ledger.Table.UUID()] = string(text)
+			return properties
 		},
 	}
 	if err = s.addSwaps(ctx, t, change.Swaps, &commit); err == nil {

@@ -44,8 +44,14 @@ type Sink struct {
 	NeverCreate bool
 	// NoTables makes a dry run that does not even look at the tables, as if there were none.
 	NoTables bool
+	// AsItIs opens a dry run on tables that need not fit the contract's columns.
+	AsItIs bool
+	// RebuildOf names the ledger that this run rebuilds. Its dead letters are no news, so they go to no topic.
+	RebuildOf string
 	// Command is what the history of the stream says of a run that changes dead letters.
 	Command []string
+	// MaxFailureRate, if set, is the largest share of dead letters that a commit may have.
+	MaxFailureRate *float64
 	// Show is how many facts each unit puts into its report.
 	Show int
 	// Patience is how long to retry an outage, or fault.Forever.
@@ -123,7 +129,7 @@ func Open(ctx context.Context, sink Sink) (s *Stream, err error) {
 		return nil, errors.Join(err, s.Close())
 	}
 	if t := s.ledger.Table; sink.Lake.Warehouse == "" && t != nil { // the catalog alone knows where things go
-		s.Sink.Lake.Warehouse, s.Sink.Lake.Through = t.Location(), t.Name
+		s.Sink.Lake.Warehouse, s.Sink.Lake.Through = t.Properties().Get(warehouseKey, t.Location()), t.Properties().Get(throughKey, t.Name)
 	}
 	return s, nil
 }
@@ -242,5 +248,10 @@ func (s *Stream) orMoved(ctx context.Context, t *lake.Table, err error) error {
 // SideFolder returns the URI of a folder for the stream's files that are in no table.
 // It is outside the tables' folders if there is a warehouse, and has a name that Spark's orphan cleanup passes over.
 func SideFolder(warehouse string, c *contract.Contract, kind string) string {
-	return warehouse + "/_" + kind + "/" + c.Ledger()[:len(c.Ledger())-len("_ledger")]
+	return warehouse + "/_" + kind + "/" + c.QualifiedName()
+}
+
+// OversizeFolder is that of the files in payload_ref. A rebuilt stream shares other side folders with its original, but not this.
+func OversizeFolder(warehouse string, c *contract.Contract) string {
+	return warehouse + "/_oversize/" + strings.TrimSuffix(c.Ledger(), "_ledger")
 }

@@ -99,6 +99,9 @@ func (c *swapCheck) take(u *unit) {
 	}
 }
 
+// Superseded is the resolution of a dead letter whose record has since been completed.
+const Superseded = "superseded: the record was cut short, and has since been read again"
+
 // discardSuperseded adds a swap that closes the dead letters of the records that are now whole.
 func (c *swapCheck) discardSuperseded(ctx context.Context, d *ledger.Draft) error {
 	if len(c.superseded) == 0 {
@@ -108,10 +111,11 @@ func (c *swapCheck) discardSuperseded(ctx context.Context, d *ledger.Draft) erro
 	for id := range c.superseded {
 		holders[c.tails[id].task.File.FilePath()] = c.tails[id].task
 	}
-	swap, err := rewrite(ctx, c.stream.letters.Load(), slices.Collect(maps.Values(holders)), func(l *failure.Letter) {
+	swap, err := rewrite(ctx, c.stream.letters.Load(), slices.Collect(maps.Values(holders)), func(l *failure.Letter) (keep bool) {
 		if c.superseded[l.ID] {
-			l.Close(failure.Discarded, "superseded: the record was cut short, and has since been read again", now)
+			l.Close(failure.Discarded, Superseded, now)
 		}
+		return true
 	})
 	d.DeadLetters.Swaps = append(d.DeadLetters.Swaps, swap)
 	d.Amended.Discarded += int64(len(c.superseded))
@@ -164,8 +168,8 @@ func find(ctx context.Context, t *lake.Table, filter iceberg.BooleanExpression, 
 	return letters, nil
 }
 
-// rewrite copies dead-letter files, and lets amend change each row.
-func rewrite(ctx context.Context, t *lake.Table, tasks []lake.Task, amend func(*failure.Letter)) (swap ledger.Swap, err error) {
+// rewrite copies dead-letter files, and lets amend change or drop each row.
+func rewrite(ctx context.Context, t *lake.Table, tasks []lake.Task, amend func(*failure.Letter) (keep bool)) (swap ledger.Swap, err error) {
 	if err := checkRewritable(t); err != nil {
 		return swap, err
 	}
@@ -174,10 +178,13 @@ func rewrite(ctx context.Context, t *lake.Table, tasks []lake.Task, amend func(*
 	for _, task := range tasks {
 		swap.Old = append(swap.Old, oldFile(task))
 		err := readLetters(ctx, t, task, nil, func(letters []failure.Letter) error {
-			for i := range letters {
-				amend(&letters[i])
+			kept := letters[:0]
+			for _, l := range letters {
+				if amend(&l) {
+					kept = append(kept, l)
+				}
 			}
-			return w.append(letters)
+			return w.append(kept)
 		})
 		if err != nil {
 			return swap, err
@@ -205,7 +212,9 @@ func (s *Stream) addSwaps(ctx context.Context, t *lake.Table, swaps []ledger.Swa
 		}
 		swaps = []ledger.Swap{byID}
 	}
+	commit.SameRows = len(commit.Add) == 0
 	for _, swap := range swaps {
+		commit.SameRows = commit.SameRows && swap.SameRows
 		commit.Add = append(commit.Add, swap.New...)
 		for _, old := range swap.Old {
 			commit.Remove = append(commit.Remove, old.Path)

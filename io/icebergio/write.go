@@ -167,6 +167,9 @@ func (fn *writeLettersFn) count(in *batch.DeadLetters) {
 		l := &in.Letters[i]
 		note(l.Diagnosis, l.Source, l.SourceOffset)
 	}
+	for _, g := range groups {
+		batch.Count(&fn.attempt.Report.Types, string(g.Type), g.Count)
+	}
 	if len(in.Letters) > 0 && in.Letters[0].FailureTime.Before(fn.attempt.Began) { // the first batch was parsed before it came here
 		fn.attempt.Began = in.Letters[0].FailureTime
 	}
@@ -176,7 +179,7 @@ func (fn *writeLettersFn) count(in *batch.DeadLetters) {
 	for _, g := range groups {
 		fn.attempt.Report.AddGroup(g)
 	}
-	fn.attempt.Report.Add(batch.Report{Failed: int64(len(in.Failures)), Held: in.Held, Skips: in.Skips, Repairs: in.Repairs})
+	fn.attempt.Report.Add(batch.Report{Failed: int64(len(in.Failures)), Held: in.Held, Skips: in.Skips, Repairs: in.Repairs, Duplicates: in.Duplicates})
 }
 
 func (fn *writeLettersFn) write(ctx context.Context, in *batch.DeadLetters) error {

@@ -15,6 +15,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/sluice/sluice/internal/archive"
 	"github.com/sluice/sluice/internal/ledger"
 	"github.com/sluice/sluice/internal/properties"
 	"github.com/sluice/sluice/schemas/batch"
@@ -46,6 +47,8 @@ type Planner struct {
 	// AtOnce puts all that there is into one plan.
 	AtOnce  bool
 	Workers int
+	// Copies stand in for offsets that the topic has deleted.
+	Copies archive.Copies
 
 	// ends is where a run that does not follow ends, by the ledger's key.
 	ends    map[string]int64
@@ -70,6 +73,8 @@ type part struct {
 	Key       string `json:"key"`
 	Start     int64  `json:"start"`
 	End       int64  `json:"end"`
+	// Copy, if set, is the URI of the one in the archive that is read in the topic's place.
+	Copy string `json:"copy,omitempty"`
 }
 
 func (t Topic) uri(partition int32) string { return fmt.Sprintf("kafka://%s/%d", t.Name, partition) }
@@ -130,7 +135,10 @@ func (p *Planner) Plan(ctx context.Context, state *ledger.State) ([]batch.Unit, 
 	}
 	whole, troubles := spec{Identity: l.identity}, p.unacceptedLosses(state)
 	for _, e := range extents {
-		troubles = append(troubles, p.planPartition(&whole, state, e, begin)...)
+		lost, err := p.planPartition(&whole, state, e, begin)
+		if troubles = append(troubles, lost...); err != nil {
+			return nil, nil, err
+		}
 	}
 	whole.Notes = append(whole.Notes, p.acceptances(state)...)
 	units, err := p.pack(whole)
@@ -161,7 +169,7 @@ func (p *Planner) firstOffsets(ctx context.Context, client *kgo.Client, l layout
 }
 
 // planPartition adds a partition's gaps to a spec. On a topic's first run, begin says where to start.
-func (p *Planner) planPartition(s *spec, state *ledger.State, e extent, begin map[int32]int64) (troubles []batch.Trouble) {
+func (p *Planner) planPartition(s *spec, state *ledger.State, e extent, begin map[int32]int64) (troubles []batch.Trouble, err error) {
 	uri := p.Topic.uri(e.partition)
 	key := uri + "#" + s.Identity
 	for state.Tracks[key+"+"] != nil {
@@ -185,19 +193,23 @@ func (p *Planner) planPartition(s *spec, state *ledger.State, e extent, begin ma
 	case reused >= 0:
 		if loss := track.Losses[reused]; loss.Accepted { // its offsets mean other records from here on
 			key += "+"
-			note(0, loss.Start)
+			s.Notes = append(s.Notes, ledger.Range{Key: key, URI: uri, End: loss.Start, IsStart: true})
 		}
-		return nil
+		return nil, nil
 	case track.End() > e.end:
 		loss := ledger.Loss{Start: e.end, End: track.End(), Reused: true, Accepted: p.AcceptGaps}
 		note(loss.End, loss.End, loss)
-		return nil
+		return nil, nil
 	}
 	if _, isFixed := p.ends[key]; p.Follow || !isFixed {
 		p.ends[key] = e.end
 	}
 	p.keys[e.partition] = key
-	for _, gap := range track.Gaps(from, e.start) {
+	copied, deleted, err := fromCopies(p.Copies, key, track.Gaps(from, e.start))
+	if s.Parts = append(s.Parts, copied...); err != nil {
+		return nil, err
+	}
+	for _, gap := range deleted {
 		loss := ledger.Loss{Start: gap[0], End: gap[1], Accepted: p.AcceptGaps}
 		if note(gap[0], gap[1], loss); p.AcceptGaps {
 			slog.Warn("accepting a gap", "source", uri, "first", loss.Start, "last", loss.End-1)
@@ -206,9 +218,9 @@ func (p *Planner) planPartition(s *spec, state *ledger.State, e extent, begin ma
 		}
 	}
 	for _, gap := range track.Gaps(max(from, e.start), p.ends[key]) {
-		s.Parts = append(s.Parts, part{e.partition, key, gap[0], gap[1]})
+		s.Parts = append(s.Parts, part{Partition: e.partition, Key: key, Start: gap[0], End: gap[1]})
 	}
-	return troubles
+	return troubles, nil
 }
 
 func lossTrouble(uri string, loss ledger.Loss) batch.Trouble {
@@ -246,6 +258,12 @@ func (p *Planner) acceptances(state *ledger.State) (notes []ledger.Range) {
 		})
 	}
 	return notes
+}
+
+// Lag counts the offsets that a state lacks. The Planner must be a dry run's that follows.
+func (p *Planner) Lag(ctx context.Context, state *ledger.State) (batch.Lag, []batch.Trouble, error) {
+	units, troubles, err := p.Plan(ctx, state)
+	return batch.Lag{Source: "kafka://" + p.Topic.Name, Amount: batch.Bytes(units), Unit: "offsets"}, troubles, err
 }
 
 // pack makes a unit for each worker. Notes go first and alone, since a start must be on record for all partitions or none.

@@ -1,11 +1,14 @@
 package kafkaio
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io/fs"
+	"strings"
 	"time"
 
 	"github.com/apache/beam/sdks/v2/go/pkg/beam"
@@ -14,6 +17,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/sluice/sluice/internal/archive"
 	"github.com/sluice/sluice/internal/fault"
 	"github.com/sluice/sluice/internal/framing"
 	"github.com/sluice/sluice/internal/ledger"
@@ -38,6 +42,9 @@ const (
 type Options struct {
 	Topic Topic
 	Limit framing.SizeLimit
+	// Copies is the URI of the archive's copies of topics. With Copy, what is read from the topic is added to them.
+	Copies string
+	Copy   bool
 }
 
 // Read turns a PCollection of a Planner's units into one of batch.Records.
@@ -48,9 +55,10 @@ func Read(s beam.Scope, options Options, units beam.PCollection) beam.PCollectio
 type readFn struct {
 	Options Options
 
-	out   batch.Records
-	emit  func(batch.Records)
-	spill framing.Spill
+	out    batch.Records
+	emit   func(batch.Records)
+	spill  framing.Spill
+	copies archive.Copies
 }
 
 // cursor is a part as far as it has been read.
@@ -58,6 +66,7 @@ type cursor struct {
 	part
 	origin batch.Origin
 	next   int64
+	draft  archive.Draft
 }
 
 // errStale says that the plan no longer holds: the topic was made anew, or retention has passed it.
@@ -68,7 +77,7 @@ func (fn *readFn) ProcessElement(ctx context.Context, u batch.Unit, emit func(ba
 	fn.out.Stamp, fn.emit = batch.Stamp{Attempt: rand.Text()}, emit
 	var claim ledger.Claim
 	var err error
-	if claim.Ranges, err = fn.readUnit(ctx, u); errors.Is(err, errStale) {
+	if claim.Ranges, err = fn.readUnit(live.Reading(ctx, u), u); errors.Is(err, errStale) {
 		claim.Stale = true
 	} else {
 		claim.Error = fault.From(fault.StillOut(err))
@@ -85,12 +94,23 @@ func (fn *readFn) readUnit(ctx context.Context, u batch.Unit) (ranges []ledger.R
 	if fn.spill, err = fn.Options.Limit.Spill(ctx); err != nil {
 		return nil, err
 	}
-	topic := fn.Options.Topic
+	if fn.copies.Folder = fn.Options.Copies; fn.copies.Folder != "" {
+		if fn.copies.Storage, err = fn.Options.Limit.Lake.StorageAt(ctx, fn.copies.Folder); err != nil {
+			return nil, err
+		}
+	}
+	topic, hasFetches := fn.Options.Topic, false
 	cursors := make([]*cursor, len(s.Parts))
 	for i, p := range s.Parts {
-		cursors[i] = &cursor{p, batch.Origin{URI: topic.uri(p.Partition), Key: p.Key, Range: i}, p.Start}
+		uri, _, _ := strings.Cut(p.Key, "#")
+		cursors[i] = &cursor{part: p, origin: batch.Origin{URI: uri, Key: p.Key, Range: i}, next: p.Start}
+		if hasFetches = hasFetches || p.Copy == ""; p.Copy != "" && !live.From(ctx).Stopping() {
+			if err := fn.readCopy(ctx, cursors[i]); err != nil {
+				return nil, err
+			}
+		}
 	}
-	if len(cursors) > 0 {
+	if hasFetches {
 		var stale error
 		err = fault.Retry(ctx, longestWait, func() error {
 			err := fn.readParts(ctx, s.Identity, cursors)
@@ -103,6 +123,9 @@ func (fn *readFn) readUnit(ctx context.Context, u batch.Unit) (ranges []ledger.R
 	}
 	for _, c := range cursors {
 		ranges = append(ranges, ledger.Range{Key: c.Key, URI: c.origin.URI, Start: c.Start, End: c.next})
+		if fn.Options.Copy && err == nil && c.Copy == "" && c.next > c.Start {
+			err = fn.copies.Save(ranges[len(ranges)-1], &c.draft)
+		}
 	}
 	return append(ranges, s.Notes...), err
 }
@@ -122,7 +145,7 @@ func (fn *readFn) readParts(ctx context.Context, identity string, cursors []*cur
 	for !live.From(ctx).Stopping() {
 		byLeader := map[int32]map[int32]*cursor{}
 		for _, c := range cursors {
-			if c.next >= c.End {
+			if c.next >= c.End || c.Copy != "" {
 				continue
 			}
 			if int(c.Partition) >= len(l.partitions) || l.partitions[c.Partition].Leader < 0 {
@@ -213,7 +236,7 @@ func (fn *readFn) take(ctx context.Context, c *cursor, raw *kmsg.FetchResponseTo
 	return nil
 }
 
-func (fn *readFn) add(c *cursor, r *kgo.Record) (err error) {
+func (fn *readFn) add(c *cursor, r *kgo.Record) error {
 	value, detail := r.Value, batch.Detail{Meta: failure.Meta{HasKey: r.Key != nil, Key: r.Key}, Skip: r.Value == nil}
 	if r.Timestamp.UnixMilli() >= 0 {
 		detail.SourceTime = r.Timestamp
@@ -221,13 +244,36 @@ func (fn *readFn) add(c *cursor, r *kgo.Record) (err error) {
 	for _, h := range r.Headers {
 		detail.Headers = append(detail.Headers, failure.Header{Key: h.Key, Value: h.Value, IsNull: h.Value == nil})
 	}
+	if fn.Options.Copy {
+		c.draft.Add(value, r.Offset, &detail)
+	}
+	return fn.addRecord(c, value, r.Offset, &detail)
+}
+
+func (fn *readFn) readCopy(ctx context.Context, c *cursor) error {
+	records := 0
+	err := fn.copies.Read(c.Copy, c.Start, c.End, func(value []byte, offset int64, detail *batch.Detail) error {
+		records++
+		return fn.addRecord(c, value, offset, cmp.Or(detail, &batch.Detail{}))
+	})
+	if errors.As(err, new(*framing.Unreadable)) {
+		return fault.Lastingf("cannot read %s: %w", c.Copy, err)
+	} else if errors.Is(err, fs.ErrNotExist) {
+		return errStale
+	}
+	live.From(ctx).Advance(c.End-c.Start, records)
+	c.next = c.End
+	return err
+}
+
+func (fn *readFn) addRecord(c *cursor, value []byte, offset int64, detail *batch.Detail) (err error) {
 	if len(value) > fn.Options.Limit.MaxRecordBytes {
 		if detail.Oversize, err = fn.spill.Record(value, fn.Options.Limit.MaxRecordBytes); err != nil {
 			return err
 		}
 		value = nil
 	}
-	if fn.out.Add(value, c.origin, r.Offset, &detail); fn.out.IsFull() {
+	if fn.out.Add(value, c.origin, offset, detail); fn.out.IsFull() {
 		fn.emit(fn.out)
 		fn.out.Next()
 	}

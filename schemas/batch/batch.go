@@ -22,8 +22,18 @@ type Unit struct {
 	Source int
 	// Bytes is about how much there is to read.
 	Bytes int64
+	// Most, if set, asks the reader to end the unit once it has read about so many records.
+	Most int64
 	// Spec says what to read, in a form that is its source's own.
 	Spec []byte
+}
+
+// Bytes adds up those of units.
+func Bytes(units []Unit) (sum int64) {
+	for _, u := range units {
+		sum += u.Bytes
+	}
+	return sum
 }
 
 // Stamp places a batch within one attempt at a unit.
@@ -77,6 +87,10 @@ type Detail struct {
 	failure.Meta
 	// Skip marks a record that is counted and not parsed, such as a tombstone.
 	Skip bool
+	// IsDuplicate is set beside Skip for a message that was delivered before.
+	IsDuplicate bool
+	// Past is what was once done to the record's events, if it is read again.
+	Past []Past
 	// Damage says why the record could not be told from its neighbours, which are in it.
 	Damage string
 	// IsJSON marks a repaired payload, which is JSON whatever the contract's format.
@@ -88,6 +102,16 @@ type Detail struct {
 	ID         string
 	Unwrapped  bool
 	EventIndex int
+}
+
+// Past is what a replay, a discard or an erasure did to one event, or to a whole record.
+type Past struct {
+	// Unwrapped is set for an event out of an envelope, which has an EventIndex.
+	Unwrapped  bool
+	EventIndex int
+	// Skip names why it is left out. If that is empty, the rest is the repair that landed it.
+	Skip              string
+	Replace, With, JQ string
 }
 
 // Oversize describes a record that is too large to hold in memory.
@@ -175,6 +199,8 @@ type DeadLetters struct {
 	Tallies []Tally
 	// Skips counts skipped events by the name of what matched them, and Repairs facts by that of what mended them.
 	Skips, Repairs map[string]int64
+	// Duplicates is a part of the skipped events.
+	Duplicates int64
 
 	// Replay is that of the records, and Verdicts has one for each of them.
 	Replay   *Replay

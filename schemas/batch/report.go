@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/sluice/sluice/internal/fault"
 	"github.com/sluice/sluice/schemas/failure"
@@ -17,6 +18,12 @@ type Report struct {
 	// Groups are the failures, by fingerprint.
 	Groups         map[string]Group
 	Skips, Repairs map[string]int64
+	// Types counts the new dead letters by error type.
+	Types map[string]int64
+	// Duplicates is a part of Skipped.
+	Duplicates int64
+	// CommitTime is how long the slowest commit took.
+	CommitTime time.Duration
 	// Rows are some of the facts, as JSON, if the sink asks for them.
 	Rows []string
 
@@ -32,6 +39,14 @@ type Trouble struct {
 	Message string `json:"message"`
 	// IsLoss is set if events are gone for good.
 	IsLoss bool `json:"is_loss,omitempty"`
+}
+
+// Lag is what a source has and the ledger lacks.
+type Lag struct {
+	Source string `json:"source"`
+	Amount int64  `json:"amount"`
+	// Unit is offsets or bytes.
+	Unit string `json:"unit"`
 }
 
 // Group is the failures that have one fingerprint, with the message of the first.
@@ -66,7 +81,7 @@ func (r *Report) AddGroup(g Group) {
 func (r *Report) Add(other Report) {
 	r.Counts.Add(other.Counts)
 	r.Failed, r.Held = r.Failed+other.Failed, r.Held+other.Held
-	r.Dropped += other.Dropped
+	r.Dropped, r.Duplicates, r.CommitTime = r.Dropped+other.Dropped, r.Duplicates+other.Duplicates, max(r.CommitTime, other.CommitTime)
 	r.Rows, r.Troubles = append(r.Rows, other.Rows...), append(r.Troubles, other.Troubles...)
 	r.Error = cmp.Or(r.Error, other.Error)
 	for _, g := range other.Groups {
@@ -74,6 +89,9 @@ func (r *Report) Add(other Report) {
 	}
 	for name, n := range other.Skips {
 		Count(&r.Skips, name, n)
+	}
+	for name, n := range other.Types {
+		Count(&r.Types, name, n)
 	}
 	for name, n := range other.Repairs {
 		Count(&r.Repairs, name, n)

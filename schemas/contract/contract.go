@@ -3,6 +3,7 @@
 package contract
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
@@ -36,6 +37,11 @@ type Contract struct {
 
 	// Entity is nil if a replay may land events in any order.
 	Entity *Entity `json:"-"`
+	// Archive keeps a copy of what is read from Kafka.
+	Archive   bool      `json:"-"`
+	Listen    Listen    `json:"-"`
+	Alerts    *Alerts   `json:"-"`
+	Retention Retention `json:"-"`
 
 	// What follows decides verdicts, and so makes up Version.
 	Format Format
@@ -54,7 +60,9 @@ type Contract struct {
 type Tables struct {
 	Facts       string
 	DeadLetters string
-	Line        int
+	// Ledger is set only if it does not have its usual name, as after a rebuild.
+	Ledger string
+	Line   int
 }
 
 // Unknown says what becomes of keys that no field reads.
@@ -163,9 +171,11 @@ func (c *Contract) WhyHeld() string {
 }
 
 // Ledger names the table that holds the stream's progress.
-func (c *Contract) Ledger() string {
-	namespace := c.Tables.DeadLetters[:strings.LastIndexByte(c.Tables.DeadLetters, '.')]
-	return namespace + "." + c.Name + "_ledger"
+func (c *Contract) Ledger() string { return cmp.Or(c.Tables.Ledger, c.QualifiedName()+"_ledger") }
+
+// QualifiedName is the stream's name within the namespace of its dead letters.
+func (c *Contract) QualifiedName() string {
+	return c.Tables.DeadLetters[:strings.LastIndexByte(c.Tables.DeadLetters, '.')+1] + c.Name
 }
 
 // Error is a mistake in a contract.

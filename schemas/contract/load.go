@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
-	"github.com/dustin/go-humanize"
 	"go.yaml.in/yaml/v3"
 
 	"github.com/sluice/sluice/internal/hint"
@@ -32,6 +32,7 @@ func Parse(file, text string) (*Contract, error) { return parse(file, text, besi
 
 func parse(file, text string, readFile func(string) ([]byte, error)) (*Contract, error) {
 	c := &Contract{File: file, text: text, Format: JSONFormat, Unknown: Ignore, MaxRecordBytes: DefaultMaxRecordBytes}
+	c.Listen = Listen{MaxBytes: 32 << 20, MaxInFlight: 1024, Timeout: 30 * time.Second, Tolerance: 5 * time.Minute}
 	l := &loader{contract: c, readFile: readFile}
 	if root := l.document(); root != nil {
 		l.root(root)
@@ -45,6 +46,7 @@ func parse(file, text string, readFile func(string) ([]byte, error)) (*Contract,
 var rootKeys = []string{
 	"name", "tables", "source", "format", "fields", "partition", "rules", "skip", "repairs", "entity",
 	"unknown", "envelope", "lineage", "max_record_bytes", "registry", "schema", "dead_letter_topic",
+	"archive", "listen", "alerts", "retention",
 }
 
 func (l *loader) root(n *yaml.Node) {
@@ -65,7 +67,7 @@ func (l *loader) root(n *yaml.Node) {
 		case "format":
 			c.Format = Format(l.choice(e, string(JSONFormat), string(Avro)))
 		case "registry":
-			c.Registry = l.registry(e.value)
+			c.Registry = l.webAddress(e, "set SLUICE_KAFKA_BASIC_AUTH_USER_INFO")
 		case "schema":
 			c.Schemas = l.attachments(e)
 		case "dead_letter_topic":
@@ -85,7 +87,15 @@ func (l *loader) root(n *yaml.Node) {
 		case "lineage":
 			c.Lineage = l.flag(e)
 		case "max_record_bytes":
-			c.MaxRecordBytes = l.recordLimit(e.value)
+			c.MaxRecordBytes = l.size(e)
+		case "archive":
+			c.Archive = l.flag(e)
+		case "listen":
+			l.listen(e, &c.Listen)
+		case "alerts":
+			c.Alerts = l.alerts(e)
+		case "retention":
+			l.retention(e, &c.Retention)
 		}
 	}
 	l.require(entries, n.Line, "the contract", "name: orders", "tables: {facts: shop.orders, dead_letters: shop.orders_dlq}", "fields: {order_id: string}")
@@ -125,16 +135,19 @@ func (l *loader) streamName(n *yaml.Node) string {
 }
 
 func (l *loader) tables(e entry) (tables Tables) {
-	entries := l.options(e.value, "tables", "facts", "dead_letters")
+	entries := l.options(e.value, "tables", "facts", "dead_letters", "ledger")
 	l.require(entries, e.line, "tables", "facts: shop.orders", "dead_letters: shop.orders_dlq")
 	for _, table := range entries {
 		name := l.text(table.value, table.key)
 		if !tableName.MatchString(name) {
 			l.failf(table.line, "%q is no table name; write namespace.table, such as shop.orders", name)
 		}
-		if table.key == "facts" {
+		switch table.key {
+		case "facts":
 			tables.Facts = name
-		} else {
+		case "ledger":
+			tables.Ledger = name
+		default:
 			tables.DeadLetters = name
 		}
 	}
@@ -209,14 +222,6 @@ func (l *loader) column(n *yaml.Node, what string, types []Type) string {
 		l.failf(n.Line, "%s cannot be %q, which is no column; %s", what, name, hint.For(name, names))
 	}
 	return name
-}
-
-func (l *loader) recordLimit(n *yaml.Node) int {
-	size, err := humanize.ParseBytes(strings.ReplaceAll(l.text(n, "max_record_bytes"), "_", ""))
-	if err != nil || size < 1 || size > recordBytesCeiling {
-		l.failf(n.Line, "max_record_bytes must be a size from 1 to 512MiB, such as 1000000 or 16MiB")
-	}
-	return int(size)
 }
 
 var (

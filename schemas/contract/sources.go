@@ -3,7 +3,6 @@ package contract
 import (
 	"encoding/json"
 	"errors"
-	"net/url"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -33,11 +32,13 @@ type bundle struct {
 	File  string
 	Text  []byte
 	Files map[string][]byte
+	// Tables may differ from those of the text, in a rebuild.
+	Tables Tables
 }
 
 // Bundle returns the contract and the files that it names as one string, for a DoFn to carry.
 func (c *Contract) Bundle() string {
-	b := bundle{File: c.File, Text: []byte(c.text), Files: map[string][]byte{}}
+	b := bundle{File: c.File, Text: []byte(c.text), Files: map[string][]byte{}, Tables: c.Tables}
 	for _, a := range c.Schemas {
 		b.Files[a.Path] = []byte(a.Text)
 	}
@@ -51,7 +52,11 @@ func FromBundle(text string) (*Contract, error) {
 	if err := json.Unmarshal([]byte(text), &b); err != nil {
 		return nil, err
 	}
-	return parse(b.File, string(b.Text), func(path string) ([]byte, error) { return b.Files[path], nil })
+	c, err := parse(b.File, string(b.Text), func(path string) ([]byte, error) { return b.Files[path], nil })
+	if err == nil {
+		c.Tables = b.Tables
+	}
+	return c, err
 }
 
 // besideContract reads files whose relative paths begin at a contract's folder.
@@ -74,16 +79,6 @@ func (l *loader) attachments(e entry) (all []Attachment) {
 		all = append(all, Attachment{Path: path, Line: item.Line, Text: strings.TrimPrefix(string(text), "\ufeff")})
 	}
 	return all
-}
-
-func (l *loader) registry(n *yaml.Node) string {
-	switch address, err := url.Parse(l.text(n, "registry")); {
-	case err != nil || address.Scheme != "http" && address.Scheme != "https" || address.Host == "":
-		l.failf(n.Line, "registry must be a URL, such as http://localhost:8081")
-	case address.User != nil || address.RawQuery != "":
-		l.failf(n.Line, "a contract travels with its job, so it must hold no secret; set SLUICE_KAFKA_BASIC_AUTH_USER_INFO instead")
-	}
-	return n.Value
 }
 
 var (

@@ -30,6 +30,7 @@ type Parser struct {
 	rules    *expr.Rules
 	skips    *expr.Skips
 	repairs  []*repair.Program
+	recalled map[repair.Repair]*repair.Program
 	// ruleProblems has, for each rule, the problem for each result but True.
 	ruleProblems [][expr.Unevaluable + 1]failure.Problem
 	oversize     *failure.Diagnosis
@@ -67,7 +68,7 @@ type event struct {
 
 // NewParser compiles a contract. A mistake in it is a *contract.Error.
 func NewParser(c *contract.Contract, registry Registry) (*Parser, error) {
-	p := &Parser{contract: c, version: c.Version(), columns: column.ForFields(tables.Facts(c).Fields)}
+	p := &Parser{contract: c, version: c.Version(), columns: column.ForFields(tables.Facts(c).Fields), recalled: map[repair.Repair]*repair.Program{}}
 	var err error
 	if p.decoder, err = decode.New(c, registry); err != nil {
 		return nil, err
@@ -149,7 +150,10 @@ func (p *Parser) parseRecord(ctx context.Context) {
 	}
 	switch {
 	case p.detail.Skip:
-		p.skip("")
+		if p.skip(""); p.detail.IsDuplicate {
+			p.dead.Duplicates++
+		}
+	case p.detail.Past != nil && p.recallRecord(ctx):
 	case p.detail.Oversize != nil || len(p.event.payload) > p.contract.MaxRecordBytes:
 		p.fail(p.oversize)
 	case p.decoder.IsEncoded(payload) && !p.event.unwrapped && !p.detail.IsJSON:
@@ -201,12 +205,22 @@ func (p *Parser) release(kept, letters int) {
 // parseEvent makes the event in hand one fact, one dead letter or one skip.
 func (p *Parser) parseEvent(ctx context.Context) {
 	defer p.survivePanic()
-	diagnosis := p.try(p.event.text)
-	if diagnosis == nil {
+	if p.detail.Past != nil && p.event.unwrapped && p.recallEvent(ctx) {
 		return
 	}
+	if diagnosis := p.tryMending(ctx, p.event.text); diagnosis != nil {
+		p.fail(diagnosis)
+	}
+}
+
+// tryMending is try, and then the same after each of the contract's repairs.
+func (p *Parser) tryMending(ctx context.Context, text []byte) *failure.Diagnosis {
+	diagnosis := p.try(text)
+	if diagnosis == nil {
+		return nil
+	}
 	for i, program := range p.repairs {
-		repaired, err := program.Apply(ctx, p.event.text)
+		repaired, err := program.Apply(ctx, text)
 		if err != nil || len(repaired) > p.contract.MaxRecordBytes {
 			continue
 		}
@@ -216,10 +230,11 @@ func (p *Parser) parseEvent(ctx context.Context) {
 				p.verdict.Repair = p.contract.Repairs[i].Name
 				batch.Count(&p.dead.Repairs, p.verdict.Repair, 1)
 			}
-			return
+			return nil
 		}
 	}
-	p.fail(diagnosis)
+	column.Truncate(p.columns, p.rows)
+	return diagnosis
 }
 
 // try lands or skips the event in hand if its text is data, or says what is wrong with that.

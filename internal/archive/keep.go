@@ -1,0 +1,101 @@
+package archive
+
+import (
+	"context"
+	"math"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/zeebo/xxh3"
+
+	"github.com/sluice/sluice/schemas/batch"
+	"github.com/sluice/sluice/schemas/failure"
+)
+
+// Message is a record that its sender waits to have acknowledged.
+type Message struct {
+	Payload []byte
+	failure.Meta
+	// ID is set by a source that may deliver it again, with the same SourceTime.
+	ID string
+}
+
+// Keeper is where a receiver puts its messages.
+type Keeper interface {
+	// Keep returns nil only once the messages are durable. After an error they may be stored or not.
+	Keep(ctx context.Context, messages ...Message) error
+}
+
+// uploadEvery keeps the segments in an object store, where each write is one, to a few a second.
+const uploadEvery = 200 * time.Millisecond
+
+// waiting is the messages that came while the last write was under way. They share the next.
+type waiting struct {
+	sync.Mutex
+	next   *group
+	offset int64
+	// uploaded belongs to the Writer's own lock.
+	uploaded time.Time
+}
+
+type group struct {
+	records []byte
+	count   int64
+	done    chan struct{}
+	err     error
+}
+
+func offsetOf(id string) int64 {
+	if n, err := strconv.ParseInt(id, 10, 64); err == nil && n >= 0 && strconv.FormatInt(n, 10) == id {
+		return n
+	}
+	return int64(xxh3.HashString(id) & math.MaxInt64)
+}
+
+// Keep writes messages along with all others that are waiting.
+func (w *Writer) Keep(ctx context.Context, messages ...Message) error {
+	if len(messages) == 0 {
+		return nil
+	}
+	q := &w.waiting
+	q.Lock()
+	if q.next == nil {
+		q.next = &group{done: make(chan struct{})}
+		go w.writeWaiting()
+	}
+	g := q.next
+	for i := range messages {
+		m, offset := &messages[i], q.offset
+		if q.offset++; m.ID != "" {
+			offset = offsetOf(m.ID)
+		}
+		g.records = appendRecord(g.records, m.Payload, offset, &batch.Detail{Meta: m.Meta})
+	}
+	g.count += int64(len(messages))
+	q.Unlock()
+	select {
+	case <-g.done:
+		return g.err
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (w *Writer) writeWaiting() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	q := &w.waiting
+	if !w.isOnDisk() {
+		time.Sleep(time.Until(q.uploaded.Add(uploadEvery)))
+		q.uploaded = time.Now()
+	}
+	q.Lock()
+	g := q.next
+	q.next = nil
+	q.Unlock()
+	if g.err = w.write(g.records, true); g.err == nil {
+		w.records.Add(g.count)
+	}
+	close(g.done)
+}

@@ -1,0 +1,125 @@
+package audit
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/sluice/sluice/internal/archive"
+	"github.com/sluice/sluice/internal/job"
+	"github.com/sluice/sluice/internal/lake"
+	"github.com/sluice/sluice/internal/ledger"
+	"github.com/sluice/sluice/io/fileio"
+	"github.com/sluice/sluice/schemas/batch"
+)
+
+// isNewLoss reports whether a lost stretch has yet to be accepted, and notes it for that.
+func (r *Report) isNewLoss(key, uri string, t *ledger.Track, lost [2]int64) bool {
+	if t != nil && slices.ContainsFunc(t.Losses, func(l ledger.Loss) bool { return l.Accepted && l.Start <= lost[0] && lost[1] <= l.End }) {
+		r.notef("%s has an accepted loss from %d up to %d", uri, lost[0], lost[1])
+		return false
+	}
+	r.notes = append(r.notes, ledger.Range{Key: key, URI: uri, Losses: []ledger.Loss{{Start: lost[0], End: lost[1], Accepted: true}}})
+	return true
+}
+
+// checkRanges looks for overlaps and losses. A gap in a source that is still there is lag.
+func (r *Report) checkRanges(context.Context) error {
+	for _, t := range r.moment.Sorted("") {
+		for _, overlap := range t.Overlaps {
+			r.problemf("the ledger has %s from %d up to %d twice", t.URI, overlap[0], overlap[1])
+		}
+		if t.IsFile {
+			lost, err := fileio.Unfinished(r.job.Stream.Sink.Lake, t)
+			if err != nil {
+				return err
+			}
+			for _, gap := range lost {
+				if !r.isNewLoss(t.Key, t.URI, t, gap) {
+					continue
+				} else if gap[0] == gap[1] {
+					r.problemf("lost: %s is gone, and no run read it beyond byte %d", t.URI, gap[0])
+				} else {
+					r.problemf("lost: %s is gone, and its bytes %d to %d were never read", t.URI, gap[0], gap[1]-1)
+				}
+			}
+		} else if !strings.HasPrefix(t.Key, archive.KeyPrefix) {
+			r.checkLosses(t)
+		}
+	}
+	return nil
+}
+
+func (r *Report) checkLosses(t *ledger.Track) {
+	for _, loss := range t.Losses {
+		if loss.Accepted {
+			r.notef("%s has an accepted loss of the offsets %d to %d", t.URI, loss.Start, loss.End-1)
+			continue
+		}
+		r.problemf("lost: the offsets %d to %d of %s", loss.Start, loss.End-1, t.URI)
+		loss.Accepted = true
+		r.notes = append(r.notes, ledger.Range{Key: t.Key, URI: t.URI, Start: loss.End, End: loss.End, Losses: []ledger.Loss{loss}})
+	}
+}
+
+// checkArchive goes by the numbers of each receiver's segments, which have no gap.
+func (r *Report) checkArchive(ctx context.Context) error {
+	a, err := r.job.Archive(ctx)
+	if err != nil {
+		return err
+	}
+	segments, err := a.List(ledger.NewState())
+	if err != nil {
+		return err
+	}
+	there, known := archive.Cover(segments), archive.Cover(segments)
+	for _, t := range r.moment.Sorted(archive.KeyPrefix) {
+		known.Add(ledger.Range{Key: t.Key, Start: t.End(), End: t.End()})
+	}
+	for _, receiver := range known.Sorted("") {
+		key, landed := receiver.Key, r.moment.Tracks[receiver.Key]
+		var expired int64
+		if landed != nil {
+			expired = landed.Expired
+		}
+		for _, missing := range there.Tracks[key].Gaps(expired, receiver.End()) {
+			name := func(numbers [2]int64) string {
+				return lake.LocalPath(a.URI(key, numbers[0])) + ": " + archive.Stretch(numbers)
+			}
+			lost := landed.Gaps(missing[0], missing[1])
+			for _, gap := range lost {
+				if r.isNewLoss(key, key, landed, gap) {
+					r.problemf("lost: %s gone from the archive, and had not landed", name(gap))
+				}
+			}
+			if !slices.Equal(lost, [][2]int64{missing}) {
+				r.problemf("%s gone from the archive, and not by retention. What had landed is safe, but has no second copy", name(missing))
+				r.notes = append(r.notes, ledger.Range{Key: key, URI: key, Expired: missing[1]})
+			}
+		}
+	}
+	r.Files += len(segments)
+	return nil
+}
+
+// checkSources asks the sources for what has yet to land, and for losses that no run has met so far.
+func (r *Report) checkSources(ctx context.Context, in job.Inputs) error {
+	survey, err := r.job.NewSurvey(ctx, in)
+	if err != nil {
+		return err
+	}
+	defer survey.Close()
+	lags, troubles, err := survey.Lag(ctx, r.moment.State)
+	r.Lag = append(r.Lag, slices.DeleteFunc(lags, func(l batch.Lag) bool { return l.Amount == 0 })...)
+	for _, t := range troubles {
+		isTold := func(problem string) bool {
+			return strings.HasPrefix(problem, "lost: the offsets") && strings.HasSuffix(problem, t.Source)
+		}
+		if !t.IsLoss {
+			r.notef("ingest cannot read %s: %s", t.Source, t.Message)
+		} else if !slices.ContainsFunc(r.Problems, isTold) {
+			r.problemf("lost: %s: %s", t.Source, t.Message)
+		}
+	}
+	return err
+}

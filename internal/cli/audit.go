@@ -1,0 +1,120 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/cobra"
+
+	"github.com/sluice/sluice/internal/audit"
+	"github.com/sluice/sluice/internal/fault"
+	"github.com/sluice/sluice/internal/job"
+	"github.com/sluice/sluice/internal/terminal"
+)
+
+type auditFlags struct {
+	setup
+	deep, accept bool
+}
+
+func (a *app) auditCommand() *cobra.Command {
+	f := auditFlags{setup: forLooking}
+	command := &cobra.Command{
+		Use:   "audit CONTRACT [SOURCE...]",
+		Short: "Prove that sources, archive, ledger and tables agree; exit 3 if not",
+		Long: `Check that the ledger's ranges have no gap or overlap, that its counts add up,
+that every file is there, and that the tables hold the rows that it says. What
+has yet to land and is still there is lag, and no problem. It writes nothing.
+
+The ledger knows where files are. Name a topic, here or in the contract, to have it checked too.`,
+		Example: `  sluice audit orders.yaml
+  sluice audit orders.yaml kafka://localhost:9092/orders --deep`,
+		Args:              contractFirst(-1),
+		ValidArgsFunction: completeContract,
+		RunE:              func(command *cobra.Command, args []string) error { return a.audit(command, &f, args[0], args[1:]) },
+	}
+	f.register(command)
+	command.Flags().BoolVar(&f.deep, "deep", false, "also read the sources again, and look for each event's row")
+	command.Flags().BoolVar(&f.accept, "accept", false, "record the losses and differences that it finds, so that later audits tell only of new ones")
+	return command
+}
+
+func (a *app) audit(command *cobra.Command, f *auditFlags, file string, names []string) error {
+	c, inputs, err := a.loadWithSources(command, &f.setup, file, names)
+	if err != nil {
+		return err
+	}
+	var report *audit.Report
+	// Outages are retried out here, since a file that is gone is an answer.
+	patience := f.retryFor
+	f.dryRun, f.retryFor = !f.accept, min(f.retryFor, 0)
+	err = fault.Retry(command.Context(), patience, func() error {
+		err := a.withJob(command, c, &f.setup, func(ctx context.Context, j *job.Job) (err error) {
+			report, err = a.auditOnce(ctx, j, f, inputs)
+			return err
+		})
+		if damaged := audit.OfError(err); damaged != nil {
+			report, err = damaged, nil
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	if f.json {
+		err = a.printJSON(report)
+	} else {
+		_, err = fmt.Fprint(a.Stdout, describeAudit(report))
+	}
+	if err == nil && !report.OK {
+		return fault.Checkf("the audit of %s has failed", c.Name)
+	}
+	return err
+}
+
+func (a *app) auditOnce(ctx context.Context, j *job.Job, f *auditFlags, inputs job.Inputs) (*audit.Report, error) {
+	report, err := audit.Quick(ctx, j, inputs)
+	if err == nil && f.accept && !report.OK {
+		found := report.Problems
+		j.Stream.Sink.Command = []string{"audit", "--accept"}
+		if err := report.Accept(ctx); err != nil {
+			return nil, err
+		}
+		if report, err = audit.Quick(ctx, j, inputs); err != nil {
+			return nil, err
+		}
+		for _, problem := range found {
+			if !slices.Contains(report.Problems, problem) {
+				report.Notes = append(report.Notes, "accepted: "+problem)
+			}
+		}
+	}
+	if err == nil && f.deep {
+		defer a.showProgress(ctx, j, true)()
+		err = report.Deep(ctx, inputs)
+	}
+	return report, err
+}
+
+func describeAudit(r *audit.Report) string {
+	var out strings.Builder
+	fmt.Fprintf(&out, "%s = %s + %s + %s discarded + %s skipped\n", counted(r.Events, "event"), counted(r.Facts, "fact"), counted(r.Open, "open dead letter"), humanize.Comma(r.Discarded), humanize.Comma(r.Skipped))
+	if r.Erased+r.Removed > 0 {
+		fmt.Fprintf(&out, "Erasure and retention have removed %s and %s.\n", counted(r.Erased, "fact"), counted(r.Removed, "closed dead letter"))
+	}
+	for _, lag := range r.Lag {
+		fmt.Fprintf(&out, "Lag: %s %s of %s have yet to land, and are still there.\n", humanize.Comma(lag.Amount), lag.Unit, terminal.Escape(lag.Source))
+	}
+	listLines(&out, "Note: ", r.Notes)
+	if listLines(&out, "PROBLEM: ", r.Problems); r.OK {
+		fmt.Fprintf(&out, "All agrees. %s checked", counted(int64(r.Files), "file"))
+		if r.Compared > 0 {
+			fmt.Fprintf(&out, ", and %s read again", counted(r.Compared, "event"))
+		}
+		out.WriteString(".\n")
+	}
+	return out.String()
+}

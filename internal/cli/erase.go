@@ -1,0 +1,70 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sluice/sluice/internal/erase"
+	"github.com/sluice/sluice/internal/fault"
+	"github.com/sluice/sluice/internal/job"
+)
+
+type eraseFlags struct {
+	setup
+	values, texts []string
+	reason        string
+}
+
+func (a *app) eraseCommand() *cobra.Command {
+	f := eraseFlags{setup: setup{neverCreate: true}}
+	command := &cobra.Command{
+		Use:   "erase CONTRACT [SOURCE...]",
+		Short: "Remove one person's events from every copy that sluice keeps",
+		Long: `Remove the events that have a column's value, or a text anywhere in their
+payload, from facts, dead letters, the archive, oversize files and older
+snapshots. It reads the sources again, so that no rebuild brings them back, and
+lists the copies that it cannot reach. It cannot be undone: try --dry-run first.
+
+The ledger knows where files are. Name each topic, here or in the contract.`,
+		Example:           `  sluice erase orders.yaml --where user_id=u-17 --text jo@example.com --reason 'request 4711' --dry-run`,
+		Args:              contractFirst(-1),
+		ValidArgsFunction: completeContract,
+		RunE:              func(command *cobra.Command, args []string) error { return a.erase(command, &f, args[0], args[1:]) },
+	}
+	f.register(command)
+	f.registerDryRun(command)
+	command.Flags().StringArrayVar(&f.values, "where", nil, "erase the events with `COLUMN=VALUE`; may be repeated, and any match counts")
+	command.Flags().StringArrayVar(&f.texts, "text", nil, "erase the events with `TEXT` in their payload, key or headers; may be repeated")
+	command.Flags().StringVar(&f.reason, "reason", "", "the `TEXT` that the stream's history keeps; it should not name the person")
+	return command
+}
+
+func (a *app) erase(command *cobra.Command, f *eraseFlags, file string, names []string) error {
+	c, inputs, err := a.loadWithSources(command, &f.setup, file, names)
+	if err != nil {
+		return err
+	}
+	subject, err := erase.NewSubject(c, f.values, f.texts)
+	if err != nil {
+		return err
+	} else if strings.TrimSpace(f.reason) == "" {
+		return fault.Usagef("say why, with --reason; the stream's history keeps it")
+	} else if subject.IsIn(f.reason) {
+		return fault.Usagef("the reason is kept, so it must not hold what is to be erased")
+	}
+	return a.withJob(command, c, &f.setup, func(ctx context.Context, j *job.Job) error {
+		j.Stream.Sink.Command = []string{"erase", "--reason", strings.ToValidUTF8(f.reason, "\ufffd")}
+		hide := a.showProgress(ctx, j, true)
+		r, err := erase.Run(ctx, j, inputs, subject, f.dryRun)
+		hide()
+		var out strings.Builder
+		fmt.Fprintf(&out, "Erased   %s, %s, %s, %s\n", counted(r.Facts, "fact"), counted(r.DeadLetters, "dead letter"), counted(r.Archived, "archived record"), counted(int64(r.Oversize), "oversize file"))
+		fmt.Fprintf(&out, "Deleted  %s, and %s\n", counted(int64(r.Files), "older file"), counted(int64(r.Snapshots), "snapshot"))
+		listLines(&out, "Out of reach: ", r.Unreachable)
+		return errors.Join(err, a.printReport(&f.setup, r, out.String()))
+	})
+}

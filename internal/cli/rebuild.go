@@ -1,0 +1,158 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"regexp"
+	"strings"
+
+	"github.com/apache/iceberg-go"
+	"github.com/spf13/cobra"
+
+	"github.com/sluice/sluice/internal/fault"
+	"github.com/sluice/sluice/internal/job"
+	"github.com/sluice/sluice/internal/ledger"
+	"github.com/sluice/sluice/internal/past"
+	"github.com/sluice/sluice/internal/terminal"
+	"github.com/sluice/sluice/io/icebergio"
+)
+
+type rebuildFlags struct {
+	setup
+	suffix    string
+	acceptGap bool
+}
+
+func (a *app) rebuildCommand() *cobra.Command {
+	var f rebuildFlags
+	command := &cobra.Command{
+		Use:   "rebuild CONTRACT [SOURCE...]",
+		Short: "Make a new fact table from the sources or the archive",
+		Long: `Read all that the stream has landed again, with the contract as it is now, into
+new tables beside the old ones. Past repairs, discards and erasures are applied
+again. It refuses if a range is gone. The old tables stay as they are; run it
+again to catch up with them, and then name the new ones in the contract.
+
+The ledger knows where files are. Name each topic, here or in the contract, and
+the folder of any file that has moved.`,
+		Example: `  sluice rebuild orders.yaml
+  sluice rebuild orders.yaml kafka://localhost:9092/orders --suffix _v2`,
+		Args:              contractFirst(-1),
+		ValidArgsFunction: completeContract,
+		RunE:              func(command *cobra.Command, args []string) error { return a.rebuild(command, &f, args[0], args[1:]) },
+	}
+	f.registerRunner(command)
+	f.registerDryRun(command)
+	f.registerShow(command)
+	must(command.Flags().MarkHidden("detach"))
+	command.Flags().StringVar(&f.suffix, "suffix", "_rebuilt", "the `TEXT` that the new tables' names end with")
+	command.Flags().BoolVar(&f.acceptGap, "accept-gap", false, "go on without the ranges that are gone")
+	return command
+}
+
+var tableSuffix = regexp.MustCompile(`^[\pL\pN_-]+$`)
+
+func (a *app) rebuild(command *cobra.Command, f *rebuildFlags, file string, names []string) error {
+	c, inputs, err := a.loadWithSources(command, &f.setup, file, names)
+	if err != nil {
+		return err
+	} else if !tableSuffix.MatchString(f.suffix) {
+		return fault.Usagef("--suffix becomes part of a table's name; use letters, digits, _ and -")
+	} else if f.detach {
+		return fault.Usagef("a rebuild compares its result with the old ledger, so it cannot --detach")
+	}
+	old := setup{deployment: f.deployment, rehearsal: rehearsal{dryRun: true}}
+	old.runner, old.runnerOptions = "direct", nil
+	old.prepare = func(_ context.Context, sink *icebergio.Sink) error {
+		sink.AsItIs = true // a wrong type is one reason for a rebuild
+		return nil
+	}
+	return a.withJob(command, c, &old, func(ctx context.Context, j *job.Job) error {
+		m, err := j.Stream.Moment(ctx)
+		if err != nil {
+			return err
+		} else if m.Last.Number == 0 {
+			return fault.Lastingf("the stream %s has landed nothing here, so there is nothing to rebuild", c.Name)
+		} else if !m.IsSettled() {
+			return fault.Lastingf("the ledger's last entry is not yet in both tables; run an ingest or this again")
+		}
+		return a.rebuildFrom(ctx, command, f, j, m, inputs)
+	})
+}
+
+func (a *app) rebuildFrom(ctx context.Context, command *cobra.Command, f *rebuildFlags, old *job.Job, m icebergio.Moment, inputs job.Inputs) error {
+	c, store := new(*old.Stream.Contract), past.StoreOf(old.Stream)
+	original := c.Ledger()
+	c.Tables.Facts, c.Tables.DeadLetters, c.Tables.Ledger = c.Tables.Facts+f.suffix, c.Tables.DeadLetters+f.suffix, strings.TrimSuffix(original, "_ledger")+f.suffix+"_ledger"
+	f.prepare = func(_ context.Context, sink *icebergio.Sink) error {
+		sink.Lake, sink.RebuildOf = old.Stream.Sink.Lake, original
+		return nil
+	}
+	look := f.setup
+	look.dryRun = true
+	err := look.open(ctx, c, a.Stop, func(ctx context.Context, j *job.Job) error {
+		gone, err := j.Gone(ctx, m.State, inputs)
+		if err == nil && gone != nil && !f.acceptGap {
+			return errors.Join(troubleError(gone), fault.Lastingf("nothing was rebuilt, since the new table would lack those events; --accept-gap goes on without them"))
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	if f.dryRun {
+		scratch, err := os.MkdirTemp("", "sluice-")
+		if err != nil {
+			return err
+		}
+		defer os.RemoveAll(scratch)
+		known, err := store.Load(ctx)
+		if store.Folder = "file://" + scratch; err == nil {
+			err = store.Save(ctx, known)
+		}
+		if err != nil {
+			return err
+		}
+	} else if err := m.Ledger.SetProperties(ctx, iceberg.Properties{icebergio.RelativePrefix + c.Ledger(): "rebuild"}); err != nil {
+		return err
+	}
+	if err := store.SaveClosed(ctx, old.Stream, m.Letters); err != nil {
+		return err
+	}
+	return f.open(ctx, c, a.Stop, func(ctx context.Context, j *job.Job) error {
+		s := a.newSummary(command, j, &f.setup)
+		hide := a.showProgress(ctx, j, true)
+		err := j.Rebuild(ctx, m.State, inputs, store)
+		hide()
+		if err == nil && !f.acceptGap {
+			err = errors.Join(troubleError(j.Report.Troubles), checkCompaction(j, m.State))
+		}
+		return errors.Join(err, s.ofRebuild(ctx, err))
+	})
+}
+
+// checkCompaction notices a topic that has dropped records from within its offsets.
+func checkCompaction(j *job.Job, of *ledger.State) (err error) {
+	j.Stream.Peek(func(state *ledger.State) {
+		for _, t := range of.Sorted("kafka://") {
+			if own := state.Tracks[t.Key]; own != nil && !j.Stream.Sink.DryRun && own.Counts().Events < t.Counts().Events {
+				err = errors.Join(err, fault.Lastingf("%s gave %d events, and once gave %d, as if it was compacted; --accept-gap accepts that", t.URI, own.Counts().Events, t.Counts().Events))
+			}
+		}
+	})
+	return err
+}
+
+// ofRebuild is ofIngest, with the way to the new tables.
+func (s *summary) ofRebuild(ctx context.Context, failure error) error {
+	c := s.job.Stream.Contract
+	s.tables = map[string]string{"facts": c.Tables.Facts, "dead_letters": c.Tables.DeadLetters, "ledger": c.Ledger()}
+	if err := s.ofIngest(ctx, false, failure); err != nil || failure != nil || s.setup.json || s.setup.dryRun {
+		return err
+	}
+	_, err := fmt.Fprintf(s.Stdout, "\nTo go on with the new tables, stop the ingest, run this once more, and write in %s:\n  tables: {facts: %s, dead_letters: %s, ledger: %s}\n",
+		terminal.Escape(c.File), c.Tables.Facts, c.Tables.DeadLetters, c.Ledger())
+	return err
+}

@@ -1,0 +1,37 @@
+package cli
+
+import (
+	"context"
+
+	"github.com/sluice/sluice/internal/archive"
+	"github.com/sluice/sluice/internal/fault"
+	"github.com/sluice/sluice/internal/job"
+	"github.com/sluice/sluice/io/httpio"
+	"github.com/sluice/sluice/schemas/contract"
+)
+
+// takeHTTP binds the address of --listen, if that is given, and adds it to the inputs.
+func (a *app) takeHTTP(ctx context.Context, f *listenFlags, c *contract.Contract, inputs *job.Inputs) error {
+	if f.listen == "" {
+		return nil
+	}
+	isLocal, err := isLoopback(f.listen)
+	if err != nil {
+		return err
+	} else if !isLocal && c.Listen.Verify == "" {
+		return fault.Usagef("anyone who reaches %s could add events; say in %s how to verify them, as in `listen: {verify: bearer, secret_env: [NAME]}`, or `verify: none`", f.listen, c.File)
+	}
+	receiver, err := httpio.New(c)
+	if err != nil {
+		return err
+	}
+	server, err := f.bind(ctx)
+	if err != nil {
+		return err
+	}
+	a.status.Println("Listening at " + server.url)
+	inputs.Serve = func(keeper archive.Keeper, stop <-chan struct{}) error {
+		return server.serve(receiver.Handler(keeper), stop)
+	}
+	return nil
+}

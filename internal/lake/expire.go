@@ -1,0 +1,154 @@
+package lake
+
+import (
+	"context"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/apache/iceberg-go/table"
+)
+
+// MayDelete is false for a table that shares its files with another.
+func (t *Table) MayDelete() bool { return t.Properties().GetBool("gc.enabled", true) }
+
+// SnapshotAge is how long the table wants its snapshots kept.
+func (t *Table) SnapshotAge() time.Duration {
+	return time.Duration(t.Properties().GetInt(table.MaxSnapshotAgeMsKey, 5*24*3600*1000)) * time.Millisecond
+}
+
+// pinned has the snapshots of tags and branches, and the latest few of the main branch.
+func (t *Table) pinned(latest int) map[int64]bool {
+	metadata := t.Metadata()
+	snapshots := metadata.Snapshots()
+	byID, pinned := map[int64]*table.Snapshot{}, map[int64]bool{}
+	for i := range snapshots {
+		byID[snapshots[i].SnapshotID] = &snapshots[i]
+	}
+	for name, ref := range metadata.Refs() {
+		history := table.AncestorsOf(ref.SnapshotID, func(id int64) *table.Snapshot { return byID[id] })
+		if name == table.MainBranch {
+			history = history[:min(len(history), max(1, latest))]
+		} else if ref.SnapshotRefType == table.TagRef {
+			history = history[:min(len(history), 1)]
+		}
+		for _, s := range history {
+			pinned[s.SnapshotID] = true
+		}
+	}
+	return pinned
+}
+
+func removals(ids []int64) (updates []table.Update) {
+	for _, id := range ids { // older REST catalogs take only one at a time
+		updates = append(updates, table.NewRemoveSnapshotsUpdate([]int64{id}, false))
+	}
+	return updates
+}
+
+// Older lists the snapshots from before a time, but for those that a tag or branch has, and the latest few.
+func (t *Table) Older(before time.Time, latest int) (ids []int64) {
+	pinned := t.pinned(latest)
+	for _, s := range t.Metadata().Snapshots() {
+		if !pinned[s.SnapshotID] && s.TimestampMs <= before.UnixMilli() && t.MayDelete() {
+			ids = append(ids, s.SnapshotID)
+		}
+	}
+	return ids
+}
+
+// Expire drops snapshots from the metadata. Their files stay.
+func (t *Table) Expire(ctx context.Context, ids []int64) error {
+	if len(ids) == 0 {
+		return nil
+	}
+	return t.commit(ctx, removals(ids))
+}
+
+// Latest returns the table's current version.
+func (t *Table) Latest(ctx context.Context) (*Table, error) { return t.lake.Load(ctx, t.Name) }
+
+// Reach returns the last parts of the names of all files that the table needs, but for some snapshots.
+// Engines spell the rest in different ways, and a name that stands twice only keeps a file too many.
+func (t *Table) Reach(without []int64) (map[string]bool, error) {
+	metadata := t.Metadata()
+	names := map[string]bool{path.Base(t.MetadataLocation()): true, versionHint: true}
+	for earlier := range metadata.PreviousFiles() {
+		names[path.Base(earlier.MetadataFile)] = true
+	}
+	for statistics := range metadata.Statistics() {
+		names[path.Base(statistics.StatisticsPath)] = true
+	}
+	for statistics := range metadata.PartitionStatistics() {
+		names[path.Base(statistics.StatisticsPath)] = true
+	}
+	read := map[string]bool{}
+	for _, s := range metadata.Snapshots() {
+		if slices.Contains(without, s.SnapshotID) {
+			continue
+		}
+		manifests, err := s.Manifests(t.fs)
+		if names[path.Base(s.ManifestList)] = true; err != nil {
+			return nil, err
+		}
+		for _, m := range manifests {
+			if read[m.FilePath()] {
+				continue
+			}
+			entries, err := t.LiveEntries(m)
+			if names[path.Base(m.FilePath())], read[m.FilePath()] = true, true; err != nil {
+				return nil, err
+			}
+			for _, e := range entries {
+				names[path.Base(e.DataFile().FilePath())] = true
+			}
+		}
+	}
+	return names, nil
+}
+
+// Stored lists the files in the table's own folders for data and metadata. Other tables may share a folder that it names in a property.
+func (t *Table) Stored() (data, metadata []Stored, err error) {
+	location := strings.TrimSuffix(t.Location(), "/")
+	if data, err = List(t.fs, location+"/data"); err == nil {
+		metadata, err = List(t.fs, location+"/metadata")
+	}
+	return data, metadata, err
+}
+
+// expired lists the snapshots to drop with the next commit, so that metadata
+// does not grow with every one. Their files stay. Another engine's snapshots
+// go only at the age that the table sets, and those of a tag or branch never.
+func (t *Table) expired() (ids []int64) {
+	properties := t.Properties()
+	snapshots, keep := t.Metadata().Snapshots(), max(1, properties.GetInt(table.MinSnapshotsToKeepKey, keptSnapshots))
+	if len(snapshots) < keep || !t.MayDelete() {
+		return nil
+	}
+	pinned := t.pinned(keep - 1)
+	_, hasOwnAge := properties[table.MaxSnapshotAgeMsKey]
+	oldest := time.Now().Add(-t.SnapshotAge()).UnixMilli()
+	for _, s := range snapshots {
+		isOurs := s.Summary != nil && s.Summary.Properties[engineKey] == engineName
+		if !pinned[s.SnapshotID] && (isOurs && !hasOwnAge || s.TimestampMs < oldest) {
+			ids = append(ids, s.SnapshotID)
+		}
+	}
+	return ids
+}
+
+// RolledBackPast reports whether the table's history leads around a snapshot
+// that was once current. It is false if that part of the history has expired.
+func (t *Table) RolledBackPast(snapshotID, sequenceNumber int64) bool {
+	s := t.CurrentSnapshot()
+	for s != nil && s.SequenceNumber > sequenceNumber {
+		if s.ParentSnapshotID == nil {
+			return false
+		}
+		if s = t.SnapshotByID(*s.ParentSnapshotID); s == nil {
+			return false
+		}
+	}
+	return s == nil || s.SnapshotID != snapshotID
+}

@@ -1,0 +1,145 @@
+// Package past remembers what was done to single events, for when their sources are read again.
+//
+// Dead letters hold that while they last. Before one is removed, and for an erasure
+// or a rebuild, it goes into a file in the folder _past. Such a file has no payload.
+// It is the line "sluice-past 1" and then zstd of JSON Lines, each a run.
+package past
+
+import (
+	"cmp"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/sluice/sluice/internal/tables"
+	"github.com/sluice/sluice/io/icebergio"
+	"github.com/sluice/sluice/schemas/batch"
+	"github.com/sluice/sluice/schemas/failure"
+)
+
+// The reasons why an event is left out. Open stands for a dead letter that is still there.
+const (
+	Expired   = "expired"
+	Discarded = "discarded"
+	Erased    = "erased"
+	Open      = "open"
+)
+
+// weights settles what counts if an event has several outcomes. A retention may lose to a replay after it has noted its own.
+var weights = map[string]int{Expired: 0, "": 1, Discarded: 2, Open: 3, Erased: 4}
+
+const wholeRecord = -2
+
+type event struct {
+	offset         int64
+	index, outcome int32
+}
+
+// Past is a set of outcomes. Once sorted, it is safe for concurrent use.
+type Past struct {
+	events   map[string][]event
+	outcomes []batch.Past
+	numbers  map[batch.Past]int32
+}
+
+// New returns an empty one.
+func New() *Past { return &Past{events: map[string][]event{}, numbers: map[batch.Past]int32{}} }
+
+// Len is the number of outcomes.
+func (p *Past) Len() (n int) {
+	for _, events := range p.events {
+		n += len(events)
+	}
+	return n
+}
+
+// Add notes the outcome of an event or a record.
+func (p *Past) Add(sourceKey string, offset int64, outcome batch.Past) {
+	index := int32(wholeRecord)
+	if outcome.Unwrapped {
+		index = int32(outcome.EventIndex)
+	}
+	outcome.Unwrapped, outcome.EventIndex = false, 0
+	if _, isKnown := p.numbers[outcome]; !isKnown {
+		p.numbers[outcome], p.outcomes = int32(len(p.outcomes)), append(p.outcomes, outcome)
+	}
+	p.events[sourceKey] = append(p.events[sourceKey], event{offset, index, p.numbers[outcome]})
+}
+
+// AddLetter notes what became of a dead letter. One that is open gets ifOpen, or nothing if that is empty.
+func (p *Past) AddLetter(l *failure.Letter, ifOpen string) {
+	outcome := batch.Past{Unwrapped: l.Unwrapped, EventIndex: l.EventIndex}
+	switch {
+	case l.Status == failure.Open:
+		outcome.Skip = ifOpen
+	case l.Status == failure.Recovered:
+		outcome.Replace, outcome.With, outcome.JQ = repairIn(l.Resolution)
+	case l.Resolution != icebergio.Superseded: // there the whole record has the same place
+		outcome.Skip = Discarded
+	}
+	if outcome.Skip+outcome.Replace+outcome.JQ != "" && l.Source != "" {
+		p.Add(l.SourceKey, l.SourceOffset, outcome)
+	}
+}
+
+// repairIn reads the repair back out of a resolution.
+func repairIn(resolution string) (replace, with, jq string) {
+	rest, isRepaired := strings.CutPrefix(resolution, "repaired with ")
+	if !isRepaired {
+		return "", "", ""
+	}
+	quoted := func(lead string) (text string) {
+		if after, found := strings.CutPrefix(rest, lead); found {
+			literal, _ := strconv.QuotedPrefix(after)
+			text, _ = strconv.Unquote(literal)
+			rest = after[len(literal):]
+		}
+		return text
+	}
+	replace, with = quoted("replace "), quoted(" with ")
+	if jq, hasJQ := strings.CutPrefix(strings.TrimPrefix(rest, ", then "), "jq "); hasJQ {
+		return replace, with, remark.ReplaceAllString(jq, "")
+	}
+	return replace, with, ""
+}
+
+var remark = regexp.MustCompile(`; (the envelope opened|(skipped:|mended by the contract's repair) [^;"]*)$`)
+
+// Columns lists those that AddLetter needs.
+func Columns() []int {
+	return []int{tables.Status, tables.Resolution, tables.Source, tables.SourceKey, tables.SourceOffset, tables.EventIndex, tables.Unwrapped}
+}
+
+// Sort leaves each event its weightiest outcome, and must come before Recall.
+func (p *Past) Sort() {
+	for key, events := range p.events {
+		slices.SortFunc(events, func(a, b event) int {
+			return cmp.Or(cmp.Compare(a.offset, b.offset), cmp.Compare(a.index, b.index), weights[p.outcomes[b.outcome].Skip]-weights[p.outcomes[a.outcome].Skip])
+		})
+		p.events[key] = slices.CompactFunc(events, func(a, b event) bool { return a.offset == b.offset && a.index == b.index })
+	}
+}
+
+// Recall gives each record of a batch its past. It changes no memory that the batch shares.
+func (p *Past) Recall(b *batch.Records) {
+	isShared := true
+	for i, r := range b.Items {
+		events := p.events[b.Origins[r.Origin].Key]
+		at, found := slices.BinarySearchFunc(events, r.Offset, func(e event, offset int64) int { return cmp.Compare(e.offset, offset) })
+		if !found {
+			continue
+		}
+		if isShared {
+			b.Items, b.Details, isShared = slices.Clone(b.Items), slices.Clone(b.Details), false
+		}
+		detail := cmp.Or(b.DetailOf(r), &batch.Detail{})
+		for ; at < len(events) && events[at].offset == r.Offset; at++ {
+			outcome := p.outcomes[events[at].outcome]
+			outcome.Unwrapped, outcome.EventIndex = events[at].index != wholeRecord, max(int(events[at].index), failure.NoIndex)
+			detail.Past = append(detail.Past, outcome)
+		}
+		b.Details = append(b.Details, *detail)
+		b.Items[i].Detail = int32(len(b.Details))
+	}
+}

@@ -1,0 +1,143 @@
+package past
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/klauspost/compress/zstd"
+
+	"github.com/sluice/sluice/internal/fault"
+	"github.com/sluice/sluice/internal/lake"
+	"github.com/sluice/sluice/io/icebergio"
+	"github.com/sluice/sluice/schemas/batch"
+	"github.com/sluice/sluice/schemas/failure"
+)
+
+const formatVersion, signature, suffix = 1, "sluice-past %d\n", ".past"
+
+// run is events of one source that fared alike.
+type run struct {
+	Key     string  `json:"source_key"`
+	Skip    string  `json:"skip,omitempty"`
+	Replace string  `json:"replace,omitempty"`
+	With    string  `json:"with,omitempty"`
+	JQ      string  `json:"jq,omitempty"`
+	Offsets []int64 `json:"offsets"`
+	// Indexes has a place for each: -2 for a whole record, -1 for the one event of an envelope.
+	Indexes []int32 `json:"indexes"`
+}
+
+// Store is a stream's folder of such files.
+type Store struct {
+	Lake   lake.Config
+	Folder string
+}
+
+// StoreOf returns that of a stream.
+func StoreOf(stream *icebergio.Stream) Store {
+	return Store{stream.Sink.Lake, icebergio.SideFolder(stream.Sink.Lake.Warehouse, stream.Contract, "past")}
+}
+
+// Save writes a file, if there is anything to remember. Its name comes from its content, so doing it twice adds nothing.
+func (s Store) Save(ctx context.Context, p *Past) error {
+	if p.Sort(); p.Len() == 0 {
+		return nil
+	}
+	var lines bytes.Buffer
+	for _, key := range slices.Sorted(maps.Keys(p.events)) {
+		runs := map[int32]*run{}
+		for _, e := range p.events[key] {
+			if o := p.outcomes[e.outcome]; runs[e.outcome] == nil {
+				runs[e.outcome] = &run{Key: key, Skip: o.Skip, Replace: o.Replace, With: o.With, JQ: o.JQ}
+			}
+			r := runs[e.outcome]
+			r.Offsets, r.Indexes = append(r.Offsets, e.offset), append(r.Indexes, e.index)
+		}
+		for _, outcome := range slices.Sorted(maps.Keys(runs)) {
+			if err := json.NewEncoder(&lines).Encode(runs[outcome]); err != nil {
+				return err
+			}
+		}
+	}
+	storage, err := s.Lake.StorageAt(ctx, s.Folder)
+	if err != nil {
+		return err
+	}
+	encoder, _ := zstd.NewWriter(nil, zstd.WithEncoderConcurrency(1)) // the option is valid
+	uri := fmt.Sprintf("%s/%x%s", s.Folder, failure.DigestOf(lines.Bytes()), suffix)
+	return lake.Replace(storage, uri, encoder.EncodeAll(lines.Bytes(), fmt.Appendf(nil, signature, formatVersion)))
+}
+
+// Load reads all files, and does not sort.
+func (s Store) Load(ctx context.Context) (*Past, error) {
+	storage, err := s.Lake.StorageAt(ctx, s.Folder)
+	if err != nil {
+		return nil, err
+	}
+	files, err := lake.List(storage, s.Folder)
+	p := New()
+	for i := 0; i < len(files) && err == nil; i++ {
+		var content []byte
+		if !strings.HasSuffix(files[i].URI, suffix) {
+			continue
+		} else if content, err = lake.ReadFile(storage, files[i].URI); err != nil {
+			return nil, err
+		} else if err = p.read(content); err != nil {
+			err = fault.Lastingf("cannot read %s: %w", files[i].URI, err)
+		}
+	}
+	return p, err
+}
+
+func (p *Past) read(content []byte) error {
+	in, version := bufio.NewReader(bytes.NewReader(content)), 0
+	if _, err := fmt.Fscanf(in, signature, &version); err != nil {
+		return errors.New("it is damaged")
+	} else if version > formatVersion {
+		return fmt.Errorf("it has format version %d, and this sluice reads up to %d; upgrade sluice", version, formatVersion)
+	}
+	lines, err := zstd.NewReader(in, zstd.WithDecoderConcurrency(1))
+	if err != nil {
+		return err
+	}
+	defer lines.Close()
+	for decoder := json.NewDecoder(lines); ; {
+		var r run
+		if err := decoder.Decode(&r); errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil || len(r.Offsets) != len(r.Indexes) {
+			return errors.New("it is damaged")
+		}
+		for i, offset := range r.Offsets {
+			p.Add(r.Key, offset, batch.Past{Unwrapped: r.Indexes[i] != wholeRecord, EventIndex: int(r.Indexes[i]), Skip: r.Skip, Replace: r.Replace, With: r.With, JQ: r.JQ})
+		}
+	}
+}
+
+// SaveClosed saves what became of all of a stream's closed dead letters, a file for each of theirs.
+func (s Store) SaveClosed(ctx context.Context, stream *icebergio.Stream, t *lake.Table) error {
+	tasks, err := t.Tasks(ctx, nil)
+	for i := 0; i < len(tasks) && err == nil; i++ {
+		p := New()
+		if err = p.AddFile(ctx, stream, t, tasks[i]); err == nil {
+			err = s.Save(ctx, p)
+		}
+	}
+	return err
+}
+
+// AddFile notes what became of the stream's closed dead letters in a file.
+func (p *Past) AddFile(ctx context.Context, stream *icebergio.Stream, t *lake.Table, task lake.Task) error {
+	return stream.EachOwn(ctx, t, task, Columns(), func(l *failure.Letter) error {
+		p.AddLetter(l, "")
+		return nil
+	})
+}
