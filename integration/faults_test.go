@@ -8,7 +8,9 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	chance "math/rand/v2"
 	"net/url"
+	"os"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -158,6 +160,22 @@ func (s *stream) ingestJob(j *job.Job) error {
 
 func (s *stream) replayJob(j *job.Job) error {
 	return j.Replay(s.Context(), pipelines.Cure{Repair: repair.Repair{JQ: addUser}})
+}
+
+// flakyArchive, set to a stream's folder, makes a process fail one in 20 of its writes to the archive, before or after they take effect.
+const flakyArchive = "TEST_FLAKY_ARCHIVE"
+
+func injectFaults() {
+	if folder := os.Getenv(flakyArchive); folder != "" {
+		interceptors.Store(folder, interceptor(func(name string, run func() error) error {
+			if !strings.Contains(name, "/_archive/") || strings.HasPrefix(name, "open ") || chance.IntN(20) > 0 {
+				return run()
+			} else if chance.IntN(2) == 0 {
+				return errors.Join(run(), errInjected)
+			}
+			return errInjected
+		}))
+	}
 }
 
 var errInjected = errors.New("an injected fault")

@@ -29,6 +29,7 @@ const asSluice = "TEST_BINARY_IS_SLUICE"
 
 func TestMain(m *testing.M) {
 	if os.Getenv(asSluice) != "" || runners.IsWorker(os.Args[1:]) {
+		injectFaults()
 		os.Exit(cli.Main())
 	}
 	// No cloud client may go looking for credentials.
@@ -81,6 +82,8 @@ type stream struct {
 	stdin      string
 	// posesAs is the type that an intercepted catalog says it is of.
 	posesAs string
+	// env is added to that of the processes that it starts.
+	env []string
 }
 
 func newStream(t *testing.T) *stream {
@@ -219,7 +222,7 @@ type process struct {
 func (s *stream) start(command string, args ...string) *process {
 	s.Helper()
 	p := &process{Cmd: exec.CommandContext(s.Context(), os.Args[0], s.args(command, args)...), done: make(chan struct{})}
-	p.Env, p.Stdout, p.Stderr = append(os.Environ(), asSluice+"=1"), &p.said, &p.said
+	p.Env, p.Stdout, p.Stderr = slices.Concat(os.Environ(), s.env, []string{asSluice + "=1"}), &p.said, &p.said
 	s.must(p.Start())
 	go func() {
 		_ = p.Wait() // the exit code says it all
