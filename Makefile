@@ -12,7 +12,7 @@ SERVERS := $(TOOLS)/conda/bin/minio $(TOOLS)/gcs/fake-gcs-server $(TOOLS)/postgr
 FUZZ_TIME ?= 30s
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
 
-.PHONY: build demo kafka kafka-stop demo-kafka flink flink-stop test tools lint lint-web integration fuzz bench clean
+.PHONY: build demo kafka kafka-stop demo-kafka flink flink-stop test tools lint lint-web integration chaos fuzz bench clean
 
 build:
 	go build -ldflags '-s -w -X github.com/sluice/sluice/internal/cli.version=$(VERSION)' -o bin/sluice ./cmd/sluice
@@ -60,6 +60,9 @@ lint-web: $(WEB)/installed
 
 integration: $(VENV)/installed $(ENGINES)/installed $(SERVERS) $(TOOLS)/chromium
 	go test -tags integration -count 1 -timeout 30m -run '^TestWith' ./integration
+
+chaos:
+	go test -tags integration -count 1 -timeout 2h -v -run '^TestChaos' ./integration
 
 fuzz:
 	go test -run '^$$' -fuzz FuzzScan -fuzztime $(FUZZ_TIME) ./internal/jsonscan

@@ -39,6 +39,15 @@ func (s *stream) livesItsLife() {
 	s.contract(strings.NewReplacer("  total:", "  note: {type: string, optional: true}\n  total:", "days(event_time)", "hours(event_time)").Replace(ordersYAML))
 	s.replay(21, 0, "--all", "--jq", addUser, "--runner", "prism", "--runner-option", "environment_type=PROCESS")
 	s.holdsOrders(201, true)
+	s.contract(strings.NewReplacer("  total:", "  note: {type: string, optional: true}\n  total:").Replace(ordersYAML) + "retention: {snapshots: 1ms}")
+	if r := s.maintain(); r.Merged < 40 || r.Snapshots < 20 || r.Deleted < 40 {
+		s.Errorf("upkeep did %+v", r)
+	}
+	if r := s.erase("--where", "order_id=200"); r.Facts != 1 || r.DeadLetters != 1 || r.Oversize != 1 || r.Files == 0 {
+		s.Errorf("an erasure did %+v", r)
+	}
+	s.balances()
+	s.rebuilds(200, 0, 1)
 }
 
 func TestOnAHadoopCatalog(t *testing.T) {

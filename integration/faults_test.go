@@ -11,9 +11,11 @@ import (
 	chance "math/rand/v2"
 	"net/url"
 	"os"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
@@ -392,5 +394,40 @@ func TestAnOutageIsGivenUpAfterRetryFor(t *testing.T) {
 	_, err := s.intercepted((&failure{crash: true}).intercept, 200*time.Millisecond, s.ingestJob)
 	if err == nil || !strings.Contains(err.Error(), "gave up after 200ms") {
 		t.Errorf("the error is %v", err)
+	}
+}
+
+func TestAFullDiskAndACatalogThatIsDownLoseAndDoubleNothing(t *testing.T) {
+	for name, fails := range map[string]func(operation string) error{
+		"a full disk": func(operation string) error {
+			if slices.Contains([]string{"write", "create", "close", "sync", "commit"}, operation) {
+				return syscall.ENOSPC
+			}
+			return nil
+		},
+		"a catalog that is down": func(operation string) error {
+			if operation == "load" || operation == "commit" {
+				return syscall.ECONNREFUSED
+			}
+			return nil
+		},
+	} {
+		for from := int64(0); from < 60; from += 4 { // it lasts for four operations, from each point of an ingest, a replay and upkeep
+			s := newStream(t)
+			s.write("in", orders(0, 20))
+			var operations atomic.Int64
+			_, err := s.intercepted(func(name string, run func() error) error {
+				operation, _, _ := strings.Cut(name, " ")
+				if err := fails(operation); err != nil && operations.Add(1) > from && operations.Load() <= from+4 {
+					return err
+				}
+				return run()
+			}, time.Minute, func(j *job.Job) error { return errors.Join(s.ingestJob(j), s.replayJob(j), s.maintainJob(j)) })
+			if err != nil {
+				t.Fatalf("%s from operation %d: %v", name, from, err)
+			}
+			s.holdsOrders(20, true)
+			s.balances()
+		}
 	}
 }

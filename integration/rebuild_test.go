@@ -1,0 +1,96 @@
+package integration
+
+import (
+	"os"
+	"slices"
+	"strings"
+	"testing"
+)
+
+const rebuiltYAML = "name: orders\ntables: {facts: shop.facts_rebuilt, dead_letters: shop.dlq_rebuilt, ledger: shop.orders_rebuilt_ledger}\n"
+
+func (s *stream) rebuilds(facts, deadLetters, skipped int, args ...string) {
+	s.Helper()
+	if r := s.report("rebuild", args...); r.Facts != facts || r.DeadLetters != deadLetters || r.Skipped != skipped {
+		s.Fatalf("rebuild %q gave %+v", args, r)
+	}
+}
+
+func TestARebuildCorrectsValuesAndRepeatsThePast(t *testing.T) {
+	for _, runner := range []string{"direct", "prism"} {
+		s := newStream(t)
+		s.contract(strings.Replace(ordersYAML, "decimal(18,2)", "{type: 'decimal(18,0)', round: half_up}", 1) + "retention: {closed_dead_letters: 1ms}")
+		s.stdin = orders(20, 40)
+		s.ingest(36, 5, s.write("in", orders(0, 20)+`{"order_id":4`), "-")
+		s.replay(1, 4, "--all", "--jq", `select(.order_id == 0) | .user_id = "first"`)
+		s.maintain() // the first repair is now known only from the past
+		s.replay(1, 3, "--all", "--replace", `"order_id":20,`, "--with", `"order_id":20,"user_id":"second",`)
+		s.run(0, "dlq discard", "--id", s.rows("dlq")[1].text("id"), "--reason", "r")
+		old := s.lines("facts")
+		s.contract(ordersYAML)
+		s.fails(2, "total", "ingest", s.path("in"))
+		s.rebuilds(38, 2, 1, "--dry-run")
+		s.rebuilds(38, 2, 1, "--runner", runner)
+		s.says(0, []string{"Nothing new", strings.Split(rebuiltYAML, "\n")[1]}, "rebuild")
+		s.has("facts_rebuilt", "total", slices.Repeat([]string{"12.50"}, 38)...)
+		if users := s.column("facts_rebuilt", "user_id"); !slices.Equal(users, s.column("facts", "user_id")) || !slices.Equal(old, s.lines("facts")) {
+			t.Errorf("the users are %q, or the old table has changed", users)
+		}
+		s.write("c.yaml", rebuiltYAML+ordersYAML)
+		s.ingest(1, 0, s.append("in", `1,"user_id":"u","total":1,"event_ts":1700000000000}`+"\n"))
+		s.ingest(0, 0)
+		s.says(0, []string{"+ 1 open dead letter", "All agrees"}, "audit", "--deep")
+	}
+}
+
+func TestARebuildRefusesByNameWhatIsGone(t *testing.T) {
+	s, topic := newStream(t), fakeBroker(t).topic(1)
+	topic.sendOrders(0, 10)
+	s.stdin = orders(20, 30)
+	s.ingest(27, 3, topic.url, s.write("in/a", orders(10, 20)), "-")
+	s.write("elsewhere/x", "")
+	s.rename("in/a", "elsewhere/b")
+	s.fails(1, s.path("in/a")+": the file with its 10 events is gone", "rebuild", topic.url)
+	s.fails(1, "the offsets 0 to 9 have no copy", "rebuild", s.path("elsewhere"))
+	s.rebuilds(27, 3, 0, topic.url, s.path("elsewhere"), "--suffix", "_2")
+	topic.deleteBefore(0, 4)
+	s.must(os.Remove(s.stored(".segment")[0]))
+	s.says(1, []string{"the offsets 0 to 3 are gone from the topic", "0000000000.segment: it is gone"}, "rebuild", topic.url, s.path("elsewhere"))
+	if s.lines("facts_rebuilt") != nil {
+		t.Error("something was rebuilt")
+	}
+	s.rebuilds(15, 1, 0, topic.url, s.path("elsewhere"), "--accept-gap")
+}
+
+func TestTheArchiveStandsInForATopic(t *testing.T) {
+	s, topic := newStream(t), fakeBroker(t).topic(2)
+	topic.sendOrders(0, 10)
+	s.contract(ordersYAML + "archive: true")
+	s.ingest(0, 0, topic.url, "--start", "latest")
+	topic.sendOrders(10, 30)
+	s.ingest(18, 2, topic.url)
+	topic.sendOrders(30, 50)
+	s.says(0, []string{"Collected 20 records"}, "collect", topic.url)
+	topic.deleteBefore(0, 25)
+	topic.deleteBefore(1, 20)
+	s.ingest(18, 2, topic.url)
+	s.says(0, []string{"40 events read again", "All agrees"}, "audit", "--deep")
+	s.rebuilds(36, 4, 0)
+	s.write("c.yaml", rebuiltYAML+ordersYAML)
+	topic.sendOrders(50, 60)
+	s.ingest(9, 1, topic.url)
+}
+
+func TestWhatIsCollectedOfATopicLandsOnce(t *testing.T) {
+	s, topic := newStream(t), fakeBroker(t).topic(3)
+	s.contract(ordersYAML + "retention: {archive: 1ms}")
+	for k := range 3 {
+		topic.sendOrders(10*k, 10*k+10)
+		s.says(0, []string{"Collected 10 records"}, "collect", topic.url)
+		if s.ingest(9, 1); s.maintain().Segments < 3 {
+			t.Error("retention left the copies")
+		}
+	}
+	s.ingest(0, 0, topic.url)
+	s.holdsOrders(30, false)
+}
