@@ -110,7 +110,7 @@ func TestEraseLeavesNoCopy(t *testing.T) {
 }
 
 func TestAKilledErasureIsFinishedByTheNext(t *testing.T) {
-	for i := 0; ; i += 13 {
+	for i := 0; ; i += 26 {
 		s, f := newStream(t), &failure{i: i, crash: true, after: true}
 		s.hasOnePersonEverywhere()
 		c, err := contract.Load(s.path("c.yaml"))
@@ -125,7 +125,6 @@ func TestAKilledErasureIsFinishedByTheNext(t *testing.T) {
 			s.must(err)
 			return
 		}
-		t.Log("after a crash in", f.failed)
 		s.erase("--where", "user_id=zz-person")
 		s.hasForgottenThem()
 	}

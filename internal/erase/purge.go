@@ -20,27 +20,23 @@ func (e *erasure) purge(ctx context.Context, m icebergio.Moment) error {
 	if !hasTables(m) {
 		return nil
 	}
-	hadAny := false
 	for _, t := range []*lake.Table{m.Facts, m.Letters} {
 		holders, err := e.formerHolders(ctx, m, t)
-		if hadAny = hadAny || holders != nil; err == nil && holders != nil {
+		if err == nil && holders != nil {
 			err = e.purgeTable(ctx, t, holders)
 		}
 		if err != nil {
 			return err
 		}
 	}
-	if !hadAny {
-		return nil
-	}
-	// The ledger's older entries have the bounds of those files' columns.
+	// The ledger's older entries have the bounds of those files' columns, even if a killed run has deleted the files.
 	data, _, err := m.Ledger.Stored()
 	if err != nil {
 		return err
 	}
 	live, err := namesIn(ctx, m.Ledger)
 	older := slices.DeleteFunc(data, func(f lake.Stored) bool { return live[path.Base(f.URI)] || !f.Modified.Before(m.Last.Time) })
-	if err != nil || e.dryRun {
+	if err != nil {
 		return err
 	}
 	return e.purgeTable(ctx, m.Ledger, older)

@@ -43,6 +43,8 @@ func Quote(text string) string {
 		switch {
 		case r == '"' || r == '\\':
 			out = append(out, '\\', byte(r))
+		case strings.ContainsRune("\n\r\t", r):
+			out = append(out, strings.Trim(strconv.QuoteRune(r), "'")...)
 		case strconv.IsPrint(r):
 			out = append(out, string(r)...)
 		default:
