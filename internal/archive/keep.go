@@ -2,6 +2,7 @@ package archive
 
 import (
 	"context"
+	"fmt"
 	"math"
 	"strconv"
 	"sync"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/zeebo/xxh3"
 
+	"github.com/sluice/sluice/internal/lake"
 	"github.com/sluice/sluice/schemas/batch"
 	"github.com/sluice/sluice/schemas/failure"
 )
@@ -26,6 +28,15 @@ type Keeper interface {
 	// Keep returns nil only once the messages are durable. After an error they may be stored or not.
 	Keep(ctx context.Context, messages ...Message) error
 }
+
+// Prober is a Keeper that can tell whether it could keep a message, without one.
+type Prober interface {
+	Probe() error
+}
+
+// groupBytes closes a group to more messages. Those whose senders gave up stay in it,
+// so without a limit it would grow for as long as a write stalls.
+const groupBytes = 64 << 20
 
 // uploadEvery keeps the segments in an object store, where each write is one, to a few a second.
 const uploadEvery = 200 * time.Millisecond
@@ -60,6 +71,16 @@ func (w *Writer) Keep(ctx context.Context, messages ...Message) error {
 	}
 	q := &w.waiting
 	q.Lock()
+	for q.next != nil && len(q.next.records) >= groupBytes {
+		full := q.next
+		q.Unlock()
+		select {
+		case <-full.done:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+		q.Lock()
+	}
 	if q.next == nil {
 		q.next = &group{done: make(chan struct{})}
 		go w.writeWaiting()
@@ -98,4 +119,17 @@ func (w *Writer) writeWaiting() {
 		w.records.Add(g.count)
 	}
 	close(g.done)
+}
+
+// Probe writes a small file to the archive and removes it. It waits for a write that has stalled.
+func (w *Writer) Probe() error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	uri := w.folder + "/" + w.Name + lake.DraftSuffix
+	err := w.storage.WriteFile(uri, make([]byte, 4096))
+	_ = w.storage.Remove(uri) // a receiver need not have the right to, and no listing takes it for a segment
+	if err != nil {
+		return fmt.Errorf("cannot write to the archive: %w", err)
+	}
+	return nil
 }

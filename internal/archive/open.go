@@ -150,6 +150,31 @@ func wholeFrames(content []byte) (end int) {
 			if records, err = decoder.DecodeAll(content[at+4:stop], records[:0]); err == nil {
 				at, end = stop, stop
 			}
+		} else if stop > len(content) && isCutShort(content[at+4:]) {
+			return end // what looks like a frame within it is a part of a payload
 		}
 	}
+}
+
+// isCutShort reports whether a zstd frame runs past the end of content by its own block headers,
+// which tells a torn frame from a whole one whose length is damaged.
+func isCutShort(content []byte) bool {
+	var h zstd.Header
+	if err := h.Decode(content); err != nil {
+		return errors.Is(err, io.ErrUnexpectedEOF)
+	}
+	const repeatedByte, checksumBytes = 1, 4
+	at := h.HeaderSize
+	for isLast := false; !isLast; {
+		if at+3 > len(content) {
+			return true
+		}
+		block := int(content[at]) | int(content[at+1])<<8 | int(content[at+2])<<16
+		size := block >> 3
+		if block>>1&3 == repeatedByte {
+			size = 1
+		}
+		at, isLast = at+3+size, block&1 == 1
+	}
+	return at+checksumBytes > len(content)
 }
