@@ -29,6 +29,8 @@ func (a *app) takeHTTP(ctx context.Context, f *listenFlags, c *contract.Contract
 	if err != nil {
 		return err
 	}
+	// The receiver sets its own deadline for a body. An answer may come after that, and the archive's.
+	server.ReadHeaderTimeout, server.WriteTimeout = min(server.ReadHeaderTimeout, c.Listen.Timeout), 2*c.Listen.Timeout+shutdownGrace
 	a.status.Println("Listening at " + server.url)
 	inputs.Serve = func(keeper archive.Keeper, stop <-chan struct{}) error {
 		return server.serve(receiver.Handler(keeper), stop)
