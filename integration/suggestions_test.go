@@ -74,10 +74,10 @@ func (s *stream) lands(cure *triage.Cure, want string) {
 		s.Errorf("a terminal would show another command than %q", args)
 	}
 	s.report("replay", cure.Args...)
-	s.sameRows(cure, s.lines("facts"), want)
+	s.curesToSameRows(cure, s.lines("facts"), want)
 }
 
-func (s *stream) sameRows(cure *triage.Cure, got []string, want string) {
+func (s *stream) curesToSameRows(cure *triage.Cure, got []string, want string) {
 	s.Helper()
 	if slices.Sort(got); !slices.Equal(got, slices.Sorted(slices.Values(linesOf(want)))) {
 		s.Errorf("replay %q gave\n%s\nand not\n%s", cure.Args, strings.Join(got, "\n"), strings.Join(linesOf(want), "\n"))
@@ -254,7 +254,7 @@ func TestNothingIsGuessed(t *testing.T) {
 				for _, row := range s.report("replay", append(cure.Args, "--dry-run", "--show", "9")...).Rows {
 					rows = append(rows, strings.Join(strings.Fields(string(row)), ""))
 				}
-				s.sameRows(cure, rows, readings[i])
+				s.curesToSameRows(cure, rows, readings[i])
 			}
 		})
 	}
