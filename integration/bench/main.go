@@ -36,6 +36,7 @@ var suites = []struct {
 	{"sizing", (*bench).sizing, true},
 	{"backlog", (*bench).backlog, true},
 	{"latency", (*bench).latency, true},
+	{"http", (*bench).posts, true},
 	{"soak", (*bench).soak, false},
 }
 

@@ -1,0 +1,141 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/apache/iceberg-go"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/sluice/sluice/internal/column"
+)
+
+const (
+	postFor      = 5 * time.Second
+	postContract = `name: orders
+tables: {facts: shop.facts, dead_letters: shop.dlq}
+fields: {n: long, user_id: string, total_value: "decimal(18,2)", event_time: {type: timestamp, from: event_ts}}
+listen: {max_in_flight: %d}
+`
+)
+
+// posts measures durable single-event POSTs to an ingest that lands them meanwhile.
+func (b *bench) posts() error {
+	fmt.Println("| senders | `max_in_flight` | acknowledged a second | p50 ms | p99 ms | 429s a second | p50 ms | p99 ms |\n| --- | --- | --- | --- | --- | --- | --- | --- |")
+	for _, load := range [][2]int{{1, 1024}, {256, 1024}, {640, 64}} {
+		if err := b.postLoad(load[0], load[1]); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (b *bench) postLoad(count, limit int) error {
+	if err := errors.Join(os.RemoveAll(b.path("warehouse")), os.WriteFile(b.path("http.yaml"), fmt.Appendf(nil, postContract, limit), 0o666)); err != nil {
+		return err
+	}
+	server := b.command(b.sluice, "ingest", "http.yaml", "--listen", "127.0.0.1:0", "--commit-every", "1s")
+	stderr, err := server.StderrPipe()
+	if err == nil {
+		err = server.Start()
+	}
+	if err != nil {
+		return err
+	}
+	said := bufio.NewReader(stderr)
+	line, _ := said.ReadString('\n') // if it fails, so does the next line
+	address, ok := strings.CutPrefix(strings.TrimSpace(line), "Listening at http://")
+	if !ok {
+		return errors.Join(fmt.Errorf("sluice said %q", line), stop(server))
+	}
+	go func() { _, _ = io.Copy(io.Discard, said) }()
+	posters, began := make([]poster, count), time.Now()
+	var running errgroup.Group
+	for i := range posters {
+		running.Go(func() error { return posters[i].post(address, int64(i)<<32, began.Add(postFor)) })
+	}
+	err = running.Wait()
+	took := time.Since(began)
+	if err := errors.Join(err, stop(server)); err != nil {
+		return err
+	}
+	var all poster
+	for _, p := range posters {
+		all.ids, all.kept, all.refused = append(all.ids, p.ids...), append(all.kept, p.kept...), append(all.refused, p.refused...)
+	}
+	fmt.Printf("| %d | %d | %s | %s |\n", count, limit, answerRate(all.kept, took), answerRate(all.refused, took))
+	if (count > limit) != (len(all.refused) > 0) {
+		return fmt.Errorf("%d refusals of %d senders, with a limit of %d", len(all.refused), count, limit)
+	}
+	return b.landedJust(all.ids)
+}
+
+// poster notes the events that were acknowledged, and how long each answer took.
+type poster struct {
+	ids           []int64
+	kept, refused []time.Duration
+}
+
+// post writes to a connection itself, since http.Client would take as much of the machine as the server.
+func (p *poster) post(address string, n int64, until time.Time) error {
+	connection, err := new(net.Dialer).DialContext(context.Background(), "tcp", address)
+	if err != nil {
+		return err
+	}
+	defer connection.Close()
+	var body []byte
+	for in, began := bufio.NewReader(connection), time.Now(); began.Before(until); n, began = n+1, time.Now() {
+		body = fmt.Appendf(body[:0], `{"n":%d,"user_id":"u-%d","total_value":12.50,"event_ts":%d,"currency":"USD","channel":"web"}`, n, n%9973, began.UnixMilli())
+		if _, err := fmt.Fprintf(connection, "POST / HTTP/1.1\r\nHost: bench\r\nUser-Agent: bench\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n%s", len(body), body); err != nil {
+			return err
+		}
+		answer, err := http.ReadResponse(in, nil)
+		if err != nil {
+			return err
+		}
+		switch err := answer.Body.Close(); {
+		case err != nil:
+			return err
+		case answer.StatusCode == http.StatusOK:
+			p.ids, p.kept = append(p.ids, n), append(p.kept, time.Since(began))
+		case answer.StatusCode == http.StatusTooManyRequests && answer.Header.Get("Retry-After") != "":
+			p.refused = append(p.refused, time.Since(began))
+		default:
+			return fmt.Errorf("the answer is %s", answer.Status)
+		}
+	}
+	return nil
+}
+
+func answerRate(waits []time.Duration, took time.Duration) string {
+	if len(waits) == 0 {
+		return "0 | - | -"
+	}
+	slices.Sort(waits)
+	return fmt.Sprintf("%.0f | %.1f | %.1f", float64(len(waits))/took.Seconds(), waits[len(waits)/2].Seconds()*1000, waits[len(waits)*99/100].Seconds()*1000)
+}
+
+// landedJust checks that the facts are those of some ids, which are in order, and no others.
+func (b *bench) landedJust(ids []int64) error {
+	ctx := context.Background()
+	reader, err := b.newTableReader(ctx)
+	if err != nil {
+		return err
+	}
+	defer reader.lake.Close()
+	var landed []int64
+	err = reader.readNew(ctx, "shop.facts", "n", iceberg.PrimitiveTypes.Int64, func(v *column.Vector, row int) { landed = append(landed, v.Ints[row]) })
+	if slices.Sort(landed); err == nil && !slices.Equal(landed, ids) {
+		return fmt.Errorf("the %d facts are not the %d acknowledged events", len(landed), len(ids))
+	}
+	return err
+}
