@@ -30,7 +30,7 @@ listen: {max_in_flight: %d}
 
 // posts measures durable single-event POSTs to an ingest that lands them meanwhile.
 func (b *bench) posts() error {
-	fmt.Println("| senders | `max_in_flight` | acknowledged a second | p50 ms | p99 ms | 429s a second | p50 ms | p99 ms |\n| --- | --- | --- | --- | --- | --- | --- | --- |")
+	fmt.Println("| senders | `max_in_flight` | acknowledged a second | p50 ms | p99 ms | 429s a second | p50 ms | p99 ms | server CPU µs an answer |\n| --- | --- | --- | --- | --- | --- | --- | --- | --- |")
 	for _, load := range [][2]int{{1, 1024}, {256, 1024}, {640, 64}} {
 		if err := b.postLoad(load[0], load[1]); err != nil {
 			return err
@@ -72,7 +72,8 @@ func (b *bench) postLoad(count, limit int) error {
 	for _, p := range posters {
 		all.ids, all.kept, all.refused = append(all.ids, p.ids...), append(all.kept, p.kept...), append(all.refused, p.refused...)
 	}
-	fmt.Printf("| %d | %d | %s | %s |\n", count, limit, answerRate(all.kept, took), answerRate(all.refused, took))
+	cpu := (server.ProcessState.UserTime() + server.ProcessState.SystemTime()) / time.Duration(max(1, len(all.kept)+len(all.refused)))
+	fmt.Printf("| %d | %d | %s | %s | %d |\n", count, limit, answerRate(all.kept, took), answerRate(all.refused, took), cpu.Microseconds())
 	if (count > limit) != (len(all.refused) > 0) {
 		return fmt.Errorf("%d refusals of %d senders, with a limit of %d", len(all.refused), count, limit)
 	}
