@@ -1,13 +1,17 @@
 package fileio
 
 import (
+	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 
 	"github.com/sluice/sluice/internal/framing"
 	"github.com/sluice/sluice/internal/lake"
 	"github.com/sluice/sluice/internal/ledger"
+	"github.com/sluice/sluice/internal/objects"
 	"github.com/sluice/sluice/schemas/batch"
 )
 
@@ -15,7 +19,32 @@ import (
 func (p *Planner) Lag(ctx context.Context, state *ledger.State) (batch.Lag, []batch.Trouble, error) {
 	clear(p.planned)
 	units, troubles, err := p.Plan(ctx, state)
-	return batch.Lag{Source: "files", Amount: batch.Bytes(units), Unit: "bytes"}, troubles, err
+	lag := batch.Lag{Source: "files", Amount: batch.Bytes(units), Unit: "bytes"}
+	for _, u := range units {
+		var s spec
+		if p.Follow && u.Bytes <= batch.TargetBytes && json.Unmarshal(u.Spec, &s) == nil {
+			for i := range s.Parts {
+				if s.Parts[i].isHeldTail() {
+					lag.Amount -= s.Parts[i].bytes()
+				}
+			}
+		}
+	}
+	return lag, troubles, err
+}
+
+// isHeldTail reports whether a part is only a line without its end. A follower waits for that, so it is no lag.
+func (p *part) isHeldTail() bool {
+	if !p.Plain || p.Framing != framing.Lines || objects.IsURI(p.URI) {
+		return false
+	}
+	c, input, err := p.open()
+	if err != nil {
+		return false
+	}
+	defer c.Close()
+	rest, err := io.ReadAll(io.LimitReader(input, p.bytes()))
+	return err == nil && bytes.IndexByte(rest, '\n') < 0
 }
 
 // Rereader plans what another ledger has of files. Its Sources are only where to look for one that has moved.
