@@ -3,6 +3,7 @@ package job
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/sluice/sluice/internal/archive"
 	"github.com/sluice/sluice/internal/ledger"
@@ -40,3 +41,8 @@ func (s *Survey) Lag(ctx context.Context, state *ledger.State) (lags []batch.Lag
 
 // Close lets go of the connections.
 func (s *Survey) Close() { closeAll(s.sources) }
+
+// TakesArchive reports whether an ingest of these names lands what the archive holds.
+func (in Inputs) TakesArchive() bool {
+	return len(in.Names) == 0 || slices.ContainsFunc(in.Names, isSubscription)
+}

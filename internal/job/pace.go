@@ -19,21 +19,25 @@ type pace struct {
 	wasThrottled, wasBuffering, isCatchingUp bool
 }
 
-// breach returns the contract's limit if a follower is over it, and the contract says to do this then.
-func (j *Job) breach(action contract.Breach) (limit *contract.FailureRate) {
-	c := j.Stream.Contract
-	if !j.Follow || c.Alerts == nil || c.Alerts.FailureRate == nil || c.Alerts.FailureRate.OnBreach != action {
-		return nil
+// IsHeldBy reports whether a follower of a ledger is over the contract's limit, and the contract says to do this then.
+func IsHeldBy(action contract.Breach, c *contract.Contract, state *ledger.State) bool {
+	if c.Alerts == nil || c.Alerts.FailureRate == nil || c.Alerts.FailureRate.OnBreach != action {
+		return false
 	}
+	rate, versions := c.Alerts.FailureRate, state.Last.Versions
+	if _, isOver := state.History.Breaches(rate); !isOver || len(versions) > 0 && versions[len(versions)-1] != c.Version() { // a new contract gets its chance
+		return false
+	}
+	last := state.History.Traffic[len(state.History.Traffic)-1]
+	isDue := action == contract.Buffer && time.Since(time.Unix(last.To, 0)) >= rate.BufferFor
+	return float64(last.DeadLetters) > rate.Above*float64(last.Events) && !isDue
+}
+
+// breach returns the contract's limit if this job is held by it.
+func (j *Job) breach(action contract.Breach) (limit *contract.FailureRate) {
 	j.Stream.Peek(func(state *ledger.State) {
-		rate, versions := c.Alerts.FailureRate, state.Last.Versions
-		if _, isOver := state.History.Breaches(rate); !isOver || len(versions) > 0 && versions[len(versions)-1] != c.Version() { // a new contract gets its chance
-			return
-		}
-		last := state.History.Traffic[len(state.History.Traffic)-1]
-		isDue := action == contract.Buffer && time.Since(time.Unix(last.To, 0)) >= rate.BufferFor
-		if float64(last.DeadLetters) > rate.Above*float64(last.Events) && !isDue {
-			limit = rate
+		if c := j.Stream.Contract; j.Follow && IsHeldBy(action, c, state) {
+			limit = c.Alerts.FailureRate
 		}
 	})
 	return limit
