@@ -9,6 +9,7 @@ VENV := $(TOOLS)/venv
 ENGINES := $(TOOLS)/engines
 WEB := $(TOOLS)/web
 SERVERS := $(TOOLS)/conda/bin/minio $(TOOLS)/gcs/fake-gcs-server $(TOOLS)/postgresql
+PROMTOOL := $(TOOLS)/prometheus/bin/promtool
 FUZZ_TIME ?= 30s
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
 
@@ -41,7 +42,7 @@ test:
 	go test -timeout 30m ./...
 
 # What lint and integration download, for a CI to fetch while it tests.
-tools: $(VENV)/installed $(ENGINES)/installed $(WEB)/installed $(TOOLS)/conda/bin/minio $(TOOLS)/postgresql $(TOOLS)/chromium
+tools: $(VENV)/installed $(ENGINES)/installed $(WEB)/installed $(TOOLS)/conda/bin/minio $(TOOLS)/postgresql $(TOOLS)/chromium $(PROMTOOL)
 	for pom in integration/servers/*.pom.xml; do integration/servers/jars.sh "$$(basename $$pom .pom.xml)" || exit; done
 
 lint: lint-web $(GOLANGCI) $(VENV)/installed $(ENGINES)/installed
@@ -58,7 +59,7 @@ lint-web: $(WEB)/installed
 	$(WEB)/node_modules/.bin/biome lint --error-on-warnings internal/console/web
 	$(WEB)/node_modules/.bin/tsc --project integration/web
 
-integration: $(VENV)/installed $(ENGINES)/installed $(SERVERS) $(TOOLS)/chromium
+integration: $(VENV)/installed $(ENGINES)/installed $(SERVERS) $(TOOLS)/chromium $(PROMTOOL)
 	go test -tags integration -count 1 -timeout 30m -run '^TestWith' ./integration
 
 chaos:
@@ -98,6 +99,13 @@ $(WEB)/installed: integration/web/package.json
 $(TOOLS)/conda/bin/minio:
 	@command -v micromamba >/dev/null || { echo "MinIO comes from conda-forge; install micromamba" >&2; exit 1; }
 	micromamba create --quiet --yes --prefix $(TOOLS)/conda --channel conda-forge minio-server
+
+# conda-forge's prometheus has no promtool, and Debian's would start a service if it were installed.
+$(PROMTOOL):
+	mkdir -p $(@D)
+	apt-get update -qq && cd $(@D) && apt-get download -qq prometheus
+	dpkg-deb --fsys-tarfile $(@D)/prometheus_*.deb | tar -x -C $(@D) --strip-components 3 ./usr/bin/promtool
+	rm $(@D)/prometheus_*.deb
 
 $(TOOLS)/gcs/fake-gcs-server:
 	GOBIN=$(@D) go install github.com/fsouza/fake-gcs-server@v1.56.1

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -17,6 +18,7 @@ import (
 
 type auditFlags struct {
 	setup
+	watchFlags
 	deep, accept bool
 }
 
@@ -29,7 +31,9 @@ func (a *app) auditCommand() *cobra.Command {
 that every file is there, and that the tables hold the rows that it says. What
 has yet to land and is still there is lag, and no problem. It writes nothing.
 
-The ledger knows where files are. Name a topic, here or in the contract, to have it checked too.`,
+The ledger knows where files are. Name a topic, here or in the contract, to have it checked too.
+
+--follow is for a stream that a detached job ingests. It also does upkeep, unless --maintain-every is 0.`,
 		Example: `  sluice audit orders.yaml
   sluice audit orders.yaml kafka://localhost:9092/orders --deep`,
 		Args:              contractFirst(-1),
@@ -37,6 +41,8 @@ The ledger knows where files are. Name a topic, here or in the contract, to have
 		RunE:              func(command *cobra.Command, args []string) error { return a.audit(command, &f, args[0], args[1:]) },
 	}
 	f.register(command)
+	f.registerWatch(command)
+	command.Flags().BoolVar(&f.follow, "follow", false, "keep watching until interrupted: audits, upkeep, alerts and metrics, as beside an ingest")
 	command.Flags().BoolVar(&f.deep, "deep", false, "also read the sources again, and look for each event's row")
 	command.Flags().BoolVar(&f.accept, "accept", false, "record the losses and differences that it finds, so that later audits tell only of new ones")
 	return command
@@ -44,8 +50,10 @@ The ledger knows where files are. Name a topic, here or in the contract, to have
 
 func (a *app) audit(command *cobra.Command, f *auditFlags, file string, names []string) error {
 	c, inputs, err := a.loadWithSources(command, &f.setup, file, names)
-	if err != nil {
+	if err := cmp.Or(err, f.checkWatch(command, &f.setup)); err != nil {
 		return err
+	} else if f.follow {
+		return a.followAudit(command.Context(), f, c, inputs)
 	}
 	var report *audit.Report
 	// Outages are retried out here, since a file that is gone is an answer.

@@ -12,6 +12,7 @@ import (
 
 	"github.com/sluice/sluice/internal/fault"
 	"github.com/sluice/sluice/internal/job"
+	"github.com/sluice/sluice/internal/watch"
 	"github.com/sluice/sluice/io/icebergio"
 	"github.com/sluice/sluice/schemas/batch"
 	"github.com/sluice/sluice/schemas/contract"
@@ -21,6 +22,7 @@ type ingestFlags struct {
 	setup
 	sourceFlags
 	listenFlags
+	watchFlags
 	commitEvery     time.Duration
 	reingestChanged bool
 	acceptGap       bool
@@ -58,6 +60,7 @@ With no SOURCE, the contract's is used, and with none there, the archive.`,
 	f.registerDryRun(command)
 	f.registerShow(command)
 	f.sourceFlags.register(command)
+	f.registerWatch(command)
 	flags := command.Flags()
 	flags.BoolVar(&f.follow, "follow", false, "keep going as the sources grow, until interrupted")
 	flags.DurationVar(&f.commitEvery, "commit-every", 10*time.Second, "with --follow or --listen, how often to commit")
@@ -83,7 +86,7 @@ func (f *ingestFlags) check(command *cobra.Command) error {
 	case f.maxRate > 0 && f.detach && !f.follow:
 		return fault.Usagef("a detached batch job cannot keep to --max-rate; leave out --detach")
 	}
-	return nil
+	return f.checkWatch(command, &f.setup)
 }
 
 func (a *app) ingest(command *cobra.Command, f *ingestFlags, file string, names []string) error {
@@ -104,10 +107,23 @@ func (a *app) ingest(command *cobra.Command, f *ingestFlags, file string, names 
 	if (len(f.sources) < len(inputs.Names) || f.listen != "") && (f.detach || f.dryRun && f.runner != "direct" && f.runner != "prism") {
 		return fault.Usagef("a pipe, Pub/Sub and HTTP are received by this command, so it cannot --detach, or hand them to a cluster in a dry run; run 'sluice collect', and ingest with --archive")
 	}
-	f.prepare = func(ctx context.Context, sink *icebergio.Sink) error {
-		return a.prepareIngest(ctx, f, c, sink, &inputs)
+	var w *watcher
+	f.prepare = func(ctx context.Context, sink *icebergio.Sink) (err error) {
+		if f.follow && !f.detach {
+			options := watch.Options{Sink: *sink, Contract: c, Inputs: inputs, IsListening: f.listen != "", LookEvery: f.commitEvery, FirstAudit: firstAudit}
+			if w, err = a.newWatcher(ctx, &f.watchFlags, options); err != nil {
+				return err
+			}
+		} else if f.follow && c.Alerts != nil {
+			slog.WarnContext(ctx, "a detached job sends no alerts; run 'sluice audit --follow' beside it")
+		}
+		if err = a.prepareIngest(ctx, f, c, sink, &inputs); err == nil {
+			w.start(ctx, inputs.Receiver != nil)
+		}
+		return err
 	}
 	defer func() {
+		w.close()
 		if inputs.Receiver != nil {
 			_ = inputs.Receiver.Close() // the job has closed it, unless the tables would not open
 		}
@@ -118,6 +134,7 @@ func (a *app) ingest(command *cobra.Command, f *ingestFlags, file string, names 
 			j.CommitEvery = f.commitEvery
 			j.Committed = func(r batch.Report) {
 				slog.InfoContext(ctx, "committed", "facts", r.Facts, "dead_letters", r.DeadLetters, "skipped", r.Skipped)
+				w.committed(r)
 			}
 		}
 		hide := a.showProgress(ctx, j, !f.follow)

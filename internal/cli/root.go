@@ -45,7 +45,8 @@ type Env struct {
 // app is one run of the command.
 type app struct {
 	Env
-	status *terminal.Status
+	// errors is status, but for the level of its lines in a JSON log.
+	status, errors *terminal.Status
 	// running is set once flags and arguments have been accepted.
 	running bool
 }
@@ -74,6 +75,7 @@ func Main() int {
 // Run runs a command line and returns its exit code. Beam must have been initialized.
 func Run(ctx context.Context, args []string, env Env) int {
 	a := &app{Env: env, status: terminal.NewStatus(env.Stderr)}
+	a.errors = a.status
 	slog.SetDefault(slog.New(terminal.NewLogHandler(a.status)))
 	root := a.rootCommand()
 	root.SetArgs(args)
@@ -90,7 +92,7 @@ func Run(ctx context.Context, args []string, env Env) int {
 		} else if !inContract || line != terminal.Escape(mistake.Error()) {
 			line = "sluice: " + line
 		}
-		a.status.Println(line)
+		a.errors.Println(line)
 	}
 	switch {
 	case !a.running:
@@ -119,11 +121,16 @@ a check.`,
   sluice ingest orders.yaml events/
   sluice dlq summary orders.yaml
   sluice replay orders.yaml --all --jq '.event_ts *= 1000' --dry-run --show 3`,
-		Version:          buildVersion(),
-		SilenceErrors:    true,
-		SilenceUsage:     true,
-		PersistentPreRun: func(*cobra.Command, []string) { a.running = true },
+		Version:       buildVersion(),
+		SilenceErrors: true,
+		SilenceUsage:  true,
+		PersistentPreRunE: func(command *cobra.Command, _ []string) error {
+			a.running = true
+			return a.chooseLogFormat(command)
+		},
 	}
+	root.PersistentFlags().String("log-format", "text", "the `FORMAT` of what goes to standard error: text or json")
+	completeWith(root, "log-format", []string{"text", "json"})
 	root.SetVersionTemplate("sluice {{.Version}}\n")
 	root.SetFlagErrorFunc(explainFlagError)
 	root.AddCommand(a.ingestCommand(), a.replayCommand(), a.dlqCommand(), a.checkCommand(), a.initCommand(), a.serveCommand(),

@@ -3,6 +3,7 @@ package terminal
 import (
 	"context"
 	"fmt"
+	"io"
 	"log/slog"
 	"runtime"
 	"slices"
@@ -50,4 +51,31 @@ func (h *logHandler) Handle(_ context.Context, r slog.Record) error {
 func isOurs(r slog.Record) bool {
 	caller, _ := runtime.CallersFrames([]uintptr{r.PC}).Next()
 	return strings.HasPrefix(caller.Function, "github.com/sluice/sluice/")
+}
+
+// JSONLog is a handler that prints a JSON object for each record.
+type JSONLog struct{ slog.Handler }
+
+// NewJSONLog returns one that prints to out.
+func NewJSONLog(out io.Writer) JSONLog { return JSONLog{slog.NewJSONHandler(out, nil)} }
+
+// Handle prints a record, unless it is a library's.
+func (l JSONLog) Handle(ctx context.Context, r slog.Record) error {
+	if !isOurs(r) {
+		return nil
+	}
+	return l.Handler.Handle(ctx, r)
+}
+
+// WithAttrs keeps libraries out of a derived logger too.
+func (l JSONLog) WithAttrs(attrs []slog.Attr) slog.Handler {
+	return JSONLog{l.Handler.WithAttrs(attrs)}
+}
+
+// WithGroup is like WithAttrs.
+func (l JSONLog) WithGroup(name string) slog.Handler { return JSONLog{l.Handler.WithGroup(name)} }
+
+// Status returns one whose lines become records of a level, and which shows no progress.
+func (l JSONLog) Status(level slog.Level) *Status {
+	return NewStatus(slog.NewLogLogger(l.Handler, level).Writer())
 }

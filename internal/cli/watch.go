@@ -1,0 +1,142 @@
+package cli
+
+import (
+	"context"
+	"log/slog"
+	"net"
+	"os"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sluice/sluice/internal/fault"
+	"github.com/sluice/sluice/internal/job"
+	"github.com/sluice/sluice/internal/terminal"
+	"github.com/sluice/sluice/internal/watch"
+	"github.com/sluice/sluice/schemas/batch"
+	"github.com/sluice/sluice/schemas/contract"
+)
+
+// firstAudit is soon enough for a follower that is often restarted to be audited at all.
+const firstAudit = 30 * time.Second
+
+// watchFlags say what runs beside a follower.
+type watchFlags struct {
+	metrics                   string
+	auditEvery, maintainEvery time.Duration
+}
+
+func (f *watchFlags) registerWatch(command *cobra.Command) {
+	flags := command.Flags()
+	flags.StringVar(&f.metrics, "metrics", "", "while following, serve /metrics, /healthz and /readyz at an `ADDR`")
+	flags.DurationVar(&f.auditEvery, "audit-every", 5*time.Minute, "while following, how often to run the quick audit; 0 for never")
+	flags.DurationVar(&f.maintainEvery, "maintain-every", 15*time.Minute, "while following, how often to do upkeep; 0 for never")
+}
+
+func (f *watchFlags) checkWatch(command *cobra.Command, s *setup) error {
+	for _, name := range []string{"metrics", "audit-every", "maintain-every"} {
+		switch {
+		case !command.Flags().Changed(name):
+		case !s.follow:
+			return fault.Usagef("--%s needs --follow", name)
+		case s.detach:
+			return fault.Usagef("--%s needs a command that stays; run 'sluice audit --follow' beside a detached job", name)
+		}
+	}
+	if f.auditEvery < 0 || f.maintainEvery < 0 {
+		return fault.Usagef("--audit-every and --maintain-every cannot be negative; 0 turns them off")
+	}
+	if _, _, err := net.SplitHostPort(f.metrics); err != nil && f.metrics != "" {
+		return fault.Usagef("cannot serve --metrics at %q; give HOST:PORT, such as 127.0.0.1:9464", f.metrics)
+	}
+	return nil
+}
+
+// watcher is a command's watch with its server. A nil one does nothing.
+type watcher struct {
+	*watch.Watch
+	server *server
+	end    func()
+}
+
+// newWatcher does all that can fail, so that it comes before anything is received or written.
+func (a *app) newWatcher(ctx context.Context, f *watchFlags, options watch.Options) (_ *watcher, err error) {
+	w := &watcher{end: func() {}}
+	options.AuditEvery, options.MaintainEvery, options.Stop = f.auditEvery, f.maintainEvery, a.Stop
+	if w.Watch, err = watch.New(options); err != nil {
+		return nil, err
+	}
+	if f.metrics == "" {
+		return w, nil
+	}
+	if w.server, err = (&listenFlags{listen: f.metrics}).bind(ctx); err != nil {
+		return nil, err
+	}
+	w.server.Handler = w.Metrics
+	go func() { _ = w.server.Serve(w.server.listener) }() // it ends when it is closed
+	slog.InfoContext(ctx, "serving metrics", "url", w.server.url+"/metrics")
+	return w, nil
+}
+
+func (w *watcher) start(ctx context.Context, isReceiving bool) {
+	if w != nil {
+		w.end = w.Start(ctx, isReceiving)
+	}
+}
+
+func (w *watcher) committed(r batch.Report) {
+	if w != nil && r.CommitTime > 0 { // a cluster's streaming job does not tell
+		w.Metrics.Committed(r.CommitTime)
+	}
+}
+
+func (w *watcher) close() {
+	if w == nil {
+		return
+	}
+	if w.end(); w.server != nil {
+		_ = w.server.Close() // a scrape under way is of no use any more
+	}
+}
+
+// followAudit watches a stream that another process or a detached job ingests.
+func (a *app) followAudit(ctx context.Context, f *auditFlags, c *contract.Contract, inputs job.Inputs) error {
+	if f.deep || f.accept || f.json {
+		return fault.Usagef("--follow runs the quick audit and logs its results, so it cannot go with --deep, --accept or --json")
+	}
+	sink, err := f.sink(c)
+	if err != nil {
+		return err
+	}
+	w, err := a.newWatcher(ctx, &f.watchFlags, watch.Options{Sink: sink, Contract: c, Inputs: inputs, LookEvery: 5 * time.Second})
+	if err != nil {
+		return err
+	}
+	defer w.close()
+	w.start(ctx, false)
+	select {
+	case err = <-w.Refused:
+	case <-a.Stop:
+	case <-ctx.Done():
+	}
+	return err
+}
+
+// chooseLogFormat makes each line on standard error JSON, if the flag or the environment asks for that.
+func (a *app) chooseLogFormat(command *cobra.Command) error {
+	name, flag := "--log-format", command.Flag("log-format")
+	format := flag.Value.String()
+	if set := os.Getenv("SLUICE_LOG_FORMAT"); set != "" && !flag.Changed {
+		name, format = "SLUICE_LOG_FORMAT", set
+	}
+	switch format {
+	case "text":
+	case "json":
+		log := terminal.NewJSONLog(a.Stderr)
+		slog.SetDefault(slog.New(log))
+		a.status, a.errors = log.Status(slog.LevelInfo), log.Status(slog.LevelError)
+	default:
+		return fault.Usagef("%s must be text or json", name)
+	}
+	return nil
+}

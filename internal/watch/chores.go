@@ -1,0 +1,62 @@
+package watch
+
+import (
+	"context"
+	"log/slog"
+	"time"
+
+	"github.com/sluice/sluice/internal/audit"
+	"github.com/sluice/sluice/internal/maintain"
+)
+
+// audit opens the tables anew, so that it believes nothing that an earlier look has read.
+func (w *Watch) audit(ctx context.Context) {
+	var report *audit.Report
+	j, err := w.open(ctx, false)
+	if err == nil {
+		defer j.Stream.Close()
+		report, err = audit.Quick(ctx, j, w.Inputs)
+	} else if report = audit.OfError(err); report != nil {
+		err = nil
+	}
+	switch {
+	case ctx.Err() != nil:
+		return
+	case err != nil:
+		slog.WarnContext(ctx, "cannot audit", "error", err)
+		return
+	case report.OK:
+		slog.InfoContext(ctx, "audit passed", "events", report.Events, "files", report.Files)
+	default:
+		slog.ErrorContext(ctx, "audit failed", "problems", report.Problems)
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.audited, w.problems = time.Now(), report.Problems
+}
+
+func (w *Watch) maintain(ctx context.Context) {
+	if w.latest().Ledger == nil {
+		return
+	}
+	var r *maintain.Report
+	j, err := w.open(ctx, true)
+	if err == nil {
+		defer j.Stream.Close()
+		r, err = maintain.Run(ctx, j, maintain.Options{IsRoutine: true})
+	}
+	if ctx.Err() != nil {
+		return
+	} else if err != nil {
+		slog.WarnContext(ctx, "cannot finish upkeep; the next turn does the rest", "error", err)
+		return
+	}
+	slog.InfoContext(ctx, "upkeep done", "merged_files", r.Merged, "written_files", r.Written, "removed_dead_letters", r.Closed+r.Open,
+		"removed_segments", r.Segments, "expired_snapshots", r.Snapshots, "deleted_files", r.Deleted)
+	for _, note := range r.Notes {
+		slog.InfoContext(ctx, "upkeep left something undone", "note", note)
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.maintained = time.Now()
+}
