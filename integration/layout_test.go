@@ -51,7 +51,7 @@ func TestImportsPointOneWay(t *testing.T) {
 		if err != nil {
 			return err
 		}
-		if path == "integration" || path == "build" || path == ".git" {
+		if entry.IsDir() && (path == "integration" || path == "build" || path == ".git") {
 			return fs.SkipDir
 		}
 		if entry.IsDir() || !strings.HasSuffix(path, ".go") || strings.HasSuffix(path, "_test.go") {
