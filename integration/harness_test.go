@@ -186,9 +186,9 @@ func (s *stream) fails(code int, text, command string, args ...string) {
 }
 
 type report struct {
-	Events, Facts, Skipped, Selected, Recovered, Failed, Held int
-	DeadLetters                                               int `json:"dead_letters"`
-	Rows                                                      []json.RawMessage
+	Events, Facts, Skipped, Duplicates, Selected, Recovered, Failed, Held int
+	DeadLetters                                                           int `json:"dead_letters"`
+	Rows                                                                  []json.RawMessage
 }
 
 func (s *stream) report(command string, args ...string) (r report) {

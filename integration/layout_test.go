@@ -25,7 +25,7 @@ var layers = [][]string{
 	{"internal/past"},
 	{"io"},
 	{"internal/archive"},
-	{"internal/framing", "internal/ledger", "internal/expr", "internal/value", "internal/live", "internal/decode"},
+	{"internal/framing", "internal/ledger", "internal/expr", "internal/value", "internal/live", "internal/dedupe", "internal/decode"},
 	{"internal/lake", "internal/avro"},
 	{"internal/tables", "internal/parquet", "internal/properties"},
 	{"internal/objects"},

@@ -23,18 +23,18 @@ import (
 type Read func(s beam.Scope, units beam.PCollection) beam.PCollection
 
 // Ingest lands the events of a source's units.
-func Ingest(s beam.Scope, c *contract.Contract, sink icebergio.Sink, read Read, units beam.PCollection) beam.PCollection {
+func Ingest(s beam.Scope, sink icebergio.Sink, read Read, units beam.PCollection) beam.PCollection {
 	records := read(s, units)
-	facts, deadLetters := parse.Events(s, c, Registry(sink), records)
+	facts, deadLetters := parse.Events(s, sink, records)
 	return icebergio.Write(s, sink, facts, deadLetters)
 }
 
 // Rebuild is Ingest for sources that were ingested before, with what was done to their events since.
-func Rebuild(s beam.Scope, c *contract.Contract, sink icebergio.Sink, store past.Store, limit framing.SizeLimit, read Read, units beam.PCollection) beam.PCollection {
+func Rebuild(s beam.Scope, sink icebergio.Sink, store past.Store, limit framing.SizeLimit, read Read, units beam.PCollection) beam.PCollection {
 	recalling := func(s beam.Scope, units beam.PCollection) beam.PCollection {
 		return past.Recall(s, store, sink.Run, limit, read(s, units))
 	}
-	return Ingest(s, c, sink, recalling, units)
+	return Ingest(s, sink, recalling, units)
 }
 
 // Cure says which dead letters a replay takes, and how.
@@ -64,11 +64,11 @@ func Replay(s beam.Scope, c *contract.Contract, sink icebergio.Sink, cure Cure, 
 		purpose = icebergio.ForRepair
 	}
 	records := icebergio.ReadDeadLetters(s, sink, cure.Pick, purpose, units)
-	records = repair.Payloads(s, c, Registry(sink), cure.Repair, records)
+	records = repair.Payloads(s, c, parse.RegistryOf(sink), cure.Repair, records)
 	if c.Entity != nil && !cure.AllowReorder {
-		records = hold.Overtaken(s, sink, Registry(sink), records)
+		records = hold.Overtaken(s, sink, parse.RegistryOf(sink), records)
 	}
-	facts, deadLetters := parse.Events(s, c, Registry(sink), records)
+	facts, deadLetters := parse.Events(s, sink, records)
 	deadLetters = resolve.Letters(s, sink.Run, cure.Repair.String(), deadLetters)
 	return icebergio.Write(s, sink, facts, deadLetters)
 }
@@ -78,9 +78,4 @@ func Discard(s beam.Scope, sink icebergio.Sink, pick icebergio.Pick, reason stri
 	records := icebergio.ReadDeadLetters(s, sink, pick, icebergio.ForDiscard, units)
 	noFacts, deadLetters := resolve.Discard(s, reason, records)
 	return icebergio.Write(s, sink, noFacts, deadLetters)
-}
-
-// Registry says how a run reaches its contract's schema registry.
-func Registry(sink icebergio.Sink) parse.Registry {
-	return parse.Registry{Properties: sink.Properties, Run: sink.Run, Patience: sink.Patience}
 }

@@ -71,6 +71,7 @@ func workloads() []workload {
 		{name: "zstd", input: "input.jsonl.zst", write: packed("input.jsonl.zst", asZstd), peers: duckdb},
 		{name: "small-files", input: "input", write: smallFiles, peers: duckdb},
 		{name: "rules", input: "orders.jsonl", contract: fiveRules},
+		{name: "dedupe", input: "orders.jsonl", contract: "dedupe: {key: [order_id], time: event_time, within: 7d}"},
 		{name: "envelopes", input: "input.jsonl", write: styled(func(m *orderMaker) { m.style = wrapped }), contract: "envelope: {payload: payload}"},
 		{name: "avro", input: "input.avro", contract: "format: avro", write: func(b *bench, events int) error {
 			return b.create("input.avro", func(out io.Writer) error { return newOrderMaker(30).writeAvro(out, events) })

@@ -8,11 +8,12 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/sluice/sluice/internal/column"
+	"github.com/sluice/sluice/internal/dedupe"
 	"github.com/sluice/sluice/internal/fault"
 	"github.com/sluice/sluice/internal/job"
 	"github.com/sluice/sluice/internal/lake"
 	"github.com/sluice/sluice/internal/past"
-	"github.com/sluice/sluice/pipelines"
 	"github.com/sluice/sluice/schemas/batch"
 	"github.com/sluice/sluice/schemas/failure"
 	"github.com/sluice/sluice/transforms/parse"
@@ -26,6 +27,7 @@ type comparison struct {
 	*Report
 	identity     *past.Identity
 	pass, passes uint64
+	sightings    *dedupe.Index // nil without `dedupe`
 	// stored has the table's hashes in order. For the first of equal ones, taken counts the events that gave it.
 	stored []uint64
 	taken  []atomic.Int32
@@ -103,6 +105,10 @@ func (c *comparison) run(ctx context.Context, in job.Inputs, known *past.Past, t
 			return err
 		}
 	}
+	if c.identity.Contract.Dedupe != nil {
+		c.sightings = dedupe.NewIndex(c.identity.Contract)
+		c.sightings.Advance(c.moment.Facts)
+	}
 	slices.Sort(c.stored)
 	c.taken = make([]atomic.Int32, len(c.stored))
 	gone, err := c.job.Reread(ctx, c.moment.State, in, known, func() func(*batch.Records) error { return c.newVisitor(ctx) })
@@ -118,8 +124,12 @@ func (c *comparison) run(ctx context.Context, in job.Inputs, known *past.Past, t
 }
 
 func (c *comparison) newVisitor(ctx context.Context) func(*batch.Records) error {
-	parser, err := parse.NewParser(c.identity.Contract, pipelines.Registry(c.job.Stream.Sink))
+	parser, err := parse.NewParser(c.identity.Contract, parse.RegistryOf(c.job.Stream.Sink))
 	hasher := past.Hasher{Identity: c.identity}
+	var keys *dedupe.Keys
+	if c.sightings != nil {
+		keys = dedupe.NewKeys(c.identity.Contract)
+	}
 	return func(records *batch.Records) error {
 		if err != nil {
 			return err
@@ -131,7 +141,12 @@ func (c *comparison) newVisitor(ctx context.Context) func(*batch.Records) error 
 		var lacking []int
 		for row := range facts.Rows {
 			if hash := hasher.OfFact(facts.Columns, row); hash%c.passes == c.pass && !c.take(hash) {
-				lacking = append(lacking, row)
+				isDuplicate, err := c.isDuplicate(ctx, keys, facts.Columns, row)
+				if err != nil {
+					return err
+				} else if !isDuplicate {
+					lacking = append(lacking, row)
+				}
 			}
 		}
 		c.mu.Lock()
@@ -151,6 +166,17 @@ func (c *comparison) newVisitor(ctx context.Context) func(*batch.Records) error 
 		}
 		return nil
 	}
+}
+
+// isDuplicate allows for `dedupe`, which may have kept any one of an event's copies.
+func (c *comparison) isDuplicate(ctx context.Context, keys *dedupe.Keys, columns []*column.Vector, row int) (bool, error) {
+	if keys == nil {
+		return false, nil
+	}
+	if seen, ok := keys.Of(columns, row); ok {
+		return c.sightings.HasNear(ctx, seen)
+	}
+	return false, nil
 }
 
 func (c *comparison) take(hash uint64) bool {

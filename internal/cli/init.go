@@ -17,7 +17,6 @@ import (
 	"github.com/sluice/sluice/internal/framing"
 	"github.com/sluice/sluice/internal/infer"
 	"github.com/sluice/sluice/internal/job"
-	"github.com/sluice/sluice/pipelines"
 	"github.com/sluice/sluice/schemas/batch"
 	"github.com/sluice/sluice/schemas/contract"
 	"github.com/sluice/sluice/transforms/parse"
@@ -132,7 +131,7 @@ func (a *app) takeSample(command *cobra.Command, f *initFlags, options infer.Opt
 	}
 	sample = infer.NewSample()
 	err = a.withJob(command, reading, &f.setup, func(ctx context.Context, j *job.Job) error {
-		decoder, outage := decode.New(reading, pipelines.Registry(j.Stream.Sink))
+		decoder, outage := decode.New(reading, parse.RegistryOf(j.Stream.Sink))
 		records := uint(0)
 		defer a.showProgress(ctx, j, false)()
 		err := j.Sample(ctx, inputs, func(b *batch.Records) bool {

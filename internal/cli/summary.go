@@ -130,8 +130,9 @@ func (s *summary) ofReplay(ctx context.Context, failure error) error {
 			Facts       int64  `json:"facts"`
 			DeadLetters int64  `json:"dead_letters"`
 			Skipped     int64  `json:"skipped"`
+			Duplicates  int64  `json:"duplicates"`
 			common
-		}{selected, r.Recovered, r.Failed, r.Held, whyHeld, r.Facts, r.DeadLetters, r.Skipped, s.common(failure)})
+		}{selected, r.Recovered, r.Failed, r.Held, whyHeld, r.Facts, r.DeadLetters, r.Skipped, r.Duplicates, s.common(failure)})
 	}
 	switch {
 	case len(s.job.Submitted) > 0:

@@ -13,7 +13,6 @@ import (
 	"github.com/sluice/sluice/internal/jsonscan"
 	"github.com/sluice/sluice/internal/past"
 	"github.com/sluice/sluice/internal/tables"
-	"github.com/sluice/sluice/pipelines"
 	"github.com/sluice/sluice/schemas/batch"
 	"github.com/sluice/sluice/schemas/contract"
 	"github.com/sluice/sluice/schemas/failure"
@@ -59,8 +58,8 @@ func (e *erasure) newFinder() (f *finder, err error) {
 	}
 	c.Fields = append(c.Fields, contract.Field{Name: "_event", Type: contract.JSON, From: []contract.Path{{}}})
 	f = &finder{erasure: e, rows: e.subject.inRowsOf(tables.Facts(c).Fields)}
-	if f.decoder, err = decode.New(c, pipelines.Registry(e.stream.Sink)); err == nil {
-		f.parser, err = parse.NewParser(c, pipelines.Registry(e.stream.Sink))
+	if f.decoder, err = decode.New(c, parse.RegistryOf(e.stream.Sink)); err == nil {
+		f.parser, err = parse.NewParser(c, parse.RegistryOf(e.stream.Sink))
 	}
 	return f, err
 }

@@ -18,7 +18,6 @@ import (
 	"github.com/sluice/sluice/internal/past"
 	"github.com/sluice/sluice/internal/tables"
 	"github.com/sluice/sluice/io/icebergio"
-	"github.com/sluice/sluice/pipelines"
 	"github.com/sluice/sluice/schemas/batch"
 	"github.com/sluice/sluice/schemas/failure"
 	"github.com/sluice/sluice/transforms/parse"
@@ -73,7 +72,7 @@ func (e *erasure) searchSources(ctx context.Context, m icebergio.Moment) error {
 
 func (s *search) newVisitor(ctx context.Context) func(*batch.Records) error {
 	finder, err := s.newFinder()
-	parser, parserErr := parse.NewParser(s.identity.Contract, pipelines.Registry(s.stream.Sink))
+	parser, parserErr := parse.NewParser(s.identity.Contract, parse.RegistryOf(s.stream.Sink))
 	rows, hasher := s.subject.inRowsOf(tables.Facts(s.identity.Contract).Fields), past.Hasher{Identity: s.identity}
 	return func(records *batch.Records) error {
 		if err := errors.Join(err, parserErr); err != nil {

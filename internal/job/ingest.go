@@ -179,7 +179,7 @@ func (j *Job) workOn(ctx context.Context, index int, source Source) *work {
 			if j.land != nil {
 				return j.land(s, source, units)
 			}
-			return pipelines.Ingest(s, j.Stream.Contract, j.Stream.Sink, source.Read, units)
+			return pipelines.Ingest(s, j.Stream.Sink, source.Read, units)
 		},
 		ran: func(report batch.Report) bool {
 			for _, t := range report.Troubles {

@@ -82,6 +82,9 @@ func (j *Job) pipeline(w *work) runners.Pipeline {
 
 // round plans and runs once, and reports whether there is more to do at once.
 func (j *Job) round(ctx context.Context, w *work) (hasMore bool, err error) {
+	if _, isDirect := j.Runner.(runners.Direct); isDirect && j.Stream.Sink.DryRun && j.Stream.Contract.Dedupe != nil {
+		j.Runner = runners.Direct{InTurn: true} // no commit would compare units that ran side by side
+	}
 	j.awaitTurn(ctx)
 	units, troubles, err := w.plan(ctx)
 	j.settled()

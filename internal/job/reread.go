@@ -118,7 +118,7 @@ func (j *Job) Rebuild(ctx context.Context, of *ledger.State, in Inputs, store pa
 		return err
 	}
 	j.land = func(s beam.Scope, source Source, units beam.PCollection) beam.PCollection {
-		return pipelines.Rebuild(s, j.Stream.Contract, j.Stream.Sink, store, j.sizeLimit(), source.Read, units)
+		return pipelines.Rebuild(s, j.Stream.Sink, store, j.sizeLimit(), source.Read, units)
 	}
 	return j.Ingest(ctx, sources, nil)
 }

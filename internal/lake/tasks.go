@@ -146,3 +146,17 @@ func (t *Table) TaskAt(path string) (Task, error) {
 	}
 	return Task{File: builder.Build(), Length: size}, nil
 }
+
+// MayHaveLostRows reports whether a snapshot after a sequence number has deleted any, or can no longer be seen.
+func (t *Table) MayHaveLostRows(since int64) bool {
+	for s := t.CurrentSnapshot(); s != nil && s.SequenceNumber > since; {
+		if s.Summary == nil || s.Summary.Operation != table.OpAppend && s.Summary.Operation != table.OpReplace {
+			return true
+		} else if s.ParentSnapshotID == nil {
+			break
+		} else if s = t.SnapshotByID(*s.ParentSnapshotID); s == nil {
+			return true
+		}
+	}
+	return false
+}

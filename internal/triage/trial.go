@@ -8,7 +8,6 @@ import (
 	"github.com/sluice/sluice/internal/column"
 	"github.com/sluice/sluice/internal/tables"
 	"github.com/sluice/sluice/io/icebergio"
-	"github.com/sluice/sluice/pipelines"
 	"github.com/sluice/sluice/schemas/batch"
 	"github.com/sluice/sluice/schemas/contract"
 	"github.com/sluice/sluice/schemas/failure"
@@ -31,7 +30,7 @@ type Trial struct {
 
 // NewTrial takes the records of a sample.
 func NewTrial(stream *icebergio.Stream, sample *batch.Records) *Trial {
-	return &Trial{contract: stream.Contract, registry: pipelines.Registry(stream.Sink), sample: sample}
+	return &Trial{contract: stream.Contract, registry: parse.RegistryOf(stream.Sink), sample: sample}
 }
 
 // Result is what a replay would make of one dead letter.

@@ -110,9 +110,13 @@ func (c *committer) draft(ctx context.Context) (d ledger.Draft, admitted []*unit
 		} else if !intact || u.began.Before(c.ledger.Last.Fence) || !swaps.allows(u) || !admission.Admit(&u.claim) {
 			continue
 		}
-		if overtaken, err := c.isOvertaken(ctx, facts, u); err != nil {
+		isOutdated, err := c.isOvertaken(ctx, facts, u)
+		if err == nil && !isOutdated {
+			isOutdated, err = c.hasDuplicates(ctx, facts, u, d.Facts.Add)
+		}
+		if err != nil {
 			return d, nil, err
-		} else if overtaken {
+		} else if isOutdated {
 			continue
 		}
 		swaps.take(u)

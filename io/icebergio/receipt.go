@@ -31,6 +31,7 @@ type receipt struct {
 	// Only the writer of dead letters fills these.
 	Claim   json.RawMessage      `json:"claim,omitempty"`
 	Tallies map[int]batch.Counts `json:"tallies"`
+	Deduped *int64               `json:"deduped,omitempty"`
 }
 
 // unit is an attempt of which both receipts are complete, and agree.
@@ -39,6 +40,7 @@ type unit struct {
 	began, fence              time.Time
 	facts, letters, rewritten []lake.DataFile
 	report                    batch.Report
+	deduped                   *int64
 }
 
 // pair puts receipts together. The report tells of the attempts that came to nothing.
@@ -75,7 +77,7 @@ func pair(receipts []receipt, dryRun bool) (units []*unit, void batch.Report) {
 }
 
 func newUnit(facts, letters receipt) (*unit, error) {
-	u := &unit{began: letters.Began, facts: facts.Files, letters: letters.Files, rewritten: letters.Rewritten, report: letters.Report}
+	u := &unit{began: letters.Began, facts: facts.Files, letters: letters.Files, rewritten: letters.Rewritten, report: letters.Report, deduped: letters.Deduped}
 	u.report.Rows = facts.Report.Rows
 	if err := json.Unmarshal(letters.Claim, &u.claim); err != nil {
 		return u, fault.Lastingf("cannot read a unit's claim: %w", err)

@@ -23,6 +23,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/sluice/sluice/internal/dedupe"
 	"github.com/sluice/sluice/internal/fault"
 	"github.com/sluice/sluice/internal/lake"
 	"github.com/sluice/sluice/internal/ledger"
@@ -76,6 +77,9 @@ type Stream struct {
 	facts, letters atomic.Pointer[lake.Table]
 	// forWriters has newer versions, by name, which were not checked against the ledger and are not committed to.
 	forWriters sync.Map
+	// index serves `dedupe`.
+	index     *dedupe.Index
+	indexOnce sync.Once
 
 	// mu makes this process's commits take turns, and guards what follows.
 	mu     sync.Mutex

@@ -146,6 +146,7 @@ func (fn *writeLettersFn) ProcessElement(ctx context.Context, in batch.DeadLette
 }
 
 func (fn *writeLettersFn) count(in *batch.DeadLetters) {
+	fn.attempt.Deduped = cmp.Or(fn.attempt.Deduped, in.Deduped)
 	for _, tally := range in.Tallies {
 		tally.Add(fn.attempt.Tallies[tally.Range])
 		fn.attempt.Tallies[tally.Range] = tally.Counts

@@ -201,6 +201,8 @@ type DeadLetters struct {
 	Skips, Repairs map[string]int64
 	// Duplicates is a part of the skipped events.
 	Duplicates int64
+	// Deduped is set if `dedupe` was applied. It is a sequence number up to which the fact table was known.
+	Deduped *int64
 
 	// Replay is that of the records, and Verdicts has one for each of them.
 	Replay   *Replay

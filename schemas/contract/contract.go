@@ -51,6 +51,7 @@ type Contract struct {
 	Rules          []Expression `json:",omitempty"`
 	Skips          []Expression `json:",omitempty"`
 	Repairs        []Expression `json:",omitempty"`
+	Dedupe         *Dedupe      `json:",omitempty"`
 	Unknown        Unknown      `json:",omitempty"`
 	Envelope       *Path        `json:",omitempty"`
 	MaxRecordBytes int
@@ -79,6 +80,13 @@ const (
 type Entity struct {
 	Key   []string
 	Order string
+}
+
+// Dedupe names the columns by which an event is known to have landed before.
+type Dedupe struct {
+	Key    []string
+	Time   string
+	Within time.Duration
 }
 
 // Expression is a named piece of CEL or, for a repair, of jq.

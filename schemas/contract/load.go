@@ -44,7 +44,7 @@ func parse(file, text string, readFile func(string) ([]byte, error)) (*Contract,
 }
 
 var rootKeys = []string{
-	"name", "tables", "source", "format", "fields", "partition", "rules", "skip", "repairs", "entity",
+	"name", "tables", "source", "format", "fields", "partition", "rules", "skip", "repairs", "entity", "dedupe",
 	"unknown", "envelope", "lineage", "max_record_bytes", "registry", "schema", "dead_letter_topic",
 	"archive", "listen", "alerts", "retention",
 }
@@ -104,6 +104,9 @@ func (l *loader) root(n *yaml.Node) {
 	}
 	if e := find(entries, "entity"); e != nil {
 		c.Entity = l.entity(*e)
+	}
+	if e := find(entries, "dedupe"); e != nil {
+		c.Dedupe = l.dedupe(*e)
 	}
 	if e := find(entries, "schema"); e != nil && c.Format != Avro {
 		l.failf(e.line, "schema is for Avro; add `format: avro`")
@@ -198,6 +201,14 @@ func (l *loader) entity(e entry) *Entity {
 		return nil
 	}
 	return &Entity{Key: l.keyColumns(*find(entries, "key")), Order: l.column(find(entries, "order").value, "order", transformTypes["identity"])}
+}
+
+func (l *loader) dedupe(e entry) *Dedupe {
+	entries := l.options(e.value, "dedupe", "key", "time", "within")
+	if l.require(entries, e.line, "dedupe", "key: [order_id]", "time: event_time", "within: 7d"); l.err != nil {
+		return nil
+	}
+	return &Dedupe{l.keyColumns(*find(entries, "key")), l.column(find(entries, "time").value, "time", transformTypes["day"]), l.duration(*find(entries, "within"))}
 }
 
 func (l *loader) keyColumns(e entry) (key []string) {

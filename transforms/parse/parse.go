@@ -9,6 +9,7 @@ import (
 	"github.com/apache/beam/sdks/v2/go/pkg/beam/register"
 
 	"github.com/sluice/sluice/internal/decode"
+	"github.com/sluice/sluice/io/icebergio"
 	"github.com/sluice/sluice/schemas/batch"
 	"github.com/sluice/sluice/schemas/contract"
 	"github.com/sluice/sluice/schemas/failure"
@@ -23,11 +24,16 @@ func init() {
 // Registry says how to reach the contract's schema registry, if it has one.
 type Registry = decode.Options
 
+// RegistryOf returns that of a run.
+func RegistryOf(sink icebergio.Sink) Registry {
+	return Registry{Properties: sink.Properties, Run: sink.Run, Patience: sink.Patience}
+}
+
 // Events parses a PCollection of batch.Records into one of batch.Facts and one
 // of batch.DeadLetters. Every batch goes to both, even if it has no rows for
 // one, so that a writer can tell when it has seen all of a unit.
-func Events(s beam.Scope, c *contract.Contract, registry Registry, records beam.PCollection) (facts, deadLetters beam.PCollection) {
-	return beam.ParDo2(s.Scope("Parse"), &parseFn{Contract: c.Bundle(), Registry: registry}, records)
+func Events(s beam.Scope, sink icebergio.Sink, records beam.PCollection) (facts, deadLetters beam.PCollection) {
+	return beam.ParDo2(s.Scope("Parse"), &parseFn{Sink: sink}, records)
 }
 
 // Check compiles a contract's expressions, layouts, defaults and schemas. A mistake in
@@ -38,18 +44,19 @@ func Check(c *contract.Contract, registry Registry) error {
 }
 
 type parseFn struct {
-	Contract string
-	Registry Registry
+	Sink icebergio.Sink
 
 	parser *Parser
 }
 
 func (fn *parseFn) Setup() error {
-	c, err := contract.FromBundle(fn.Contract)
+	c, err := contract.FromBundle(fn.Sink.Contract)
 	if err != nil {
 		return err
 	}
-	fn.parser, err = NewParser(c, fn.Registry)
+	if fn.parser, err = NewParser(c, RegistryOf(fn.Sink)); err == nil {
+		fn.parser.Dedupe(fn.Sink)
+	}
 	return err
 }
 

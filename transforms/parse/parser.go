@@ -30,6 +30,7 @@ type Parser struct {
 	rules    *expr.Rules
 	skips    *expr.Skips
 	repairs  []*repair.Program
+	deduper  *deduper // nil unless duplicates are skipped
 	recalled map[repair.Repair]*repair.Program
 	// ruleProblems has, for each rule, the problem for each result but True.
 	ruleProblems [][expr.Unevaluable + 1]failure.Problem
@@ -112,6 +113,20 @@ var noDetail batch.Detail
 
 // Parse returns batches that are good until the next call.
 func (p *Parser) Parse(ctx context.Context, in *batch.Records) (batch.Facts, batch.DeadLetters) {
+	if p.void.Attempt != in.Attempt || in.Void != nil {
+		p.void = in.Stamp
+	}
+	if p.deduper != nil && p.void.Void == nil {
+		p.void.Void = fault.From(p.deduper.beginBatch(ctx, in.Attempt))
+	}
+	p.parseBatch(ctx, in)
+	if p.dead.Void = p.void.Void; p.deduper != nil {
+		p.deduper.endBatch(&p.dead)
+	}
+	return batch.Facts{Stamp: p.dead.Stamp, Rows: p.rows, Columns: p.columns}, p.dead
+}
+
+func (p *Parser) parseBatch(ctx context.Context, in *batch.Records) {
 	p.in, p.now, p.rows = in, time.Now().UTC().Truncate(time.Microsecond), 0
 	column.Truncate(p.columns, 0)
 	p.dead = batch.DeadLetters{
@@ -122,9 +137,6 @@ func (p *Parser) Parse(ctx context.Context, in *batch.Records) (batch.Facts, bat
 		p.dead.Tallies = append(p.dead.Tallies, batch.Tally{Range: origin.Range})
 	}
 	p.kept = p.kept[:0]
-	if p.void.Attempt != in.Attempt || in.Void != nil {
-		p.void = in.Stamp
-	}
 	for _, record := range in.Items {
 		if p.void.Void != nil {
 			break
@@ -138,8 +150,6 @@ func (p *Parser) Parse(ctx context.Context, in *batch.Records) (batch.Facts, bat
 			p.dead.Verdicts, p.verdict = append(p.dead.Verdicts, p.verdict), batch.Verdict{}
 		}
 	}
-	p.dead.Void = p.void.Void
-	return batch.Facts{Stamp: p.dead.Stamp, Rows: p.rows, Columns: p.columns}, p.dead
 }
 
 func (p *Parser) parseRecord(ctx context.Context) {
@@ -215,7 +225,7 @@ func (p *Parser) parseEvent(ctx context.Context) {
 
 // tryMending is try, and then the same after each of the contract's repairs.
 func (p *Parser) tryMending(ctx context.Context, text []byte) *failure.Diagnosis {
-	diagnosis := p.try(text)
+	diagnosis := p.try(ctx, text)
 	if diagnosis == nil {
 		return nil
 	}
@@ -225,7 +235,7 @@ func (p *Parser) tryMending(ctx context.Context, text []byte) *failure.Diagnosis
 			continue
 		}
 		column.Truncate(p.columns, p.rows)
-		if rows := p.rows; p.try(repaired) == nil {
+		if rows := p.rows; p.try(ctx, repaired) == nil {
 			if p.rows > rows {
 				p.verdict.Repair = p.contract.Repairs[i].Name
 				batch.Count(&p.dead.Repairs, p.verdict.Repair, 1)
@@ -238,7 +248,7 @@ func (p *Parser) tryMending(ctx context.Context, text []byte) *failure.Diagnosis
 }
 
 // try lands or skips the event in hand if its text is data, or says what is wrong with that.
-func (p *Parser) try(data []byte) *failure.Diagnosis {
+func (p *Parser) try(ctx context.Context, data []byte) *failure.Diagnosis {
 	p.problems.reset()
 	if flaw, position := p.top.finder.Scan(data); flaw != jsonscan.None {
 		return p.problems.ofFault(failure.ParseError, flaw, position)
@@ -267,7 +277,9 @@ func (p *Parser) try(data []byte) *failure.Diagnosis {
 	if p.problems.any() {
 		return p.problems.diagnose(failure.RuleViolation)
 	}
-	p.land()
+	if p.deduper == nil || !p.skipsDuplicate(ctx) {
+		p.land()
+	}
 	return nil
 }
 

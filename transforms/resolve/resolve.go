@@ -38,7 +38,7 @@ func amend(all []failure.Amendment, row int64, change *failure.Change) []failure
 }
 
 func (fn *resolveFn) ProcessElement(in batch.DeadLetters) batch.DeadLetters {
-	out := batch.DeadLetters{Stamp: in.Stamp, Skips: in.Skips, Repairs: in.Repairs}
+	out := batch.DeadLetters{Stamp: in.Stamp, Skips: in.Skips, Repairs: in.Repairs, Duplicates: in.Duplicates, Deduped: in.Deduped}
 	if in.Replay == nil || in.Void != nil {
 		return out
 	}
