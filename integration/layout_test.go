@@ -15,7 +15,7 @@ const module = "github.com/sluice/sluice/"
 
 // layers orders the code. A package imports only from its own folder and from layers after its own.
 var layers = [][]string{
-	{"cmd"},
+	{"cmd", "."},
 	{"internal/cli", "internal/startup"},
 	{"internal/console", "internal/watch"},
 	{"internal/audit", "internal/maintain", "internal/erase", "internal/alert", "internal/metrics"},

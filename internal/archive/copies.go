@@ -1,7 +1,10 @@
 package archive
 
 import (
+	"encoding/json"
+	"errors"
 	"fmt"
+	"io/fs"
 	"path"
 	"strings"
 
@@ -121,4 +124,16 @@ func Rewrite(storage lake.Storage, uri, key string, dryRun bool, edit Edit) (cha
 		return changed, err
 	}
 	return changed, d.save(storage, uri, name)
+}
+
+// Put writes a receiver's only segment, unless that is there, and returns the unit that reads it.
+func (a Archive) Put(receiver, source string, d *Draft) (u batch.Unit, err error) {
+	s := Segment{URI: segmentURI(a.Folder, receiver, 0), Key: KeyPrefix + receiver}
+	if _, err = lake.Stat(a.Storage, s.URI); errors.Is(err, fs.ErrNotExist) {
+		err = d.save(a.Storage, s.URI, source)
+	}
+	if u.ID = s.URI; err == nil {
+		u.Spec, err = json.Marshal(spec{Segments: []Segment{s}})
+	}
+	return u, err
 }

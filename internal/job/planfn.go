@@ -47,7 +47,7 @@ func (*planFn) SplitRestriction(_ []byte, r offsetrange.Restriction) []offsetran
 func (*planFn) RestrictionSize([]byte, offsetrange.Restriction) float64 { return 1 }
 
 func (*planFn) CreateTracker(r offsetrange.Restriction) *sdf.LockRTracker {
-	return sdf.NewLockRTracker(ticks{offsetrange.NewTracker(r)})
+	return sdf.NewLockRTracker(runners.Endless{Tracker: offsetrange.NewTracker(r)})
 }
 
 // TruncateRestriction lets Dataflow drain the job.
@@ -95,16 +95,4 @@ func (fn *planFn) ProcessElement(watermark *sdf.ManualWatermarkEstimator, tracke
 	}
 	watermark.UpdateWatermark(start.Add(roundWindow))
 	return sdf.ResumeProcessingIn(time.Millisecond), nil
-}
-
-// ticks can be paused but not shared out, since one planner is all that a stream can use.
-type ticks struct{ *offsetrange.Tracker }
-
-func (ticks) IsBounded() bool { return false }
-
-func (t ticks) TrySplit(fraction float64) (primary, residual any, err error) {
-	if fraction > 0 {
-		return t.GetRestriction(), nil, nil
-	}
-	return t.Tracker.TrySplit(0)
 }

@@ -1,0 +1,78 @@
+package sluice
+
+import (
+	"bytes"
+	"context"
+	"crypto/rand"
+	"reflect"
+
+	"github.com/apache/iceberg-go"
+
+	"github.com/apache/beam/sdks/v2/go/pkg/beam"
+	"github.com/apache/beam/sdks/v2/go/pkg/beam/register"
+
+	"github.com/sluice/sluice/internal/column"
+	"github.com/sluice/sluice/internal/tables"
+	"github.com/sluice/sluice/io/icebergio"
+	"github.com/sluice/sluice/schemas/batch"
+	"github.com/sluice/sluice/schemas/contract"
+	"github.com/sluice/sluice/transforms/parse"
+)
+
+func init() {
+	beam.RegisterType(reflect.TypeFor[DeadLetter]())
+	register.DoFn4x1[context.Context, Message, func(string), func(DeadLetter), error](&parseMessageFn{})
+	register.Emitter1[string]()
+	register.Emitter1[DeadLetter]()
+}
+
+// DeadLetter is an event that failed, as far as the dead-letter table's columns of the same names tell.
+type DeadLetter struct {
+	ErrorType, ErrorMessage, Fingerprint string
+	// Payload is the exact bytes of the record, or of the event within its envelope.
+	Payload      []byte
+	Source       string
+	SourceOffset int64
+}
+
+// Parse judges a PCollection of Message, []byte or string as the command does, and writes nothing.
+// Facts are strings, each a JSON object of the contract's columns, and deadLetters are of DeadLetter.
+// There is no table, so `dedupe` does not apply.
+func Parse(s beam.Scope, c *Contract, payloads beam.PCollection) (facts, deadLetters beam.PCollection) {
+	s = s.Scope("sluice.Parse")
+	return beam.ParDo2(s, &parseMessageFn{Contract: c.checked.Bundle(), Run: icebergio.NewRun()}, asMessages(s, payloads))
+}
+
+type parseMessageFn struct {
+	Contract, Run string
+
+	parser *parse.Parser
+	fields []iceberg.NestedField
+	one    batch.Records
+}
+
+func (fn *parseMessageFn) Setup() error {
+	c, err := contract.FromBundle(fn.Contract)
+	if err == nil {
+		fn.fields = tables.Facts(c).Fields
+		fn.parser, err = parse.NewParser(c, parse.Registry{Run: fn.Run, Patience: patience})
+	}
+	return err
+}
+
+func (fn *parseMessageFn) ProcessElement(ctx context.Context, m Message, emitFact func(string), emitDead func(DeadLetter)) error {
+	fn.one.Next()
+	fn.one.Add(m.Payload, batch.Origin{URI: m.Source, Key: m.Source}, m.Offset, m.detail())
+	facts, dead := fn.parser.Parse(ctx, &fn.one)
+	if dead.Void != nil {
+		fn.one.Attempt = rand.Text() // the outage voids only this one
+		return dead.Void
+	}
+	for row := range facts.Rows {
+		emitFact(string(column.AppendRowJSON(nil, fn.fields, facts.Columns, row)))
+	}
+	for _, l := range dead.Letters {
+		emitDead(DeadLetter{string(l.Type), l.Message, l.Fingerprint, bytes.Clone(l.Payload), l.Source, l.SourceOffset})
+	}
+	return nil
+}
