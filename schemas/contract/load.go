@@ -62,6 +62,8 @@ func (l *loader) root(n *yaml.Node) {
 			for _, source := range l.list(e.value) {
 				if c.Sources = append(c.Sources, l.text(source, "source")); strings.HasPrefix(source.Value, "kafka:") {
 					l.topic(source)
+				} else if strings.HasPrefix(source.Value, "pubsub:") {
+					l.subscription(source)
 				}
 			}
 		case "format":

@@ -105,3 +105,21 @@ func (l *loader) topic(n *yaml.Node) string {
 	}
 	return n.Value
 }
+
+// A project's id may have a domain and a colon before it.
+var pubsubURL = regexp.MustCompile(`^pubsub://([A-Za-z0-9][A-Za-z0-9._:-]*)/([A-Za-z][A-Za-z0-9._~+%-]*)$`)
+
+// ParsePubSubURL reads pubsub://PROJECT/SUBSCRIPTION. Its error does not quote the URL, which may hold a password.
+func ParsePubSubURL(address string) (project, subscription string, err error) {
+	match := pubsubURL.FindStringSubmatch(address)
+	if match == nil {
+		return "", "", errors.New("a subscription is named as pubsub://PROJECT/SUBSCRIPTION, with the two ids and nothing else")
+	}
+	return match[1], match[2], nil
+}
+
+func (l *loader) subscription(n *yaml.Node) {
+	if _, _, err := ParsePubSubURL(n.Value); err != nil {
+		l.failf(n.Line, "%v", err)
+	}
+}
