@@ -67,38 +67,50 @@ func (p *Planner) newRedeliveries(state *ledger.State) *redeliveries {
 	return &redeliveries{Planner: p, state: state, units: map[delivery]int{}, known: ledger.NewState(), used: map[string]*index{}, searched: map[*index]bool{}}
 }
 
-// read returns a segment's messages in order, and fills its index.
+// read returns a segment's messages in order, and fills its index. After an error the index is as it was.
 func (r *redeliveries) read(x *index) (all []delivery, err error) {
-	x.first, x.last = math.MaxInt64, math.MinInt64
 	err = each(r.Storage, x.uri, func(source string, one *batch.Records) error {
 		d := delivery{hash: xxh3.HashStringSeed(source, 1) ^ uint64(one.Items[0].Offset)}
 		if len(one.Details) > 0 {
 			d.published = one.Details[0].SourceTime.UnixMicro()
 		}
-		all, x.first, x.last = append(all, d), min(x.first, d.published), max(x.last, d.published)
+		all = append(all, d)
 		return nil
 	})
-	x.sorted = slices.SortedFunc(slices.Values(all), delivery.compare)
+	if err == nil && len(all) > 0 {
+		x.sorted = slices.SortedFunc(slices.Values(all), delivery.compare)
+		x.first, x.last = x.sorted[0].published, x.sorted[len(all)-1].published
+	}
 	return all, err
 }
 
-// landed returns the index of a segment that has landed, or nil if that can no longer be read.
-func (r *redeliveries) landed(uri string) (x *index, err error) {
-	if x = cmp.Or(r.used[uri], r.indexes[uri]); x == nil {
-		var info fs.FileInfo
-		if info, err = lake.Stat(r.Storage, uri); err == nil {
-			x = &index{uri: uri, written: info.ModTime()}
-			_, err = r.read(x)
-			x.sorted = nil
+// isGone is for a landed segment. Retention has taken it, and an audit tells of any other cause.
+func isGone(err error) bool {
+	return errors.Is(err, fs.ErrNotExist) || errors.As(err, new(*framing.Unreadable))
+}
+
+// landed returns the index of a segment that has landed. It does not read the segment.
+func (r *redeliveries) landed(uri string) (*index, error) {
+	x := cmp.Or(r.used[uri], r.indexes[uri])
+	if x == nil {
+		info, err := lake.Stat(r.Storage, uri)
+		if err != nil {
+			return nil, err
 		}
-	}
-	if errors.Is(err, fs.ErrNotExist) || errors.As(err, new(*framing.Unreadable)) {
-		return nil, nil //nolint:nilnil // retention has taken it, and an audit tells of any other cause
-	} else if err != nil {
-		return nil, err
+		x = &index{uri: uri, first: math.MinInt64, last: math.MaxInt64, written: info.ModTime()}
 	}
 	r.used[uri] = x
 	return x, nil
+}
+
+func (x *index) overlaps(other *index) bool { return x.first <= other.last && other.first <= x.last }
+
+func (x *index) has(d delivery) bool {
+	if d.published < x.first || d.published > x.last {
+		return false
+	}
+	_, found := slices.BinarySearchFunc(x.sorted, d, delivery.compare)
+	return found
 }
 
 // overlapping returns the landed segments with messages of the same times as a new one's.
@@ -110,16 +122,19 @@ func (r *redeliveries) overlapping(fresh *index) (found []*index, err error) {
 				continue
 			}
 			x, err := r.landed(r.URI(key, number))
-			if err == nil && x != nil && x.first <= fresh.last && fresh.first <= x.last {
-				if found, r.searched[x] = append(found, x), true; x.sorted == nil {
-					_, err = r.read(x)
-				}
-			}
-			if err != nil {
-				delete(r.indexes, r.URI(key, number))
-				return nil, err
-			} else if x != nil && x.written.Before(earliest) {
+			if err == nil && x.written.Before(earliest) {
 				break
+			} else if err == nil && x.sorted == nil && x.overlaps(fresh) {
+				_, err = r.read(x)
+			}
+			switch {
+			case isGone(err): // which is no fault of the new segment's
+			case err != nil:
+				return nil, err
+			case x.overlaps(fresh):
+				found, r.searched[x] = append(found, x), true
+			case !r.searched[x]:
+				x.sorted = nil
 			}
 		}
 	}
@@ -146,11 +161,7 @@ func (r *redeliveries) admit(s *Segment, unit int) (mayGo bool, err error) {
 		return false, nil
 	}
 	for place, d := range messages {
-		has := func(x *index) bool {
-			_, found := slices.BinarySearchFunc(x.sorted, d, delivery.compare)
-			return found
-		}
-		if r.units[d] != 0 || slices.ContainsFunc(landed, has) {
+		if r.units[d] != 0 || slices.ContainsFunc(landed, func(x *index) bool { return x.has(d) }) {
 			s.Duplicates = append(s.Duplicates, place)
 		} else {
 			r.units[d] = unit
