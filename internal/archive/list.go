@@ -78,6 +78,8 @@ func (a Archive) List(state *ledger.State) (segments []Segment, err error) {
 				if info, err = entry.Info(); err == nil {
 					s.Size, s.Modified = info.Size(), info.ModTime()
 					segments = append(segments, s)
+				} else if s.IsOpen && errors.Is(err, fs.ErrNotExist) { // just sealed; a plan lists again for an open one
+					segments = append(segments, s)
 				}
 			}
 			if errors.Is(err, fs.ErrNotExist) {
