@@ -68,7 +68,7 @@ chaos:
 fuzz:
 	go test -run '^$$' -fuzz FuzzScan -fuzztime $(FUZZ_TIME) ./internal/jsonscan
 	go test -run '^$$' -fuzz FuzzReader -fuzztime $(FUZZ_TIME) ./internal/framing
-	go test -run '^$$' -fuzz FuzzParse -fuzztime $(FUZZ_TIME) ./transforms/parse
+	go test -run '^$$' -fuzz FuzzParse -fuzztime $(FUZZ_TIME) ./internal/transforms/parse
 	go test -run '^$$' -fuzz FuzzDatum -fuzztime $(FUZZ_TIME) ./internal/avro
 
 bench: build $(VENV)/installed $(ENGINES)/installed

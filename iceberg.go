@@ -14,12 +14,12 @@ import (
 	"github.com/sluice/sluice/internal/archive"
 	"github.com/sluice/sluice/internal/fault"
 	"github.com/sluice/sluice/internal/framing"
+	"github.com/sluice/sluice/internal/io/icebergio"
 	"github.com/sluice/sluice/internal/job"
 	"github.com/sluice/sluice/internal/lake"
-	"github.com/sluice/sluice/io/icebergio"
-	"github.com/sluice/sluice/pipelines"
-	"github.com/sluice/sluice/runners"
-	"github.com/sluice/sluice/schemas/batch"
+	"github.com/sluice/sluice/internal/pipelines"
+	"github.com/sluice/sluice/internal/runners"
+	"github.com/sluice/sluice/internal/schemas/batch"
 )
 
 func init() {

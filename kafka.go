@@ -13,10 +13,10 @@ import (
 	"github.com/apache/beam/sdks/v2/go/pkg/beam/register"
 
 	"github.com/sluice/sluice/internal/fault"
-	"github.com/sluice/sluice/io/icebergio"
-	"github.com/sluice/sluice/io/kafkaio"
-	"github.com/sluice/sluice/runners"
-	"github.com/sluice/sluice/schemas/batch"
+	"github.com/sluice/sluice/internal/io/icebergio"
+	"github.com/sluice/sluice/internal/io/kafkaio"
+	"github.com/sluice/sluice/internal/runners"
+	"github.com/sluice/sluice/internal/schemas/batch"
 )
 
 func init() {

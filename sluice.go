@@ -17,10 +17,10 @@ import (
 	"github.com/apache/beam/sdks/v2/go/pkg/beam"
 	"github.com/apache/beam/sdks/v2/go/pkg/beam/register"
 
-	"github.com/sluice/sluice/schemas/batch"
-	"github.com/sluice/sluice/schemas/contract"
-	"github.com/sluice/sluice/schemas/failure"
-	"github.com/sluice/sluice/transforms/parse"
+	"github.com/sluice/sluice/internal/schemas/batch"
+	"github.com/sluice/sluice/internal/schemas/contract"
+	"github.com/sluice/sluice/internal/schemas/failure"
+	"github.com/sluice/sluice/internal/transforms/parse"
 )
 
 func init() {

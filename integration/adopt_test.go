@@ -10,8 +10,8 @@ import (
 
 	"github.com/sluice/sluice/internal/column"
 	"github.com/sluice/sluice/internal/lake"
+	"github.com/sluice/sluice/internal/schemas/contract"
 	"github.com/sluice/sluice/internal/tables"
-	"github.com/sluice/sluice/schemas/contract"
 )
 
 // leaveOldLetters appends to a dead-letter table as a Flink SQL job makes it. An empty payload is a null.

@@ -30,7 +30,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/sluice/sluice/internal/objects"
-	"github.com/sluice/sluice/runners"
+	"github.com/sluice/sluice/internal/runners"
 )
 
 // dataflowStandIn answers as Dataflow's API does. It runs each job from what was staged, on Prism.

@@ -19,7 +19,7 @@ import (
 	"github.com/sluice/sluice/internal/erase"
 	"github.com/sluice/sluice/internal/job"
 	"github.com/sluice/sluice/internal/lake"
-	"github.com/sluice/sluice/schemas/contract"
+	"github.com/sluice/sluice/internal/schemas/contract"
 )
 
 func (s *stream) erase(args ...string) (r erase.Report) {

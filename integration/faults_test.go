@@ -24,14 +24,14 @@ import (
 	iceio "github.com/apache/iceberg-go/io"
 	"github.com/apache/iceberg-go/table"
 
+	"github.com/sluice/sluice/internal/io/icebergio"
 	"github.com/sluice/sluice/internal/job"
 	"github.com/sluice/sluice/internal/lake"
-	"github.com/sluice/sluice/io/icebergio"
-	"github.com/sluice/sluice/pipelines"
-	"github.com/sluice/sluice/runners"
-	"github.com/sluice/sluice/schemas/batch"
-	"github.com/sluice/sluice/schemas/contract"
-	"github.com/sluice/sluice/transforms/repair"
+	"github.com/sluice/sluice/internal/pipelines"
+	"github.com/sluice/sluice/internal/runners"
+	"github.com/sluice/sluice/internal/schemas/batch"
+	"github.com/sluice/sluice/internal/schemas/contract"
+	"github.com/sluice/sluice/internal/transforms/repair"
 )
 
 // interceptor gets each storage and catalog operation of a stream, and runs it or not.

@@ -21,7 +21,7 @@ import (
 	"github.com/sluice/sluice/internal/cli"
 	"github.com/sluice/sluice/internal/column"
 	"github.com/sluice/sluice/internal/lake"
-	"github.com/sluice/sluice/runners"
+	"github.com/sluice/sluice/internal/runners"
 )
 
 // asSluice makes the test binary the sluice command, for tests that need a process to kill.

@@ -10,7 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/sluice/sluice"
-	"github.com/sluice/sluice/runners"
+	"github.com/sluice/sluice/internal/runners"
 )
 
 // submitOwn runs a pipeline of a user's own, with the stream's tables.

@@ -21,8 +21,8 @@ import (
 
 	"github.com/sluice/sluice/internal/archive"
 	"github.com/sluice/sluice/internal/cli"
+	"github.com/sluice/sluice/internal/io/pubsubio"
 	"github.com/sluice/sluice/internal/job"
-	"github.com/sluice/sluice/io/pubsubio"
 )
 
 type keeperFunc func([]archive.Message) error

@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/sluice/sluice/internal/job"
-	"github.com/sluice/sluice/pipelines"
+	"github.com/sluice/sluice/internal/pipelines"
 )
 
 func (s *stream) says(code int, texts []string, command string, args ...string) {

@@ -10,7 +10,7 @@ import (
 
 	"github.com/sluice/sluice/internal/lake"
 	"github.com/sluice/sluice/internal/ledger"
-	"github.com/sluice/sluice/schemas/batch"
+	"github.com/sluice/sluice/internal/schemas/batch"
 )
 
 // Copies keeps stretches of topics, as segments named TOPIC/PARTITION.ID/START-END.copy. They may overlap.

@@ -9,7 +9,7 @@ import (
 
 	"github.com/sluice/sluice/internal/framing"
 	"github.com/sluice/sluice/internal/ledger"
-	"github.com/sluice/sluice/schemas/batch"
+	"github.com/sluice/sluice/internal/schemas/batch"
 )
 
 // unitBytes is about what segmentBytes of JSON compress to.

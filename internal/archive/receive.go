@@ -6,7 +6,7 @@ import (
 	"io"
 
 	"github.com/sluice/sluice/internal/framing"
-	"github.com/sluice/sluice/schemas/batch"
+	"github.com/sluice/sluice/internal/schemas/batch"
 )
 
 // Copy cuts an input into records and appends them, until the input ends.

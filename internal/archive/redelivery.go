@@ -14,7 +14,7 @@ import (
 	"github.com/sluice/sluice/internal/framing"
 	"github.com/sluice/sluice/internal/lake"
 	"github.com/sluice/sluice/internal/ledger"
-	"github.com/sluice/sluice/schemas/batch"
+	"github.com/sluice/sluice/internal/schemas/batch"
 )
 
 // A message that is in any landed segment has landed, once. A plan keeps that true: it marks a

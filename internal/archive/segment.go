@@ -39,8 +39,8 @@ import (
 
 	"github.com/sluice/sluice/internal/framing"
 	"github.com/sluice/sluice/internal/lake"
-	"github.com/sluice/sluice/schemas/batch"
-	"github.com/sluice/sluice/schemas/failure"
+	"github.com/sluice/sluice/internal/schemas/batch"
+	"github.com/sluice/sluice/internal/schemas/failure"
 )
 
 // FormatVersion is stamped on each segment.

@@ -10,7 +10,7 @@ import (
 
 	"github.com/sluice/sluice/internal/lake"
 	"github.com/sluice/sluice/internal/ledger"
-	"github.com/sluice/sluice/schemas/batch"
+	"github.com/sluice/sluice/internal/schemas/batch"
 )
 
 // segmentBytes, before compression, ends a segment. It is about the size of a unit.

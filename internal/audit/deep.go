@@ -14,9 +14,9 @@ import (
 	"github.com/sluice/sluice/internal/job"
 	"github.com/sluice/sluice/internal/lake"
 	"github.com/sluice/sluice/internal/past"
-	"github.com/sluice/sluice/schemas/batch"
-	"github.com/sluice/sluice/schemas/failure"
-	"github.com/sluice/sluice/transforms/parse"
+	"github.com/sluice/sluice/internal/schemas/batch"
+	"github.com/sluice/sluice/internal/schemas/failure"
+	"github.com/sluice/sluice/internal/transforms/parse"
 )
 
 // rowsPerPass bounds memory, at 12 bytes a row. A larger table has its sources read several times, for a share of the hashes each.

@@ -6,11 +6,11 @@ import (
 	"strings"
 
 	"github.com/sluice/sluice/internal/archive"
+	"github.com/sluice/sluice/internal/io/fileio"
 	"github.com/sluice/sluice/internal/job"
 	"github.com/sluice/sluice/internal/lake"
 	"github.com/sluice/sluice/internal/ledger"
-	"github.com/sluice/sluice/io/fileio"
-	"github.com/sluice/sluice/schemas/batch"
+	"github.com/sluice/sluice/internal/schemas/batch"
 )
 
 // isNewLoss reports whether a lost stretch has yet to be accepted, and notes it for that.

@@ -11,7 +11,7 @@ import (
 	"github.com/apache/iceberg-go"
 
 	"github.com/sluice/sluice/internal/lake"
-	"github.com/sluice/sluice/schemas/batch"
+	"github.com/sluice/sluice/internal/schemas/batch"
 )
 
 func (r *Report) checkTables(ctx context.Context) error {

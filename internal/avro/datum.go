@@ -14,7 +14,7 @@ import (
 	hamba "github.com/hamba/avro/v2"
 
 	"github.com/sluice/sluice/internal/jsonscan"
-	"github.com/sluice/sluice/schemas/failure"
+	"github.com/sluice/sluice/internal/schemas/failure"
 )
 
 // A datum's JSON may be growthFactor times its size, and growthFloor more. Names

@@ -5,8 +5,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/sluice/sluice/internal/io/icebergio"
 	"github.com/sluice/sluice/internal/job"
-	"github.com/sluice/sluice/io/icebergio"
 )
 
 func (a *app) dlqCommand() *cobra.Command {

@@ -12,11 +12,11 @@ import (
 
 	"github.com/sluice/sluice/internal/fault"
 	"github.com/sluice/sluice/internal/hint"
+	"github.com/sluice/sluice/internal/io/icebergio"
 	"github.com/sluice/sluice/internal/job"
+	"github.com/sluice/sluice/internal/schemas/failure"
 	"github.com/sluice/sluice/internal/tables"
 	"github.com/sluice/sluice/internal/terminal"
-	"github.com/sluice/sluice/io/icebergio"
-	"github.com/sluice/sluice/schemas/failure"
 )
 
 type listFlags struct {

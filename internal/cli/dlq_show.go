@@ -9,11 +9,11 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/sluice/sluice/internal/io/icebergio"
 	"github.com/sluice/sluice/internal/job"
 	"github.com/sluice/sluice/internal/tables"
 	"github.com/sluice/sluice/internal/terminal"
 	"github.com/sluice/sluice/internal/triage"
-	"github.com/sluice/sluice/io/icebergio"
 )
 
 func (a *app) dlqShowCommand() *cobra.Command {

@@ -11,11 +11,11 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
+	"github.com/sluice/sluice/internal/io/icebergio"
 	"github.com/sluice/sluice/internal/job"
+	"github.com/sluice/sluice/internal/schemas/contract"
 	"github.com/sluice/sluice/internal/terminal"
 	"github.com/sluice/sluice/internal/triage"
-	"github.com/sluice/sluice/io/icebergio"
-	"github.com/sluice/sluice/schemas/contract"
 )
 
 type summaryFlags struct {

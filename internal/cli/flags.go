@@ -15,9 +15,9 @@ import (
 	"github.com/sluice/sluice/internal/fault"
 	"github.com/sluice/sluice/internal/hint"
 	"github.com/sluice/sluice/internal/lake"
+	"github.com/sluice/sluice/internal/runners"
+	"github.com/sluice/sluice/internal/schemas/contract"
 	"github.com/sluice/sluice/internal/terminal"
-	"github.com/sluice/sluice/runners"
-	"github.com/sluice/sluice/schemas/contract"
 )
 
 // deployment is the flags that say where a command runs. They can be set as SLUICE_<FLAG>.

@@ -17,9 +17,9 @@ import (
 	"github.com/sluice/sluice/internal/framing"
 	"github.com/sluice/sluice/internal/infer"
 	"github.com/sluice/sluice/internal/job"
-	"github.com/sluice/sluice/schemas/batch"
-	"github.com/sluice/sluice/schemas/contract"
-	"github.com/sluice/sluice/transforms/parse"
+	"github.com/sluice/sluice/internal/schemas/batch"
+	"github.com/sluice/sluice/internal/schemas/contract"
+	"github.com/sluice/sluice/internal/transforms/parse"
 )
 
 type initFlags struct {

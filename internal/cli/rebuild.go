@@ -12,11 +12,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sluice/sluice/internal/fault"
+	"github.com/sluice/sluice/internal/io/icebergio"
 	"github.com/sluice/sluice/internal/job"
 	"github.com/sluice/sluice/internal/ledger"
 	"github.com/sluice/sluice/internal/past"
 	"github.com/sluice/sluice/internal/terminal"
-	"github.com/sluice/sluice/io/icebergio"
 )
 
 type rebuildFlags struct {

@@ -5,9 +5,9 @@ import (
 
 	"github.com/sluice/sluice/internal/archive"
 	"github.com/sluice/sluice/internal/fault"
+	"github.com/sluice/sluice/internal/io/httpio"
 	"github.com/sluice/sluice/internal/job"
-	"github.com/sluice/sluice/io/httpio"
-	"github.com/sluice/sluice/schemas/contract"
+	"github.com/sluice/sluice/internal/schemas/contract"
 )
 
 // takeHTTP binds the address of --listen, if that is given, and adds it to the inputs.

@@ -7,10 +7,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sluice/sluice/internal/fault"
+	"github.com/sluice/sluice/internal/io/icebergio"
 	"github.com/sluice/sluice/internal/job"
-	"github.com/sluice/sluice/io/icebergio"
-	"github.com/sluice/sluice/pipelines"
-	"github.com/sluice/sluice/transforms/repair"
+	"github.com/sluice/sluice/internal/pipelines"
+	"github.com/sluice/sluice/internal/transforms/repair"
 )
 
 type replayFlags struct {

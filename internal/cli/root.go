@@ -18,9 +18,9 @@ import (
 
 	"github.com/sluice/sluice/internal/fault"
 	"github.com/sluice/sluice/internal/hint"
+	"github.com/sluice/sluice/internal/runners"
+	"github.com/sluice/sluice/internal/schemas/contract"
 	"github.com/sluice/sluice/internal/terminal"
-	"github.com/sluice/sluice/runners"
-	"github.com/sluice/sluice/schemas/contract"
 )
 
 // The exit codes.

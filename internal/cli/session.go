@@ -8,14 +8,14 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sluice/sluice/internal/fault"
+	"github.com/sluice/sluice/internal/io/icebergio"
+	"github.com/sluice/sluice/internal/io/kafkaio"
 	"github.com/sluice/sluice/internal/job"
 	"github.com/sluice/sluice/internal/lake"
 	"github.com/sluice/sluice/internal/live"
-	"github.com/sluice/sluice/io/icebergio"
-	"github.com/sluice/sluice/io/kafkaio"
-	"github.com/sluice/sluice/runners"
-	"github.com/sluice/sluice/schemas/contract"
-	"github.com/sluice/sluice/transforms/parse"
+	"github.com/sluice/sluice/internal/runners"
+	"github.com/sluice/sluice/internal/schemas/contract"
+	"github.com/sluice/sluice/internal/transforms/parse"
 )
 
 const (

@@ -14,8 +14,8 @@ import (
 	"github.com/sluice/sluice/internal/framing"
 	"github.com/sluice/sluice/internal/hint"
 	"github.com/sluice/sluice/internal/job"
-	"github.com/sluice/sluice/schemas/batch"
-	"github.com/sluice/sluice/schemas/contract"
+	"github.com/sluice/sluice/internal/schemas/batch"
+	"github.com/sluice/sluice/internal/schemas/contract"
 )
 
 // sourceFlags say how sources are read.

@@ -13,9 +13,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sluice/sluice/internal/job"
+	"github.com/sluice/sluice/internal/schemas/batch"
+	"github.com/sluice/sluice/internal/schemas/contract"
 	"github.com/sluice/sluice/internal/terminal"
-	"github.com/sluice/sluice/schemas/batch"
-	"github.com/sluice/sluice/schemas/contract"
 )
 
 // groupsShown is how many groups of failures a summary prints. Its JSON has more.

@@ -6,9 +6,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sluice/sluice/internal/schemas/failure"
 	"github.com/sluice/sluice/internal/terminal"
 	"github.com/sluice/sluice/internal/triage"
-	"github.com/sluice/sluice/schemas/failure"
 )
 
 // view is a payload as the page shows it. It is laid out here, since a browser's JSON would round its numbers.

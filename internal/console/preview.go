@@ -9,13 +9,13 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/internal/fault"
+	"github.com/sluice/sluice/internal/io/icebergio"
 	"github.com/sluice/sluice/internal/job"
+	"github.com/sluice/sluice/internal/pipelines"
+	"github.com/sluice/sluice/internal/schemas/failure"
 	"github.com/sluice/sluice/internal/terminal"
+	"github.com/sluice/sluice/internal/transforms/repair"
 	"github.com/sluice/sluice/internal/triage"
-	"github.com/sluice/sluice/io/icebergio"
-	"github.com/sluice/sluice/pipelines"
-	"github.com/sluice/sluice/schemas/failure"
-	"github.com/sluice/sluice/transforms/repair"
 )
 
 // samples keeps the latest, so that a preview at each keystroke does not count the table again.

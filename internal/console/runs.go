@@ -13,9 +13,9 @@ import (
 	"github.com/sluice/sluice/internal/fault"
 	"github.com/sluice/sluice/internal/job"
 	"github.com/sluice/sluice/internal/live"
-	"github.com/sluice/sluice/pipelines"
-	"github.com/sluice/sluice/schemas/batch"
-	"github.com/sluice/sluice/transforms/repair"
+	"github.com/sluice/sluice/internal/pipelines"
+	"github.com/sluice/sluice/internal/schemas/batch"
+	"github.com/sluice/sluice/internal/transforms/repair"
 )
 
 // run is a replay or a discard. It goes on if its page is closed.

@@ -11,8 +11,8 @@ import (
 
 	"github.com/sluice/sluice/internal/avro"
 	"github.com/sluice/sluice/internal/fault"
-	"github.com/sluice/sluice/schemas/contract"
-	"github.com/sluice/sluice/schemas/failure"
+	"github.com/sluice/sluice/internal/schemas/contract"
+	"github.com/sluice/sluice/internal/schemas/failure"
 )
 
 // Options says how to reach a contract's registry.

@@ -14,7 +14,7 @@ import (
 
 	"github.com/sluice/sluice/internal/avro"
 	"github.com/sluice/sluice/internal/properties"
-	"github.com/sluice/sluice/schemas/failure"
+	"github.com/sluice/sluice/internal/schemas/failure"
 )
 
 const (

@@ -17,7 +17,7 @@ import (
 
 	"github.com/sluice/sluice/internal/column"
 	"github.com/sluice/sluice/internal/lake"
-	"github.com/sluice/sluice/schemas/contract"
+	"github.com/sluice/sluice/internal/schemas/contract"
 )
 
 // Sighting is what dedupe knows a fact by: a hash of its key, and its time in microseconds.

@@ -12,9 +12,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sluice/sluice/internal/io/icebergio"
 	"github.com/sluice/sluice/internal/job"
 	"github.com/sluice/sluice/internal/past"
-	"github.com/sluice/sluice/io/icebergio"
 )
 
 // Report is what was removed or, in a dry run, would be.

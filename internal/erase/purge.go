@@ -11,8 +11,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sluice/sluice/internal/io/icebergio"
 	"github.com/sluice/sluice/internal/lake"
-	"github.com/sluice/sluice/io/icebergio"
 )
 
 // purge deletes the files that still have the subject's rows: those of older snapshots, of snapshots long expired, and of killed runs.

@@ -12,11 +12,11 @@ import (
 	"github.com/sluice/sluice/internal/decode"
 	"github.com/sluice/sluice/internal/jsonscan"
 	"github.com/sluice/sluice/internal/past"
+	"github.com/sluice/sluice/internal/schemas/batch"
+	"github.com/sluice/sluice/internal/schemas/contract"
+	"github.com/sluice/sluice/internal/schemas/failure"
 	"github.com/sluice/sluice/internal/tables"
-	"github.com/sluice/sluice/schemas/batch"
-	"github.com/sluice/sluice/schemas/contract"
-	"github.com/sluice/sluice/schemas/failure"
-	"github.com/sluice/sluice/transforms/parse"
+	"github.com/sluice/sluice/internal/transforms/parse"
 )
 
 // finder finds the subject's events in records. It is for one goroutine.

@@ -13,14 +13,14 @@ import (
 
 	"github.com/sluice/sluice/internal/archive"
 	"github.com/sluice/sluice/internal/framing"
+	"github.com/sluice/sluice/internal/io/icebergio"
 	"github.com/sluice/sluice/internal/lake"
 	"github.com/sluice/sluice/internal/ledger"
 	"github.com/sluice/sluice/internal/past"
+	"github.com/sluice/sluice/internal/schemas/batch"
+	"github.com/sluice/sluice/internal/schemas/failure"
 	"github.com/sluice/sluice/internal/tables"
-	"github.com/sluice/sluice/io/icebergio"
-	"github.com/sluice/sluice/schemas/batch"
-	"github.com/sluice/sluice/schemas/failure"
-	"github.com/sluice/sluice/transforms/parse"
+	"github.com/sluice/sluice/internal/transforms/parse"
 )
 
 // search is one reading of all that has landed.

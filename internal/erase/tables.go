@@ -10,10 +10,10 @@ import (
 
 	"github.com/apache/iceberg-go"
 
+	"github.com/sluice/sluice/internal/io/icebergio"
 	"github.com/sluice/sluice/internal/lake"
 	"github.com/sluice/sluice/internal/past"
-	"github.com/sluice/sluice/io/icebergio"
-	"github.com/sluice/sluice/schemas/failure"
+	"github.com/sluice/sluice/internal/schemas/failure"
 )
 
 // factPicker returns what picks the subject's rows of a table. It takes as many of each hash as left has, and counts that down.

@@ -17,7 +17,7 @@ import (
 	"cel.dev/cel-go/interpreter"
 
 	"github.com/sluice/sluice/internal/hint"
-	"github.com/sluice/sluice/schemas/contract"
+	"github.com/sluice/sluice/internal/schemas/contract"
 )
 
 // Result is the outcome of one expression.

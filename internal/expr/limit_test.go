@@ -8,8 +8,8 @@ import (
 
 	"github.com/sluice/sluice/internal/column"
 	"github.com/sluice/sluice/internal/jsonscan"
+	"github.com/sluice/sluice/internal/schemas/contract"
 	"github.com/sluice/sluice/internal/tables"
-	"github.com/sluice/sluice/schemas/contract"
 )
 
 // Each is true of a list of zeros, after a trillion steps if it has manyItems.

@@ -16,7 +16,7 @@ import (
 	"cel.dev/cel-go/common/types/ref"
 
 	"github.com/sluice/sluice/internal/column"
-	"github.com/sluice/sluice/schemas/contract"
+	"github.com/sluice/sluice/internal/schemas/contract"
 )
 
 // test is a rule, or a part of one, that reads the vectors and makes no values.

@@ -8,8 +8,8 @@ import (
 	"testing"
 
 	"github.com/sluice/sluice/internal/column"
+	"github.com/sluice/sluice/internal/schemas/contract"
 	"github.com/sluice/sluice/internal/tables"
-	"github.com/sluice/sluice/schemas/contract"
 )
 
 func pick[T any](r *rand.Rand, among ...T) T { return among[r.IntN(len(among))] }

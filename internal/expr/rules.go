@@ -12,7 +12,7 @@ import (
 
 	"github.com/sluice/sluice/internal/column"
 	"github.com/sluice/sluice/internal/hint"
-	"github.com/sluice/sluice/schemas/contract"
+	"github.com/sluice/sluice/internal/schemas/contract"
 )
 
 // Rules are a contract's rules, bound to the vectors of its fields. They are

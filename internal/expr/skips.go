@@ -12,7 +12,7 @@ import (
 	"cel.dev/cel-go/common/types/traits"
 
 	"github.com/sluice/sluice/internal/jsonscan"
-	"github.com/sluice/sluice/schemas/contract"
+	"github.com/sluice/sluice/internal/schemas/contract"
 )
 
 // Skips are a contract's skips. They are not safe for concurrent use.

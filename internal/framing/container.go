@@ -7,7 +7,7 @@ import (
 	"io"
 
 	"github.com/sluice/sluice/internal/avro"
-	"github.com/sluice/sluice/schemas/batch"
+	"github.com/sluice/sluice/internal/schemas/batch"
 )
 
 // Container is the framing of an Avro container file. A contract's format chooses it, not a flag.

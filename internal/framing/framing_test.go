@@ -13,7 +13,7 @@ import (
 
 	"github.com/sluice/sluice/internal/checksum"
 	"github.com/sluice/sluice/internal/lake"
-	"github.com/sluice/sluice/schemas/batch"
+	"github.com/sluice/sluice/internal/schemas/batch"
 )
 
 func TestSniff(t *testing.T) {

@@ -11,7 +11,7 @@ import (
 
 	"github.com/sluice/sluice/internal/checksum"
 	"github.com/sluice/sluice/internal/lake"
-	"github.com/sluice/sluice/schemas/batch"
+	"github.com/sluice/sluice/internal/schemas/batch"
 )
 
 // previewBytes is how much of an oversize record its dead letter shows.

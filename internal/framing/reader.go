@@ -9,7 +9,7 @@ import (
 	"github.com/sluice/sluice/internal/avro"
 	"github.com/sluice/sluice/internal/checksum"
 	"github.com/sluice/sluice/internal/jsonscan"
-	"github.com/sluice/sluice/schemas/batch"
+	"github.com/sluice/sluice/internal/schemas/batch"
 )
 
 const (

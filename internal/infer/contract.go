@@ -11,7 +11,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/sluice/sluice/schemas/contract"
+	"github.com/sluice/sluice/internal/schemas/contract"
 )
 
 // Options is what a contract says beside its fields.

@@ -11,7 +11,7 @@ import (
 
 	"github.com/sluice/sluice/internal/column"
 	"github.com/sluice/sluice/internal/jsonscan"
-	"github.com/sluice/sluice/schemas/contract"
+	"github.com/sluice/sluice/internal/schemas/contract"
 )
 
 // field is a contract's field with what a reader should know of it.

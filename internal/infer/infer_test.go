@@ -10,10 +10,10 @@ import (
 	"testing"
 
 	"github.com/sluice/sluice/internal/column"
+	"github.com/sluice/sluice/internal/schemas/batch"
+	"github.com/sluice/sluice/internal/schemas/contract"
 	"github.com/sluice/sluice/internal/tables"
-	"github.com/sluice/sluice/schemas/batch"
-	"github.com/sluice/sluice/schemas/contract"
-	"github.com/sluice/sluice/transforms/parse"
+	"github.com/sluice/sluice/internal/transforms/parse"
 )
 
 // land infers a contract, checks that it takes all the events, and returns it with their facts as JSON.

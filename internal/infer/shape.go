@@ -10,9 +10,9 @@ import (
 
 	"github.com/sluice/sluice/internal/column"
 	"github.com/sluice/sluice/internal/jsonscan"
+	"github.com/sluice/sluice/internal/schemas/contract"
 	"github.com/sluice/sluice/internal/tables"
 	"github.com/sluice/sluice/internal/value"
-	"github.com/sluice/sluice/schemas/contract"
 )
 
 const (

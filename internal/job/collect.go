@@ -9,11 +9,11 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/internal/fault"
+	"github.com/sluice/sluice/internal/io/icebergio"
+	"github.com/sluice/sluice/internal/io/kafkaio"
 	"github.com/sluice/sluice/internal/live"
-	"github.com/sluice/sluice/io/icebergio"
-	"github.com/sluice/sluice/io/kafkaio"
-	"github.com/sluice/sluice/schemas/batch"
-	"github.com/sluice/sluice/schemas/contract"
+	"github.com/sluice/sluice/internal/schemas/batch"
+	"github.com/sluice/sluice/internal/schemas/contract"
 )
 
 // Collect receives the inputs into the archive, and lands nothing. It returns the number of records.

@@ -5,8 +5,8 @@ import (
 	"log/slog"
 
 	"github.com/sluice/sluice/internal/fault"
-	"github.com/sluice/sluice/runners"
-	"github.com/sluice/sluice/schemas/batch"
+	"github.com/sluice/sluice/internal/runners"
+	"github.com/sluice/sluice/internal/schemas/batch"
 )
 
 // firstPlan returns a plan for a job that this process will not see to its end.

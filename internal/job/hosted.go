@@ -10,10 +10,10 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/internal/fault"
+	"github.com/sluice/sluice/internal/io/icebergio"
 	"github.com/sluice/sluice/internal/live"
-	"github.com/sluice/sluice/io/icebergio"
-	"github.com/sluice/sluice/runners"
-	"github.com/sluice/sluice/schemas/batch"
+	"github.com/sluice/sluice/internal/runners"
+	"github.com/sluice/sluice/internal/schemas/batch"
 )
 
 // streamingSpec is what the planner of a streaming job needs to know.

@@ -10,10 +10,10 @@ import (
 	"github.com/apache/beam/sdks/v2/go/pkg/beam"
 
 	"github.com/sluice/sluice/internal/fault"
+	"github.com/sluice/sluice/internal/io/kafkaio"
 	"github.com/sluice/sluice/internal/ledger"
-	"github.com/sluice/sluice/io/kafkaio"
-	"github.com/sluice/sluice/pipelines"
-	"github.com/sluice/sluice/schemas/batch"
+	"github.com/sluice/sluice/internal/pipelines"
+	"github.com/sluice/sluice/internal/schemas/batch"
 )
 
 // Planner finds what the ledger lacks of a source.

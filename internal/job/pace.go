@@ -8,8 +8,8 @@ import (
 
 	"github.com/sluice/sluice/internal/archive"
 	"github.com/sluice/sluice/internal/ledger"
-	"github.com/sluice/sluice/schemas/batch"
-	"github.com/sluice/sluice/schemas/contract"
+	"github.com/sluice/sluice/internal/schemas/batch"
+	"github.com/sluice/sluice/internal/schemas/contract"
 )
 
 // pace slows an ingest down or holds it back. What it does on a breach follows from the ledger alone, so it outlasts a restart.

@@ -7,7 +7,7 @@ import (
 	"log/slog"
 
 	"github.com/sluice/sluice/internal/fault"
-	"github.com/sluice/sluice/io/kafkaio"
+	"github.com/sluice/sluice/internal/io/kafkaio"
 )
 
 // withPublisher runs work while dead letters go to the contract's topic, if it

@@ -11,9 +11,9 @@ import (
 	"github.com/sluice/sluice/internal/archive"
 	"github.com/sluice/sluice/internal/fault"
 	"github.com/sluice/sluice/internal/framing"
-	"github.com/sluice/sluice/io/icebergio"
-	"github.com/sluice/sluice/io/pubsubio"
-	"github.com/sluice/sluice/schemas/contract"
+	"github.com/sluice/sluice/internal/io/icebergio"
+	"github.com/sluice/sluice/internal/io/pubsubio"
+	"github.com/sluice/sluice/internal/schemas/contract"
 )
 
 // segmentAge seals a segment that no job has asked for.

@@ -6,10 +6,10 @@ import (
 
 	"github.com/apache/beam/sdks/v2/go/pkg/beam"
 
-	"github.com/sluice/sluice/io/icebergio"
-	"github.com/sluice/sluice/pipelines"
-	"github.com/sluice/sluice/runners"
-	"github.com/sluice/sluice/schemas/batch"
+	"github.com/sluice/sluice/internal/io/icebergio"
+	"github.com/sluice/sluice/internal/pipelines"
+	"github.com/sluice/sluice/internal/runners"
+	"github.com/sluice/sluice/internal/schemas/batch"
 )
 
 // Replay parses each picked dead letter once more.

@@ -10,15 +10,15 @@ import (
 
 	"github.com/sluice/sluice/internal/archive"
 	"github.com/sluice/sluice/internal/fault"
+	"github.com/sluice/sluice/internal/io/fileio"
+	"github.com/sluice/sluice/internal/io/icebergio"
+	"github.com/sluice/sluice/internal/io/kafkaio"
 	"github.com/sluice/sluice/internal/ledger"
 	"github.com/sluice/sluice/internal/live"
 	"github.com/sluice/sluice/internal/past"
-	"github.com/sluice/sluice/io/fileio"
-	"github.com/sluice/sluice/io/icebergio"
-	"github.com/sluice/sluice/io/kafkaio"
-	"github.com/sluice/sluice/pipelines"
-	"github.com/sluice/sluice/runners"
-	"github.com/sluice/sluice/schemas/batch"
+	"github.com/sluice/sluice/internal/pipelines"
+	"github.com/sluice/sluice/internal/runners"
+	"github.com/sluice/sluice/internal/schemas/batch"
 )
 
 // rereaders returns sources for all that a ledger has. The inputs say where topics are, and files that have moved.

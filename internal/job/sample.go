@@ -12,8 +12,8 @@ import (
 	"github.com/sluice/sluice/internal/fault"
 	"github.com/sluice/sluice/internal/ledger"
 	"github.com/sluice/sluice/internal/live"
-	"github.com/sluice/sluice/runners"
-	"github.com/sluice/sluice/schemas/batch"
+	"github.com/sluice/sluice/internal/runners"
+	"github.com/sluice/sluice/internal/schemas/batch"
 )
 
 func init() {

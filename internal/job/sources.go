@@ -14,14 +14,14 @@ import (
 	"github.com/sluice/sluice/internal/archive"
 	"github.com/sluice/sluice/internal/fault"
 	"github.com/sluice/sluice/internal/framing"
+	"github.com/sluice/sluice/internal/io/fileio"
+	"github.com/sluice/sluice/internal/io/icebergio"
+	"github.com/sluice/sluice/internal/io/kafkaio"
+	"github.com/sluice/sluice/internal/io/pubsubio"
 	"github.com/sluice/sluice/internal/lake"
 	"github.com/sluice/sluice/internal/objects"
-	"github.com/sluice/sluice/io/fileio"
-	"github.com/sluice/sluice/io/icebergio"
-	"github.com/sluice/sluice/io/kafkaio"
-	"github.com/sluice/sluice/io/pubsubio"
-	"github.com/sluice/sluice/runners"
-	"github.com/sluice/sluice/schemas/contract"
+	"github.com/sluice/sluice/internal/runners"
+	"github.com/sluice/sluice/internal/schemas/contract"
 )
 
 // Inputs is what an ingest was told to read, and how.

@@ -7,7 +7,7 @@ import (
 
 	"github.com/sluice/sluice/internal/checksum"
 	"github.com/sluice/sluice/internal/fault"
-	"github.com/sluice/sluice/schemas/batch"
+	"github.com/sluice/sluice/internal/schemas/batch"
 )
 
 // Claim is what one attempt at a unit says that it read.

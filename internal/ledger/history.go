@@ -6,9 +6,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/sluice/sluice/schemas/batch"
-	"github.com/sluice/sluice/schemas/contract"
-	"github.com/sluice/sluice/schemas/failure"
+	"github.com/sluice/sluice/internal/schemas/batch"
+	"github.com/sluice/sluice/internal/schemas/contract"
+	"github.com/sluice/sluice/internal/schemas/failure"
 )
 
 // History is what people want to know of the past. No commit depends on it, so

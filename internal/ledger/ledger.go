@@ -14,7 +14,7 @@ import (
 	"github.com/sluice/sluice/internal/column"
 	"github.com/sluice/sluice/internal/fault"
 	"github.com/sluice/sluice/internal/lake"
-	"github.com/sluice/sluice/schemas/batch"
+	"github.com/sluice/sluice/internal/schemas/batch"
 )
 
 // FormatVersionKey is the table property that holds a ledger's format version.

@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/sluice/sluice/internal/checksum"
-	"github.com/sluice/sluice/schemas/batch"
+	"github.com/sluice/sluice/internal/schemas/batch"
 )
 
 func TestRangesInAnyOrderCoverEachByteOnce(t *testing.T) {

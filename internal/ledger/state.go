@@ -25,7 +25,7 @@ import (
 
 	"github.com/sluice/sluice/internal/checksum"
 	"github.com/sluice/sluice/internal/lake"
-	"github.com/sluice/sluice/schemas/batch"
+	"github.com/sluice/sluice/internal/schemas/batch"
 )
 
 // FormatVersion is stamped on a ledger when it is made.

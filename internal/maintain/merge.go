@@ -11,9 +11,9 @@ import (
 	"github.com/apache/iceberg-go"
 
 	"github.com/sluice/sluice/internal/fault"
+	"github.com/sluice/sluice/internal/io/icebergio"
 	"github.com/sluice/sluice/internal/lake"
 	"github.com/sluice/sluice/internal/live"
-	"github.com/sluice/sluice/io/icebergio"
 )
 
 const (

@@ -7,13 +7,13 @@ import (
 	"github.com/apache/iceberg-go"
 
 	"github.com/sluice/sluice/internal/archive"
+	"github.com/sluice/sluice/internal/io/icebergio"
 	"github.com/sluice/sluice/internal/lake"
 	"github.com/sluice/sluice/internal/ledger"
 	"github.com/sluice/sluice/internal/live"
 	"github.com/sluice/sluice/internal/past"
+	"github.com/sluice/sluice/internal/schemas/failure"
 	"github.com/sluice/sluice/internal/tables"
-	"github.com/sluice/sluice/io/icebergio"
-	"github.com/sluice/sluice/schemas/failure"
 )
 
 // expireLetters removes closed ones by when they were closed, and open ones by when they failed.

@@ -15,9 +15,9 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/sluice/sluice/internal/archive"
+	"github.com/sluice/sluice/internal/io/icebergio"
 	"github.com/sluice/sluice/internal/job"
 	"github.com/sluice/sluice/internal/lake"
-	"github.com/sluice/sluice/io/icebergio"
 )
 
 func (u *upkeep) deleteAll(storage lake.Storage, files []lake.Stored, count *int) error {

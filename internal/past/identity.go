@@ -8,11 +8,11 @@ import (
 	"github.com/zeebo/xxh3"
 
 	"github.com/sluice/sluice/internal/column"
+	"github.com/sluice/sluice/internal/io/icebergio"
 	"github.com/sluice/sluice/internal/lake"
+	"github.com/sluice/sluice/internal/schemas/contract"
+	"github.com/sluice/sluice/internal/schemas/failure"
 	"github.com/sluice/sluice/internal/tables"
-	"github.com/sluice/sluice/io/icebergio"
-	"github.com/sluice/sluice/schemas/contract"
-	"github.com/sluice/sluice/schemas/failure"
 )
 
 // Identity tells which row of the fact table an event became, by a hash of the columns that parsing it again must give alike.

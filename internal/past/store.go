@@ -15,10 +15,10 @@ import (
 	"github.com/klauspost/compress/zstd"
 
 	"github.com/sluice/sluice/internal/fault"
+	"github.com/sluice/sluice/internal/io/icebergio"
 	"github.com/sluice/sluice/internal/lake"
-	"github.com/sluice/sluice/io/icebergio"
-	"github.com/sluice/sluice/schemas/batch"
-	"github.com/sluice/sluice/schemas/failure"
+	"github.com/sluice/sluice/internal/schemas/batch"
+	"github.com/sluice/sluice/internal/schemas/failure"
 )
 
 const formatVersion, signature, suffix = 1, "sluice-past %d\n", ".past"

@@ -11,7 +11,7 @@ import (
 
 	"github.com/sluice/sluice/internal/fault"
 	"github.com/sluice/sluice/internal/framing"
-	"github.com/sluice/sluice/schemas/batch"
+	"github.com/sluice/sluice/internal/schemas/batch"
 )
 
 func init() {

@@ -5,7 +5,7 @@ import (
 	"sort"
 
 	"github.com/sluice/sluice/internal/column"
-	"github.com/sluice/sluice/schemas/failure"
+	"github.com/sluice/sluice/internal/schemas/failure"
 )
 
 // rememberedReplays is how many replays a dead letter names. A replay that plans

@@ -4,7 +4,7 @@ package tables
 import (
 	"github.com/apache/iceberg-go"
 
-	"github.com/sluice/sluice/schemas/contract"
+	"github.com/sluice/sluice/internal/schemas/contract"
 )
 
 var types = iceberg.PrimitiveTypes

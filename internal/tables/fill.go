@@ -7,7 +7,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/sluice/sluice/internal/column"
-	"github.com/sluice/sluice/schemas/failure"
+	"github.com/sluice/sluice/internal/schemas/failure"
 )
 
 // LetterRows turns letters into rows of the dead-letter table, a column at a

@@ -6,8 +6,8 @@ import (
 	"github.com/apache/iceberg-go"
 
 	"github.com/sluice/sluice/internal/column"
-	"github.com/sluice/sluice/schemas/contract"
-	"github.com/sluice/sluice/schemas/failure"
+	"github.com/sluice/sluice/internal/schemas/contract"
+	"github.com/sluice/sluice/internal/schemas/failure"
 )
 
 // The dead-letter table's columns, in order. Add new ones at the end.

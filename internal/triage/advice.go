@@ -5,10 +5,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sluice/sluice/io/icebergio"
-	"github.com/sluice/sluice/pipelines"
-	"github.com/sluice/sluice/schemas/contract"
-	"github.com/sluice/sluice/transforms/repair"
+	"github.com/sluice/sluice/internal/io/icebergio"
+	"github.com/sluice/sluice/internal/pipelines"
+	"github.com/sluice/sluice/internal/schemas/contract"
+	"github.com/sluice/sluice/internal/transforms/repair"
 )
 
 // Advice is the cures of a group. Each has recovered some of a sample, and more than the one before it.

@@ -8,8 +8,8 @@ import (
 
 	"golang.org/x/text/currency"
 
-	"github.com/sluice/sluice/schemas/contract"
-	"github.com/sluice/sluice/transforms/repair"
+	"github.com/sluice/sluice/internal/schemas/contract"
+	"github.com/sluice/sluice/internal/transforms/repair"
 )
 
 // label is a key that names an amount's currency, in the object that the amount's first steps, up to a depth, lead to.

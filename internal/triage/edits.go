@@ -7,9 +7,9 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/internal/column"
+	"github.com/sluice/sluice/internal/schemas/contract"
+	"github.com/sluice/sluice/internal/schemas/failure"
 	"github.com/sluice/sluice/internal/value"
-	"github.com/sluice/sluice/schemas/contract"
-	"github.com/sluice/sluice/schemas/failure"
 )
 
 // Edit is a line of the contract as it should be.

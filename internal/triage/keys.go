@@ -7,8 +7,8 @@ import (
 	"reflect"
 	"slices"
 
-	"github.com/sluice/sluice/schemas/contract"
-	"github.com/sluice/sluice/schemas/failure"
+	"github.com/sluice/sluice/internal/schemas/contract"
+	"github.com/sluice/sluice/internal/schemas/failure"
 )
 
 // keySteps are for a required value that is somewhere else.

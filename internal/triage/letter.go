@@ -9,10 +9,10 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/internal/fault"
+	"github.com/sluice/sluice/internal/io/icebergio"
 	"github.com/sluice/sluice/internal/ledger"
+	"github.com/sluice/sluice/internal/schemas/failure"
 	"github.com/sluice/sluice/internal/terminal"
-	"github.com/sluice/sluice/io/icebergio"
-	"github.com/sluice/sluice/schemas/failure"
 )
 
 // Letter is a dead letter with what has happened to it, oldest first.

@@ -6,8 +6,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/sluice/sluice/internal/jsonscan"
-	"github.com/sluice/sluice/schemas/contract"
-	"github.com/sluice/sluice/schemas/failure"
+	"github.com/sluice/sluice/internal/schemas/contract"
+	"github.com/sluice/sluice/internal/schemas/failure"
 )
 
 // Mark is the bytes of a payload that a problem is about. One at the payload's end is empty.

@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/sluice/sluice/internal/hint"
-	"github.com/sluice/sluice/schemas/contract"
+	"github.com/sluice/sluice/internal/schemas/contract"
 )
 
 // vague are names that say nothing of whose they are.

@@ -8,8 +8,8 @@ import (
 
 	"golang.org/x/text/currency"
 
-	"github.com/sluice/sluice/schemas/contract"
-	"github.com/sluice/sluice/schemas/failure"
+	"github.com/sluice/sluice/internal/schemas/contract"
+	"github.com/sluice/sluice/internal/schemas/failure"
 )
 
 // numberForm is one way to write a number. Its repair takes only the texts that

@@ -7,9 +7,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sluice/sluice/schemas/contract"
-	"github.com/sluice/sluice/schemas/failure"
-	"github.com/sluice/sluice/transforms/repair"
+	"github.com/sluice/sluice/internal/schemas/contract"
+	"github.com/sluice/sluice/internal/schemas/failure"
+	"github.com/sluice/sluice/internal/transforms/repair"
 )
 
 // textCures are for what is not JSON. None changes the inside of a string, or completes a record that was cut short.

@@ -6,9 +6,9 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/sluice/sluice/schemas/contract"
-	"github.com/sluice/sluice/schemas/failure"
-	"github.com/sluice/sluice/transforms/repair"
+	"github.com/sluice/sluice/internal/schemas/contract"
+	"github.com/sluice/sluice/internal/schemas/failure"
+	"github.com/sluice/sluice/internal/transforms/repair"
 )
 
 // stray is a field's value under a key that is plainly its own, but that nothing reads.

@@ -9,9 +9,9 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/sluice/sluice/internal/schemas/contract"
+	"github.com/sluice/sluice/internal/schemas/failure"
 	"github.com/sluice/sluice/internal/value"
-	"github.com/sluice/sluice/schemas/contract"
-	"github.com/sluice/sluice/schemas/failure"
 )
 
 func (s *search) timeSteps(f *flaw) []step {

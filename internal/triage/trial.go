@@ -6,13 +6,13 @@ import (
 	"slices"
 
 	"github.com/sluice/sluice/internal/column"
+	"github.com/sluice/sluice/internal/io/icebergio"
+	"github.com/sluice/sluice/internal/schemas/batch"
+	"github.com/sluice/sluice/internal/schemas/contract"
+	"github.com/sluice/sluice/internal/schemas/failure"
 	"github.com/sluice/sluice/internal/tables"
-	"github.com/sluice/sluice/io/icebergio"
-	"github.com/sluice/sluice/schemas/batch"
-	"github.com/sluice/sluice/schemas/contract"
-	"github.com/sluice/sluice/schemas/failure"
-	"github.com/sluice/sluice/transforms/parse"
-	"github.com/sluice/sluice/transforms/repair"
+	"github.com/sluice/sluice/internal/transforms/parse"
+	"github.com/sluice/sluice/internal/transforms/repair"
 )
 
 // Trial passes a sample through the repair and the parser of a replay, and writes nothing.

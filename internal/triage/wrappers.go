@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sluice/sluice/schemas/contract"
-	"github.com/sluice/sluice/transforms/repair"
+	"github.com/sluice/sluice/internal/schemas/contract"
+	"github.com/sluice/sluice/internal/transforms/repair"
 )
 
 // wrapperSteps are for an event that stands within another object.

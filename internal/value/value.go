@@ -14,8 +14,8 @@ import (
 	"github.com/sluice/sluice/internal/avro"
 	"github.com/sluice/sluice/internal/column"
 	"github.com/sluice/sluice/internal/jsonscan"
-	"github.com/sluice/sluice/schemas/contract"
-	"github.com/sluice/sluice/schemas/failure"
+	"github.com/sluice/sluice/internal/schemas/contract"
+	"github.com/sluice/sluice/internal/schemas/failure"
 )
 
 // Mismatch says why a value does not convert. It never quotes the value.

@@ -3,8 +3,8 @@ package watch
 import (
 	"context"
 
+	"github.com/sluice/sluice/internal/io/icebergio"
 	"github.com/sluice/sluice/internal/lake"
-	"github.com/sluice/sluice/io/icebergio"
 )
 
 // alertStore keeps the state of alerts in a side folder of the stream.

@@ -12,12 +12,12 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/internal/alert"
+	"github.com/sluice/sluice/internal/io/icebergio"
 	"github.com/sluice/sluice/internal/job"
 	"github.com/sluice/sluice/internal/metrics"
-	"github.com/sluice/sluice/io/icebergio"
-	"github.com/sluice/sluice/runners"
-	"github.com/sluice/sluice/schemas/batch"
-	"github.com/sluice/sluice/schemas/contract"
+	"github.com/sluice/sluice/internal/runners"
+	"github.com/sluice/sluice/internal/schemas/batch"
+	"github.com/sluice/sluice/internal/schemas/contract"
 )
 
 // Options says what to watch, and how often.

@@ -1,0 +1,237 @@
+package fileio
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/url"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/bmatcuk/doublestar/v4"
+
+	"github.com/sluice/sluice/internal/lake"
+	"github.com/sluice/sluice/internal/ledger"
+	"github.com/sluice/sluice/internal/objects"
+	"github.com/sluice/sluice/internal/schemas/batch"
+)
+
+// file is a file as a listing found it.
+type file struct {
+	// URI is the same for every spelling of its path.
+	URI      string      `json:"uri"`
+	Stat     ledger.Stat `json:"stat"`
+	Identity string      `json:"identity"`
+	// store is set for an object.
+	store *objects.Store
+}
+
+func uriOf(path string) string {
+	if objects.IsURI(path) {
+		return path
+	}
+	return (&url.URL{Scheme: "file", Path: path}).String()
+}
+
+// pathOf returns the path that a file: URI names, and a plain path as it is.
+func pathOf(uri string) string {
+	if u, err := url.Parse(uri); err == nil && u.Scheme == "file" && u.Path != "" {
+		return u.Path
+	}
+	return uri
+}
+
+func fileOf(path string, info fs.FileInfo) file {
+	f := file{URI: uriOf(path), Stat: ledger.Stat{Size: info.Size(), ModTime: info.ModTime().UnixNano()}}
+	if system, ok := info.Sys().(*syscall.Stat_t); ok {
+		f.Identity = fmt.Sprintf("%d:%d", system.Dev, system.Ino)
+	}
+	return f
+}
+
+// statPath describes the regular file at a file: URI, if there is one.
+func statPath(uri string) (f file, exists bool) {
+	info, err := os.Stat(pathOf(uri))
+	if err != nil || !info.Mode().IsRegular() {
+		return file{}, false
+	}
+	return fileOf(pathOf(uri), info), true
+}
+
+func canonical(path string) (string, error) {
+	// Abs would cut "link/.." short before the link is followed.
+	if !filepath.IsAbs(path) {
+		here, err := os.Getwd()
+		if err != nil {
+			return "", err
+		}
+		path = here + string(filepath.Separator) + path
+	}
+	return filepath.EvalSymlinks(path)
+}
+
+// listing gathers the files that sources name, each once.
+type listing struct {
+	files    []file
+	troubles []batch.Trouble
+	// missing are the troubles of sources that name nothing.
+	missing []batch.Trouble
+	// visited has canonical paths, and the identities of files, which hard links share.
+	visited map[string]bool
+	except  []string
+	lake    lake.Config
+	// err is an outage, after which the listing is not whole.
+	err error
+}
+
+// list finds the files of sources. Those under the paths in except are passed over.
+func list(config lake.Config, sources, except []string) *listing {
+	l := &listing{visited: map[string]bool{}, lake: config}
+	for _, path := range except {
+		if objects.IsURI(path) {
+			l.except = append(l.except, canonicalObject(path))
+		} else if path, err := canonical(path); err == nil {
+			l.except = append(l.except, path)
+		}
+	}
+	all := l.except
+	for _, source := range sources {
+		// A source that is named within the warehouse is meant.
+		named := canonicalObject(source)
+		if base, _ := doublestar.SplitPattern(pathOf(source)); !objects.IsURI(source) {
+			if named, _ = canonical(pathOf(source)); named == "" {
+				named, _ = canonical(base)
+			}
+		}
+		l.except = slices.DeleteFunc(slices.Clone(all), func(except string) bool { return strings.HasPrefix(strings.TrimSuffix(named, "/"), except+"/") })
+		if objects.IsURI(source) {
+			l.addObjects(source)
+		} else {
+			l.addSource(source)
+		}
+	}
+	return l
+}
+
+func schemeHint(source string) string {
+	if regexp.MustCompile(`^[^/]+:[0-9]+/[^/]+$`).MatchString(source) {
+		return "; a topic is written kafka://" + source
+	}
+	return ""
+}
+
+func (l *listing) addSource(source string) {
+	path := pathOf(source)
+	if _, err := os.Lstat(path); err == nil || !strings.ContainsAny(path, "*?[{") {
+		if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
+			l.missing = append(l.missing, batch.Trouble{Source: source, Message: "it does not exist" + schemeHint(source)})
+		} else {
+			l.add(path)
+		}
+		return
+	}
+	matches, err := doublestar.FilepathGlob(path, doublestar.WithFailOnIOErrors(), doublestar.WithNoFollow())
+	if err != nil {
+		l.trouble(source, err)
+		return
+	}
+	matches = slices.DeleteFunc(matches, func(match string) bool { return isHiddenMatch(path, match) })
+	if len(matches) == 0 {
+		l.missing = append(l.missing, batch.Trouble{Source: source, Message: noMatch})
+	}
+	slices.Sort(matches)
+	for _, match := range matches {
+		l.add(match)
+	}
+}
+
+const noMatch = "no file matches it"
+
+func isHidden(name string) bool { return strings.HasPrefix(name, ".") || strings.HasPrefix(name, "_") }
+
+// isHiddenMatch reports whether a wildcard stood for the start of a hidden name.
+func isHiddenMatch(pattern, match string) bool {
+	asked := strings.Split(filepath.Clean(pattern), string(filepath.Separator))
+	return slices.ContainsFunc(strings.Split(match, string(filepath.Separator)), func(name string) bool {
+		return isHidden(name) && !slices.ContainsFunc(asked, func(part string) bool {
+			matches, _ := doublestar.Match(part, name)
+			return isHidden(part) && matches
+		})
+	})
+}
+
+func (l *listing) trouble(source string, err error) {
+	if pathError, ok := errors.AsType[*fs.PathError](err); ok {
+		err = pathError.Err
+	}
+	l.troubles = append(l.troubles, batch.Trouble{Source: source, Message: err.Error()})
+}
+
+func (l *listing) add(path string) {
+	resolved, err := canonical(path)
+	if err != nil {
+		l.trouble(path, err)
+		return
+	}
+	l.addCanonical(resolved)
+}
+
+func (l *listing) addCanonical(path string) {
+	isWithin := func(except string) bool {
+		rest, ok := strings.CutPrefix(path, except)
+		return ok && (rest == "" || rest[0] == filepath.Separator)
+	}
+	if l.visited[path] || slices.ContainsFunc(l.except, isWithin) {
+		return
+	}
+	l.visited[path] = true
+	switch info, err := os.Stat(path); {
+	case errors.Is(err, fs.ErrNotExist): // removed since its folder was read
+	case err != nil:
+		l.trouble(path, err)
+	case info.IsDir():
+		l.addFolder(path)
+	case info.Mode().IsRegular():
+		if f := fileOf(path, info); !l.visited[f.Identity] {
+			l.files, l.visited[f.Identity] = append(l.files, f), f.Identity != ""
+		}
+	}
+}
+
+func (l *listing) addFolder(path string) {
+	entries, err := os.ReadDir(path)
+	if err != nil {
+		l.trouble(path, err)
+	}
+	for _, entry := range entries {
+		switch inner := filepath.Join(path, entry.Name()); {
+		case isHidden(entry.Name()):
+		case entry.Type()&fs.ModeSymlink != 0:
+			l.add(inner)
+		default:
+			l.addCanonical(inner)
+		}
+	}
+}
+
+// siblings lists the files in the same folder as a URI, where rotation puts a log.
+func siblings(uri string) (files []file) {
+	if objects.IsURI(uri) {
+		return nil
+	}
+	folder := filepath.Dir(pathOf(uri))
+	entries, _ := os.ReadDir(folder) // if it cannot be read, the log is reported as changed
+	for _, entry := range entries {
+		if !entry.Type().IsRegular() {
+			continue
+		}
+		if f, exists := statPath(uriOf(filepath.Join(folder, entry.Name()))); exists {
+			files = append(files, f)
+		}
+	}
+	return files
+}

@@ -1,0 +1,98 @@
+package icebergio
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"strings"
+
+	"github.com/apache/iceberg-go"
+
+	"github.com/sluice/sluice/internal/fault"
+	"github.com/sluice/sluice/internal/lake"
+	"github.com/sluice/sluice/internal/ledger"
+	"github.com/sluice/sluice/internal/schemas/contract"
+	"github.com/sluice/sluice/internal/tables"
+)
+
+// A ledger's properties name the tables that it is for.
+const factsKey, deadLettersKey = "sluice.facts", "sluice.dead-letters"
+
+// The ledger of a rebuild names its original, and that one's folder if the side folders are in it. Relatives have keys with each other's names.
+const RelativePrefix, warehouseKey, throughKey = "sluice.relative.", "sluice.warehouse", "sluice.through"
+
+// prepare makes or alters the tables. All that can be refused is checked before anything is written.
+func (s *Stream) prepare(ctx context.Context) error {
+	if err := s.reload(ctx); err != nil {
+		return err
+	}
+	c := s.Contract
+	if t := s.ledger.Table; t != nil && s.lake.IsElsewhere(t) {
+		return fault.Lastingf("the warehouse was copied: its catalog still names the files under %s; use that one", t.Location())
+	}
+	ledgerProperties := ledger.Properties()
+	ledgerProperties[factsKey], ledgerProperties[deadLettersKey] = c.Tables.Facts, c.Tables.DeadLetters
+	if s.Sink.RebuildOf != "" {
+		ledgerProperties[RelativePrefix+s.Sink.RebuildOf] = "original"
+	}
+	if config := s.Sink.Lake; config.Through != "" {
+		ledgerProperties[warehouseKey], ledgerProperties[throughKey] = config.Warehouse, config.Through
+	}
+	wanted := []struct {
+		name       string
+		table      *lake.Table
+		layout     tables.Layout
+		properties iceberg.Properties
+		alteration lake.Alteration
+	}{
+		{name: c.Tables.Facts, table: s.facts.Load(), layout: tables.Facts(c)},
+		{name: c.Tables.DeadLetters, table: s.letters.Load(), layout: tables.DeadLetters()},
+		{name: c.Ledger(), table: s.ledger.Table, layout: ledger.Layout(), properties: ledgerProperties},
+	}
+	for i, w := range wanted {
+		if w.table == nil || s.Sink.AsItIs {
+			continue
+		}
+		var err error
+		if wanted[i].alteration, err = w.table.Compare(w.layout); err != nil {
+			return explainConflict(c, err)
+		}
+	}
+	if s.Sink.NeverCreate && s.letters.Load() == nil {
+		slog.WarnContext(ctx, "nothing was ever ingested here", "stream", c.Name, "warehouse", s.Sink.Lake.Warehouse)
+		s.Sink.DryRun = true
+	}
+	if s.Sink.DryRun {
+		return nil
+	}
+	changed := false
+	for _, w := range wanted {
+		var err error
+		switch {
+		case w.table == nil:
+			err, changed = s.lake.Create(ctx, w.name, w.layout, w.properties), true
+		case w.alteration.Needed():
+			err, changed = s.orMoved(ctx, w.table, w.table.Alter(ctx, w.alteration)), true
+		}
+		if err != nil {
+			return err
+		}
+	}
+	if changed {
+		return errMoved // a rival with another contract may have made the tables, so look again
+	}
+	return s.finish(ctx)
+}
+
+func explainConflict(c *contract.Contract, err error) error {
+	conflict, ok := errors.AsType[*lake.Conflict](err)
+	if !ok {
+		return err
+	}
+	for _, f := range c.Fields {
+		if conflict.Table == c.Tables.Facts && strings.EqualFold(f.Name, conflict.Column[0]) {
+			return c.Errorf(f.Line, "%v; keep the type, or give the column a new name and read the same key with `from`", conflict)
+		}
+	}
+	return fault.Usagef("%v; rename that column, or name another table in %s", conflict, c.File)
+}

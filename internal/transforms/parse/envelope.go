@@ -1,0 +1,104 @@
+package parse
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/sluice/sluice/internal/jsonscan"
+	"github.com/sluice/sluice/internal/schemas/batch"
+	"github.com/sluice/sluice/internal/schemas/contract"
+	"github.com/sluice/sluice/internal/schemas/failure"
+	"github.com/sluice/sluice/internal/value"
+)
+
+// envelope finds the events that a record wraps.
+type envelope struct {
+	finder *jsonscan.Finder
+	route  route
+}
+
+// maxWrappedEvents bounds the memory that one record's dead letters can take.
+const maxWrappedEvents = 100_000
+
+var (
+	notEvents     = value.Expecting("an event as a string or an object, or an array of events")
+	tooManyEvents = &value.Mismatch{Code: failure.CodeSize, Message: fmt.Sprintf("more than %d events in one record", maxWrappedEvents)}
+)
+
+func hasTooManyEvents(data []byte, wrapped jsonscan.Value) bool {
+	if wrapped.Kind == jsonscan.Array && wrapped.End-wrapped.Start > 2*maxWrappedEvents {
+		for index := range jsonscan.Elements(data, wrapped) {
+			if index == maxWrappedEvents {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+func newEnvelope(path contract.Path) *envelope {
+	finder := jsonscan.NewFinder()
+	return &envelope{finder: finder, route: newRoute(finder, path)}
+}
+
+// unwrap gives each event of the record in hand its own verdict, or makes one
+// dead letter of a record that does not open.
+func (p *Parser) unwrap(ctx context.Context) {
+	data := p.event.text
+	wrapped, ok := p.open(data)
+	if !ok {
+		return
+	}
+	switch {
+	case wrapped.Kind != jsonscan.Array:
+		p.parseWrapped(ctx, data, wrapped, failure.NoIndex)
+	case jsonscan.NextItem(data, int(wrapped.Start)+1) < 0:
+		p.skip("")
+	default:
+		for index, element := range jsonscan.Elements(data, wrapped) {
+			p.parseWrapped(ctx, data, element, index)
+		}
+	}
+	p.verdict.Outcome = batch.Opened
+}
+
+func (p *Parser) open(data []byte) (wrapped jsonscan.Value, ok bool) {
+	defer p.survivePanic()
+	p.problems.reset()
+	if fault, position := p.envelope.finder.Scan(data); fault != jsonscan.None {
+		p.fail(p.problems.ofFault(failure.EnvelopeError, fault, position))
+		return wrapped, false
+	}
+	wrapped, path, mismatch := p.envelope.route.follow()
+	if mismatch == nil {
+		path = p.envelope.route.path()
+		switch wrapped.Kind {
+		case jsonscan.String, jsonscan.Object, jsonscan.Array:
+			if !hasTooManyEvents(data, wrapped) {
+				return wrapped, true
+			}
+			mismatch = tooManyEvents
+		case jsonscan.Absent:
+			mismatch = missing
+		case jsonscan.Null:
+			mismatch = null
+		default:
+			mismatch = notEvents[wrapped.Kind]
+		}
+	}
+	p.problems.add(path, mismatch)
+	p.fail(p.problems.diagnose(failure.EnvelopeError))
+	return wrapped, false
+}
+
+func (p *Parser) parseWrapped(ctx context.Context, data []byte, v jsonscan.Value, index int) {
+	payload, kept, letters := v.In(data), len(p.kept), len(p.dead.Letters)
+	if v.Kind == jsonscan.String {
+		// A lone surrogate comes out as bytes that are not UTF-8, and so fails the event.
+		p.kept, _ = jsonscan.AppendUnescaped(p.kept, data[v.Start+1:v.End-1])
+		payload = p.kept[kept:]
+	}
+	p.event = event{payload: payload, text: payload, index: index, unwrapped: true}
+	p.parseEvent(ctx)
+	p.release(kept, letters)
+}

@@ -1,0 +1,74 @@
+package parse
+
+import (
+	"context"
+	"slices"
+
+	"github.com/sluice/sluice/internal/jsonscan"
+	"github.com/sluice/sluice/internal/schemas/batch"
+	"github.com/sluice/sluice/internal/transforms/repair"
+)
+
+// pastOf returns what was once done to the record or event in hand, or nil.
+func (p *Parser) pastOf() *batch.Past {
+	i := slices.IndexFunc(p.detail.Past, func(past batch.Past) bool {
+		return past.Unwrapped == p.event.unwrapped && past.EventIndex == p.event.index
+	})
+	if i < 0 {
+		return nil
+	}
+	return &p.detail.Past[i]
+}
+
+// recallRecord does to the record in hand what was done before, and reports whether that settled it.
+// A repair that no longer helps is left out, since the contract may now take the record as it is.
+func (p *Parser) recallRecord(ctx context.Context) (isSettled bool) {
+	past := p.pastOf()
+	if past == nil || past.Skip != "" {
+		return p.recallEvent(ctx)
+	}
+	text := p.event.payload
+	if p.decoder.IsEncoded(text) {
+		if decoded, diagnosis, outage := p.decoder.AppendJSON(ctx, nil, text, &p.detail.Meta); outage == nil && diagnosis == nil {
+			text = decoded
+		}
+	}
+	repaired, ok := p.repairAgain(ctx, past, text)
+	if !ok || p.envelope == nil {
+		return ok && p.tryMending(ctx, repaired) == nil
+	}
+	if flaw, _ := p.envelope.finder.Scan(repaired); flaw != jsonscan.None {
+		return false
+	}
+	if wrapped, _, mismatch := p.envelope.route.follow(); mismatch != nil || wrapped.Kind <= jsonscan.Null {
+		return false
+	}
+	p.event.text = slices.Clone(repaired) // dead letters may point into it
+	p.unwrap(ctx)
+	return true
+}
+
+func (p *Parser) recallEvent(ctx context.Context) (isSettled bool) {
+	past := p.pastOf()
+	if past == nil {
+		return false
+	} else if past.Skip != "" {
+		p.skip(past.Skip)
+		return true
+	}
+	repaired, ok := p.repairAgain(ctx, past, p.event.text)
+	return ok && p.tryMending(ctx, repaired) == nil
+}
+
+func (p *Parser) repairAgain(ctx context.Context, past *batch.Past, text []byte) ([]byte, bool) {
+	key := repair.Repair{Replace: past.Replace, With: past.With, JQ: past.JQ}
+	if p.recalled[key] == nil {
+		program, err := key.Compile()
+		if err != nil {
+			return nil, false
+		}
+		p.recalled[key] = program
+	}
+	repaired, err := p.recalled[key].Apply(ctx, text)
+	return repaired, err == nil && len(repaired) <= p.contract.MaxRecordBytes
+}
