@@ -196,3 +196,54 @@ func TestEraseRefusesASlip(t *testing.T) {
 		s.fails(2, text, "erase", args...)
 	}
 }
+
+func TestEraseByANestedIDTakesNoOtherID(t *testing.T) {
+	s := newStream(t)
+	s.contract("fields: {id: long, buyer: {type: long, from: customer.id, optional: true}}")
+	s.ingest(2, 2, s.write("in", `{"id":7}
+{"id":1,"customer":{"id":7}}
+{"id":2,"customer":{"home":{"id":1},"id":7,
+{"id":7,"customer":{"home":{"id":7},"id":8,
+`))
+	if r := s.erase("--where", "buyer=7"); r.Facts != 1 || r.DeadLetters != 1 {
+		t.Errorf("%+v", r)
+	}
+	s.has("facts", "id", "7")
+}
+
+func TestEraseReachesFilesOutsideTheTablesFolder(t *testing.T) {
+	s := newStream(t)
+	s.ingest(1, 0, s.write("in", order(1)))
+	s.must(s.table("facts").SetProperties(t.Context(), map[string]string{table.WriteDataPathKey: "file://" + s.path("warehouse/elsewhere")}))
+	s.ingest(1, 0, s.append("in", theirs(2, "user_id")))
+	s.says(0, []string{"may share that folder", "have yet to land"}, "erase", s.append("in", order(3)), "--text", "zz-person", "--reason", "r")
+	if left := s.holders("zz-person"); left != nil {
+		t.Errorf("they are still in %q", left)
+	}
+}
+
+func TestAnErasureWhoseCommitsGoWrongTakesJustTheirRows(t *testing.T) {
+	s := newStream(t)
+	mailed := func(n int) string { return strings.Replace(order(n), "{", `{"mail":"jo@example.com",`, 1) }
+	s.stdin = order(1) + mailed(1) + mailed(2)
+	s.ingest(3, 0, "-")
+	former, commits := s.stored("facts/data")[0], 0
+	_, err := s.intercepted(func(name string, run func() error) error {
+		if !strings.HasPrefix(name, "commit") || !strings.Contains(name, "facts") {
+			return run()
+		} else if commits++; commits == 1 { // the swap lands all the same, and the purge does not
+			s.must(run())
+		}
+		return errInjected
+	}, 0, func(j *job.Job) error {
+		subject, err := erase.NewSubject(j.Stream.Contract, nil, []string{"jo@example.com"})
+		s.must(err)
+		_, err = erase.Run(t.Context(), j, job.Inputs{}, subject, false)
+		return err
+	})
+	if s.erase("--text", "jo@example.com"); err == nil || slices.Contains(s.stored("facts/data"), former) {
+		t.Errorf("after %v, there are %q", err, s.stored("facts/data"))
+	}
+	s.has("facts", "order_id", "1")
+	s.balances()
+}

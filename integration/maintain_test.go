@@ -167,3 +167,30 @@ func TestRetentionIsAppliedByIDAfterAnotherEngineRewroteItsFile(t *testing.T) {
 	s.must(err)
 	s.has("dlq", "source_offset", fmt.Sprint(len(orders(0, 20))))
 }
+
+func TestARetentionThatLostToAReplayKeepsNoEventOutOfARebuild(t *testing.T) {
+	s := newStream(t)
+	s.contract(ordersYAML + "retention: {open_dead_letters: 1ms}")
+	s.ingest(9, 1, s.write("in", orders(0, 10)))
+	_, err := s.intercepted(s.before("commit", "orders_ledger", func(string) {
+		s.contract(strings.Replace(ordersYAML, "user_id: string", "user_id: {type: string, default: u}", 1))
+		s.replay(1, 0, "--all")
+	}), 0, s.maintainJob)
+	s.must(err)
+	s.rebuilds(10, 0, 0)
+}
+
+func TestUpkeepSparesARenamedTableInTheSameFolder(t *testing.T) {
+	s := newStream(t)
+	s.ingest(1, 0, s.write("in", theirs(1, "user_id")))
+	content, err := os.ReadFile(s.stored("facts/data")[0])
+	s.must(err)
+	data := s.write("warehouse/shop/facts/data/renamed.parquet", string(content))
+	s.write("warehouse/shop/facts/metadata/00007-a.metadata.json", `{"table-uuid": "another"}`)
+	s.age()
+	s.says(0, []string{"is another table's"}, "maintain")
+	s.says(0, []string{"is another table's"}, "erase", "--text", "zz-person", "--reason", "r")
+	if left := s.stored("facts/data"); !slices.Equal(left, []string{data}) {
+		t.Errorf("%q is left", left)
+	}
+}

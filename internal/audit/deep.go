@@ -203,7 +203,7 @@ func (c *comparison) judgeMissing() {
 		c.notef("%d events with no open dead letter fail the contract as it is now, so their rows were not looked for", c.failNow)
 	}
 	balance, tell := c.moment.Balance(), c.problemf
-	if accepted := max(0, -balance.Others) + max(0, -balance.Accepted.DeadLetters); c.missingCount <= accepted {
+	if accepted := balance.Missing + max(0, -balance.Accepted.DeadLetters); c.missingCount <= accepted {
 		tell = c.notef
 	}
 	slices.Sort(c.missing)
@@ -229,7 +229,7 @@ func (c *comparison) judgeSurplus(ctx context.Context, tasks []lake.Task, isAnyG
 	if len(surplus) == 0 {
 		return nil
 	}
-	if isAnyGone || c.failNow > 0 || c.moment.Balance().Others > 0 || !c.identity.IsSameContract || c.mayBeCompacted() {
+	if balance := c.moment.Balance(); isAnyGone || c.failNow > 0 || balance.Others+balance.Missing > 0 || !c.identity.IsSameContract || c.mayBeCompacted() {
 		c.notef("%s has rows that no event which was read again gave; they may be of other sources, contracts or programs", c.moment.Facts.Name)
 		return nil
 	}

@@ -46,14 +46,16 @@ type erasure struct {
 	dryRun  bool
 
 	finder *finder
-	// oversize has the names of the subject's files.
-	oversize map[string]bool
+	// oversize has the names of the subject's files, and deleted the URIs of those that are done.
+	oversize, deleted map[string]bool
 	// places has the subject's records among those that have landed, with the indexes of their events.
 	places map[place][]int
 	// hashes counts their facts by identity, which is nil if that could match another person's.
 	identity *past.Identity
 	hashes   map[uint64]int
-	erased   *past.Past
+	// everHashes also has those that an earlier run erased. If that was killed, older files still have them.
+	everHashes map[uint64]int
+	erased     *past.Past
 	// searched has the data files that hold nothing of them.
 	searched map[string]bool
 }
@@ -62,7 +64,8 @@ type erasure struct {
 func Run(ctx context.Context, j *job.Job, in job.Inputs, subject *Subject, dryRun bool) (_ *Report, err error) {
 	e := &erasure{
 		Report: &Report{Unreachable: []string{}}, job: j, stream: j.Stream, inputs: in, subject: subject, dryRun: dryRun,
-		oversize: map[string]bool{}, places: map[place][]int{}, hashes: map[uint64]int{}, erased: past.New(), searched: map[string]bool{},
+		oversize: map[string]bool{}, deleted: map[string]bool{}, places: map[place][]int{}, hashes: map[uint64]int{}, everHashes: map[uint64]int{},
+		erased: past.New(), searched: map[string]bool{},
 	}
 	if e.finder, err = e.newFinder(); err != nil {
 		return e.Report, err
@@ -75,10 +78,12 @@ func Run(ctx context.Context, j *job.Job, in job.Inputs, subject *Subject, dryRu
 		e.fromFacts,
 		e.fromLetters,
 		e.fromFactsAgain, // a replay may have moved a dead letter there meanwhile
-		e.fromLandedArchive,
 		e.deleteOversize,
 		e.fence, // no file that is left uncommitted can land
 		e.purge,
+		e.fromLandedArchive, // last, since it tells a second run which rows were theirs
+		e.deleteOversize,
+		e.listWaiting,
 		e.listOthers,
 	} {
 		m, err := e.stream.Moment(ctx)
@@ -101,6 +106,22 @@ func (e *erasure) unreachablef(format string, args ...any) {
 func (e *erasure) fence(ctx context.Context, m icebergio.Moment) (err error) {
 	if !e.dryRun && hasTables(m) {
 		_, err = e.stream.Fence(ctx)
+	}
+	return err
+}
+
+// listWaiting tells of what was not searched, since it has yet to land from a file or topic.
+func (e *erasure) listWaiting(ctx context.Context, m icebergio.Moment) error {
+	survey, err := e.job.NewSurvey(ctx, e.inputs)
+	if err != nil {
+		return err
+	}
+	defer survey.Close()
+	lags, _, err := survey.Lag(ctx, m.State)
+	for i := 0; i < len(lags)-1 && err == nil; i++ { // the last is the archive's
+		if lag := lags[i]; lag.Amount > 0 {
+			e.unreachablef("%d %s of %s have yet to land, and were not searched; run this again once they have", lag.Amount, lag.Unit, lag.Source)
+		}
 	}
 	return err
 }

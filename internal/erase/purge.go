@@ -11,7 +11,10 @@ import (
 	"strings"
 	"time"
 
+	"github.com/apache/iceberg-go/table"
+
 	"github.com/sluice/sluice/internal/io/icebergio"
+
 	"github.com/sluice/sluice/internal/lake"
 )
 
@@ -30,7 +33,7 @@ func (e *erasure) purge(ctx context.Context, m icebergio.Moment) error {
 		}
 	}
 	// The ledger's older entries have the bounds of those files' columns, even if a killed run has deleted the files.
-	data, _, err := m.Ledger.Stored()
+	data, err := e.filesOf(ctx, m.Ledger)
 	if err != nil {
 		return err
 	}
@@ -42,12 +45,40 @@ func (e *erasure) purge(ctx context.Context, m icebergio.Moment) error {
 	return e.purgeTable(ctx, m.Ledger, older)
 }
 
+// filesOf lists the Parquet files in a table's own folder, and those that its snapshots have elsewhere.
+func (e *erasure) filesOf(ctx context.Context, t *lake.Table) ([]lake.Stored, error) {
+	listed, metadata, err := t.Stored()
+	var named []lake.Stored
+	var foreign string
+	if err == nil {
+		foreign, err = t.Foreign(metadata)
+	}
+	if err == nil {
+		err = t.OnLatest(ctx, func(now *lake.Table) (err error) {
+			named, err = now.EverLive()
+			return err
+		})
+	}
+	if foreign != "" {
+		e.unreachablef("the files in its folder that %s does not name, since %s is another table's; if that was dropped, delete its metadata files and run this again", t.Name, lake.LocalPath(foreign))
+		return named, err
+	} else if folder := t.Properties()[table.WriteDataPathKey]; folder != "" && strings.TrimSuffix(folder, "/") != strings.TrimSuffix(t.Location(), "/")+"/data" {
+		e.unreachablef("the files in %s that no snapshot of %s names any more, since other tables may share that folder", folder, t.Name)
+	}
+	isListed := map[string]bool{}
+	listed = slices.DeleteFunc(listed, func(f lake.Stored) bool { return !strings.HasSuffix(f.URI, ".parquet") })
+	for _, f := range listed {
+		isListed[path.Base(f.URI)] = true
+	}
+	return append(listed, slices.DeleteFunc(named, func(f lake.Stored) bool { return isListed[path.Base(f.URI)] })...), err
+}
+
 // namesIn has those of a table's current data and delete files.
 func namesIn(ctx context.Context, t *lake.Table) (names map[string]bool, err error) {
 	err = t.OnLatest(ctx, func(now *lake.Table) (err error) {
 		var others []int64
 		for _, s := range now.Metadata().Snapshots() {
-			if s.SnapshotID != now.CurrentSnapshot().SnapshotID {
+			if current := now.CurrentSnapshot(); current == nil || s.SnapshotID != current.SnapshotID {
 				others = append(others, s.SnapshotID)
 			}
 		}
@@ -61,7 +92,7 @@ var ownFileName = regexp.MustCompile(`^[0-9a-f-]{36}\.parquet$`)
 
 // formerHolders returns the files outside a table's current snapshot that have the subject's rows, or are torn and so may.
 func (e *erasure) formerHolders(ctx context.Context, m icebergio.Moment, t *lake.Table) (holders []lake.Stored, err error) {
-	data, _, err1 := t.Stored()
+	data, err1 := e.filesOf(ctx, t)
 	pending, err2 := e.stream.Pending(ctx, t)
 	live, err3 := namesIn(ctx, t)
 	if err := errors.Join(err1, err2, err3); err != nil {
@@ -71,7 +102,7 @@ func (e *erasure) formerHolders(ctx context.Context, m icebergio.Moment, t *lake
 		live[path.Base(uri)] = true
 	}
 	for _, f := range data {
-		if live[path.Base(f.URI)] || !strings.HasSuffix(f.URI, ".parquet") || e.searched[f.URI] || f.Modified.After(m.Last.Fence) && !e.dryRun {
+		if live[path.Base(f.URI)] || e.searched[f.URI] || f.Modified.After(m.Last.Fence) && !e.dryRun {
 			continue
 		}
 		holds, err := e.holds(ctx, m, t, f.URI)
@@ -92,7 +123,7 @@ func (e *erasure) holds(ctx context.Context, m icebergio.Moment, t *lake.Table, 
 		return false, err
 	}
 	if t == m.Facts {
-		rows, err := e.countFacts(ctx, t, task, maps.Clone(e.hashes))
+		rows, err := e.countFacts(ctx, t, task, maps.Clone(e.everHashes))
 		return rows > 0, err
 	}
 	ids, err := e.lettersIn(ctx, t, task)

@@ -1,11 +1,11 @@
 package erase
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"io/fs"
 	"maps"
+	"math"
 	"path"
 	"slices"
 	"strings"
@@ -30,6 +30,8 @@ type search struct {
 	mu       sync.Mutex
 	// outside counts the subject's records in each source that is not the archive.
 	outside map[string]int
+	// failNow counts those that have no open dead letter, and fail the contract as it is now.
+	failNow int
 }
 
 // searchSources finds the places of the subject's events, and the facts that they became, which need not hold what matched.
@@ -59,6 +61,9 @@ func (e *erasure) searchSources(ctx context.Context, m icebergio.Moment) error {
 	} else if len(e.hashes) > 0 {
 		e.unreachablef("up to %d facts whose columns hold nothing that matches: the contract has changed, and has no lineage to tell them by", len(e.hashes))
 	}
+	if s.failNow > 0 && !s.identity.IsSameContract {
+		e.unreachablef("the facts of %d records that fail the contract as it is now, if their columns hold nothing that matches", s.failNow)
+	}
 	for _, source := range slices.Sorted(maps.Keys(s.outside)) {
 		e.unreachablef("%s has %d of the records; sluice will not read them again", source, s.outside[source])
 	}
@@ -79,12 +84,15 @@ func (s *search) newVisitor(ctx context.Context) func(*batch.Records) error {
 			return err
 		}
 		hits, err := finder.find(ctx, records)
-		facts, dead := parser.Parse(ctx, withVerdicts(records))
-		if err != nil || dead.Void != nil {
-			return cmp.Or(err, error(dead.Void))
+		if err != nil {
+			return err
 		}
-		var hashes []uint64
-		row := 0
+		facts, dead := parser.Parse(ctx, withoutErasures(records))
+		if dead.Void != nil {
+			return dead.Void
+		}
+		var live, erased []uint64
+		row, failNow := 0, 0
 		for i, verdict := range dead.Verdicts {
 			for end := row + int(verdict.Facts); row < end; row++ {
 				if rows.matches(facts.Columns, row) {
@@ -92,21 +100,49 @@ func (s *search) newVisitor(ctx context.Context) func(*batch.Records) error {
 					hits[i].add(index)
 				} else if !hits[i].isAny() {
 					continue
-				} else if _, _, index := past.PlaceOf(facts.Columns, row); hits[i].has(index) {
-					hashes = append(hashes, hasher.OfFact(facts.Columns, row))
+				} else if _, _, index := past.PlaceOf(facts.Columns, row); hits[i].has(index) && wasErased(records, i, index) {
+					erased = append(erased, hasher.OfFact(facts.Columns, row))
+				} else if hits[i].has(index) {
+					live = append(live, hasher.OfFact(facts.Columns, row))
 				}
 			}
+			if verdict.Letters > 0 && hits[i].isAny() && !wasErased(records, i, anyIndex) {
+				failNow++
+			}
 		}
-		s.note(records, hits, hashes)
+		s.note(records, hits, live, erased, failNow)
 		return nil
 	}
 }
 
-func (s *search) note(records *batch.Records, hits []hit, hashes []uint64) {
+// withoutErasures is withVerdicts, and has Parse take the events that were erased before.
+func withoutErasures(records *batch.Records) *batch.Records {
+	own := withVerdicts(records)
+	own.Details = slices.Clone(own.Details)
+	for i := range own.Details {
+		own.Details[i].Past = slices.DeleteFunc(slices.Clone(own.Details[i].Past), func(p batch.Past) bool { return p.Skip == past.Erased })
+	}
+	return own
+}
+
+const anyIndex = math.MinInt
+
+func wasErased(records *batch.Records, item, index int) bool {
+	detail := records.DetailOf(records.Items[item])
+	return detail != nil && slices.ContainsFunc(detail.Past, func(p batch.Past) bool {
+		return p.Skip == past.Erased && (!p.Unwrapped || p.EventIndex == index || index == anyIndex)
+	})
+}
+
+func (s *search) note(records *batch.Records, hits []hit, live, erased []uint64, failNow int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for _, hash := range hashes {
+	s.failNow += failNow
+	for _, hash := range live {
 		s.hashes[hash]++
+	}
+	for _, hash := range slices.Concat(live, erased) {
+		s.everHashes[hash]++
 	}
 	for i, h := range hits {
 		if !h.isAny() {
@@ -213,9 +249,9 @@ func (e *erasure) findOversize(ctx context.Context, _ icebergio.Moment) error {
 
 func (e *erasure) deleteOversize(ctx context.Context, _ icebergio.Moment) error {
 	return e.eachOversize(ctx, func(storage lake.Storage, f lake.Stored) error {
-		if !e.oversize[path.Base(f.URI)] {
+		if !e.oversize[path.Base(f.URI)] || e.deleted[f.URI] {
 			return nil
-		} else if e.Oversize++; e.dryRun {
+		} else if e.Oversize, e.deleted[f.URI] = e.Oversize+1, true; e.dryRun {
 			return nil
 		}
 		return lake.Delete(storage, f.URI)

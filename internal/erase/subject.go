@@ -87,18 +87,22 @@ func newWanted(c *contract.Contract, pair string) (w wanted, err error) {
 	return w, err
 }
 
-var notALetter = regexp.MustCompile(`[^\pL\pN]`)
+var notALetter, oneWord = regexp.MustCompile(`[^\pL\pN]`), regexp.MustCompile(`^_?(\pL\p{Ll}*|\p{Lu}+)$`)
 
 // tokenOf matches the value after a key that is spelt much like the field's. A long value with a letter in it also matches as any whole string.
 func tokenOf(f *contract.Field, text string) (*regexp.Regexp, error) {
-	keys := []string{f.Name}
+	loosely := func(key string) string { return strings.Join(notALetter.Split(key, -1), `[_ -]?`) }
+	keys := []string{loosely(f.Name)}
 	for _, path := range f.From {
-		if len(path) > 0 && !path[len(path)-1].IsIndex {
-			keys = append(keys, path[len(path)-1].Key)
+		last := len(path) - 1
+		if last < 0 || path[last].IsIndex {
+			continue
 		}
-	}
-	for i, key := range keys {
-		keys[i] = strings.Join(notALetter.Split(key, -1), `[_ -]?`)
+		key := loosely(path[last].Key)
+		if last > 0 && !path[last-1].IsIndex && oneWord.MatchString(path[last].Key) { // an order has an id too, so customer.id needs both
+			key = loosely(path[last-1].Key) + `(?:[_ .-]?|["']?\s*[:=]\s*\{(?:(?:[^{}]|\{[^{}]*\})*,)?\s*["']?)` + key
+		}
+		keys = append(keys, key)
 	}
 	literal := regexp.QuoteMeta(text)
 	pattern := `(?:^|[^\pL\pN_])(?i:` + strings.Join(keys, "|") + `)["']?\s*[:=]\s*(?:["']` + literal + `["']|` + literal + `(?:$|[\s,&}\]]))`

@@ -1,12 +1,20 @@
 package lake
 
 import (
+	"bytes"
+	"compress/gzip"
 	"context"
+	"errors"
+	"io"
+	"io/fs"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/apache/iceberg-go"
+	"github.com/apache/iceberg-go/catalog"
 	"github.com/apache/iceberg-go/table"
 )
 
@@ -115,6 +123,71 @@ func (t *Table) Stored() (data, metadata []Stored, err error) {
 		metadata, err = List(t.fs, location+"/metadata")
 	}
 	return data, metadata, err
+}
+
+// EverLive lists the Parquet data files of all the table's snapshots, wherever they are.
+func (t *Table) EverLive() (files []Stored, err error) {
+	seen := map[string]bool{}
+	for _, s := range t.Metadata().Snapshots() {
+		manifests, err := s.Manifests(t.fs)
+		if err != nil {
+			return nil, err
+		}
+		for _, m := range manifests {
+			if seen[m.FilePath()] || m.ManifestContent() != iceberg.ManifestContentData {
+				continue
+			}
+			entries, err := t.LiveEntries(m)
+			if seen[m.FilePath()] = true; err != nil {
+				return nil, err
+			}
+			for _, e := range entries {
+				if f := e.DataFile(); !seen[f.FilePath()] && f.FileFormat() == iceberg.ParquetFile {
+					files, seen[f.FilePath()] = append(files, Stored{URI: f.FilePath(), Size: f.FileSizeBytes()}), true
+				}
+			}
+		}
+	}
+	return files, nil
+}
+
+var tableUUID = regexp.MustCompile(`"table-uuid"\s*:\s*"([^"]+)"`)
+
+// Foreign returns one of a folder's metadata files that is another table's, or "". A table that is renamed stays
+// in its folder, and the next of its old name moves in: then a file that this one does not name may still be needed.
+func (t *Table) Foreign(metadata []Stored) (uri string, err error) {
+	if t.lake.catalog.CatalogType() == catalog.Hadoop { // where the folder is the table
+		return "", nil
+	}
+	own := map[string]bool{path.Base(t.MetadataLocation()): true}
+	for earlier := range t.Metadata().PreviousFiles() {
+		own[path.Base(earlier.MetadataFile)] = true
+	}
+	for _, f := range metadata {
+		if own[path.Base(f.URI)] || !strings.HasSuffix(strings.TrimSuffix(f.URI, ".gz"), ".metadata.json") {
+			continue
+		}
+		head, err := t.headOf(f.URI)
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return "", err
+		} else if id := tableUUID.FindSubmatch(head); id != nil && !strings.EqualFold(string(id[1]), t.UUID()) {
+			return f.URI, nil
+		}
+	}
+	return "", nil
+}
+
+func (t *Table) headOf(uri string) ([]byte, error) {
+	file, err := t.fs.Open(uri)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	head, err := io.ReadAll(io.LimitReader(file, 64<<10))
+	if plain, notGzip := gzip.NewReader(bytes.NewReader(head)); notGzip == nil {
+		head, _ = io.ReadAll(plain) // it was cut short
+	}
+	return head, err
 }
 
 // expired lists the snapshots to drop with the next commit, so that metadata

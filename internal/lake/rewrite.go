@@ -2,7 +2,9 @@ package lake
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
+	"maps"
 	"slices"
 
 	"github.com/apache/iceberg-go"
@@ -56,13 +58,23 @@ func (t *Table) Copy(ctx context.Context, tasks []Task, drop func(b *Batch, row 
 // ErrChanged says that a rival has replaced a file, or deleted from it.
 var ErrChanged = errors.New("a file has changed since it was read")
 
+// swapKey has the id by which a swap knows its own snapshot.
+const swapKey = "sluice.swap"
+
 // Swap commits the change that puts copies in the place of tasks, on top of whatever has been added since.
 // The properties, if not nil, come from the version that it goes on top of.
 func (t *Table) Swap(ctx context.Context, tasks []Task, change Change, properties func(*Table) iceberg.Properties) error {
 	for _, task := range tasks {
 		change.Remove = append(change.Remove, task.File.FilePath())
 	}
+	id, summary := rand.Text(), iceberg.Properties{}
+	maps.Copy(summary, change.Summary)
+	summary[swapKey], change.Summary = id, summary
+	isOwn := func(s table.Snapshot) bool { return s.Summary != nil && s.Summary.Properties[swapKey] == id }
 	return t.OnLatest(ctx, func(now *Table) error {
+		if slices.ContainsFunc(now.Metadata().Snapshots(), isOwn) { // a commit can fail after it succeeded
+			return nil
+		}
 		live, err := now.Tasks(ctx, nil)
 		if err != nil {
 			return err

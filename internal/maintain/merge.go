@@ -113,7 +113,10 @@ func (u *upkeep) mergeLetters(ctx context.Context, m icebergio.Moment) error {
 		if live.From(ctx).Stopping() {
 			break
 		} else if !u.dryRun {
-			if landed, err = u.stream.MergeLetters(ctx, t, bin, nil); err != nil {
+			if landed, err = u.stream.MergeLetters(ctx, t, bin, nil); err != nil && fault.ClassOf(err) == fault.Lasting { // such as a column of the user's
+				u.notef("the files of %s were not merged: %v", t.Name, err)
+				return nil
+			} else if err != nil {
 				return err
 			}
 		}

@@ -97,6 +97,14 @@ func (u *upkeep) sweep(ctx context.Context, t *lake.Table, before time.Time) err
 		name := path.Base(f.URI)
 		return needs[name] || needs[strings.TrimSuffix(strings.TrimPrefix(name, "."), ".crc")] || !had[name] && u.now.Sub(f.Modified) < orphanAge
 	})
+	if isOrphan := func(f lake.Stored) bool { return !had[path.Base(f.URI)] }; slices.ContainsFunc(unneeded, isOrphan) {
+		if foreign, err := t.Foreign(metadata); err != nil {
+			return err
+		} else if foreign != "" {
+			u.notef("the files that %s does not name stay, since %s is another table's; if that was dropped, delete its metadata files", t.Name, lake.LocalPath(foreign))
+			unneeded = slices.DeleteFunc(unneeded, isOrphan)
+		}
+	}
 	slices.SortStableFunc(unneeded, func(a, b lake.Stored) int { return a.Modified.Compare(b.Modified) })
 	return u.deleteAll(t.Storage(), unneeded, &u.Deleted)
 }

@@ -26,8 +26,15 @@ const (
 	Open      = "open"
 )
 
-// weights settles what counts if an event has several outcomes. A retention may lose to a replay after it has noted its own.
-var weights = map[string]int{Expired: 0, "": 1, Discarded: 2, Open: 3, Erased: 4}
+var weights = map[string]int{Expired: -1, "": 1, Discarded: 2, Open: 3, Erased: 4}
+
+// weight settles what counts if an event has several outcomes. A retention may lose to a replay after it has noted its own.
+func (p *Past) weight(e event) int {
+	if outcome := &p.outcomes[e.outcome]; *outcome != (batch.Past{}) {
+		return weights[outcome.Skip]
+	}
+	return 0
+}
 
 const wholeRecord = -2
 
@@ -78,7 +85,8 @@ func (p *Past) AddLetter(l *failure.Letter, ifOpen string) {
 	case l.Resolution != icebergio.Superseded: // there the whole record has the same place
 		outcome.Skip = Discarded
 	}
-	if outcome.Skip+outcome.Replace+outcome.JQ != "" && l.Source != "" {
+	// One that was recovered as it was is noted too, to outweigh a retention that noted it and then did not remove it.
+	if (outcome.Skip != "" || l.Status == failure.Recovered) && l.Source != "" {
 		p.Add(l.SourceKey, l.SourceOffset, outcome)
 	}
 }
@@ -115,7 +123,10 @@ func Columns() []int {
 func (p *Past) Sort() {
 	for key, events := range p.events {
 		slices.SortFunc(events, func(a, b event) int {
-			return cmp.Or(cmp.Compare(a.offset, b.offset), cmp.Compare(a.index, b.index), weights[p.outcomes[b.outcome].Skip]-weights[p.outcomes[a.outcome].Skip])
+			if order := cmp.Or(cmp.Compare(a.offset, b.offset), cmp.Compare(a.index, b.index)); order != 0 {
+				return order
+			}
+			return p.weight(b) - p.weight(a)
 		})
 		p.events[key] = slices.CompactFunc(events, func(a, b event) bool { return a.offset == b.offset && a.index == b.index })
 	}
@@ -136,6 +147,9 @@ func (p *Past) Recall(b *batch.Records) {
 		detail := cmp.Or(b.DetailOf(r), &batch.Detail{})
 		for ; at < len(events) && events[at].offset == r.Offset; at++ {
 			outcome := p.outcomes[events[at].outcome]
+			if outcome == (batch.Past{}) { // there is nothing to do again
+				continue
+			}
 			outcome.Unwrapped, outcome.EventIndex = events[at].index != wholeRecord, max(int(events[at].index), failure.NoIndex)
 			detail.Past = append(detail.Past, outcome)
 		}

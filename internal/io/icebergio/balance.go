@@ -19,6 +19,8 @@ const (
 	OtherRowsKey = "sluice.other-rows"
 	// ErasedRowsKey counts the facts that erase has deleted.
 	ErasedRowsKey = "sluice.erased-rows"
+	// missingRowsKey counts the facts whose loss was accepted. OtherRowsKey has them too, where added rows would hide them.
+	missingRowsKey = "sluice.missing-rows"
 	// acceptedPrefix, with a ledger's UUID, has what others have done to its dead letters.
 	acceptedPrefix = "sluice.accepted."
 )
@@ -91,6 +93,8 @@ type Balance struct {
 	HasFacts bool
 	// Others is the rows that other streams and programs have added, less those that they deleted.
 	Others int64
+	// Missing is the rows that were accepted as deleted.
+	Missing int64
 	// Letters are the stream's, and Accepted is the part of them that is others' doing.
 	Letters, Accepted batch.Counts
 }
@@ -112,7 +116,7 @@ func (m Moment) Balance() (b Balance) {
 	for _, each := range markersIn(m.Facts) {
 		b.Facts, b.HasFacts = b.Facts+each.Held.Facts, true
 	}
-	b.Others = b.Facts - b.Own + b.Erased
+	b.Others, b.Missing = b.Facts-b.Own+b.Erased, int64(properties.GetInt(missingRowsKey, 0))
 	_ = json.Unmarshal([]byte(m.Letters.Properties()[acceptedPrefix+m.Ledger.UUID()]), &b.Accepted) // most have none
 	b.Letters = heldIn(m.Letters, &m.Last.DeadLetters)
 	b.Letters.Add(b.Accepted)
@@ -123,7 +127,8 @@ func (m Moment) Balance() (b Balance) {
 func (m Moment) Accept(ctx context.Context, moreFacts int64, moreLetters batch.Counts) error {
 	if moreFacts != 0 {
 		others := int64(m.Facts.Properties().GetInt(OtherRowsKey, 0)) + moreFacts
-		if err := m.Facts.SetProperties(ctx, iceberg.Properties{OtherRowsKey: strconv.FormatInt(others, 10)}); err != nil {
+		missing := m.Balance().Missing + max(0, -moreFacts)
+		if err := m.Facts.SetProperties(ctx, iceberg.Properties{OtherRowsKey: strconv.FormatInt(others, 10), missingRowsKey: strconv.FormatInt(missing, 10)}); err != nil {
 			return err
 		}
 	}
