@@ -13,10 +13,27 @@ PROMTOOL := $(TOOLS)/prometheus/bin/promtool
 FUZZ_TIME ?= 30s
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
 
-.PHONY: build demo kafka kafka-stop demo-kafka flink flink-stop test tools lint lint-web integration chaos fuzz bench clean
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
+DIST ?= dist
+DISTFLAGS ?= -trimpath
+LDFLAGS := -s -w -X github.com/sluice/sluice/internal/cli.version=$(VERSION)
+
+.PHONY: build dist demo kafka kafka-stop demo-kafka flink flink-stop test tools lint lint-web integration chaos vulncheck fuzz bench clean
 
 build:
-	go build -ldflags '-s -w -X github.com/sluice/sluice/internal/cli.version=$(VERSION)' -o bin/sluice ./cmd/sluice
+	go build -ldflags '$(LDFLAGS)' -o bin/sluice ./cmd/sluice
+
+# An archive for each platform, with a static binary, the docs and the examples.
+dist:
+	mkdir -p $(DIST) && rm -f $(DIST)/sluice_*.tar.gz
+	set -e; for platform in $(PLATFORMS); do \
+		name=sluice_$(VERSION)_$${platform%/*}_$${platform#*/}; \
+		GOOS=$${platform%/*} GOARCH=$${platform#*/} go build $(DISTFLAGS) -ldflags '$(LDFLAGS)' -o $(DIST)/$$name/sluice ./cmd/sluice; \
+		cp -R LICENSE README.md contract.schema.json docs examples $(DIST)/$$name; \
+		tar -C $(DIST) -czf $(DIST)/$$name.tar.gz $$name; \
+		rm -r $(DIST)/$$name; \
+	done
+	cd $(DIST) && $$(command -v sha256sum || echo shasum -a 256) sluice_*.tar.gz > SHA256SUMS
 
 demo: build
 	rm -rf build/demo
@@ -65,6 +82,9 @@ integration: $(VENV)/installed $(ENGINES)/installed $(SERVERS) $(TOOLS)/chromium
 chaos:
 	go test -tags integration -count 1 -timeout 2h -v -run '^TestChaos' ./integration
 
+vulncheck:
+	go run golang.org/x/vuln/cmd/govulncheck@latest ./...
+
 fuzz:
 	go test -run '^$$' -fuzz FuzzScan -fuzztime $(FUZZ_TIME) ./internal/jsonscan
 	go test -run '^$$' -fuzz FuzzReader -fuzztime $(FUZZ_TIME) ./internal/framing
@@ -75,7 +95,7 @@ bench: build $(VENV)/installed $(ENGINES)/installed
 	go run ./integration/bench -sluice bin/sluice -tools $(TOOLS) -work build/bench $(BENCH)
 
 clean:
-	rm -rf bin build
+	rm -rf bin build dist
 
 $(GOLANGCI):
 	GOBIN=$(@D) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_VERSION)

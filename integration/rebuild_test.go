@@ -59,7 +59,17 @@ func TestARebuildRefusesByNameWhatIsGone(t *testing.T) {
 	if s.lines("facts_rebuilt") != nil {
 		t.Error("something was rebuilt")
 	}
-	s.rebuilds(15, 1, 0, topic.url, s.path("elsewhere"), "--accept-gap")
+	s.says(0, []string{"LEFT OUT: kafka://", "have 16 of the old ones' 30 events"}, "rebuild", topic.url, s.path("elsewhere"), "--accept-gap")
+}
+
+func TestARebuildFromBeforeAnErasureIsNotTakenUp(t *testing.T) {
+	s := newStream(t)
+	s.ingest(9, 1, s.write("in", orders(0, 10)))
+	s.rebuilds(9, 1, 0)
+	s.says(0, []string{"shop.orders_rebuilt_ledger, from a rebuild"}, "erase", "--where", "order_id=1", "--reason", "r")
+	s.fails(1, "begun before the last erasure", "rebuild")
+	s.rebuilds(8, 1, 1, "--suffix", "_2")
+	s.rebuilds(0, 0, 0, "--suffix", "_2")
 }
 
 func TestTheArchiveStandsInForATopic(t *testing.T) {

@@ -34,6 +34,8 @@ type Report struct {
 	// Files counts those that were found whole, and Compared the events that a deep audit read again.
 	Files    int   `json:"files"`
 	Compared int64 `json:"compared"`
+	// IsPartial is set if some could not be.
+	IsPartial bool `json:"partial"`
 
 	job    *job.Job
 	moment icebergio.Moment

@@ -118,7 +118,7 @@ func (c *comparison) run(ctx context.Context, in job.Inputs, known *past.Past, t
 	for i := 0; i < len(gone) && c.pass == 0; i++ {
 		c.notef("not compared: %s: %s", gone[i].Source, gone[i].Message)
 	}
-	c.Compared = c.events
+	c.Compared, c.IsPartial = c.events, len(gone) > 0
 	c.judgeMissing()
 	return c.judgeSurplus(ctx, tasks, len(gone) > 0)
 }

@@ -122,7 +122,9 @@ func describeAudit(r *audit.Report) string {
 		if r.Compared > 0 {
 			fmt.Fprintf(&out, ", and %s read again", counted(r.Compared, "event"))
 		}
-		out.WriteString(".\n")
+		if out.WriteString(".\n"); r.IsPartial {
+			out.WriteString("The rows of the sources that were not compared were only counted.\n")
+		}
 	}
 	return out.String()
 }

@@ -3,12 +3,12 @@ package cli
 import (
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"regexp"
 	"strings"
 
 	"github.com/apache/iceberg-go"
+	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
 	"github.com/sluice/sluice/internal/fault"
@@ -16,6 +16,7 @@ import (
 	"github.com/sluice/sluice/internal/job"
 	"github.com/sluice/sluice/internal/ledger"
 	"github.com/sluice/sluice/internal/past"
+	"github.com/sluice/sluice/internal/schemas/batch"
 	"github.com/sluice/sluice/internal/terminal"
 )
 
@@ -93,6 +94,9 @@ func (a *app) rebuildFrom(ctx context.Context, command *cobra.Command, f *rebuil
 	look := f.setup
 	look.dryRun = true
 	err := look.open(ctx, c, a.Stop, func(ctx context.Context, j *job.Job) error {
+		if err := checkErasures(j, m); err != nil {
+			return err
+		}
 		gone, err := j.Gone(ctx, m.State, inputs)
 		if err == nil && gone != nil && !f.acceptGap {
 			return errors.Join(troubleError(gone), fault.Lastingf("nothing was rebuilt, since the new table would lack those events; --accept-gap goes on without them"))
@@ -129,8 +133,18 @@ func (a *app) rebuildFrom(ctx context.Context, command *cobra.Command, f *rebuil
 		if err == nil && !f.acceptGap {
 			err = errors.Join(troubleError(j.Report.Troubles), checkCompaction(j, m.State))
 		}
-		return errors.Join(err, s.ofRebuild(ctx, err))
+		return errors.Join(err, s.ofRebuild(ctx, m.Totals, err))
 	})
+}
+
+// checkErasures refuses to go on with new tables that may have events which were erased since they were begun.
+func checkErasures(j *job.Job, old icebergio.Moment) (err error) {
+	j.Stream.Peek(func(state *ledger.State) {
+		if state.Last.Number > 0 && state.Last.Began.Before(old.Last.Fence) {
+			err = fault.Lastingf("%s was begun before the last erasure, so it may have those events; drop its three tables, and rebuild with another --suffix", j.Stream.Contract.Tables.Facts)
+		}
+	})
+	return err
 }
 
 // checkCompaction notices a topic that has dropped records from within its offsets.
@@ -146,13 +160,20 @@ func checkCompaction(j *job.Job, of *ledger.State) (err error) {
 }
 
 // ofRebuild is ofIngest, with the way to the new tables.
-func (s *summary) ofRebuild(ctx context.Context, failure error) error {
+func (s *summary) ofRebuild(ctx context.Context, old batch.Counts, failure error) error {
 	c := s.job.Stream.Contract
 	s.tables = map[string]string{"facts": c.Tables.Facts, "dead_letters": c.Tables.DeadLetters, "ledger": c.Ledger()}
 	if err := s.ofIngest(ctx, false, failure); err != nil || failure != nil || s.setup.json || s.setup.dryRun {
 		return err
 	}
-	_, err := fmt.Fprintf(s.Stdout, "\nTo go on with the new tables, stop the ingest, run this once more, and write in %s:\n  tables: {facts: %s, dead_letters: %s, ledger: %s}\n",
+	s.text.Reset()
+	for _, t := range s.job.Report.Troubles {
+		s.printf("LEFT OUT: %s: %s\n", terminal.Escape(t.Source), terminal.Escape(t.Message))
+	}
+	if totals, err := s.job.Totals(ctx); err == nil && totals.Events < old.Events {
+		s.printf("The new tables have %s of the old ones' %s.\n", humanize.Comma(totals.Events), counted(old.Events, "event"))
+	}
+	s.printf("\nTo go on with the new tables, stop the ingest, run this once more, and write in %s:\n  tables: {facts: %s, dead_letters: %s, ledger: %s}\n",
 		terminal.Escape(c.File), c.Tables.Facts, c.Tables.DeadLetters, c.Ledger())
-	return err
+	return s.print()
 }

@@ -141,7 +141,7 @@ func (e *erasure) listOthers(_ context.Context, m icebergio.Moment) error {
 	}
 	for _, key := range slices.Sorted(maps.Keys(m.Ledger.Properties())) {
 		if name, isRelative := strings.CutPrefix(key, icebergio.RelativePrefix); isRelative {
-			e.unreachablef("the tables of %s, from a rebuild, if they still exist; erase with a contract that names them", name)
+			e.unreachablef("the tables of %s, from a rebuild, if they still exist; drop them, and delete their files", name)
 		}
 	}
 	for _, a := range m.History.Actions {

@@ -167,6 +167,7 @@ func (l *Ledger) Append(ctx context.Context, d Draft) error {
 		IDs:   append(slices.Clone(last.IDs[max(0, len(last.IDs)+1-rememberedIDs):]), d.ID),
 		Facts: d.Facts.after(&last.Facts, last.Number+1), DeadLetters: d.DeadLetters.after(&last.DeadLetters, last.Number+1),
 	}
+	entry.Began = cmp.Or(last.Began, d.Began.UTC())
 	entry.Removed, entry.Fence, entry.Versions = last.Removed, cmp.Or(d.Fence, last.Fence), last.Versions
 	if entry.Removed.Add(d.Removed); d.Version != "" {
 		others := slices.DeleteFunc(slices.Clone(last.Versions), func(v string) bool { return v == d.Version })

@@ -97,6 +97,8 @@ type Entry struct {
 	Outbox []Parcel `json:"outbox,omitempty"`
 	// The rest is carried from entry to entry. Removed counts the closed dead letters that have left their table.
 	Removed batch.Counts `json:"removed,omitzero"`
+	// Began is when the first entry's work began.
+	Began time.Time `json:"began,omitzero"`
 	// Fence voids each unit that began before it, so that an erasure can delete files that are not yet committed.
 	Fence time.Time `json:"fence,omitzero"`
 	// Versions has the last few contracts that have landed events, latest last.
