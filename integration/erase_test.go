@@ -53,8 +53,9 @@ func (s *stream) plainly(path string) []byte {
 	return all
 }
 
-// holders lists the files of the warehouse that have a text, also as the base64 of a column's bound.
-func (s *stream) holders(text string) (paths []string) {
+// holders lists the files of the warehouse that have the person's name, also as the base64 of a column's bound.
+func (s *stream) holders() (paths []string) {
+	const text = "zz-person"
 	for _, path := range s.stored("") {
 		if all := s.plainly(path); bytes.Contains(all, []byte(text)) || bytes.Contains(all, []byte(base64.RawStdEncoding.EncodeToString([]byte(text[:len(text)/3*3])))) {
 			paths = append(paths, strings.TrimPrefix(path, s.dir))
@@ -80,13 +81,13 @@ func (s *stream) hasOnePersonEverywhere() {
 
 func (s *stream) hasForgottenThem() {
 	s.Helper()
-	if left := s.holders("zz-person"); left != nil {
+	if left := s.holders(); left != nil {
 		s.Fatalf("they are still in %q", left)
 	}
 	s.ingest(1, 0)
 	s.says(0, []string{"removed 3 facts and 4 closed dead letters", "All agrees"}, "audit", "--deep")
 	s.rebuilds(19, 2, 7)
-	if left := s.holders("zz-person"); left != nil {
+	if left := s.holders(); left != nil {
 		s.Fatalf("a rebuild brought them back in %q", left)
 	}
 }
@@ -95,9 +96,9 @@ func TestEraseLeavesNoCopy(t *testing.T) {
 	for _, subject := range [][]string{{"--where", "user_id=zz-person"}, {"--text", "zz-pers"}} {
 		s := newStream(t)
 		s.hasOnePersonEverywhere()
-		before := s.holders("zz-person")
+		before := s.holders()
 		dry := s.erase(append(subject, "--dry-run")...)
-		if len(before) < 10 || !slices.Equal(before, s.holders("zz-person")) {
+		if len(before) < 10 || !slices.Equal(before, s.holders()) {
 			t.Fatalf("they were in %q, or a dry run changed that", before)
 		}
 		for _, r := range []erase.Report{dry, s.erase(subject...)} {
@@ -154,8 +155,8 @@ func TestEraseSparesTheOthersInAnEnvelope(t *testing.T) {
 	s.has("facts", "order_id", "1", "2")
 	s.has("dlq", "event_index", "2")
 	s.balances()
-	if s.rebuilds(2, 1, 2); s.holders("zz-person") != nil {
-		t.Errorf("they are still in %q", s.holders("zz-person"))
+	if s.rebuilds(2, 1, 2); s.holders() != nil {
+		t.Errorf("they are still in %q", s.holders())
 	}
 }
 
@@ -217,7 +218,7 @@ func TestEraseReachesFilesOutsideTheTablesFolder(t *testing.T) {
 	s.must(s.table("facts").SetProperties(t.Context(), map[string]string{table.WriteDataPathKey: "file://" + s.path("warehouse/elsewhere")}))
 	s.ingest(1, 0, s.append("in", theirs(2, "user_id")))
 	s.says(0, []string{"may share that folder", "have yet to land"}, "erase", s.append("in", order(3)), "--text", "zz-person", "--reason", "r")
-	if left := s.holders("zz-person"); left != nil {
+	if left := s.holders(); left != nil {
 		t.Errorf("they are still in %q", left)
 	}
 }

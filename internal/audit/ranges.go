@@ -37,7 +37,8 @@ func (r *Report) checkRanges(context.Context) error {
 			for _, gap := range lost {
 				if !r.isNewLoss(t.Key, t.URI, t, gap) {
 					continue
-				} else if gap[0] == gap[1] {
+				}
+				if gap[0] == gap[1] {
 					r.problemf("lost: %s is gone, and no run read it beyond byte %d", t.URI, gap[0])
 				} else {
 					r.problemf("lost: %s is gone, and its bytes %d to %d were never read", t.URI, gap[0], gap[1]-1)

@@ -32,9 +32,9 @@ Any dead letter is exit 3. With no source named or set, it checks only the contr
 		ValidArgsFunction: completeContract,
 		RunE:              func(command *cobra.Command, args []string) error { return a.check(command, &f, args[0], args[1:]) },
 	}
-	f.deployment.register(command)
+	f.register(command)
 	f.registerShow(command)
-	f.sourceFlags.register(command)
+	f.registerSources(command)
 	return command
 }
 

@@ -34,8 +34,8 @@ what the archive holds.`,
 		ValidArgsFunction: completeContract,
 		RunE:              func(command *cobra.Command, args []string) error { return a.collect(command, &f, args[0], args[1:]) },
 	}
-	f.deployment.register(command)
-	f.sourceFlags.register(command)
+	f.register(command)
+	f.registerSources(command)
 	f.registerListen(command, "", "take HTTP at an `ADDR`, until interrupted")
 	command.Flags().BoolVar(&f.follow, "follow", false, "keep going until interrupted")
 	command.Flags().DurationVar(&f.commitEvery, "commit-every", 10*time.Second, "how often to seal a segment, or to copy a topic")

@@ -45,7 +45,7 @@ func (a *app) dlqListCommand() *cobra.Command {
 			})
 		},
 	}
-	f.deployment.register(command)
+	f.register(command)
 	f.registerPicks(command)
 	command.Flags().UintVar(&f.limit, "limit", 20, "print at most `N`; 0 for all, as JSON has by default")
 	command.Flags().StringVar(&f.status, "status", string(failure.Open), "open, recovered, discarded or all")

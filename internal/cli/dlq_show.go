@@ -37,7 +37,7 @@ func (a *app) dlqShowCommand() *cobra.Command {
 			return a.withJob(command, c, &s, func(ctx context.Context, j *job.Job) error { return a.dlqShow(ctx, j.Stream, args[1], s.json) })
 		},
 	}
-	s.deployment.register(command)
+	s.register(command)
 	return command
 }
 

@@ -45,7 +45,7 @@ that on a sample, and prints the replay that does it. It writes nothing.`,
 			})
 		},
 	}
-	f.deployment.register(command)
+	f.register(command)
 	f.registerPicks(command)
 	command.Flags().Uint16Var(&f.limit, "limit", 10, "look for cures for the `N` largest groups, and print those; 0 for all. --json lists every group, and has 100")
 	command.Flags().BoolVar(&f.examples, "examples", false, "also print a payload of each group")

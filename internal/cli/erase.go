@@ -49,11 +49,12 @@ func (a *app) erase(command *cobra.Command, f *eraseFlags, file string, names []
 		return err
 	}
 	subject, err := erase.NewSubject(c, f.values, f.texts)
-	if err != nil {
+	switch {
+	case err != nil:
 		return err
-	} else if strings.TrimSpace(f.reason) == "" {
+	case strings.TrimSpace(f.reason) == "":
 		return fault.Usagef("say why, with --reason; the stream's history keeps it")
-	} else if subject.IsIn(f.reason) {
+	case subject.IsIn(f.reason):
 		return fault.Usagef("the reason is kept, so it must not hold what is to be erased")
 	}
 	return a.withJob(command, c, &f.setup, func(ctx context.Context, j *job.Job) error {

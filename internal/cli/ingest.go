@@ -59,7 +59,7 @@ With no SOURCE, the contract's is used, and with none there, the archive.`,
 	f.registerRunner(command)
 	f.registerDryRun(command)
 	f.registerShow(command)
-	f.sourceFlags.register(command)
+	f.registerSources(command)
 	f.registerWatch(command)
 	flags := command.Flags()
 	flags.BoolVar(&f.follow, "follow", false, "keep going as the sources grow, until interrupted")

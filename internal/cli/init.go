@@ -48,8 +48,8 @@ Nothing is written, and a topic's position does not move.`,
 		},
 		RunE: func(command *cobra.Command, args []string) error { return a.init(command, &f, args) },
 	}
-	f.deployment.register(command)
-	f.sourceFlags.register(command)
+	f.register(command)
+	f.registerSources(command)
 	flags := command.Flags()
 	flags.StringVar(&f.name, "name", "", "the stream's `NAME`; by default that of the source")
 	flags.StringVar(&f.format, "format", "", "json or avro; an Avro container is known without it")

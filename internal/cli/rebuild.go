@@ -57,11 +57,12 @@ var tableSuffix = regexp.MustCompile(`^[\pL\pN_-]+$`)
 
 func (a *app) rebuild(command *cobra.Command, f *rebuildFlags, file string, names []string) error {
 	c, inputs, err := a.loadWithSources(command, &f.setup, file, names)
-	if err != nil {
+	switch {
+	case err != nil:
 		return err
-	} else if !tableSuffix.MatchString(f.suffix) {
+	case !tableSuffix.MatchString(f.suffix):
 		return fault.Usagef("--suffix becomes part of a table's name; use letters, digits, _ and -")
-	} else if f.detach {
+	case f.detach:
 		return fault.Usagef("a rebuild compares its result with the old ledger, so it cannot --detach")
 	}
 	old := setup{deployment: f.deployment, rehearsal: rehearsal{dryRun: true}}
@@ -72,11 +73,12 @@ func (a *app) rebuild(command *cobra.Command, f *rebuildFlags, file string, name
 	}
 	return a.withJob(command, c, &old, func(ctx context.Context, j *job.Job) error {
 		m, err := j.Stream.Moment(ctx)
-		if err != nil {
+		switch {
+		case err != nil:
 			return err
-		} else if m.Last.Number == 0 {
+		case m.Last.Number == 0:
 			return fault.Lastingf("the stream %s has landed nothing here, so there is nothing to rebuild", c.Name)
-		} else if !m.IsSettled() {
+		case !m.IsSettled():
 			return fault.Lastingf("the ledger's last entry is not yet in both tables; run an ingest or this again")
 		}
 		return a.rebuildFrom(ctx, command, f, j, m, inputs)

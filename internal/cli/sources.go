@@ -23,7 +23,7 @@ type sourceFlags struct {
 	framing, start string
 }
 
-func (f *sourceFlags) register(command *cobra.Command) {
+func (f *sourceFlags) registerSources(command *cobra.Command) {
 	command.Flags().StringVar(&f.framing, "framing", string(framing.Auto), "how a file holds its records: "+strings.Join(framing.Names(), ", "))
 	command.Flags().StringVar(&f.start, "start", "earliest", "where a topic's first run begins: earliest, latest, a date, a time or an age")
 	completeWith(command, "start", []string{"earliest", "latest"})

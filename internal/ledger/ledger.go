@@ -171,7 +171,7 @@ func (l *Ledger) Append(ctx context.Context, d Draft) error {
 	entry.Removed, entry.Fence, entry.Versions = last.Removed, cmp.Or(d.Fence, last.Fence), last.Versions
 	if entry.Removed.Add(d.Removed); d.Version != "" {
 		others := slices.DeleteFunc(slices.Clone(last.Versions), func(v string) bool { return v == d.Version })
-		entry.Versions = append(others[max(0, len(others)+1-rememberedVersions):], d.Version)
+		entry.Versions = slices.Concat(others[max(0, len(others)+1-rememberedVersions):], []string{d.Version})
 	}
 	var rows []row
 	var history History

@@ -18,8 +18,11 @@ import (
 // A ledger's properties name the tables that it is for.
 const factsKey, deadLettersKey = "sluice.facts", "sluice.dead-letters"
 
-// The ledger of a rebuild names its original, and that one's folder if the side folders are in it. Relatives have keys with each other's names.
-const RelativePrefix, warehouseKey, throughKey = "sluice.relative.", "sluice.warehouse", "sluice.through"
+// RelativePrefix, with another ledger's name, is a property of both a rebuild's ledger and its original.
+const RelativePrefix = "sluice.relative."
+
+// A rebuild's ledger has these if the side folders are in that of its original.
+const warehouseKey, throughKey = "sluice.warehouse", "sluice.through"
 
 // prepare makes or alters the tables. All that can be refused is checked before anything is written.
 func (s *Stream) prepare(ctx context.Context) error {
