@@ -9,6 +9,7 @@ package sluice
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"encoding/json"
 	"fmt"
 	"reflect"
@@ -17,6 +18,7 @@ import (
 	"github.com/apache/beam/sdks/v2/go/pkg/beam"
 	"github.com/apache/beam/sdks/v2/go/pkg/beam/register"
 
+	"github.com/sluice/sluice/internal/enrich"
 	"github.com/sluice/sluice/internal/schemas/batch"
 	"github.com/sluice/sluice/internal/schemas/contract"
 	"github.com/sluice/sluice/internal/schemas/failure"
@@ -41,6 +43,9 @@ func ParseContract(text string) (*Contract, error) { return checked(contract.Par
 func checked(c *contract.Contract, err error) (*Contract, error) {
 	if err == nil {
 		err = parse.Check(c, parse.Registry{})
+	}
+	if err == nil {
+		err = enrich.Check(context.Background(), c)
 	}
 	if err != nil {
 		return nil, err

@@ -158,7 +158,7 @@ func (c *comparison) newVisitor(ctx context.Context) func(*batch.Records) error 
 			c.events += tally.Events
 		}
 		for i := 0; i < len(dead.Letters) && c.pass == 0; i++ {
-			if l := &dead.Letters[i]; c.identity.IsSameContract {
+			if l := &dead.Letters[i]; c.identity.IsSameContract && c.identity.Contract.Enrich == nil { // a lookup may answer otherwise by now
 				c.lacks(l.Source, l.SourceOffset, l.EventIndex)
 			} else {
 				c.failNow++

@@ -3,10 +3,12 @@ package cli
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/sluice/sluice/internal/enrich"
 	"github.com/sluice/sluice/internal/fault"
 	"github.com/sluice/sluice/internal/io/icebergio"
 	"github.com/sluice/sluice/internal/io/kafkaio"
@@ -30,7 +32,12 @@ func loadContract(command *cobra.Command, d *deployment, file string) (*contract
 	if err := d.read(command); err != nil {
 		return nil, err
 	}
-	return d.Load(file)
+	c, err := d.Load(file)
+	// The other commands must work on a machine that has neither the lookups' files nor their secrets.
+	if err == nil && slices.Contains([]string{"ingest", "check", "replay", "rebuild"}, command.Name()) {
+		err = enrich.Check(command.Context(), c)
+	}
+	return c, err
 }
 
 // Load reads and compiles a contract.
@@ -104,7 +111,7 @@ func (s *setup) open(ctx context.Context, c *contract.Contract, stop <-chan stru
 	if err != nil {
 		return err
 	}
-	if err := s.checkRunner(runner, sink.Lake, append(s.sources, s.kafkaConfig)...); err != nil {
+	if err := s.checkRunner(runner, sink.Lake, slices.Concat(s.sources, c.SharedFiles(), []string{s.kafkaConfig})...); err != nil {
 		return err
 	}
 	if s.prepare != nil {

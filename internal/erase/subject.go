@@ -70,7 +70,9 @@ func newWanted(c *contract.Contract, pair string) (w wanted, err error) {
 	} else if i < 0 {
 		return w, fault.Usagef("--where names no column; %s", hint.For(name, names))
 	}
-	w.field = c.Fields[i]
+	if w.field = c.Fields[i]; i >= len(c.EventFields()) {
+		return w, fault.Usagef("%s comes from a lookup, so dead letters and the archive do not have it; name a column of the event, such as the lookup's key", name)
+	}
 	if !slices.Contains([]contract.Type{contract.String, contract.Int, contract.Long, contract.Decimal, contract.Binary}, w.field.Type) {
 		return w, fault.Usagef("%s is a %s, which names no person; use --text for what is within a value", name, w.field.Type)
 	}

@@ -29,14 +29,14 @@ type Identity struct {
 
 // NewIdentity takes a moment with a fact table, and its files.
 func NewIdentity(c *contract.Contract, m icebergio.Moment, tasks []lake.Task) *Identity {
-	id := &Identity{Contract: new(*c), IsSameContract: slices.Equal(m.Last.Versions, []string{c.Version()})}
+	id := &Identity{Contract: c.ForComparing(), IsSameContract: slices.Equal(m.Last.Versions, []string{c.Version()})}
 	id.Contract.Lineage = true
 	idField, exists := m.Facts.Schema().FindFieldByName("_id")
 	id.HasIDs = exists && !slices.ContainsFunc(tasks, func(task lake.Task) bool {
 		nulls, isKnown := task.File.NullValueCounts()[idField.ID]
 		return !isKnown || nulls > 0
 	})
-	own := len(c.Fields)
+	own := len(c.EventFields())
 	pick := func(takes func(i int, stored iceberg.NestedField) bool) {
 		for i, f := range tables.Facts(id.Contract).Fields {
 			if stored, exists := m.Facts.Schema().FindFieldByNameCaseInsensitive(f.Name); exists && takes(i, stored) {

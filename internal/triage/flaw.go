@@ -57,7 +57,7 @@ func flawsOf(p *plan) (flaws []*flaw) {
 	byShape := map[string]*flaw{}
 	for i := range p.results {
 		r := &p.results[i]
-		if r.Diagnosis == nil {
+		if r.Diagnosis == nil || r.Type == failure.Enrichment { // its paths are those of an answer, not of the event
 			continue
 		}
 		event, err := repair.Decode(r.Text)
@@ -73,7 +73,7 @@ func flawsOf(p *plan) (flaws []*flaw) {
 			if f == nil {
 				f = &flaw{Problem: problem, errorType: r.Type, contract: p.contract, path: path}
 				if r.Type == failure.SchemaViolation {
-					f.site = locate(p.contract.Fields, problem.Path, path)
+					f.site = locate(p.contract.EventFields(), problem.Path, path)
 				}
 				byShape[shapeOf(problem)], flaws = f, append(flaws, f)
 			}

@@ -99,7 +99,7 @@ func (s *stray) step(c *contract.Contract) step {
 // strays returns those that belong at or below the flaw's path.
 func (f *flaw) strays() (found []stray) {
 	for _, o := range f.occurrences {
-		for _, s := range straysIn(o.event, f.contract.Fields, nil) {
+		for _, s := range straysIn(o.event, f.contract.EventFields(), nil) {
 			isAtFlaw := func(from contract.Path) bool {
 				to := slices.Concat(s.scope, from)
 				return len(to) >= len(o.path) && slices.Equal(to[:len(o.path)], o.path)
@@ -119,7 +119,7 @@ func unknownKeySteps(f *flaw) []step {
 	}
 	var strays []stray
 	for _, o := range f.occurrences {
-		strays = append(strays, straysIn(o.event, f.contract.Fields, nil)...)
+		strays = append(strays, straysIn(o.event, f.contract.EventFields(), nil)...)
 	}
 	return straySteps(f.contract, strays)
 }
@@ -171,10 +171,10 @@ func (s *search) rescue(ctx context.Context, p *plan) (*plan, error) {
 func lostIn(ctx context.Context, c *contract.Contract, text []byte, helper *repair.Program) []stray {
 	event, err := repair.Decode(text)
 	isRead := func(f contract.Field) bool { return hasValue(event, &f) }
-	if err != nil || c.Envelope != nil && !slices.ContainsFunc(c.Fields, isRead) { // an envelope is not its event
+	if err != nil || c.Envelope != nil && !slices.ContainsFunc(c.EventFields(), isRead) { // an envelope is not its event
 		return nil
 	}
-	strays := straysIn(event, c.Fields, nil)
+	strays := straysIn(event, c.EventFields(), nil)
 	if helper != nil && strays != nil {
 		text, _ = helper.Apply(ctx, text) // the parser has just done the same
 		mended, _ := repair.Decode(text)

@@ -15,12 +15,12 @@ func wrapperSteps(f *flaw) (steps []step) {
 		return nil
 	}
 	// unseen are the optional fields that no wrapper in the sample has itself.
-	found, unseen := tally{}, slices.DeleteFunc(slices.Clone(f.contract.Fields), func(field contract.Field) bool { return !mayBeAbsent(&field) })
+	found, unseen := tally{}, slices.DeleteFunc(slices.Clone(f.contract.EventFields()), func(field contract.Field) bool { return !mayBeAbsent(&field) })
 	for _, o := range f.occurrences {
 		event, _ := o.event.(map[string]any)
-		all := wrappers(f.contract.Fields, event)
+		all := wrappers(f.contract.EventFields(), event)
 		for _, w := range all {
-			found.note(finding{jq: w.jq}, len(all) == 1 && w.isSure(f.contract.Fields, event))
+			found.note(finding{jq: w.jq}, len(all) == 1 && w.isSure(f.contract.EventFields(), event))
 			unseen = slices.DeleteFunc(unseen, func(field contract.Field) bool { return hasValue(event, &field) })
 		}
 	}

@@ -48,6 +48,7 @@ type Contract struct {
 	// Schemas are Avro schemas. The last is that of a bare datum.
 	Schemas        []Attachment `json:",omitempty"`
 	Fields         []Field
+	Enrich         []Lookup     `json:",omitempty"`
 	Rules          []Expression `json:",omitempty"`
 	Skips          []Expression `json:",omitempty"`
 	Repairs        []Expression `json:",omitempty"`

@@ -46,7 +46,7 @@ func parse(file, text string, readFile func(string) ([]byte, error)) (*Contract,
 var rootKeys = []string{
 	"name", "tables", "source", "format", "fields", "partition", "rules", "skip", "repairs", "entity", "dedupe",
 	"unknown", "envelope", "lineage", "max_record_bytes", "registry", "schema", "dead_letter_topic",
-	"archive", "listen", "alerts", "retention",
+	"archive", "listen", "alerts", "retention", "enrich",
 }
 
 func (l *loader) root(n *yaml.Node) {
@@ -101,6 +101,9 @@ func (l *loader) root(n *yaml.Node) {
 		}
 	}
 	l.require(entries, n.Line, "the contract", "name: orders", "tables: {facts: shop.orders, dead_letters: shop.orders_dlq}", "fields: {order_id: string}")
+	if e := find(entries, "enrich"); e != nil {
+		l.enrich(*e)
+	}
 	if e := find(entries, "partition"); e != nil {
 		c.Partition = l.partition(e.value)
 	}

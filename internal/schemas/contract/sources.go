@@ -34,11 +34,13 @@ type bundle struct {
 	Files map[string][]byte
 	// Tables may differ from those of the text, in a rebuild.
 	Tables Tables
+	// Lookups has the file of each step of `enrich`.
+	Lookups []LocalFile `json:",omitempty"`
 }
 
 // Bundle returns the contract and the files that it names as one string, for a DoFn to carry.
 func (c *Contract) Bundle() string {
-	b := bundle{File: c.File, Text: []byte(c.text), Files: map[string][]byte{}, Tables: c.Tables}
+	b := bundle{File: c.File, Text: []byte(c.text), Files: map[string][]byte{}, Tables: c.Tables, Lookups: c.lookupFiles()}
 	for _, a := range c.Schemas {
 		b.Files[a.Path] = []byte(a.Text)
 	}
@@ -55,6 +57,9 @@ func FromBundle(text string) (*Contract, error) {
 	c, err := parse(b.File, string(b.Text), func(path string) ([]byte, error) { return b.Files[path], nil })
 	if err == nil {
 		c.Tables = b.Tables
+		for i, file := range b.Lookups {
+			c.Enrich[i].Local = file
+		}
 	}
 	return c, err
 }

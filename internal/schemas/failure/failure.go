@@ -48,6 +48,10 @@ const (
 	CodeUnknownField = "unknown_field"
 	CodeSize         = "size"
 	CodePanic        = "panic"
+	CodeNoMatch      = "no_match"
+	CodeAmbiguous    = "ambiguous"
+	CodeRefused      = "refused"
+	CodeOutage       = "outage"
 )
 
 // Problem is one thing that is wrong with an event. It never quotes a value.

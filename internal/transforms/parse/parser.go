@@ -30,7 +30,8 @@ type Parser struct {
 	rules    *expr.Rules
 	skips    *expr.Skips
 	repairs  []*repair.Program
-	deduper  *deduper // nil unless duplicates are skipped
+	deduper  *deduper  // nil unless duplicates are skipped
+	enricher *enricher // nil without lookups
 	recalled map[repair.Repair]*repair.Program
 	// ruleProblems has, for each rule, the problem for each result but True.
 	ruleProblems [][expr.Unevaluable + 1]failure.Problem
@@ -74,7 +75,10 @@ func NewParser(c *contract.Contract, registry Registry) (*Parser, error) {
 	if p.decoder, err = decode.New(c, registry); err != nil {
 		return nil, err
 	}
-	if p.top, err = p.newLevel(c.Fields); err != nil {
+	if p.top, err = p.newLevel(c.EventFields()); err != nil {
+		return nil, err
+	}
+	if err = p.compileLookups(registry); err != nil {
 		return nil, err
 	}
 	if p.rules, err = expr.NewRules(c, p.columns); err != nil {
@@ -101,7 +105,7 @@ func NewParser(c *contract.Contract, registry Registry) (*Parser, error) {
 		p.envelope = newEnvelope(*c.Envelope)
 	}
 	if c.Unknown != contract.Ignore {
-		p.unread = shapeOf(c.Fields)
+		p.unread = shapeOf(c.EventFields())
 	}
 	p.oversize = failure.Diagnose(failure.SizeViolation, failure.Problem{
 		Code: failure.CodeSize, Path: "$", Message: fmt.Sprintf("the record is larger than max_record_bytes (%d)", c.MaxRecordBytes),
@@ -119,7 +123,11 @@ func (p *Parser) Parse(ctx context.Context, in *batch.Records) (batch.Facts, bat
 	if p.deduper != nil && p.void.Void == nil {
 		p.void.Void = fault.From(p.deduper.beginBatch(ctx, in.Attempt))
 	}
-	p.parseBatch(ctx, in)
+	if p.enricher != nil {
+		p.parseEnriched(ctx, in)
+	} else {
+		p.parseBatch(ctx, in)
+	}
 	if p.dead.Void = p.void.Void; p.deduper != nil {
 		p.deduper.endBatch(&p.dead)
 	}
@@ -226,8 +234,8 @@ func (p *Parser) parseEvent(ctx context.Context) {
 // tryMending is try, and then the same after each of the contract's repairs.
 func (p *Parser) tryMending(ctx context.Context, text []byte) *failure.Diagnosis {
 	diagnosis := p.try(ctx, text)
-	if diagnosis == nil {
-		return nil
+	if diagnosis == nil || isOutage(diagnosis) {
+		return diagnosis
 	}
 	for i, program := range p.repairs {
 		repaired, err := program.Apply(ctx, text)
@@ -268,6 +276,11 @@ func (p *Parser) try(ctx context.Context, data []byte) *failure.Diagnosis {
 	}
 	if p.problems.any() {
 		return p.problems.diagnose(failure.SchemaViolation)
+	}
+	if p.enricher != nil {
+		if isDone, diagnosis := p.enrich(ctx); !isDone {
+			return diagnosis
+		}
 	}
 	for i := range p.ruleProblems {
 		if result := p.rules.Check(i, p.rows); result != expr.True {

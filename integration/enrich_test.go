@@ -1,0 +1,289 @@
+package integration
+
+import (
+	"bytes"
+	"database/sql"
+	"fmt"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"github.com/maxmind/mmdbwriter"
+	"github.com/maxmind/mmdbwriter/mmdbtype"
+)
+
+const keyedYAML = "fields: {k: {type: string, optional: true}}\n"
+
+// keyed returns an event for each key.
+func keyed(keys ...string) string {
+	var text strings.Builder
+	for _, key := range keys {
+		fmt.Fprintf(&text, `{"k":%q}`+"\n", key)
+	}
+	return text.String()
+}
+
+// hasCodes checks the first code of each dead letter, all of which are of a lookup.
+func (s *stream) hasCodes(want ...string) {
+	s.Helper()
+	var got []string
+	for _, letter := range s.rows("dlq") {
+		if got = append(got, row(letter["errors"].([]any)[0].(map[string]any)).text("code")); letter.text("error_type") != "ENRICHMENT_FAILURE" {
+			s.Fatal(letter)
+		}
+	}
+	if slices.Sort(got); !slices.Equal(got, want) {
+		s.Fatalf("the codes are %q, not %q", got, want)
+	}
+}
+
+func TestEnrichFromFiles(t *testing.T) {
+	s := newStream(t)
+	s.write("products.csv", "\ufeffsku,price,maker\r\na,1.50,7\r\nb,-1,7\r\n\"c,d\",2,\r\ne,cheap,7\r\n")
+	s.write("makers.jsonl", `{"maker":7,"about":{"name":"Acme"}}`+"\n")
+	s.contract(keyedYAML + `unknown: reject
+enrich:
+  product:
+    file: products.csv
+    key: k
+    match: sku
+    on_miss: dead_letter
+    fields: {price: decimal(9,2), maker: {type: long, optional: true}}
+  maker:
+    file: makers.jsonl
+    key: maker
+    on_miss: null
+    fields: {maker_name: {type: string, from: about.name, default: nobody}}
+partition: [maker_name]
+rules: {priced: price > 0}
+`)
+	in := s.write("in", keyed("a", "b", "c,d", "e", "new")+"{}\n"+`{"k":"a","price":1}`+"\n")
+	s.says(3, []string{"enrich.product: no match for k", "enrich.product.price"}, "check", in)
+	s.ingest(2, 5, in)
+	s.has("facts", "maker_name", "Acme", "nobody")
+	s.has("facts", "price", "1.50", "2.00")
+	s.has("dlq", "error_type", "ENRICHMENT_FAILURE", "ENRICHMENT_FAILURE", "ENRICHMENT_FAILURE", "RULE_VIOLATION", "SCHEMA_VIOLATION")
+	s.run(0, "dlq summary")
+
+	s.write("products.csv", "sku,price,maker\nnew,3,8\nb,4,7\n")
+	s.replay(2, 3)
+	s.balances() // although the file no longer has what the first facts got
+	s.fails(2, "comes from a lookup", "erase", "--where", "maker=7", "--reason", "a request")
+	s.erase("--text", "Acme")
+	s.has("facts", "k", "c,d", "new")
+	s.says(0, []string{"All agrees"}, "audit", "--deep")
+	if r := s.report("rebuild"); r.Facts != 1 {
+		t.Fatalf("%+v", r)
+	}
+}
+
+func (s *stream) writeNetworks(name string) {
+	tree, err := mmdbwriter.New(mmdbwriter.Options{DatabaseType: "Test", IncludeReservedNetworks: true})
+	s.must(err)
+	for cidr, code := range map[string]mmdbtype.String{"192.0.2.0/24": "SE", "2001:db8::/32": "JP"} {
+		_, network, err := net.ParseCIDR(cidr)
+		s.must(err)
+		s.must(tree.Insert(network, mmdbtype.Map{"country": mmdbtype.Map{"iso_code": code}}))
+	}
+	var file bytes.Buffer
+	_, err = tree.WriteTo(&file)
+	s.must(err)
+	s.write(name, file.String())
+}
+
+const geoYAML = keyedYAML + "enrich:\n  geo: {maxmind: geo.mmdb, key: k, fields: {country: {type: string, from: country.iso_code}}}\n"
+
+func TestEnrichFromMaxMind(t *testing.T) {
+	s := newStream(t)
+	s.writeNetworks("geo.mmdb")
+	s.contract(geoYAML)
+	s.ingest(6, 0, s.write("in", keyed("192.0.2.1", "::ffff:192.0.2.9", "2001:db8::1", "198.51.100.1", "no address")+"{}\n"))
+	s.has("facts", "country", "SE", "SE", "JP", "<nil>", "<nil>", "<nil>")
+}
+
+func TestEnrichCarriesASmallFileToPrismsWorkers(t *testing.T) {
+	s := newStream(t)
+	s.writeNetworks("geo.mmdb")
+	s.write("names.csv", "country,name\nSE,Sweden\n"+strings.Repeat(",filler\n", 40_000))
+	s.contract(geoYAML + "  names: {file: names.csv, key: country, fields: {name: string}}\n")
+	self, err := os.Executable()
+	s.must(err)
+	worker := s.program("worker", fmt.Sprintf(`rm -f %q; exec %q "$@"`, s.path("geo.mmdb"), self))
+	s.ingest(1, 0, s.write("in", keyed("192.0.2.1")), "--runner", "prism", "--runner-option", "environment_type=PROCESS", "--runner-option", "environment_config="+worker)
+	s.has("facts", "name", "Sweden")
+}
+
+const customersSQL = `create table customers (id text, vip boolean, since date, credit numeric(9,2));
+insert into customers values ('a', true, '2020-02-03', 1.25), ('o''b', false, null, 2), ('twice', true, null, 0), ('twice', true, null, 0)`
+
+func customersYAML(database, query string) string {
+	return keyedYAML + "enrich:\n  customer:\n    sql:\n      " + database + "\n      query: " + query +
+		"\n    key: k\n    fields: {vip: boolean, since: date, credit: decimal(9,2)}\n"
+}
+
+// looksUpCustomers is the same for each database that has customersSQL.
+func (s *stream) looksUpCustomers(database string) {
+	in := s.write("in", keyed("a", "a", "o'b", "twice", "' or '1'='1"))
+	for query, said := range map[string]string{
+		"select * from clients where id = $1":                               "c.yaml:8: in the lookup customer: the query must be",
+		"delete from customers where id = $1 returning vip, since, credit":  "must be one SELECT",
+		"select vip, since, credit as credits from customers where id = $1": `c.yaml:10: in the lookup customer: the query has no column "credit"`,
+		"select * from customers where id = '$1'":                           "one parameter for each",
+	} {
+		s.contract(customersYAML(database, query))
+		s.fails(2, said, "ingest", in)
+	}
+	s.contract(customersYAML(database, "select * from customers where id = $1;"))
+	s.ingest(4, 1, in)
+	s.has("facts", "vip", "true", "true", "false", "<nil>")
+	s.has("facts", "since", "2020-02-03", "2020-02-03", "<nil>", "<nil>")
+	s.has("facts", "credit", "1.25", "1.25", "2.00", "<nil>")
+	s.hasCodes("ambiguous")
+}
+
+func TestEnrichFromSQLite(t *testing.T) {
+	s := newStream(t)
+	db, err := sql.Open("sqlite", s.path("crm.db"))
+	s.must(err)
+	defer db.Close()
+	_, err = db.ExecContext(t.Context(), customersSQL)
+	s.must(err)
+	s.looksUpCustomers("sqlite: crm.db")
+}
+
+// lookupAPI answers /users/NAME with the name, but for some names.
+type lookupAPI struct {
+	*httptest.Server
+	// failures is how many requests are still to get a 503.
+	failures atomic.Int64
+	mu       sync.Mutex
+	asked    []string
+}
+
+func (s *stream) startLookupAPI(options string) *lookupAPI {
+	elsewhere := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { s.Error("a redirect to another host was followed") }))
+	s.Cleanup(elsewhere.Close)
+	api := &lookupAPI{}
+	api.Server = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if api.failures.Add(-1) >= 0 || r.Header.Get("Authorization") != "Bearer hush" || r.URL.RawQuery != "v=1&key=Bearer+hush" {
+			w.WriteHeader(http.StatusServiceUnavailable)
+			return
+		}
+		api.mu.Lock()
+		api.asked = append(api.asked, r.URL.EscapedPath())
+		api.mu.Unlock()
+		switch name := strings.TrimPrefix(r.URL.Path, "/users/"); name {
+		case "nobody":
+			w.WriteHeader(http.StatusNotFound)
+		case "bad":
+			w.WriteHeader(http.StatusBadRequest)
+		case "moved":
+			http.Redirect(w, r, elsewhere.URL, http.StatusFound)
+		case "huge":
+			fmt.Fprintf(w, `{"name":%q}`, strings.Repeat("x", 2<<20))
+		case "html":
+			fmt.Fprint(w, "<p>")
+		case "slow":
+			<-r.Context().Done()
+		default:
+			fmt.Fprintf(w, `{"name":%q}`, name)
+		}
+	}))
+	s.Cleanup(api.Close)
+	s.Setenv("USERS_TOKEN", "Bearer hush")
+	s.contract(`fields: {k: string, day: {type: date, default: 2024-01-01}}
+enrich:
+  user:
+    http: {url: "` + api.URL + `/users/{k}?v=1", headers_env: {Authorization: USERS_TOKEN}, query_env: {key: USERS_TOKEN}}
+    key: k
+    fields: {name: string}
+` + options)
+	return api
+}
+
+func TestEnrichFromAnAPI(t *testing.T) {
+	s := newStream(t)
+	api := s.startLookupAPI("    on_miss: dead_letter\n")
+	s.ingest(50_002, 7, s.write("in", keyed("../a?b#c d", "é", "..", "", "nobody", "bad", "moved", "huge", "html")+strings.Repeat(keyed("é"), 50_000)))
+	s.hasCodes("no_match", "no_match", "no_match", "refused", "refused", "size", "syntax")
+	if slices.Sort(api.asked); strings.ReplaceAll(strings.Join(api.asked, " "), "/users/", "") != "%C3%A9 ..%2Fa%3Fb%23c%20d bad html huge moved nobody" {
+		t.Fatalf("the API was asked for %q", api.asked)
+	}
+}
+
+func TestEnrichGoesWithRepairsAndDedupe(t *testing.T) {
+	s := newStream(t)
+	s.startLookupAPI("    on_miss: dead_letter\nrepairs: {guest: '.k = \"guest\"'}\ndedupe: {key: [name], time: day, within: 1d}\n")
+	s.dedupes(2, 2, "ingest", s.write("in", keyed("a", "nobody", "a", "guest")))
+	s.has("facts", "name", "a", "guest")
+	s.balances()
+}
+
+func TestEnrichRetriesAnOutage(t *testing.T) {
+	s := newStream(t)
+	api := s.startLookupAPI("")
+	api.failures.Store(1 << 30)
+	in := s.write("in", keyed("alice", "bob"))
+	if _, said := s.run(1, "ingest", in, "--retry-for", "50ms"); !strings.Contains(said, "the lookup user: the API answered 503") {
+		t.Fatal(said)
+	}
+	api.failures.Store(5)
+	s.ingest(2, 0, in)
+	api.Close()
+	if _, said := s.run(1, "ingest", s.write("more", keyed("carol")), "--retry-for", "50ms"); strings.Contains(said, "carol") || strings.Contains(said, "hush") {
+		t.Fatal(said)
+	}
+}
+
+func TestEnrichMakesDeadLettersOfAnOutageIfAsked(t *testing.T) {
+	s := newStream(t)
+	api := s.startLookupAPI("    on_outage: dead_letter\n    timeout: 1s\nrepairs: {guest: '.k = \"guest\"'}\n")
+	api.failures.Store(1 << 30)
+	s.ingest(0, 3, s.write("in", keyed("a", "b", "slow")))
+	s.hasCodes("outage", "outage", "outage")
+	api.failures.Store(0)
+	s.replay(2, 1, "--type", "ENRICHMENT_FAILURE")
+	s.has("facts", "name", "a", "b")
+}
+
+func TestEnrichRefusesWrongSettingsAtTheStart(t *testing.T) {
+	s := newStream(t)
+	in := s.write("in", keyed("a"))
+	s.write("t.csv", "k,name\na,b\n")
+	s.write("twice.csv", "k,name\na,b\na,c\n")
+	s.write("ragged.csv", "k,name\na\n")
+	const rest = ", key: k, fields: {name: string}"
+	for step, said := range map[string]string{
+		"file: gone.csv" + rest:                                                        "cannot read the file",
+		"file: twice.csv" + rest:                                                       "twice.csv:3: an earlier row has the same k",
+		"file: ragged.csv" + rest:                                                      "ragged.csv:2: wrong number of fields",
+		"file: t.csv, match: id" + rest:                                                `no column "id"`,
+		"file: t.csv, maxmind: t.csv" + rest:                                           "exactly one of",
+		"maxmind: t.csv" + rest:                                                        "not in MaxMind's format",
+		"file: t.csv, key: k, fields: {nmae: string}":                                  `did you mean "name"?`,
+		"file: t.csv, key: j, fields: {name: string}":                                  "which is no column",
+		"file: t.csv, key: k, fields: {k: string}":                                     "there is a column k already",
+		"sql: {sqlite: gone.db, query: select $1}" + rest:                              "cannot read the database",
+		"sql: {url_env: NOT_SET_ANYWHERE, query: select $1}" + rest:                    "NOT_SET_ANYWHERE is not set",
+		"sql: {url_env: 'postgresql://u:hush@127.0.0.1:1/d', query: select $1}" + rest: "not its value",
+		"http: {url: 'http://{k}/a'}" + rest:                                           "must not choose the host",
+		"http: {url: 'http://127.0.0.1:1/{j}'}" + rest:                                 "no column of key",
+		"http: {url: 'http://u:hush@127.0.0.1:1/{k}'}" + rest:                          "no secret",
+		"http: {url: 'http://127.0.0.1:1/{k}?api_key=hush'}" + rest:                    "query_env",
+		"http: {url: 'http://127.0.0.1:1/{k}', headers: {Authorization: hush}}" + rest: "headers_env",
+	} {
+		s.contract(keyedYAML + "enrich:\n  step: {" + step + "}\n")
+		if _, got := s.run(2, "ingest", in); !strings.Contains(got, said) || !strings.Contains(got, "c.yaml:5: ") || strings.Contains(got, "hush") {
+			t.Errorf("%s: %s", step, got)
+		}
+	}
+	if _, err := os.Stat(s.path("warehouse")); err == nil {
+		t.Error("something was written")
+	}
+}

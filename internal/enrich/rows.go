@@ -1,0 +1,146 @@
+package enrich
+
+import (
+	"bytes"
+	"encoding/csv"
+	"encoding/json"
+	"errors"
+	"io"
+	"maps"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/sluice/sluice/internal/jsonscan"
+	"github.com/sluice/sluice/internal/schemas/contract"
+)
+
+// rows is a CSV or JSON Lines file, as JSON objects by their key.
+type rows struct {
+	spec  *contract.Lookup
+	byKey map[string][]byte
+}
+
+func (r rows) find(key []byte) Answer { return Answer{JSON: r.byKey[string(key)]} }
+
+func readRows(spec *contract.Lookup, data []byte) (table, error) {
+	r := rows{spec, map[string][]byte{}}
+	if data = bytes.TrimPrefix(data, []byte("\ufeff")); !utf8.Valid(data) {
+		return nil, mistakef(spec.Line, "%s is not UTF-8", spec.File)
+	}
+	switch strings.ToLower(filepath.Ext(spec.File)) {
+	case ".csv":
+		return r, r.readCSV(data, ',')
+	case ".tsv":
+		return r, r.readCSV(data, '\t')
+	}
+	return r, r.readLines(data)
+}
+
+func (r rows) flaw(line int, text string) error {
+	return mistakef(r.spec.Line, "%s:%d: %s", r.spec.File, line, text)
+}
+
+func (r rows) checkColumns(columns []string) error {
+	for _, name := range r.spec.Match {
+		if !slices.Contains(columns, name) {
+			return mistakef(r.spec.Line, "%v (`match` names the key's columns in the file)", noColumn(0, r.spec.File, name, columns))
+		}
+	}
+	return checkColumns(r.spec, r.spec.File, columns)
+}
+
+// add spells the key as the parser does. A row that lacks a part of it matches nothing.
+func (r rows) add(line int, key []string, object []byte) error {
+	if slices.Contains(key, "") {
+		return nil
+	}
+	for i, text := range key {
+		switch r.spec.Key[i].Type {
+		case contract.Int, contract.Long:
+			n, err := strconv.ParseInt(strings.TrimSpace(text), 10, 64)
+			if err != nil {
+				return r.flaw(line, r.spec.Match[i]+" is not a whole number")
+			}
+			key[i] = strconv.FormatInt(n, 10)
+		case contract.Boolean:
+			key[i] = strings.ToLower(text)
+		default:
+		}
+	}
+	joined := strings.Join(key, Separator)
+	if r.byKey[joined] != nil {
+		return r.flaw(line, "an earlier row has the same "+strings.Join(r.spec.Match, " and ")+"; keep one")
+	}
+	r.byKey[joined] = object
+	return nil
+}
+
+func (r rows) readCSV(data []byte, comma rune) error {
+	reader := csv.NewReader(bytes.NewReader(data))
+	reader.Comma, reader.LazyQuotes = comma, comma == '\t'
+	header, err := reader.Read()
+	if err != nil {
+		return r.flaw(1, "expected a header with the names of the columns")
+	}
+	if err := r.checkColumns(header); err != nil {
+		return err
+	}
+	var object []byte
+	key := make([]string, len(r.spec.Match))
+	for reader.ReuseRecord = true; ; {
+		cells, err := reader.Read()
+		if errors.Is(err, io.EOF) {
+			return nil
+		} else if flaw, ok := errors.AsType[*csv.ParseError](err); ok {
+			return r.flaw(flaw.StartLine, flaw.Err.Error())
+		} else if err != nil {
+			return err
+		}
+		object = append(object[:0], '{')
+		for i, cell := range cells {
+			if cell == "" {
+				continue
+			}
+			if len(object) > 1 {
+				object = append(object, ',')
+			}
+			object = jsonscan.AppendQuoted(append(jsonscan.AppendQuoted(object, []byte(header[i])), ':'), []byte(cell))
+		}
+		for i, name := range r.spec.Match {
+			key[i] = cells[slices.Index(header, name)]
+		}
+		line, _ := reader.FieldPos(0)
+		if err := r.add(line, key, slices.Concat(object, []byte("}"))); err != nil {
+			return err
+		}
+	}
+}
+
+func (r rows) readLines(data []byte) error {
+	columns, key, number := map[string]json.RawMessage{}, make([]string, len(r.spec.Match)), 0
+	for line := range bytes.Lines(data) {
+		if number++; len(bytes.TrimSpace(line)) == 0 {
+			continue
+		}
+		var object map[string]json.RawMessage
+		if json.Unmarshal(line, &object) != nil || object == nil {
+			return r.flaw(number, "expected one JSON object")
+		}
+		maps.Copy(columns, object)
+		for i, name := range r.spec.Match {
+			if key[i] = ""; json.Unmarshal(object[name], &key[i]) != nil { // a number or a boolean counts as its text
+				key[i] = string(object[name])
+			}
+		}
+		if err := r.add(number, key, line); err != nil {
+			return err
+		}
+	}
+	if len(columns) == 0 {
+		return nil
+	}
+	return r.checkColumns(slices.Sorted(maps.Keys(columns)))
+}
