@@ -27,6 +27,8 @@ import (
 type search struct {
 	*erasure
 	identity *past.Identity
+	// enriched has the hashes of the facts that match, if lookups may have given them what their events lack.
+	enriched map[uint64]bool
 	mu       sync.Mutex
 	// outside counts the subject's records in each source that is not the archive.
 	outside map[string]int
@@ -55,6 +57,9 @@ func (e *erasure) searchSources(ctx context.Context, m icebergio.Moment) error {
 		return errors.Join(err, factsErr)
 	}
 	s := &search{erasure: e, identity: past.NewIdentity(e.stream.Contract, m, facts), outside: map[string]int{}}
+	if err := s.searchEnriched(ctx, m.Facts, facts); err != nil {
+		return err
+	}
 	gone, err := e.job.Reread(ctx, m.State, e.inputs, known, func() func(*batch.Records) error { return s.newVisitor(ctx) })
 	if s.identity.IsSameContract || s.identity.HasIDs {
 		e.identity = s.identity
@@ -71,6 +76,28 @@ func (e *erasure) searchSources(ctx context.Context, m icebergio.Moment) error {
 		if !strings.Contains(t.Message, "gone from the") { // those do not come back
 			e.unreachablef("%s was not searched (%s); if it can be read again, run this again before a rebuild", t.Source, t.Message)
 		}
+	}
+	return err
+}
+
+// searchEnriched reads the table, since a lookup need not answer as it once did.
+func (s *search) searchEnriched(ctx context.Context, t *lake.Table, tasks []lake.Task) (err error) {
+	c, fields := s.stream.Contract, t.Schema().Fields()
+	if c.Enrich == nil || s.subject.texts == nil || !s.identity.IsSameContract && !s.identity.HasIDs {
+		return nil
+	}
+	s.enriched = map[uint64]bool{}
+	rows, hasher := s.subject.inRowsOf(fields), past.Hasher{Identity: s.identity}
+	for i := 0; i < len(tasks) && err == nil; i++ {
+		err = t.Read(ctx, tasks[i], lake.Query{Fields: fields}, func(b *lake.Batch) error {
+			err := b.Load()
+			for row := 0; row < b.Len && err == nil; row++ {
+				if rows.matches(b.Vectors, row) {
+					s.enriched[hasher.OfStored(fields, b.Vectors, row)] = true
+				}
+			}
+			return err
+		})
 	}
 	return err
 }
@@ -95,7 +122,7 @@ func (s *search) newVisitor(ctx context.Context) func(*batch.Records) error {
 		row, failNow := 0, 0
 		for i, verdict := range dead.Verdicts {
 			for end := row + int(verdict.Facts); row < end; row++ {
-				if rows.matches(facts.Columns, row) {
+				if rows.matches(facts.Columns, row) || len(s.enriched) > 0 && s.enriched[hasher.OfFact(facts.Columns, row)] {
 					_, _, index := past.PlaceOf(facts.Columns, row)
 					hits[i].add(index)
 				} else if !hits[i].isAny() {
