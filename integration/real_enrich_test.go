@@ -38,7 +38,7 @@ func TestWithPostgreSQLLookups(t *testing.T) {
 	}
 
 	lookup("select nextval(''counter'') + length($1) + $1::int as n")
-	s.fails(2, "read-only", "check", in)
+	s.fails(2, "SQLSTATE 25006", "check", in) // the transaction is read-only
 	t.Setenv("CRM_URL", strings.Replace(address, "tester@", "tester:wrong@", 1))
 	s.fails(2, "refuses the user, password or database in CRM_URL", "check", in)
 	t.Setenv("CRM_URL", "postgresql://tester@127.0.0.1:"+s.freePort()+"/postgres")
