@@ -20,7 +20,7 @@ func (o *outage) wait(ctx context.Context, failure error) error {
 	if fault.ClassOf(failure) != fault.Outage {
 		return failure
 	} else if ctx.Err() != nil {
-		return nil
+		return nil //nolint:nilerr // a request to stop is no failure
 	}
 	until, err := o.note(context.WithoutCancel(ctx), failure)
 	if err == nil {

@@ -159,7 +159,7 @@ func (r *receiver) acknowledge(wanted context.Context, ids []string) error {
 			return nil
 		} else if isLast {
 			slog.WarnContext(wanted, "stopping with messages that are archived but not acknowledged; they come again, and land once", "error", err)
-			return nil
+			return nil //nolint:nilerr // nothing is lost
 		}
 		if err := r.acknowledging.wait(wanted, err); err != nil {
 			return err
