@@ -47,6 +47,7 @@ type Contract struct {
 	Format Format
 	// Schemas are Avro schemas. The last is that of a bare datum.
 	Schemas        []Attachment `json:",omitempty"`
+	JSONSchema     *JSONSchema  `json:",omitempty"`
 	Fields         []Field
 	Enrich         []Lookup     `json:",omitempty"`
 	Rules          []Expression `json:",omitempty"`

@@ -28,12 +28,14 @@ func Load(file string) (*Contract, error) {
 
 // Parse reads a contract's text. A mistake in it is an *Error that names file.
 // Expressions and defaults are checked by parse.Check, which compiles them.
-func Parse(file, text string) (*Contract, error) { return parse(file, text, besideContract(file)) }
+func Parse(file, text string) (*Contract, error) {
+	return parse(file, text, besideContract(file), schemasOnDisk(file))
+}
 
-func parse(file, text string, readFile func(string) ([]byte, error)) (*Contract, error) {
+func parse(file, text string, readFile func(string) ([]byte, error), listSchemas func(string) ([]string, error)) (*Contract, error) {
 	c := &Contract{File: file, text: text, Format: JSONFormat, Unknown: Ignore, MaxRecordBytes: DefaultMaxRecordBytes}
 	c.Listen = Listen{MaxBytes: 32 << 20, MaxInFlight: 1024, Timeout: 30 * time.Second, Tolerance: 5 * time.Minute}
-	l := &loader{contract: c, readFile: readFile}
+	l := &loader{contract: c, readFile: readFile, listSchemas: listSchemas}
 	if root := l.document(); root != nil {
 		l.root(root)
 	}
@@ -45,7 +47,7 @@ func parse(file, text string, readFile func(string) ([]byte, error)) (*Contract,
 
 var rootKeys = []string{
 	"name", "tables", "source", "format", "fields", "partition", "rules", "skip", "repairs", "entity", "dedupe",
-	"unknown", "envelope", "lineage", "max_record_bytes", "registry", "schema", "dead_letter_topic",
+	"unknown", "envelope", "lineage", "max_record_bytes", "registry", "schema", "json_schema", "dead_letter_topic",
 	"archive", "listen", "alerts", "retention", "enrich",
 }
 
@@ -72,6 +74,8 @@ func (l *loader) root(n *yaml.Node) {
 			c.Registry = l.webAddress(e, "set SLUICE_KAFKA_BASIC_AUTH_USER_INFO")
 		case "schema":
 			c.Schemas = l.attachments(e)
+		case "json_schema":
+			c.JSONSchema = l.jsonSchema(e)
 		case "dead_letter_topic":
 			c.DeadLetterTopic = l.topic(e.value)
 		case "fields":

@@ -44,6 +44,9 @@ func (c *Contract) Bundle() string {
 	for _, a := range c.Schemas {
 		b.Files[a.Path] = []byte(a.Text)
 	}
+	for _, f := range c.JSONSchema.all() {
+		b.Files[f.Path] = []byte(f.Text)
+	}
 	encoded, _ := json.Marshal(b) // it holds only strings and bytes
 	return string(encoded)
 }
@@ -54,7 +57,7 @@ func FromBundle(text string) (*Contract, error) {
 	if err := json.Unmarshal([]byte(text), &b); err != nil {
 		return nil, err
 	}
-	c, err := parse(b.File, string(b.Text), func(path string) ([]byte, error) { return b.Files[path], nil })
+	c, err := parse(b.File, string(b.Text), func(path string) ([]byte, error) { return b.Files[path], nil }, b.schemas)
 	if err == nil {
 		c.Tables = b.Tables
 		for i, file := range b.Lookups {
@@ -66,12 +69,14 @@ func FromBundle(text string) (*Contract, error) {
 
 // besideContract reads files whose relative paths begin at a contract's folder.
 func besideContract(file string) func(path string) ([]byte, error) {
-	return func(path string) ([]byte, error) {
-		if !filepath.IsAbs(path) {
-			path = filepath.Join(filepath.Dir(file), path)
-		}
-		return os.ReadFile(path)
+	return func(path string) ([]byte, error) { return os.ReadFile(beside(file, path)) }
+}
+
+func beside(file, path string) string {
+	if filepath.IsAbs(path) {
+		return path
 	}
+	return filepath.Join(filepath.Dir(file), path)
 }
 
 func (l *loader) attachments(e entry) (all []Attachment) {
@@ -81,7 +86,7 @@ func (l *loader) attachments(e entry) (all []Attachment) {
 		if err != nil {
 			l.failf(item.Line, "cannot read the %s: %v", e.key, err)
 		}
-		all = append(all, Attachment{Path: path, Line: item.Line, Text: strings.TrimPrefix(string(text), "\ufeff")})
+		all = append(all, Attachment{Path: path, Line: item.Line, Text: withoutBOM(text)})
 	}
 	return all
 }

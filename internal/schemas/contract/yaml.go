@@ -21,6 +21,8 @@ type loader struct {
 	contract *Contract
 	readFile func(path string) ([]byte, error)
 	err      error
+	// listSchemas names the files of an Iglu folder, starting there.
+	listSchemas func(folder string) ([]string, error)
 	// nodesRead bounds what aliases can make of a small file.
 	nodesRead int
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/internal/column"
+	"github.com/sluice/sluice/internal/conform"
 	"github.com/sluice/sluice/internal/decode"
 	"github.com/sluice/sluice/internal/expr"
 	"github.com/sluice/sluice/internal/fault"
@@ -23,7 +24,8 @@ import (
 type Parser struct {
 	contract *contract.Contract
 	version  string
-	decoder  *decode.Decoder // nil for plain JSON
+	decoder  *decode.Decoder    // nil for plain JSON
+	schemas  *conform.Validator // nil without json_schema
 	top      *level
 	envelope *envelope
 	unread   *shape // nil if unknown keys are ignored
@@ -79,6 +81,9 @@ func NewParser(c *contract.Contract, registry Registry) (*Parser, error) {
 		return nil, err
 	}
 	if err = p.compileLookups(registry); err != nil {
+		return nil, err
+	}
+	if p.schemas, err = conform.New(c, conform.Options{Run: registry.Run, Patience: registry.Patience}); err != nil {
 		return nil, err
 	}
 	if p.rules, err = expr.NewRules(c, p.columns); err != nil {
@@ -273,6 +278,11 @@ func (p *Parser) try(ctx context.Context, data []byte) *failure.Diagnosis {
 		p.handleUnread(data, root)
 	} else {
 		p.problems.add("$", notAnObject[root.Kind])
+	}
+	if p.schemas != nil {
+		if diagnosis, isSettled := p.conform(ctx, data, root); isSettled {
+			return diagnosis
+		}
 	}
 	if p.problems.any() {
 		return p.problems.diagnose(failure.SchemaViolation)

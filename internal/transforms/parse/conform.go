@@ -1,0 +1,43 @@
+package parse
+
+import (
+	"context"
+	"slices"
+
+	"github.com/sluice/sluice/internal/column"
+	"github.com/sluice/sluice/internal/fault"
+	"github.com/sluice/sluice/internal/jsonscan"
+	"github.com/sluice/sluice/internal/schemas/failure"
+)
+
+// conform adds what json_schema finds to the fields' problems. It settles
+// the event only if a schema is unknown, or its registry is out.
+func (p *Parser) conform(ctx context.Context, data []byte, root jsonscan.Value) (diagnosis *failure.Diagnosis, isSettled bool) {
+	if p.void.Void == nil { // else each event of an envelope would wait for the registry in turn
+		found, lacksSchema, outage := p.schemas.Check(ctx, data, root)
+		if outage == nil {
+			p.problems.merge(found)
+			if lacksSchema {
+				return p.problems.diagnose(failure.SchemaNotFound), true
+			}
+			return nil, false
+		}
+		p.void.Void = fault.From(outage)
+	}
+	column.Truncate(p.columns, p.rows)
+	p.skip("") // a void batch counts for nothing
+	return nil, true
+}
+
+// merge adds the problems that no field has already found.
+func (p *problems) merge(found []failure.Problem) {
+	own := p.list
+	for _, problem := range found {
+		if len(p.list) >= maxProblems {
+			return
+		}
+		if !slices.ContainsFunc(own, func(other failure.Problem) bool { return other.Code == problem.Code && other.Path == problem.Path }) {
+			p.list = append(p.list, problem)
+		}
+	}
+}
