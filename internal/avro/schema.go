@@ -38,8 +38,8 @@ type node struct {
 	// parts are a record's fields, a union's branches, or the one type of an array's or map's items.
 	parts []*node
 	// names are a record's field names or an enum's symbols, as JSON strings.
-	names       [][]byte
-	size, scale int
+	names                  [][]byte
+	size, precision, scale int
 }
 
 // Parse reads a schema, after those that define the names which it refers to.
@@ -143,7 +143,7 @@ func compile(s hamba.Schema, records map[string]*node) *node {
 	if annotated, ok := s.(hamba.LogicalTypeSchema); ok && annotated.Logical() != nil {
 		n.logical = annotated.Logical().Type()
 		if decimal, ok := annotated.Logical().(*hamba.DecimalLogicalSchema); ok {
-			n.scale = decimal.Scale()
+			n.precision, n.scale = decimal.Precision(), decimal.Scale()
 		}
 	} else if other, ok := s.(hamba.PropertySchema); ok { // hamba keeps those that it does not know as properties
 		if name, _ := other.Prop("logicalType").(string); name != string(hamba.Decimal) {

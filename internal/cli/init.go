@@ -25,19 +25,22 @@ import (
 type initFlags struct {
 	setup
 	sourceFlags
-	name, format, registry string
-	sample                 uint
+	name, format, registry, from string
+	sample                       uint
 }
 
 func (a *app) initCommand() *cobra.Command {
 	f := initFlags{setup: withoutTables}
 	command := &cobra.Command{
 		Use:   "init SOURCE...",
-		Short: "Print a contract that takes all of a sample",
+		Short: "Print a contract that takes all of a sample, or all that a schema allows",
 		Long: `Read the start of any source that ingest takes, and print a commented contract
 that takes all of it: types, optional fields, time units and a partition.
-Nothing is written, and a topic's position does not move.`,
+Nothing is written, and a topic's position does not move.
+
+If SOURCE is a JSON Schema or an Avro schema, the contract is made from that.`,
 		Example: `  sluice init events/ > orders.yaml
+  sluice init order.schema.json > orders.yaml
   sluice init kafka://localhost:9092/orders --start 1h --sample 5000
   sluice init kafka://localhost:9092/orders --format avro --registry http://localhost:8081`,
 		Args: func(_ *cobra.Command, args []string) error {
@@ -55,6 +58,8 @@ Nothing is written, and a topic's position does not move.`,
 	flags.StringVar(&f.format, "format", "", "json or avro; an Avro container is known without it")
 	flags.StringVar(&f.registry, "registry", "", "the `URL` of a schema registry")
 	flags.UintVar(&f.sample, "sample", 1_000_000, "read at most `N` records; 0 for all")
+	flags.StringVar(&f.from, "from", "", "what SOURCE is: sample, json-schema or avro-schema; by default its content says")
+	completeWith(command, "from", initKinds)
 	completeWith(command, "format", []string{"json", "avro"})
 	return command
 }
@@ -89,6 +94,11 @@ func (a *app) init(command *cobra.Command, f *initFlags, names []string) error {
 	if f.format != "" {
 		options.Keys = append(options.Keys, "format: "+contract.Scalar(f.format))
 	}
+	if kind, err := f.kindOf(names); err != nil {
+		return err
+	} else if kind != fromSample {
+		return a.initFromSchema(f, options, kind, names[0])
+	}
 	sample, troubles, err := a.takeSample(command, f, options, names)
 	isAvro := func(t batch.Trouble) bool { return t.Message == framing.IsAvro }
 	if f.format == "" && slices.ContainsFunc(troubles, isAvro) {
@@ -102,6 +112,10 @@ func (a *app) init(command *cobra.Command, f *initFlags, names []string) error {
 	if err != nil {
 		return fault.Lastingf("%w; it has %s of other kinds. For Avro, give --format avro", err, counted(int64(sample.Others), "record"))
 	}
+	return a.printContract(f, text, sample)
+}
+
+func (a *app) printContract(f *initFlags, text string, sample *infer.Sample) error {
 	c, err := contract.Parse("the inferred contract", text)
 	if err == nil {
 		err = parse.Check(c, parse.Registry{Properties: f.kafkaConfig})

@@ -26,7 +26,7 @@ var ErrNoFields = errors.New("the sample has no JSON object with a key")
 
 // Contract returns YAML with comments. These never quote a value.
 func (s *Sample) Contract(o Options) (string, error) {
-	fields := s.fieldsOf(&s.root, append(contract.LineageColumns(), contract.UnknownColumn))
+	fields := s.fieldsOf(&s.root, reservedNames())
 	if fields == nil {
 		return "", ErrNoFields
 	}
@@ -36,19 +36,30 @@ func (s *Sample) Contract(o Options) (string, error) {
 	if s.Others > 0 {
 		line("# %s more are no JSON objects, and will be dead letters.", humanize.Comma(int64(s.Others)))
 	}
-	line("name: %s\ntables:\n  facts: events.%[2]s\n  dead_letters: events.%[2]s_dlq", contract.Scalar(o.Name), o.Name)
-	for _, key := range o.Keys {
-		line("%s", key)
-	}
+	o.write(&out)
 	if s.isWrapped {
 		line("envelope: {payload: $}  # some records hold their events in an array or a string")
 	}
 	if s.largest > contract.DefaultMaxRecordBytes {
 		line("max_record_bytes: %dMiB", min(512, 1<<bits.Len(uint(s.largest>>20))))
 	}
+	writeFields(&out, fields, len(fields) < len(s.root.members) || s.root.hasMoreKeys)
+	return out.String(), nil
+}
+
+func (o Options) write(out *strings.Builder) {
+	fmt.Fprintf(out, "name: %s\ntables:\n  facts: events.%[2]s\n  dead_letters: events.%[2]s_dlq\n", contract.Scalar(o.Name), o.Name)
+	for _, key := range o.Keys {
+		fmt.Fprintln(out, key)
+	}
+}
+
+// writeFields writes the fields and all that follows them.
+func writeFields(out *strings.Builder, fields []*field, hasMoreKeys bool) {
+	line := func(format string, args ...any) { fmt.Fprintf(out, format+"\n", args...) }
 	line("fields:")
 	for _, f := range fields {
-		f.write(&out, "  ")
+		f.write(out, "  ")
 	}
 	if time := eventTime(fields); time != "" {
 		line("partition: [%s]", "days("+time+")")
@@ -56,13 +67,12 @@ func (s *Sample) Contract(o Options) (string, error) {
 		line("partition: [days(_ingest_time)]  # no time is in every event")
 	}
 	line("lineage: true  # each fact says where it came from")
-	if len(fields) < len(s.root.members) || s.root.hasMoreKeys {
+	if hasMoreKeys {
 		line("unknown: keep  # some keys have no field, being too many or standing twice; they land in _unknown")
 	} else {
 		line("# unknown: keep  # keys that no field reads are dropped; keep has them in _unknown, and reject fails the event")
 	}
 	line("# rules:  # CEL that is true for a good event\n#   name: expression")
-	return out.String(), nil
 }
 
 func (f *field) write(out *strings.Builder, indent string) {

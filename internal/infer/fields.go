@@ -29,8 +29,7 @@ func (s *Sample) fieldsOf(object *shape, taken []string) (fields []*field) {
 			continue
 		}
 		f := s.fieldOf(member, member.key, object.kinds[jsonscan.Object])
-		f.Name, f.From = nameFor(member.key, taken), []contract.Path{{{Key: member.key}}}
-		fields, taken = append(fields, f), append(taken, f.Name)
+		fields, taken = append(fields, f), f.named(member.key, taken)
 	}
 	return fields
 }

@@ -1,0 +1,36 @@
+package avro
+
+import "encoding/json"
+
+// Type is a part of a schema, for those who describe it. Two are equal if they are the same part.
+type Type struct{ node *node }
+
+// Type returns that of a whole datum.
+func (s *Schema) Type() Type { return Type{s.root} }
+
+// Kind is the specification's name: record, union, long.
+func (t Type) Kind() string { return string(t.node.kind) }
+
+// Logical is the logical type, or empty.
+func (t Type) Logical() string { return string(t.node.logical) }
+
+// Size is that of a fixed.
+func (t Type) Size() int { return t.node.size }
+
+// Digits are those of a decimal.
+func (t Type) Digits() (precision, scale int) { return t.node.precision, t.node.scale }
+
+// Parts are a record's fields, a union's branches, or the one type of an array's or map's items.
+func (t Type) Parts() []Type {
+	parts := make([]Type, len(t.node.parts))
+	for i, part := range t.node.parts {
+		parts[i] = Type{part}
+	}
+	return parts
+}
+
+// FieldName returns that of a record's i-th part.
+func (t Type) FieldName(i int) (name string) {
+	_ = json.Unmarshal(t.node.names[i], &name) // compile quoted it
+	return name
+}
