@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/santhosh-tekuri/jsonschema/v6"
@@ -141,7 +142,7 @@ func (v *Validator) checkPlace(ctx context.Context, value any, path contract.Pat
 // maxUnknown bounds the requests that one event can cause with names that it makes up.
 const maxUnknown = 100
 
-var igluURI = regexp.MustCompile(`^iglu:` + contract.IgluKey + `$`)
+var igluURI = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^iglu:` + contract.IgluKey + `$`) })
 
 func (v *Validator) checkDescribed(ctx context.Context, value any, path string) error {
 	object, isObject := value.(map[string]any)
@@ -161,7 +162,7 @@ func (v *Validator) checkDescribed(ctx context.Context, value any, path string) 
 	case !hasSchema:
 		v.add("required", path+".schema", "required in a self-describing object, but missing")
 		return nil
-	case !igluURI.MatchString(uri):
+	case !igluURI().MatchString(uri):
 		v.add("pattern", path+".schema", "expected iglu:VENDOR/NAME/jsonschema/MODEL-REVISION-ADDITION")
 		return nil
 	default:

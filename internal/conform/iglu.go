@@ -38,7 +38,7 @@ func (f folder) find(_ context.Context, key string) (contract.SchemaFile, error)
 }
 
 // A $ref may give another schema's URI, or its URL in any registry. Either way only the contract's sources are asked.
-var igluReference = regexp.MustCompile(`(?:^iglu:|/schemas/)(` + contract.IgluKey + `)$`)
+var igluReference = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?:^iglu:|/schemas/)(` + contract.IgluKey + `)$`) })
 
 // maxReferences bounds the requests for one schema.
 const maxReferences = 1000
@@ -46,7 +46,7 @@ const maxReferences = 1000
 func compileNamed(ctx context.Context, sources []source, key string) (*schema, *mistake) {
 	asked := 0
 	return compile("iglu://registry/schemas/"+key, jsonschema.Draft4, func(address string) (contract.SchemaFile, error) {
-		match := igluReference.FindStringSubmatch(address)
+		match := igluReference().FindStringSubmatch(address)
 		if asked++; match == nil || asked > maxReferences {
 			return contract.SchemaFile{}, errForeign
 		}

@@ -14,6 +14,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"go.yaml.in/yaml/v3"
 )
@@ -44,6 +45,7 @@ type Repository struct {
 }
 
 // IgluKey is the pattern of what follows "iglu:". None of its parts can be "..", or mean anything in a URL.
+// It is slow to compile, which a run without Iglu should be spared.
 const IgluKey = `[\w-][\w.-]{0,254}/[\w-]{1,255}/jsonschema/\d{1,9}-\d{1,9}-\d{1,9}`
 
 const (
@@ -52,7 +54,7 @@ const (
 	maxSchemaFiles = 10_000
 )
 
-var inIgluFolder = regexp.MustCompile(`^(?:schemas/)?(` + IgluKey + `)$`)
+var inIgluFolder = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^(?:schemas/)?(` + IgluKey + `)$`) })
 
 func (l *loader) jsonSchema(e entry) *JSONSchema {
 	s, entries := &JSONSchema{}, []entry{{"file", e.line, e.value}}
@@ -135,7 +137,7 @@ func (l *loader) igluFolder(n *yaml.Node) map[string]SchemaFile {
 		l.failf(n.Line, "cannot read the Iglu folder %s: %v", folder, err)
 	}
 	for _, name := range names {
-		if match := inIgluFolder.FindStringSubmatch(name); match != nil {
+		if match := inIgluFolder().FindStringSubmatch(name); match != nil {
 			text, err := l.readFile(folder + "/" + name)
 			if err != nil {
 				l.failf(n.Line, "cannot read a schema: %v", err)
