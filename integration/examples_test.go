@@ -84,3 +84,16 @@ func TestTheDebeziumExample(t *testing.T) {
 	s.has("account_changes", "lsn", "1000", "1010", "1030", "1040")
 	s.has("account_changes", "balance", "0.00", "49.90", "999.50", "<nil>")
 }
+
+func TestTheSnowplowExample(t *testing.T) {
+	s := example(t, "snowplow", "web")
+	s.use("contract.yaml")
+	s.ingest(2, 3)
+	s.has("dead_letters", "error_type", "SCHEMA_VIOLATION", "ENRICHMENT_FAILURE", "SCHEMA_NOT_FOUND")
+	const versions = "iglu/schemas/com.example/add_to_cart/jsonschema/"
+	s.write(versions+"1-0-1", strings.Replace(s.read(versions+"1-0-0"), `"version": "1-0-0"`, `"version": "1-0-1"`, 1))
+	s.append("products.csv", "pot,kitchen,31.00\n")
+	s.replay(2, 1)
+	s.has("add_to_cart", "list_price", "12.45", "25.00", "31.00", "12.45")
+	s.balances()
+}

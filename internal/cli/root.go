@@ -134,7 +134,7 @@ a check.`,
 	root.SetVersionTemplate("sluice {{.Version}}\n")
 	root.SetFlagErrorFunc(explainFlagError)
 	root.AddCommand(a.ingestCommand(), a.replayCommand(), a.dlqCommand(), a.checkCommand(), a.initCommand(), a.serveCommand(),
-		a.collectCommand(), a.auditCommand(), a.maintainCommand(), a.rebuildCommand(), a.eraseCommand())
+		a.collectCommand(), a.auditCommand(), a.maintainCommand(), a.rebuildCommand(), a.eraseCommand(), a.schemaCommand())
 	root.InitDefaultCompletionCmd()
 	for _, group := range root.Commands() {
 		if group.HasSubCommands() { // cobra would answer a misspelt one with help and exit 0

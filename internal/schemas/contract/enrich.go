@@ -136,7 +136,7 @@ func (l *loader) enrich(e entry) {
 func (l *loader) lookup(named entry) Lookup {
 	s := Lookup{Name: named.key, Timeout: 5 * time.Second, CacheTTL: 5 * time.Minute, CacheBytes: 64 << 20}
 	what := "the lookup " + named.key
-	entries := l.options(named.value, what, slices.Concat(lookupSources, []string{"key", "match", "fields", "on_miss", "on_outage", "timeout", "cache"})...)
+	entries := l.options(named.value, what, "lookup")
 	sources := slices.DeleteFunc(slices.Clone(entries), func(e entry) bool { return !slices.Contains(lookupSources, e.key) })
 	if len(sources) != 1 {
 		l.failf(named.line, "%s needs exactly one of %s", what, strings.Join(lookupSources, ", "))
@@ -233,7 +233,7 @@ func (l *loader) lookupOption(s *Lookup, e entry) {
 	case "timeout":
 		s.Timeout = l.duration(e)
 	case "cache":
-		for _, option := range l.options(e.value, "cache", "ttl", "max_bytes") {
+		for _, option := range l.options(e.value, "cache", "cache") {
 			if option.key == "ttl" {
 				s.CacheTTL = l.duration(option)
 			} else if s.CacheBytes = l.size(option); s.CacheBytes < leastCacheBytes {

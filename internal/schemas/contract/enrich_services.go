@@ -39,7 +39,7 @@ var (
 
 func (l *loader) sqlLookup(s *Lookup, e entry) {
 	s.SQL = &SQLLookup{}
-	entries := l.options(e.value, "sql", "url_env", "sqlite", "query")
+	entries := l.options(e.value, "sql", "sql")
 	l.require(entries, e.line, "sql", "query: select tier from customers where id = $1")
 	for _, option := range entries {
 		switch option.key {
@@ -67,7 +67,7 @@ func (l *loader) sqlLookup(s *Lookup, e entry) {
 
 func (l *loader) httpLookup(s *Lookup, e entry) {
 	s.HTTP = &HTTPLookup{}
-	entries := l.options(e.value, "http", "url", "headers", "headers_env", "query_env")
+	entries := l.options(e.value, "http", "http")
 	l.require(entries, e.line, "http", `url: "https://api.example.com/users/{user_id}"`)
 	for _, option := range entries {
 		if option.key == "url" {

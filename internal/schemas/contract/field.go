@@ -26,7 +26,6 @@ var (
 		"float": "double", "number": "double", "numeric": "decimal", "bool": "boolean", "datetime": "timestamp",
 		"timestamptz": "timestamp", "bytes": "binary", "array": "list", "object": "struct", "record": "struct",
 	}
-	fieldKeys = []string{"type", "from", "meta", "optional", "default", "round", "encoding", "unit", "layout", "zone", "min", "max", "of", "fields"}
 	// optionTypes lists, for each option that only some types have, those types.
 	optionTypes = map[string][]Type{
 		"round": {Decimal}, "encoding": {Decimal}, "unit": {Timestamp, Date}, "layout": {Timestamp, Date},
@@ -64,7 +63,7 @@ func (l *loader) field(e entry, depth int) Field {
 	what := "the field " + e.key
 	options := []entry{{"type", e.line, e.value}}
 	if e.value.Kind == yaml.MappingNode {
-		options = l.options(e.value, what, fieldKeys...)
+		options = l.options(e.value, what, "field")
 		l.require(options, e.line, what, "type: string")
 	}
 	if l.err != nil {

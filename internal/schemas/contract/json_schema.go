@@ -59,7 +59,7 @@ var inIgluFolder = sync.OnceValue(func() *regexp.Regexp { return regexp.MustComp
 func (l *loader) jsonSchema(e entry) *JSONSchema {
 	s, entries := &JSONSchema{}, []entry{{"file", e.line, e.value}}
 	if e.value.Kind == yaml.MappingNode {
-		entries = l.options(e.value, e.key, "file", "iglu", "self_describing")
+		entries = l.options(e.value, e.key, "json_schema")
 	}
 	for _, option := range entries {
 		switch option.key {
@@ -113,7 +113,7 @@ func (l *loader) repository(n *yaml.Node) Repository {
 	r := Repository{Line: n.Line}
 	switch {
 	case n.Kind == yaml.MappingNode:
-		entries := l.options(n, "an Iglu registry", "url", "api_key_env")
+		entries := l.options(n, "an Iglu registry", "iglu")
 		l.require(entries, n.Line, "an Iglu registry", "url: https://iglu.example.com/api")
 		for _, e := range entries {
 			if e.key == "url" {

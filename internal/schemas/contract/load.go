@@ -45,15 +45,9 @@ func parse(file, text string, readFile func(string) ([]byte, error), listSchemas
 	return c, nil
 }
 
-var rootKeys = []string{
-	"name", "tables", "source", "format", "fields", "partition", "rules", "skip", "repairs", "entity", "dedupe",
-	"unknown", "envelope", "lineage", "max_record_bytes", "registry", "schema", "json_schema", "dead_letter_topic",
-	"archive", "listen", "alerts", "retention", "enrich",
-}
-
 func (l *loader) root(n *yaml.Node) {
 	c := l.contract
-	entries := l.options(n, "the contract", rootKeys...)
+	entries := l.options(n, "the contract", "contract")
 	for _, e := range entries {
 		switch e.key {
 		case "name":
@@ -147,7 +141,7 @@ func (l *loader) streamName(n *yaml.Node) string {
 }
 
 func (l *loader) tables(e entry) (tables Tables) {
-	entries := l.options(e.value, "tables", "facts", "dead_letters", "ledger")
+	entries := l.options(e.value, "tables", "tables")
 	l.require(entries, e.line, "tables", "facts: shop.orders", "dead_letters: shop.orders_dlq")
 	for _, table := range entries {
 		name := l.text(table.value, table.key)
@@ -196,7 +190,7 @@ func (l *loader) expressions(e entry) (all []Expression) {
 }
 
 func (l *loader) envelope(e entry) *Path {
-	entries := l.options(e.value, "envelope", "payload")
+	entries := l.options(e.value, "envelope", "envelope")
 	l.require(entries, e.line, "envelope", "payload: data")
 	if l.err != nil {
 		return nil
@@ -205,7 +199,7 @@ func (l *loader) envelope(e entry) *Path {
 }
 
 func (l *loader) entity(e entry) *Entity {
-	entries := l.options(e.value, "entity", "key", "order")
+	entries := l.options(e.value, "entity", "entity")
 	if l.require(entries, e.line, "entity", "key: [order_id]", "order: event_time"); l.err != nil {
 		return nil
 	}
@@ -213,7 +207,7 @@ func (l *loader) entity(e entry) *Entity {
 }
 
 func (l *loader) dedupe(e entry) *Dedupe {
-	entries := l.options(e.value, "dedupe", "key", "time", "within")
+	entries := l.options(e.value, "dedupe", "dedupe")
 	if l.require(entries, e.line, "dedupe", "key: [order_id]", "time: event_time", "within: 7d"); l.err != nil {
 		return nil
 	}

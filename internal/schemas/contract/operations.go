@@ -143,7 +143,7 @@ func (l *loader) webAddress(e entry, instead string) string {
 
 func (l *loader) listen(e entry, to *Listen) {
 	to.Line = e.line
-	entries := l.options(e.value, "listen", "verify", "secret_env", "header", "max_bytes", "max_in_flight", "timeout", "tolerance")
+	entries := l.options(e.value, "listen", "listen")
 	for _, e := range entries {
 		switch e.key {
 		case "verify":
@@ -176,7 +176,7 @@ func (l *loader) listen(e entry, to *Listen) {
 
 func (l *loader) alerts(e entry) *Alerts {
 	a := &Alerts{Format: "json", FailedAudit: true, Line: e.line}
-	for _, e := range l.options(e.value, "alerts", "webhook", "webhook_env", "format", "failure_rate", "new_fingerprint", "stalled_source", "stalled_commit", "failed_audit") {
+	for _, e := range l.options(e.value, "alerts", "alerts") {
 		switch e.key {
 		case "webhook":
 			a.Webhook = l.webAddress(e, "name a variable in webhook_env")
@@ -204,7 +204,7 @@ func (l *loader) alerts(e entry) *Alerts {
 
 func (l *loader) failureRate(e entry) *FailureRate {
 	r := &FailureRate{Window: 5 * time.Minute, MinEvents: 100, OnBreach: GoOn, ThrottleTo: 100, BufferFor: 15 * time.Minute}
-	entries := l.options(e.value, "failure_rate", "above", "window", "min_events", "on_breach", "throttle_to", "buffer_for")
+	entries := l.options(e.value, "failure_rate", "failure_rate")
 	l.require(entries, e.line, "failure_rate", "above: 5%")
 	for _, e := range entries {
 		switch e.key {
@@ -230,7 +230,7 @@ func (l *loader) failureRate(e entry) *FailureRate {
 
 func (l *loader) retention(e entry, to *Retention) {
 	ages := map[string]*time.Duration{"closed_dead_letters": &to.Closed, "open_dead_letters": &to.Open, "archive": &to.Archive, "snapshots": &to.Snapshots}
-	for _, e := range l.options(e.value, "retention", "closed_dead_letters", "open_dead_letters", "archive", "snapshots") {
+	for _, e := range l.options(e.value, "retention", "retention") {
 		if age := ages[e.key]; age != nil {
 			*age = l.duration(e)
 		}

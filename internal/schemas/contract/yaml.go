@@ -124,9 +124,9 @@ func (l *loader) entries(n *yaml.Node, what string) []entry {
 	return own
 }
 
-// options is entries for a mapping whose keys must be among known.
-func (l *loader) options(n *yaml.Node, what string, known ...string) []entry {
-	entries := l.entries(n, what)
+// options is entries for a mapping whose keys must be among a section's.
+func (l *loader) options(n *yaml.Node, what, section string) []entry {
+	entries, known := l.entries(n, what), keysOf(section)
 	for _, e := range entries {
 		if !slices.Contains(known, e.key) {
 			advice := hint.For(e.key, known)
