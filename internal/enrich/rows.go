@@ -13,6 +13,9 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
 	"github.com/sluice/sluice/internal/jsonscan"
 	"github.com/sluice/sluice/internal/schemas/contract"
 )
@@ -27,14 +30,12 @@ func (r rows) find(key []byte) Answer { return Answer{JSON: r.byKey[string(key)]
 
 func readRows(spec *contract.Lookup, data []byte) (table, error) {
 	r := rows{spec, map[string][]byte{}}
-	if data = bytes.TrimPrefix(data, []byte("\ufeff")); !utf8.Valid(data) {
+	data, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	if err != nil || !utf8.Valid(data) {
 		return nil, mistakef(spec.Line, "%s is not UTF-8", spec.File)
 	}
-	switch strings.ToLower(filepath.Ext(spec.File)) {
-	case ".csv":
-		return r, r.readCSV(data, ',')
-	case ".tsv":
-		return r, r.readCSV(data, '\t')
+	if extension := strings.ToLower(filepath.Ext(spec.File)); extension == ".csv" || extension == ".tsv" {
+		return r, r.readCSV(data)
 	}
 	return r, r.readLines(data)
 }
@@ -78,13 +79,48 @@ func (r rows) add(line int, key []string, object []byte) error {
 	return nil
 }
 
-func (r rows) readCSV(data []byte, comma rune) error {
+// newCSVReader goes by the separator that the header has most of, since spreadsheets differ.
+func newCSVReader(data []byte) *csv.Reader {
+	if !bytes.ContainsRune(data, '\n') {
+		data = bytes.ReplaceAll(data, []byte("\r"), []byte("\n"))
+	}
+	header, _, _ := bytes.Cut(bytes.TrimSpace(data), []byte("\n"))
 	reader := csv.NewReader(bytes.NewReader(data))
-	reader.Comma, reader.LazyQuotes = comma, comma == '\t'
+	reader.Comma = slices.MaxFunc([]rune(",;\t"), func(a, b rune) int {
+		return bytes.Count(header, []byte{byte(a)}) - bytes.Count(header, []byte{byte(b)})
+	})
+	reader.LazyQuotes, reader.TrimLeadingSpace = reader.Comma == '\t', reader.Comma != '\t'
+	return reader
+}
+
+// respell gives a header the contract's spelling of each name that it has only in another case.
+func (r rows) respell(header []string) {
+	wanted := slices.Clone(r.spec.Match)
+	for _, f := range r.spec.Fields {
+		for _, path := range f.From {
+			if len(path) > 0 {
+				wanted = append(wanted, path[0].Key)
+			}
+		}
+	}
+	for i := range header {
+		header[i] = strings.TrimSpace(header[i])
+	}
+	for _, name := range wanted {
+		isIt := func(has string) bool { return strings.EqualFold(has, name) && !slices.Contains(wanted, has) }
+		if i := slices.IndexFunc(header, isIt); i >= 0 && !slices.Contains(header, name) {
+			header[i] = name
+		}
+	}
+}
+
+func (r rows) readCSV(data []byte) error {
+	reader := newCSVReader(data)
 	header, err := reader.Read()
 	if err != nil {
 		return r.flaw(1, "expected a header with the names of the columns")
 	}
+	r.respell(header)
 	if err := r.checkColumns(header); err != nil {
 		return err
 	}
@@ -94,20 +130,24 @@ func (r rows) readCSV(data []byte, comma rune) error {
 		cells, err := reader.Read()
 		if errors.Is(err, io.EOF) {
 			return nil
-		} else if flaw, ok := errors.AsType[*csv.ParseError](err); ok {
+		}
+		if flaw, ok := errors.AsType[*csv.ParseError](err); ok {
+			if errors.Is(err, csv.ErrFieldCount) && strings.TrimSpace(strings.Join(cells, "")) == "" {
+				continue
+			}
 			return r.flaw(flaw.StartLine, flaw.Err.Error())
 		} else if err != nil {
 			return err
 		}
 		object = append(object[:0], '{')
 		for i, cell := range cells {
-			if cell == "" {
+			if cells[i] = strings.TrimSpace(cell); cells[i] == "" {
 				continue
 			}
 			if len(object) > 1 {
 				object = append(object, ',')
 			}
-			object = jsonscan.AppendQuoted(append(jsonscan.AppendQuoted(object, []byte(header[i])), ':'), []byte(cell))
+			object = jsonscan.AppendQuoted(append(jsonscan.AppendQuoted(object, []byte(header[i])), ':'), []byte(cells[i]))
 		}
 		for i, name := range r.spec.Match {
 			key[i] = cells[slices.Index(header, name)]
