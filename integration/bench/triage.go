@@ -10,7 +10,6 @@ import (
 	"net/http"
 	"os/exec"
 	"strings"
-	"syscall"
 	"time"
 )
 
@@ -46,7 +45,7 @@ func (b *bench) triage() error {
 	if err != nil {
 		return err
 	}
-	defer stopServer(console)
+	defer stop(console) //nolint:errcheck // its answers have been checked
 	var summaries, firstPages, streamPages []cost
 	all := fmt.Appendf(nil, `"open":%d,`, letters)
 	for range b.runs {
@@ -81,11 +80,6 @@ func (b *bench) startServer(args ...string) (server *exec.Cmd, url string, err e
 	var said struct{ URL string }
 	err = json.NewDecoder(stdout).Decode(&said)
 	return server, said.URL, err
-}
-
-func stopServer(server *exec.Cmd) {
-	_ = server.Process.Signal(syscall.SIGTERM) // it may have ended
-	_ = server.Wait()
 }
 
 func get(url string) (c cost, err error) {

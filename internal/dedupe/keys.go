@@ -12,7 +12,6 @@ import (
 	"math"
 	"slices"
 
-	"github.com/apache/iceberg-go"
 	"github.com/zeebo/xxh3"
 
 	"github.com/sluice/sluice/internal/column"
@@ -70,32 +69,15 @@ func (k *Keys) at(vectors []*column.Vector, places []int, row int) (Sighting, bo
 
 // each visits the sightings of some fact files.
 func (k *Keys) each(ctx context.Context, t *lake.Table, tasks []lake.Task, visit func(Sighting)) error {
-	var q lake.Query
-	places := make([]int, len(k.names))
-	for i, name := range k.names {
-		stored, exists := t.Schema().FindFieldByNameCaseInsensitive(name)
-		if !exists { // in a dry run, a column may be yet to be added
-			return nil
-		}
-		if places[i] = slices.IndexFunc(q.Fields, func(f iceberg.NestedField) bool { return f.ID == stored.ID }); places[i] < 0 {
-			places[i], q.Fields = len(q.Fields), append(q.Fields, stored)
-		}
+	inOrder := make([]int, len(k.names))
+	for i := range inOrder {
+		inOrder[i] = i
 	}
-	for _, task := range tasks {
-		err := t.Read(ctx, task, q, func(b *lake.Batch) error {
-			err := b.Load()
-			for row := 0; row < b.Len && err == nil; row++ {
-				if s, ok := k.at(b.Vectors, places, row); ok {
-					visit(s)
-				}
-			}
-			return err
-		})
-		if err != nil {
-			return err
+	return t.ReadColumns(ctx, tasks, k.names, func(vectors []*column.Vector, row int) {
+		if s, ok := k.at(vectors, inOrder, row); ok {
+			visit(s)
 		}
-	}
-	return nil
+	})
 }
 
 // Set is some sightings.

@@ -152,3 +152,35 @@ func (r *ownReader) readGroup(ctx context.Context, group int, visit func(*Batch)
 	}
 	return nil
 }
+
+// ReadColumns calls visit with each row of some tasks, and vectors in the order of names.
+// It reads nothing if the table lacks one of them, as it may in a dry run.
+func (t *Table) ReadColumns(ctx context.Context, tasks []Task, names []string, visit func(vectors []*column.Vector, row int)) error {
+	var q Query
+	places, vectors := make([]int, len(names)), make([]*column.Vector, len(names))
+	for i, name := range names {
+		stored, exists := t.Schema().FindFieldByNameCaseInsensitive(name)
+		if !exists {
+			return nil
+		}
+		if places[i] = slices.IndexFunc(q.Fields, stored.Equals); places[i] < 0 {
+			places[i], q.Fields = len(q.Fields), append(q.Fields, stored)
+		}
+	}
+	for _, task := range tasks {
+		err := t.Read(ctx, task, q, func(b *Batch) error {
+			err := b.Load()
+			for i, place := range places {
+				vectors[i] = b.Vectors[place]
+			}
+			for row := 0; row < b.Len && err == nil; row++ {
+				visit(vectors, row)
+			}
+			return err
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}

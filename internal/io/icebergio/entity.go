@@ -84,38 +84,15 @@ func appendSortable(out []byte, v *column.Vector, row int, t iceberg.Type) []byt
 
 // each calls visit with the state of each row of some fact files that has one.
 func (e *Entities) each(ctx context.Context, t *lake.Table, tasks []lake.Task, visit func(key xxh3.Uint128, order []byte)) error {
-	var q lake.Query
-	places := make([]int, len(e.fields))
-	for i, f := range e.fields {
-		stored, exists := t.Schema().FindFieldByNameCaseInsensitive(f.Name)
-		if !exists { // in a dry run, a column may be yet to be added
-			return nil
-		}
-		if places[i] = slices.IndexFunc(q.Fields, stored.Equals); places[i] < 0 {
-			places[i], q.Fields = len(q.Fields), append(q.Fields, stored)
-		}
+	var names []string
+	for _, f := range e.fields {
+		names = append(names, f.Name)
 	}
-	vectors := make([]*column.Vector, len(places))
-	for _, task := range tasks {
-		err := t.Read(ctx, task, q, func(b *lake.Batch) error {
-			if err := b.Load(); err != nil {
-				return err
-			}
-			for i, place := range places {
-				vectors[i] = b.Vectors[place]
-			}
-			for row := range b.Len {
-				if key, order := e.state(vectors, row); order != nil {
-					visit(key, order)
-				}
-			}
-			return nil
-		})
-		if err != nil {
-			return err
+	return t.ReadColumns(ctx, tasks, names, func(vectors []*column.Vector, row int) {
+		if key, order := e.state(vectors, row); order != nil {
+			visit(key, order)
 		}
-	}
-	return nil
+	})
 }
 
 // notBefore is a filter for the facts whose order may be at or after a state's, if that is a whole number or a time.
