@@ -96,6 +96,15 @@ func (x *Index) Add(sightings []Sighting) {
 	}
 }
 
+// Forget takes back every Add. The table is read again as it is needed.
+func (x *Index) Forget() {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	x.empty()
+	x.isListed = false
+	clear(x.ready)
+}
+
 func (x *Index) load(ctx context.Context, first, last int64) (err error) {
 	if !x.isListed || first < x.first || last > x.last {
 		if x.isListed { // it doubles, so that a backfill lists the table a few times and not for each stretch

@@ -108,6 +108,7 @@ func (j *Job) round(ctx context.Context, w *work) (hasMore bool, err error) {
 	isWhole := report.Dropped == 0 && err == nil
 	if !isWhole && j.Stream.Sink.DryRun { // the next plan has the same units, with those already counted
 		j.Report = batch.Report{Troubles: j.Report.Troubles}
+		j.Stream.ForgetDryRun()
 	}
 	if isWhole || j.Stream.Entry() != entry || len(report.Troubles) > 0 {
 		w.backoff.Reset()

@@ -18,8 +18,19 @@ func Sightings(ctx context.Context, sink Sink) (*dedupe.Index, int64, error) {
 	if err != nil {
 		return nil, 0, err
 	}
+	return s.sightings(), s.sightings().Advance(facts), nil
+}
+
+func (s *Stream) sightings() *dedupe.Index {
 	s.indexOnce.Do(func() { s.index = dedupe.NewIndex(s.Contract) })
-	return s.index, s.index.Advance(facts), nil
+	return s.index
+}
+
+// ForgetDryRun keeps the events of a dry run that starts over from being duplicates of themselves.
+func (s *Stream) ForgetDryRun() {
+	if s.Contract.Dedupe != nil {
+		s.sightings().Forget()
+	}
 }
 
 // hasDuplicates reports whether a fact of a unit is the duplicate of one that came after it was judged, or goes into the same entry.
