@@ -8,6 +8,7 @@ import (
 	"reflect"
 
 	"github.com/apache/beam/sdks/v2/go/pkg/beam"
+	"github.com/apache/beam/sdks/v2/go/pkg/beam/core/graph/window"
 	"github.com/apache/beam/sdks/v2/go/pkg/beam/register"
 	"github.com/zeebo/xxh3"
 
@@ -74,12 +75,16 @@ type Commit struct{ Events, Facts, DeadLetters, Skipped int64 }
 
 // Write lands a PCollection of Message, []byte or string: good events as facts, the rest as
 // dead letters. It returns a PCollection of Commit. An unbounded input needs windows, of a
-// minute or more, since each shard of each adds a row to the ledger for good.
+// minute or more, since each shard of each adds a row to the ledger for good. It panics on
+// sliding windows and on accumulating panes, which would land an element several times.
 //
 // Each shard of a window goes to the stream's archive first, under a name that a retry gives
 // it too, so it lands once however often the runner repeats it. A new job lands its input
 // anew, as does a runner that fills a window differently after a restart; `dedupe` covers both.
 func (t *Iceberg) Write(s beam.Scope, payloads beam.PCollection) beam.PCollection {
+	if w := payloads.WindowingStrategy(); w.Fn.Kind == window.SlidingWindows && w.Fn.Size != w.Fn.Period || w.AccumulationMode == window.Accumulating {
+		panic("sluice.Write needs each element in one window and one pane; put it after beam.WindowInto with fixed windows")
+	}
 	s, sink := s.Scope("sluice.Write"), t.sink
 	sink.Run = icebergio.NewRun()
 	shards := beam.GroupByKey(s, beam.ParDo(s, &shardFn{Shards: t.shards}, asMessages(s, payloads)))
@@ -100,14 +105,14 @@ type keepFn struct {
 	Folder, Run string
 }
 
-func (fn *keepFn) ProcessElement(ctx context.Context, pane beam.PaneInfo, window beam.Window, _ int, next func(*Message) bool) (u batch.Unit, err error) {
+func (fn *keepFn) ProcessElement(ctx context.Context, pane beam.PaneInfo, w beam.Window, _ int, next func(*Message) bool) (u batch.Unit, err error) {
 	var draft archive.Draft
 	var sum uint64 // it does not depend on the order, which a retry may change
 	for offset, m := int64(0), (Message{}); next(&m); offset++ {
 		draft.Add(m.Payload, offset, m.detail())
 		sum += xxh3.HashSeed(m.Payload, xxh3.HashSeed(m.Key, uint64(m.Offset))) | 1
 	}
-	receiver := fmt.Sprintf("%s-%x", fn.Run, xxh3.HashString128(fmt.Sprint(window, pane.Index, sum)).Bytes())
+	receiver := fmt.Sprintf("%s-%x", fn.Run, xxh3.HashString128(fmt.Sprint(w, pane.Index, sum)).Bytes())
 	err = fault.Retry(ctx, patience, func() error {
 		storage, err := fn.Lake.StorageAt(ctx, fn.Folder)
 		if err == nil {

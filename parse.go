@@ -12,6 +12,7 @@ import (
 	"github.com/apache/beam/sdks/v2/go/pkg/beam/register"
 
 	"github.com/sluice/sluice/internal/column"
+	"github.com/sluice/sluice/internal/fault"
 	"github.com/sluice/sluice/internal/io/icebergio"
 	"github.com/sluice/sluice/internal/schemas/batch"
 	"github.com/sluice/sluice/internal/schemas/contract"
@@ -63,10 +64,17 @@ func (fn *parseMessageFn) Setup() error {
 func (fn *parseMessageFn) ProcessElement(ctx context.Context, m Message, emitFact func(string), emitDead func(DeadLetter)) error {
 	fn.one.Next()
 	fn.one.Add(m.Payload, batch.Origin{URI: m.Source, Key: m.Source}, m.Offset, m.detail())
-	facts, dead := fn.parser.Parse(ctx, &fn.one)
-	if dead.Void != nil {
+	var facts batch.Facts
+	var dead batch.DeadLetters
+	err := fault.Retry(ctx, patience, func() error { // the parser itself waits only for seconds
+		if facts, dead = fn.parser.Parse(ctx, &fn.one); dead.Void == nil {
+			return nil
+		}
 		fn.one.Attempt = rand.Text() // the outage voids only this one
 		return dead.Void
+	})
+	if err != nil {
+		return err
 	}
 	for row := range facts.Rows {
 		emitFact(string(column.AppendRowJSON(nil, fn.fields, facts.Columns, row)))

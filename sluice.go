@@ -73,11 +73,30 @@ type Header struct {
 	Value []byte
 }
 
-// Beam's own coder would not tell an empty key or value from none.
-func encodeMessage(m Message) ([]byte, error) { return json.Marshal(m) }
+// wireMessage is a Message on its way, since Beam's own coder would not tell an empty key or value from none.
+// It has only bytes and numbers: JSON changes text that is not UTF-8, and refuses a year after 9999.
+type wireMessage struct {
+	Payload, Key, Source   []byte
+	Headers                [][2][]byte
+	Seconds, Nanos, Offset int64
+	IsTombstone            bool
+}
 
-func decodeMessage(encoded []byte) (m Message, err error) {
-	err = json.Unmarshal(encoded, &m)
+func encodeMessage(m Message) ([]byte, error) {
+	w := wireMessage{m.Payload, m.Key, []byte(m.Source), nil, m.Time.Unix(), int64(m.Time.Nanosecond()), m.Offset, m.IsTombstone}
+	for _, h := range m.Headers {
+		w.Headers = append(w.Headers, [2][]byte{[]byte(h.Key), h.Value})
+	}
+	return json.Marshal(w)
+}
+
+func decodeMessage(encoded []byte) (Message, error) {
+	var w wireMessage
+	err := json.Unmarshal(encoded, &w)
+	m := Message{Payload: w.Payload, IsTombstone: w.IsTombstone, Key: w.Key, Time: time.Unix(w.Seconds, w.Nanos).UTC(), Source: string(w.Source), Offset: w.Offset}
+	for _, h := range w.Headers {
+		m.Headers = append(m.Headers, Header{string(h[0]), h[1]})
+	}
 	return m, err
 }
 
