@@ -13,6 +13,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/maxmind/mmdbwriter"
 	"github.com/maxmind/mmdbwriter/mmdbtype"
@@ -157,6 +158,19 @@ func TestEnrichFromSQLite(t *testing.T) {
 	s.looksUpCustomers("sqlite: crm.db")
 }
 
+func TestEnrichReadsSQLiteAsItIsStored(t *testing.T) {
+	s := newStream(t)
+	db, err := sql.Open("sqlite", s.path("crm.db"))
+	s.must(err)
+	defer db.Close()
+	_, err = db.ExecContext(t.Context(), `create table t (k text, at datetime); insert into t values ('a', '2024-01-01 10:00:00'), ('b', cast(x'e9' as text))`)
+	s.must(err)
+	s.contract(keyedYAML + "enrich:\n  t: {sql: {sqlite: crm.db, query: select at from t where k = $1}, key: k, fields: {at: string}}\n")
+	s.ingest(1, 1, s.write("in", keyed("a", "b")))
+	s.has("facts", "at", "2024-01-01 10:00:00")
+	s.hasCodes("syntax")
+}
+
 // lookupAPI answers /users/NAME with the name, but for some names.
 type lookupAPI struct {
 	*httptest.Server
@@ -252,17 +266,40 @@ func TestEnrichMakesDeadLettersOfAnOutageIfAsked(t *testing.T) {
 	s.has("facts", "name", "a", "b")
 }
 
+func TestAnOutageDoesNotChooseTheRepair(t *testing.T) {
+	s := newStream(t)
+	s.startLookupAPI("    on_outage: dead_letter\n    timeout: 300ms\nrepairs: {first: '.k = \"slow\"', second: '.k = \"a\"'}\n")
+	s.ingest(1, 1, s.write("in", keyed("a")+"{}\n"))
+	s.hasCodes("outage")
+}
+
+func TestADryRunThatStartsOverFindsNoDuplicatesOfItself(t *testing.T) {
+	s := newStream(t)
+	api := s.startLookupAPI("dedupe: {key: [k], time: day, within: 1d}\n")
+	answer, began := api.Config.Handler, sync.OnceValue(time.Now)
+	api.Config.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/users/b" && time.Since(began()) < 6*time.Second { // longer than a unit is kept in hand
+			w.WriteHeader(http.StatusServiceUnavailable)
+			return
+		}
+		answer.ServeHTTP(w, r)
+	})
+	s.dedupes(2, 19_999, "check", s.write("in", strings.Repeat(keyed("a"), 20_000)+keyed("b")), "--retry-for", "30s")
+}
+
 func TestEnrichRefusesWrongSettingsAtTheStart(t *testing.T) {
 	s := newStream(t)
 	in := s.write("in", keyed("a"))
 	s.write("t.csv", "k,name\na,b\n")
 	s.write("twice.csv", "k,name\na,b\na,c\n")
 	s.write("ragged.csv", "k,name\na\n")
+	s.write("quote.tsv", "k\tname\na\t\"Big\" widget\nb\tc\n")
 	const rest = ", key: k, fields: {name: string}"
 	for step, said := range map[string]string{
 		"file: gone.csv" + rest:                                                        "cannot read the file",
 		"file: twice.csv" + rest:                                                       "twice.csv:3: an earlier row has the same k",
 		"file: ragged.csv" + rest:                                                      "ragged.csv:2: wrong number of fields",
+		"file: quote.tsv" + rest:                                                       "quote.tsv:2: a cell begins with a quote",
 		"file: t.csv, match: id" + rest:                                                `no column "id"`,
 		"file: t.csv, maxmind: t.csv" + rest:                                           "exactly one of",
 		"maxmind: t.csv" + rest:                                                        "not in MaxMind's format",

@@ -51,7 +51,14 @@ func (p *postgres) with(ctx context.Context, use func(context.Context, *pgconn.P
 	if err != nil {
 		return err
 	}
-	return pool.AcquireFunc(ctx, func(c *pgxpool.Conn) error { return use(ctx, c.Conn().PgConn()) })
+	conn, err := pool.Acquire(ctx)
+	if refused, ok := errors.AsType[*pgconn.PgError](err); ok && (isOfClass(refused, wrongValue) || isOfClass(refused, wrongQuery)) { // no key has been sent
+		return mistakef(p.spec.Line, "PostgreSQL refuses a connection with the settings in %s (SQLSTATE %s)", p.spec.SQL.URLEnv, refused.Code)
+	} else if err != nil {
+		return err
+	}
+	defer conn.Release()
+	return use(ctx, conn.Conn().PgConn())
 }
 
 // run returns a result for each set of parameters, as far as it came before an error.

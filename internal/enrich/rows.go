@@ -139,6 +139,10 @@ func (r rows) readCSV(data []byte) error {
 		} else if err != nil {
 			return err
 		}
+		line, _ := reader.FieldPos(0)
+		if reader.LazyQuotes && slices.ContainsFunc(cells, func(cell string) bool { return strings.Contains(cell, "\n") }) { // it has swallowed rows
+			return r.flaw(line, "a cell begins with a quote that its line does not close; put the cell in quotes, and double those in it")
+		}
 		object = append(object[:0], '{')
 		for i, cell := range cells {
 			if cells[i] = strings.TrimSpace(cell); cells[i] == "" {
@@ -152,7 +156,6 @@ func (r rows) readCSV(data []byte) error {
 		for i, name := range r.spec.Match {
 			key[i] = cells[slices.Index(header, name)]
 		}
-		line, _ := reader.FieldPos(0)
 		if err := r.add(line, key, slices.Concat(object, []byte("}"))); err != nil {
 			return err
 		}

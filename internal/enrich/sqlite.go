@@ -11,7 +11,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
+	"unicode/utf8"
 
 	"modernc.org/sqlite"
 	codes "modernc.org/sqlite/lib"
@@ -53,7 +53,7 @@ func (s sqliteFile) fetch(ctx context.Context, keys []string, found func(string,
 	defer db.Close()
 	// A query that fails without a value is wrong itself, and its error has no value to quote.
 	values := make([]any, len(s.spec.Key))
-	_, columns, err := s.query(ctx, db, 0, values)
+	_, columns, err := s.query(ctx, db, "*", 0, values)
 	if isAboutQuery(err) {
 		return mistakef(s.spec.SQL.QueryLine, "the query must be one SELECT that works; SQLite says: %v", err)
 	} else if err != nil {
@@ -62,6 +62,11 @@ func (s sqliteFile) fetch(ctx context.Context, keys []string, found func(string,
 	if err := checkColumns(s.spec, "the query", columns); err != nil {
 		return err
 	}
+	// An expression has no declared type, by which the driver would take a time without a zone for UTC.
+	for i, name := range columns {
+		columns[i] = fmt.Sprintf(`+"%[1]s" as "%[1]s"`, strings.ReplaceAll(name, `"`, `""`))
+	}
+	asStored := strings.Join(columns, ", ")
 	for _, key := range keys {
 		for i, text := range strings.Split(key, Separator) {
 			switch values[i] = text; s.spec.Key[i].Type {
@@ -72,10 +77,12 @@ func (s sqliteFile) fetch(ctx context.Context, keys []string, found func(string,
 			default:
 			}
 		}
-		a, _, err := s.query(ctx, db, 2, values)
-		if isAboutQuery(err) {
+		a, _, err := s.query(ctx, db, asStored, 2, values)
+		if isAboutQuery(err) { // it is the key's fault only if the file and its tables are still there
 			a = refusal("SQLite cannot run the query with this key")
-		} else if err != nil {
+			_, _, err = s.query(ctx, db, asStored, 0, make([]any, len(values)))
+		}
+		if err != nil {
 			return s.explain(err)
 		}
 		found(key, a)
@@ -83,10 +90,10 @@ func (s sqliteFile) fetch(ctx context.Context, keys []string, found func(string,
 	return nil
 }
 
-func (s sqliteFile) query(ctx context.Context, db *sql.DB, limit int, values []any) (a Answer, names []string, err error) {
+func (s sqliteFile) query(ctx context.Context, db *sql.DB, columns string, limit int, values []any) (a Answer, names []string, err error) {
 	ctx, cancel := context.WithTimeout(ctx, s.spec.Timeout)
 	defer cancel()
-	rows, err := db.QueryContext(ctx, fmt.Sprintf("select * from (%s\n) limit %d", s.spec.SQL.Query, limit), values...)
+	rows, err := db.QueryContext(ctx, fmt.Sprintf("select %s from (%s\n) limit %d", columns, s.spec.SQL.Query, limit), values...)
 	if err != nil {
 		return a, nil, err
 	}
@@ -101,11 +108,13 @@ func (s sqliteFile) query(ctx context.Context, db *sql.DB, limit int, values []a
 	if err := rows.Scan(cells...); err != nil {
 		return a, nil, err
 	}
-	object := map[string]any{}
+	object, isUTF8 := map[string]any{}, true
 	for i, name := range names {
 		object[name] = s.asWanted(name, *cells[i].(*any))
+		text, _ := object[name].(string)
+		isUTF8 = isUTF8 && utf8.ValidString(text) // or Marshal would replace its bytes
 	}
-	if a.JSON, err = json.Marshal(object); err != nil { // an infinity
+	if a.JSON, err = json.Marshal(object); err != nil || !isUTF8 { // the error is for an infinity
 		a = notJSON
 	}
 	if rows.Next() {
@@ -126,9 +135,9 @@ func (s sqliteFile) asWanted(column string, cell any) any {
 		if (v == 0 || v == 1) && isReadAs(contract.Boolean) {
 			return v == 1
 		}
-	case time.Time:
-		if v.Equal(v.Truncate(24*time.Hour)) && isReadAs(contract.Date) {
-			return v.UTC().Format(time.DateOnly)
+	case string:
+		if day, isMidnight := strings.CutSuffix(v, " 00:00:00"); isMidnight && isReadAs(contract.Date) {
+			return day
 		}
 	}
 	return cell

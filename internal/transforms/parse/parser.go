@@ -236,24 +236,30 @@ func (p *Parser) parseEvent(ctx context.Context) {
 	}
 }
 
-// tryMending is try, and then the same after each of the contract's repairs.
+// tryMending is try, and then the same after each of the contract's repairs. An event that fails leaves nothing in the columns.
 func (p *Parser) tryMending(ctx context.Context, text []byte) *failure.Diagnosis {
 	diagnosis := p.try(ctx, text)
-	if diagnosis == nil || isOutage(diagnosis) {
-		return diagnosis
+	if diagnosis == nil {
+		return nil
 	}
 	for i, program := range p.repairs {
+		if isOutage(diagnosis) { // or an outage would choose the repair, and so the values
+			break
+		}
 		repaired, err := program.Apply(ctx, text)
 		if err != nil || len(repaired) > p.contract.MaxRecordBytes {
 			continue
 		}
 		column.Truncate(p.columns, p.rows)
-		if rows := p.rows; p.try(ctx, repaired) == nil {
+		rows := p.rows
+		if after := p.try(ctx, repaired); after == nil {
 			if p.rows > rows {
 				p.verdict.Repair = p.contract.Repairs[i].Name
 				batch.Count(&p.dead.Repairs, p.verdict.Repair, 1)
 			}
 			return nil
+		} else if isOutage(after) {
+			diagnosis = after
 		}
 	}
 	column.Truncate(p.columns, p.rows)
