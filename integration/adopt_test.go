@@ -72,6 +72,7 @@ func TestAnotherProgramsDeadLettersAreReplayed(t *testing.T) {
 	if said, _ := s.run(0, "replay"); !strings.Contains(said, "5 events = 4 facts + 1 open dead letter") {
 		t.Errorf("it said:\n%s", said)
 	}
+	s.balances()
 }
 
 func TestAnotherProgramsDeadLettersLandOnceThoughTheirFileIsRewrittenMeanwhile(t *testing.T) {

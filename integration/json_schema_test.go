@@ -138,3 +138,11 @@ func TestInitFromAnAvroSchema(t *testing.T) {
 	s.write("in/b", datum(10))
 	s.ingest(2, 0, s.path("in"), "--framing", "whole")
 }
+
+func TestARenamedKeyIsCuredUnderAClosedSchema(t *testing.T) {
+	s := newStream(t)
+	s.write("s.json", `{"properties":{"user_id":{"type":"string"}},"required":["user_id"],"additionalProperties":false}`)
+	s.contract("json_schema: s.json\nfields: {user_id: string}")
+	s.ingestBroken("in", `{"userId":"u"}`)
+	s.lands(s.onlyGroup().Suggestion, `{"user_id":"u"}`)
+}

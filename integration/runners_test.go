@@ -97,7 +97,7 @@ func TestWhatARunnerCannotDoIsExit2(t *testing.T) {
 		"Dataflow needs --runner-option":  "--runner dataflow --runner-option project=p",
 		"--detach needs workers":          "--detach",
 		"cannot go with --dry-run":        "--runner flink --detach --dry-run",
-		"only this command can read a":    "--runner flink --detach -",
+		"received by this command":        "--runner flink --detach -",
 		"give --detach in place":          "--runner flink --runner-option async=true",
 	} {
 		s.fails(2, says, "ingest", append(strings.Fields(args), s.path("in"))...)

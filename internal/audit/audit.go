@@ -46,6 +46,8 @@ type Report struct {
 	untold      int
 	// isDamaged is set if a table cannot be read.
 	isDamaged bool
+	// hasAdopted is set if some events came as another program's dead letters, and so have no source.
+	hasAdopted bool
 }
 
 // problemsListed bounds a report in which all is wrong.

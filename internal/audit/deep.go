@@ -79,6 +79,8 @@ func (r *Report) orDamage(err error) error {
 
 func (r *Report) loadPast(ctx context.Context) (*past.Past, error) {
 	t := r.moment.Letters
+	// Beside adoption, only a wrapper that opens late adds events outside all ranges.
+	r.hasAdopted = r.moment.Amended.Events > 0 && r.job.Stream.Contract.Envelope == nil
 	known, err := past.StoreOf(r.job.Stream).Load(ctx)
 	if err != nil {
 		return nil, err
@@ -87,6 +89,7 @@ func (r *Report) loadPast(ctx context.Context) (*past.Past, error) {
 	for i := 0; i < len(tasks) && err == nil; i++ { // every column is read, so that damage to a payload shows
 		err = r.job.Stream.EachOwn(ctx, t, tasks[i], nil, func(l *failure.Letter) error {
 			known.AddLetter(l, past.Open)
+			r.hasAdopted = r.hasAdopted || l.Source == ""
 			return nil
 		})
 	}

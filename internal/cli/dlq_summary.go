@@ -14,6 +14,7 @@ import (
 	"github.com/sluice/sluice/internal/io/icebergio"
 	"github.com/sluice/sluice/internal/job"
 	"github.com/sluice/sluice/internal/schemas/contract"
+	"github.com/sluice/sluice/internal/schemas/failure"
 	"github.com/sluice/sluice/internal/terminal"
 	"github.com/sluice/sluice/internal/triage"
 )
@@ -110,6 +111,10 @@ func (s *summary) ofGroup(g *triage.Group, pick icebergio.Pick, given map[string
 	}
 	if g.Suggestion == nil && g.ContractChange == nil && g.Choices == nil {
 		args := icebergio.Pick{Since: pick.Since, Until: pick.Until, Fingerprints: []string{g.Fingerprint}}.Args()
+		if g.Type == failure.Enrichment || g.Type == failure.SchemaNotFound {
+			s.printf("  The events may be sound. Once the lookup or the schema is there for them:\n    %s\n", s.commandLine("replay", args...))
+			return
+		}
 		s.printf("  No cure was found. Look at them, and repair or discard them:\n    %s\n", s.commandLine("dlq list", args...))
 	}
 }

@@ -89,9 +89,9 @@ func guardedMove(c *contract.Contract, path contract.Path, field *contract.Field
 	return fmt.Sprintf("if %s != null and (%s | not) then %s = %[1]s%[4]s end", spellPath(path, 0), anyOf(*field), spellPath(field.From[0], 0), drops(c, path))
 }
 
-// drops spells the removal of a moved key, if the contract minds unknown ones.
+// drops spells the removal of a moved key, if the contract or its schema may mind unknown ones.
 func drops(c *contract.Contract, path contract.Path) string {
-	if c.Unknown == contract.Ignore {
+	if c.Unknown == contract.Ignore && c.JSONSchema == nil {
 		return ""
 	}
 	filter := " | del(" + spellPath(path, 0) + ")"

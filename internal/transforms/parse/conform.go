@@ -36,7 +36,10 @@ func (p *problems) merge(found []failure.Problem) {
 		if len(p.list) >= maxProblems {
 			return
 		}
-		if !slices.ContainsFunc(own, func(other failure.Problem) bool { return other.Code == problem.Code && other.Path == problem.Path }) {
+		isSame := func(other failure.Problem) bool {
+			return other.Path == problem.Path && (other.Code == problem.Code || other.Code == failure.CodeMissing && problem.Code == "required")
+		}
+		if !slices.ContainsFunc(own, isSame) {
 			p.list = append(p.list, problem)
 		}
 	}
