@@ -232,7 +232,7 @@ func (c *comparison) judgeSurplus(ctx context.Context, tasks []lake.Task, isAnyG
 	if len(surplus) == 0 {
 		return nil
 	}
-	if balance := c.moment.Balance(); isAnyGone || c.failNow > 0 || balance.Others+balance.Missing > 0 || !c.identity.IsSameContract || c.mayBeCompacted() {
+	if balance := c.moment.Balance(); isAnyGone || c.failNow > 0 || balance.Others+balance.Missing > 0 || !c.identity.IsSameContract || c.hasAdopted || c.mayBeCompacted() {
 		c.notef("%s has rows that no event which was read again gave; they may be of other sources, contracts or programs", c.moment.Facts.Name)
 		return nil
 	}
