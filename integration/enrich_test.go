@@ -303,7 +303,7 @@ func TestEnrichRefusesWrongSettingsAtTheStart(t *testing.T) {
 		"file: t.csv, match: id" + rest:                                                `no column "id"`,
 		"file: t.csv, maxmind: t.csv" + rest:                                           "exactly one of",
 		"maxmind: t.csv" + rest:                                                        "not in MaxMind's format",
-		"file: t.csv, key: k, fields: {nmae: string}":                                  `did you mean "name"?`,
+		"file: t.csv, key: k, fields: {naame: string}":                                 `did you mean "name"?`,
 		"file: t.csv, key: j, fields: {name: string}":                                  "which is no column",
 		"file: t.csv, key: k, fields: {k: string}":                                     "there is a column k already",
 		"sql: {sqlite: gone.db, query: select $1}" + rest:                              "cannot read the database",

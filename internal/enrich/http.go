@@ -136,7 +136,7 @@ func (a *api) get(ctx context.Context, key string) (Answer, error) {
 	}
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
 	if err != nil {
-		return refusal("the key makes no valid URL"), nil //nolint:nilerr // that is the event's fault
+		return refusal("the key makes no valid URL"), nil // that is the event's fault
 	}
 	request.Header = a.header.Clone()
 	response, err := a.client.Do(request)

@@ -18,7 +18,7 @@ import (
 // A ledger's properties name the tables that it is for.
 const factsKey, deadLettersKey = "sluice.facts", "sluice.dead-letters"
 
-// RelativePrefix, with another ledger's name, is a property of both a rebuild's ledger and its original.
+// RelativePrefix and the other ledger's name make a property of both a rebuild's ledger and its original.
 const RelativePrefix = "sluice.relative."
 
 // A rebuild's ledger has these if the side folders are in that of its original.
