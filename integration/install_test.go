@@ -54,7 +54,7 @@ func (s *stream) asPublished() (env []string, commit string) {
 	s.in(root, env, "git", append(git, "add", "--all")...)
 	s.in(root, env, "git", append(git, "commit", "--quiet", "--message", "all")...)
 	name := strings.TrimSuffix(module, "/")
-	return []string{"GOPRIVATE=" + name, "GIT_CONFIG_COUNT=1", "GIT_CONFIG_KEY_0=url.file://" + s.path("published") + ".insteadOf", "GIT_CONFIG_VALUE_0=https://" + name, "GIT_ALLOW_PROTOCOL=file"},
+	return []string{"GOPRIVATE=" + name, "GOSUMDB=off", "GIT_CONFIG_COUNT=1", "GIT_CONFIG_KEY_0=url.file://" + s.path("published") + ".insteadOf", "GIT_CONFIG_VALUE_0=https://" + name, "GIT_ALLOW_PROTOCOL=file"},
 		strings.TrimSpace(s.in(root, env, "git", append(git, "rev-parse", "HEAD")...))
 }
 
