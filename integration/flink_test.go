@@ -74,7 +74,7 @@ func hasNamesAndCounters(s *stream) {
 func bootsTheStagedBinary(s *stream) {
 	s.output(exec.CommandContext(s.Context(), "go", "build", "-o", s.path("boot"), "github.com/apache/beam/sdks/v2/go/container"))
 	// A container's end takes the loader's child with it, and so does this.
-	boot := s.program("worker", fmt.Sprintf(`setsid %q --semi_persist_dir="$(mktemp -d -p %q)" "$@" & trap "kill -9 -$!" TERM; wait`, s.path("boot"), s.dir))
+	boot := s.program("worker", fmt.Sprintf(`cd "$(mktemp -d -p %[2]q)" || exit; setsid %[1]q --semi_persist_dir="$PWD" "$@" & trap "kill -9 -$!" TERM; wait`, s.path("boot"), s.dir))
 	s.write("in/a", orders(0, 10))
 	p := s.start("ingest", append([]string{s.path("in"), "--follow", "--commit-every", "1s", "--runner-option", "parallelism=1",
 		"--runner-option", fmt.Sprintf(`environment_config={"command":%q}`, boot)}, onFlink...)...)
