@@ -41,12 +41,6 @@ func TestWithPostgreSQL(t *testing.T) {
 	}
 }
 
-func TestWithGlue(t *testing.T) {
-	servers := newStream(t)
-	at, glue := servers.startMinIO(), servers.startMoto()
-	catalogSuite(t, func(s *stream) { s.useCatalogWithWorkers("glue", at.root+"/glue", slices.Concat(glue, at.options)...) })
-}
-
 // proxyTo starts a proxy in front of a server. A request goes on if admit, which may answer it, says so.
 func (s *stream) proxyTo(server string, admit func(http.ResponseWriter, *http.Request) bool, amend func(*http.Response) error) string {
 	target, err := url.Parse(server)

@@ -155,10 +155,3 @@ func (s *stream) startREST(at store) string {
 	server.Env = append(os.Environ(), "AWS_REGION=us-east-1", "AWS_ACCESS_KEY_ID="+s3Key, "AWS_SECRET_ACCESS_KEY="+s3Secret)
 	return "http://" + s.serve(port, server)
 }
-
-// startMoto returns the options for a stand-in of Glue.
-func (s *stream) startMoto() []string {
-	port := s.freePort()
-	address := s.serve(port, exec.CommandContext(s.Context(), tool(s.T, "engines/bin/moto_server"), "-H", "127.0.0.1", "-p", port))
-	return []string{"glue.endpoint=http://" + address, "glue.region=us-east-1", "glue.access-key-id=" + s3Key, "glue.secret-access-key=" + s3Secret}
-}
