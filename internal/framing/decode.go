@@ -6,10 +6,7 @@ import (
 	"bufio"
 	"bytes"
 	"encoding/binary"
-	"errors"
-	"fmt"
 	"io"
-	"io/fs"
 	"unicode/utf16"
 	"unicode/utf8"
 
@@ -54,21 +51,23 @@ func Decode(input io.Reader, framing Framing) (*Decoded, error) {
 	d := &Decoded{Reader: rest}
 	switch magic := string(head); {
 	case bytes.HasPrefix(head, []byte(gzipMagic)):
-		unzipped, err := gzip.NewReader(bufio.NewReaderSize(sourceErrors{rest}, 32<<10))
+		packed := &Compressed{Format: "gzip", Input: rest}
+		unzipped, err := gzip.NewReader(bufio.NewReaderSize(packed, 32<<10))
 		if err != nil {
-			return nil, Explain("gzip", err)
+			return nil, packed.Explain(err)
 		}
-		d.Reader = decompressed{"gzip", unzipped}
+		d.Reader = packed.Through(unzipped)
 	case magic == zstdMagic || len(head) == 4 && head[0]&0xF0 == 0x50 && magic[1:] == zstdSkippable:
-		decoder, err := zstd.NewReader(sourceErrors{rest}, zstd.WithDecoderMaxWindow(2<<30), zstd.WithDecoderLowmem(false))
+		packed := &Compressed{Format: "zstd", Input: rest}
+		decoder, err := zstd.NewReader(packed, zstd.WithDecoderMaxWindow(2<<30), zstd.WithDecoderLowmem(false))
 		if err != nil {
 			return nil, err
 		}
-		d.Reader, d.close = decompressed{"zstd", decoder}, decoder.Close
+		d.Reader, d.close = packed.Through(decoder), decoder.Close
 	case framing != Whole && magic == gzipMagic[:1]:
-		return nil, Explain("gzip", io.ErrUnexpectedEOF)
+		return nil, cutOff("gzip")
 	case framing != Whole && len(head) > 1 && magic == zstdMagic[:len(head)]:
-		return nil, Explain("zstd", io.ErrUnexpectedEOF)
+		return nil, cutOff("zstd")
 	default:
 		d.Plain = true
 	}
@@ -88,41 +87,6 @@ func Decode(input io.Reader, framing Framing) (*Decoded, error) {
 func peek(input io.Reader, n int) (head []byte, all io.Reader, err error) {
 	head, err = io.ReadAll(io.LimitReader(input, int64(n)))
 	return head, io.MultiReader(bytes.NewReader(head), input), err
-}
-
-// sourceErrors marks the errors of the input, to tell them from those of a decompressor.
-type sourceErrors struct{ io.Reader }
-
-func (s sourceErrors) Read(p []byte) (int, error) {
-	n, err := s.Reader.Read(p)
-	if err != nil && !errors.Is(err, io.EOF) && !errors.As(err, new(*fs.PathError)) {
-		err = &fs.PathError{Op: "read", Path: "input", Err: err}
-	}
-	return n, err
-}
-
-type decompressed struct {
-	format string
-	io.Reader
-}
-
-func (d decompressed) Read(p []byte) (int, error) {
-	n, err := d.Reader.Read(p)
-	if err != nil && !errors.Is(err, io.EOF) {
-		err = Explain(d.format, err)
-	}
-	return n, err
-}
-
-// Explain makes a decompressor's error an *Unreadable, unless it came from the input itself.
-func Explain(format string, err error) error {
-	switch {
-	case errors.As(err, new(*fs.PathError)):
-		return err
-	case errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, io.EOF):
-		return &Unreadable{fmt.Sprintf("its %s data is cut off; run again once the file is whole", format)}
-	}
-	return &Unreadable{fmt.Sprintf("its %s data is damaged (%v); copy the file again", format, err)}
 }
 
 func utf16Order(head []byte) binary.ByteOrder {
