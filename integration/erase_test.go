@@ -160,6 +160,22 @@ func TestEraseSparesTheOthersInAnEnvelope(t *testing.T) {
 	}
 }
 
+func TestAnEventThatIsErasedBeforeItsEnvelopeLandsIsSkipped(t *testing.T) {
+	s := newStream(t)
+	s.contract(ordersYAML + "envelope: {payload: batch}")
+	s.stdin = `{"batch":[` + strings.ReplaceAll(order(1)+theirs(100, "user_id")+order(2)+order(3), "\n", ",") + `null]}`
+	s.run(0, "collect", "-")
+	s.erase("--text", "zz-person")
+	s.erase("--where", "order_id=2")
+	s.ingest(2, 1)
+	s.has("facts", "order_id", "1", "3")
+	s.has("dlq", "event_index", "4") // the sender's own null
+	s.balances()
+	if s.rebuilds(2, 1, 2); s.holders() != nil {
+		t.Errorf("they are still in %q", s.holders())
+	}
+}
+
 func TestEraseByANumberTakesNoOtherKeysNumber(t *testing.T) {
 	s := newStream(t)
 	s.ingest(1, 3, s.write("in", order(7)+`{"orderId":7}`+"\n"+`{"total":7,"order_id":77}`+"\n"+`{"orderId":71,"x":"7"`+"\n"))

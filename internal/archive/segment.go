@@ -3,7 +3,7 @@
 //
 // Each receiver has a folder of segments, numbered from 0 without a gap, which to
 // the ledger are the positions of one source. Only an erasure changes a segment.
-// In an object store it is uploaded whole. On a disk it grows as N.open, under a
+// In an object store it is uploaded whole. On a disk it grows as N.segment.open, under a
 // lock, and is then renamed. Whoever can take the lock of one knows that its
 // receiver is dead, and finishes it; so a record is safe once its frame is synced.
 //
@@ -20,6 +20,7 @@
 //	if flags&16: the Avro writer's schema, and what is damaged about the record, if anything
 //	if flags&32: nothing; the record is a tombstone or was erased, and counts as skipped
 //	if flags&64: nothing; an erasure has put JSON in the place of an encoded payload
+//	if flags&128: number of erased events in its envelope's array; for each its index, where null now stands
 //
 // The offset of a Pub/Sub message is its id, or a hash of that, and its source_key the subscription.
 package archive
@@ -30,6 +31,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"slices"
 	"strings"
 	"sync"
@@ -56,6 +58,7 @@ const (
 	isDatum
 	isSkipped
 	isJSON
+	hasErased
 )
 
 func appendBytes[Text string | []byte](out []byte, text Text) []byte {
@@ -77,7 +80,7 @@ func appendRecord(out, payload []byte, offset int64, d *batch.Detail) []byte {
 		payload = d.Oversize.Preview
 	}
 	flags := flagIf(!d.SourceTime.IsZero(), hasTime) | flagIf(d.HasKey, hasKey) | flagIf(len(d.Headers) > 0, hasHeaders) | flagIf(d.Oversize != nil, isOversize) |
-		flagIf(d.WriterSchema != "", isDatum) | flagIf(d.Skip, isSkipped) | flagIf(d.IsJSON, isJSON)
+		flagIf(d.WriterSchema != "", isDatum) | flagIf(d.Skip, isSkipped) | flagIf(d.IsJSON, isJSON) | flagIf(len(d.Past) > 0, hasErased)
 	out = appendBytes(binary.AppendVarint(binary.AppendVarint(out, flags), offset), payload)
 	if flags&hasTime != 0 {
 		out = binary.AppendVarint(out, d.SourceTime.UnixMicro())
@@ -96,6 +99,12 @@ func appendRecord(out, payload []byte, offset int64, d *batch.Detail) []byte {
 	}
 	if flags&isDatum != 0 {
 		out = appendBytes(appendBytes(out, d.WriterSchema), d.Damage)
+	}
+	if flags&hasErased != 0 { // which is the only past that a record is stored with
+		out = binary.AppendVarint(out, int64(len(d.Past)))
+		for _, erased := range d.Past {
+			out = binary.AppendVarint(out, int64(erased.EventIndex))
+		}
 	}
 	return out
 }
@@ -155,6 +164,7 @@ func each(storage lake.Storage, uri string, visit func(source string, one *batch
 // segmentReader reads a segment's records. It keeps its first error.
 type segmentReader struct {
 	source           string
+	packed           *framing.Compressed
 	decoder          *zstd.Decoder
 	in               *bufio.Reader
 	err              error
@@ -164,8 +174,11 @@ type segmentReader struct {
 }
 
 func newSegmentReader(file io.Reader) (*segmentReader, error) {
-	in, version := bufio.NewReader(file), 0
-	if _, err := fmt.Fscanf(in, signature, &version); err != nil {
+	packed := &framing.Compressed{Format: "archived", Input: file}
+	in, version := bufio.NewReader(packed), 0
+	if _, err := fmt.Fscanf(in, signature, &version); errors.As(err, new(*fs.PathError)) {
+		return nil, err
+	} else if err != nil {
 		return nil, &framing.Unreadable{Why: "it is no segment of a sluice archive"}
 	}
 	if version > FormatVersion {
@@ -173,16 +186,14 @@ func newSegmentReader(file io.Reader) (*segmentReader, error) {
 	}
 	source, err := in.ReadString('\n')
 	if err != nil {
-		return nil, damaged(err)
+		return nil, packed.Explain(err)
 	}
 	decoder, err := zstd.NewReader(in, zstd.WithDecoderConcurrency(1))
 	if err != nil {
 		return nil, err
 	}
-	return &segmentReader{source: strings.TrimSuffix(source, "\n"), decoder: decoder, in: bufio.NewReaderSize(decoder, 256<<10)}, nil
+	return &segmentReader{source: strings.TrimSuffix(source, "\n"), packed: packed, decoder: decoder, in: bufio.NewReaderSize(decoder, 256<<10)}, nil
 }
-
-func damaged(err error) error { return framing.Explain("archived", err) }
 
 func (r *segmentReader) number() (n int64) {
 	if r.err == nil {
@@ -206,7 +217,7 @@ func (r *segmentReader) bytes(room []byte) []byte {
 // next adds a record to a batch. It returns io.EOF after the last.
 func (r *segmentReader) next(b *batch.Records, origin batch.Origin) error {
 	flags := r.number()
-	if errors.Is(r.err, io.EOF) {
+	if r.packed.IsEnd(r.err) {
 		return io.EOF
 	}
 	offset := r.number()
@@ -216,7 +227,7 @@ func (r *segmentReader) next(b *batch.Records, origin batch.Origin) error {
 		detail = r.detail(flags)
 	}
 	if r.err != nil {
-		return damaged(r.err)
+		return r.packed.Explain(r.err)
 	}
 	if flags&isOversize != 0 {
 		detail.Oversize.Preview, payload = slices.Clone(payload), nil
@@ -247,6 +258,11 @@ func (r *segmentReader) detail(flags int64) *batch.Detail {
 			r.schema = string(r.scratch)
 		}
 		d.WriterSchema, d.Damage = r.schema, string(r.bytes(nil))
+	}
+	if flags&hasErased != 0 {
+		for n := r.number(); n > 0 && r.err == nil; n-- {
+			d.Past = append(d.Past, batch.ErasedEvent(int(r.number())))
+		}
 	}
 	return d
 }

@@ -159,7 +159,7 @@ func (h hit) note(erased *past.Past, b *batch.Records, r batch.Record) {
 		erased.Add(key, r.Offset, batch.Past{Skip: past.Erased})
 	}
 	for _, index := range h.indexes {
-		erased.Add(key, r.Offset, batch.Past{Skip: past.Erased, Unwrapped: true, EventIndex: index})
+		erased.Add(key, r.Offset, batch.ErasedEvent(index))
 	}
 }
 
@@ -185,6 +185,11 @@ func (f *finder) edit(ctx context.Context, one *batch.Records) (isChanged bool, 
 		detail = &batch.Detail{Skip: true, Meta: failure.Meta{SourceTime: detail.SourceTime}}
 	} else if payload, detail.IsJSON = f.without(ctx, one.Payload(r), detail, h.indexes), true; bytes.Equal(payload, one.Payload(r)) {
 		return false, nil
+	}
+	for i := 0; i < len(h.indexes) && !h.isWhole; i++ { // or a record that has yet to land would give dead letters of its nulls
+		if erased := batch.ErasedEvent(h.indexes[i]); !slices.Contains(detail.Past, erased) {
+			detail.Past = append(detail.Past, erased)
+		}
 	}
 	origin := one.Origins[0]
 	one.Next()

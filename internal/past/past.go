@@ -22,7 +22,7 @@ import (
 const (
 	Expired   = "expired"
 	Discarded = "discarded"
-	Erased    = "erased"
+	Erased    = batch.Erased
 	Open      = "open"
 )
 

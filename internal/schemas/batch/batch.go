@@ -114,6 +114,12 @@ type Past struct {
 	Replace, With, JQ string
 }
 
+// Erased is the Skip of an erasure.
+const Erased = "erased"
+
+// ErasedEvent is the past of one in an envelope's array.
+func ErasedEvent(index int) Past { return Past{Skip: Erased, Unwrapped: true, EventIndex: index} }
+
 // Oversize describes a record that is too large to hold in memory.
 type Oversize struct {
 	// Ref is the URI of a file with all its bytes.
