@@ -97,6 +97,21 @@ func TestADeepAuditFindsALostRowThatADoubleHides(t *testing.T) {
 	s.says(3, []string{fmt.Sprintf("the event at offset %d of file://%s has no row", len(orders(0, 2)), s.path("in")), "1 rows that no event gave"}, "audit", "--deep")
 }
 
+func TestADeepAuditAllowsForWhatAnEarlierContractSkipped(t *testing.T) {
+	unpartitioned := strings.Replace(ordersYAML, "partition", "# ", 1)
+	for _, removed := range []string{"skip: {sevens: event.order_id == 7}", "dedupe: {key: [order_id], time: event_time, within: 1d}"} {
+		for _, isHiddenByADouble := range []bool{false, true} {
+			s := newStream(t)
+			s.contract(unpartitioned + removed)
+			s.run(0, "ingest", s.write("in", orders(0, 10)+strings.Repeat(order(7), 3)))
+			s.contract(unpartitioned)
+			s.says(0, []string{"an earlier contract skipped them", "All agrees"}, "audit", "--deep")
+			s.tamper("facts", isHiddenByADouble)
+			s.says(3, []string{fmt.Sprintf("the event at offset %d of", len(orders(0, 2)))}, "audit", "--deep")
+		}
+	}
+}
+
 func TestADeepAuditFindsDamageWithinAFile(t *testing.T) {
 	s := newStream(t)
 	s.ingest(900, 100, s.write("in", orders(0, 1000)))

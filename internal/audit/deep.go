@@ -122,8 +122,9 @@ func (c *comparison) run(ctx context.Context, in job.Inputs, known *past.Past, t
 		c.notef("not compared: %s: %s", gone[i].Source, gone[i].Message)
 	}
 	c.Compared, c.IsPartial = c.events, len(gone) > 0
-	c.judgeMissing()
-	return c.judgeSurplus(ctx, tasks, len(gone) > 0)
+	surplus := c.surplus()
+	c.judgeMissing(len(surplus) > 0)
+	return c.judgeSurplus(ctx, tasks, surplus, len(gone) > 0)
 }
 
 func (c *comparison) newVisitor(ctx context.Context) func(*batch.Records) error {
@@ -201,13 +202,17 @@ func (c *comparison) lacks(source string, offset int64, index int) {
 	}
 }
 
-func (c *comparison) judgeMissing() {
+func (c *comparison) judgeMissing(hasSurplus bool) {
 	if c.failNow > 0 {
 		c.notef("%d events with no open dead letter fail the contract as it is now, so their rows were not looked for", c.failNow)
 	}
 	balance, tell := c.moment.Balance(), c.problemf
 	if accepted := balance.Missing + max(0, -balance.Accepted.DeadLetters); c.missingCount <= accepted {
 		tell = c.notef
+	} else if !c.identity.IsSameContract && c.moreFacts == 0 && !hasSurplus && c.missingCount <= accepted+c.Skipped {
+		// The table has all the rows that were landed, and each is an event's, so none of these ever had one.
+		c.notef("%d events have no row, since an earlier contract skipped them; a rebuild would land them", c.missingCount)
+		return
 	}
 	slices.Sort(c.missing)
 	for _, place := range c.missing {
@@ -218,8 +223,8 @@ func (c *comparison) judgeMissing() {
 	}
 }
 
-// judgeSurplus names the files with rows that no event gave, if every row must have come from one that was read.
-func (c *comparison) judgeSurplus(ctx context.Context, tasks []lake.Task, isAnyGone bool) error {
+// surplus counts, by hash, the rows that no event gave.
+func (c *comparison) surplus() map[uint64]int {
 	surplus := map[uint64]int{}
 	for first, end := 0, 0; first < len(c.stored); first = end {
 		for end = first + 1; end < len(c.stored) && c.stored[end] == c.stored[first]; {
@@ -229,6 +234,11 @@ func (c *comparison) judgeSurplus(ctx context.Context, tasks []lake.Task, isAnyG
 			surplus[c.stored[first]] = more
 		}
 	}
+	return surplus
+}
+
+// judgeSurplus names the files with such rows, if every row must have come from an event that was read.
+func (c *comparison) judgeSurplus(ctx context.Context, tasks []lake.Task, surplus map[uint64]int, isAnyGone bool) error {
 	if len(surplus) == 0 {
 		return nil
 	}
