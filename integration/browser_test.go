@@ -145,9 +145,13 @@ func TestWithBrowserFromFailureToFacts(t *testing.T) {
 	b.sees("#verdict", "Recovers 3 of 3")
 	b.sees(`[aria-label="After"] .changed`, `"total": 2`)
 
-	// The link has the repair.
+	// The link has the repair, and does not run it.
 	link := b.value("location.href")
 	b.do(chromedp.Navigate("about:blank"), chromedp.Navigate(link))
+	b.sees("#verdict", "Try the repair")
+	b.tabTo("Try the repair")
+	b.until(`!performance.getEntriesByType("resource").some((e) => e.name.endsWith("/preview"))`)
+	b.press(kb.Enter)
 	b.sees(`[aria-label="After"] .changed`, `"total": 2`)
 
 	b.choose("Replay 3")

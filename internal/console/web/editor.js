@@ -111,8 +111,14 @@ export function editor(place, actions, count, suggested) {
   }
 
   for (const part of parts) inputs[part].addEventListener("input", changed);
-  load(parts.some((part) => place.options.has(part)) ? Object.fromEntries(place.options) : (suggested ?? {}));
-  look(0);
+  if (parts.some((part) => place.options.has(part))) {
+    // Anyone can write a link, so its repair runs only once a person has seen it.
+    load(Object.fromEntries(place.options));
+    put(verdict, h("button", { type: "button", click: () => { inputs.jq.focus(); look(0); } }, "Try the repair of this link"));
+  } else {
+    load(suggested ?? {});
+    look(0);
+  }
   const element = card("Repair", verdict,
     h("label", { class: "soft" }, "jq, applied to a copy of each payload", inputs.jq), more, trouble, shown,
     h("div", { class: "row spread" }, position, steppers),
