@@ -1,7 +1,7 @@
 // Package sluice gives a Beam pipeline in Go three transforms: a native Kafka
 // source, a parser with an output for dead letters, and an Iceberg sink.
 //
-// They run on every runner, and need no expansion service. The tables are those
+// They use only what every runner has, and need no expansion service. The tables are those
 // of the sluice command, so that can triage, replay, audit and maintain them.
 // This package is all of the module's API, and what it exports is kept for good.
 package sluice

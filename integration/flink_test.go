@@ -31,9 +31,12 @@ func TestWithFlink(t *testing.T) {
 		"a worker is killed in a streaming job":     func(s *stream) { s.outlastsAKilledWorker(true, onFlink...) },
 		"a detached job has names and counters":     hasNamesAndCounters,
 		"Beam's boot loader runs the staged binary": bootsTheStagedBinary,
+		"the library lands a topic":                 func(s *stream) { s.landsThroughTheLibrary("flink", "endpoint=localhost:"+flinkPort) },
 	} {
 		t.Run(name, func(t *testing.T) { check(newStream(t)) })
 	}
+	// This comes last, since the job server cannot cancel its job.
+	t.Run("the library follows a topic", func(t *testing.T) { newStream(t).followsThroughTheLibrary("flink", "endpoint=localhost:"+flinkPort) })
 }
 
 func hasNamesAndCounters(s *stream) {

@@ -30,28 +30,34 @@ func (s *stream) submitOwn(build func(beam.Scope, *sluice.Iceberg), runner strin
 }
 
 func TestTheLibraryWritesWhatTheCommandCanReplayAndAudit(t *testing.T) {
-	s, topic := newStream(t), fakeBroker(t).topic(3)
+	newStream(t).landsThroughTheLibrary("prism", "environment_type=PROCESS")
+}
+
+func (s *stream) landsThroughTheLibrary(runner string, options ...string) {
+	topic := fakeBroker(s.T).topic(3)
 	s.contract(strings.Replace(ordersYAML, "partition", "  key: {type: string, meta: key, optional: true}\npartition", 1))
 	topic.sendOrders(0, 99)
 	topic.produce(&kgo.Record{Key: []byte{}, Value: []byte(order(99))})
 	s.must(s.submitOwn(func(scope beam.Scope, tables *sluice.Iceberg) {
 		tables.Write(scope, sluice.ReadKafka(scope, topic.url, sluice.KafkaOptions{}))
-	}, "prism", "environment_type=PROCESS").Wait(t.Context()))
+	}, runner, options...).Wait(s.Context()))
 	s.replay(10, 0, "--all", "--jq", addUser)
 	s.holdsOrders(100, true)
 	if s.balances(); s.column("facts", "key")[0] != "" {
-		t.Error("an empty key became none")
+		s.Error("an empty key became none")
 	}
 }
 
-func TestTheLibraryFollowsATopic(t *testing.T) {
-	s, topic := newStream(t), fakeBroker(t).topic(2)
+func TestTheLibraryFollowsATopic(t *testing.T) { newStream(t).followsThroughTheLibrary("prism") }
+
+func (s *stream) followsThroughTheLibrary(runner string, options ...string) {
+	topic := fakeBroker(s.T).topic(2)
 	topic.sendOrders(0, 20)
 	job := s.submitOwn(func(scope beam.Scope, tables *sluice.Iceberg) {
 		messages := sluice.ReadKafka(scope, topic.url, sluice.KafkaOptions{Follow: true})
 		tables.Write(scope, beam.WindowInto(scope, window.NewFixedWindows(time.Second), messages))
-	}, "prism")
-	defer runners.Cancel(t.Context(), job)
+	}, runner, options...)
+	defer runners.Cancel(s.Context(), job)
 	s.eventually("the first have landed", func() bool { return len(s.lines("facts")) == 18 })
 	topic.sendOrders(20, 40)
 	s.eventually("all have landed", func() bool { return len(s.lines("facts")) == 36 && len(s.lines("dlq")) == 4 })
