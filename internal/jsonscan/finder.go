@@ -56,7 +56,9 @@ type Place struct {
 	index int
 	keys  []*Place // an open-addressed table, its size a power of two
 	nKeys int
-	items []*Place
+	// mayHave has a 1 at the hint of each key.
+	mayHave [256]uint8
+	items   []*Place
 	// branches are those of keys that have places below them.
 	branches []*Place
 	parent   *Place
@@ -101,6 +103,8 @@ func (p *Place) Key(key string) *Place {
 	}
 	child := p.newChild()
 	child.key, child.head = key, headOf([]byte(key))
+	quoted := `"` + key + `"`
+	p.mayHave[hint(len(key), quoted[1], quoted[len(key)])] = 1
 	children := []*Place{child}
 	if p.nKeys++; 4*p.nKeys > len(p.keys) {
 		children = append(children, p.keys...)

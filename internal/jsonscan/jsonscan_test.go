@@ -127,6 +127,18 @@ func TestEscapesAgreeAtEveryPlace(t *testing.T) {
 	}
 }
 
+// The vector path looks for escapes in keys, and checks UTF-8, only between the first and the last such byte.
+func TestRareBytesAreSeenInEveryPlace(t *testing.T) {
+	members := []string{`"\u0061":1`, `"a":"\n"`, `"b":"é"`, "\"b\":\"\xa9\"", "\"b\":\"\xc3\"", `"":0`}
+	for before := range 2*blockBytes + 1 {
+		for _, first := range members {
+			for _, second := range members {
+				agrees(t, fmt.Appendf(nil, `{%*s%s,%*s%s}`, before, "", first, before%3*blockBytes/2, "", second))
+			}
+		}
+	}
+}
+
 func TestEveryByteAgreesInEveryPlace(t *testing.T) {
 	sample := []byte(` {"a" :[ -0.5e+10,1E-2, true,false,null, {}],"b":{"a":"\u00aF\t"}} `)
 	for i, was := range sample {

@@ -14,11 +14,8 @@ const (
 	blockBytes     = 64
 )
 
-// What markStops says of a text.
-const (
-	hasHighBytes = 1 << iota
-	hasBackslashes
-)
+// stretch goes from the first byte of a kind to after the last. If there is none, it ends at 0.
+type stretch struct{ start, end int32 }
 
 // member is where scanValue found a member of the outermost object. A key has its quotes.
 type member struct{ keyStart, keyEnd, start, end int32 }
@@ -28,9 +25,9 @@ type vectorScan struct {
 	// text is a copy with zeros after it, at which every loop stops.
 	text []byte
 	// stops has a bit for each byte at which the reading of a string must look.
-	stops   []uint64
-	has     uint64
-	members []member
+	stops                  []uint64
+	backslashes, highBytes stretch
+	members                []member
 }
 
 // accepts is Scan for valid text. If it is false, nothing is known.
@@ -40,10 +37,10 @@ func (f *Finder) accepts(data []byte, start int) bool {
 		v.text, v.stops, v.members = make([]byte, (2*blocks+1)*blockBytes), make([]uint64, 2*blocks+1), make([]member, maxMembers)
 	}
 	*(*[blockBytes]byte)(v.text[copy(v.text, data):]) = [blockBytes]byte{}
-	v.has = markStops(&v.text[0], blocks, &v.stops[0])
+	markStops(&v.text[0], blocks, &v.stops[0], &v.backslashes, &v.highBytes)
 	f.forget()
 	end := f.findIn(data, start, f.Root)
-	return end >= 0 && SkipSpace(data, end) == len(data) && (v.has&hasHighBytes == 0 || utf8.Valid(data))
+	return end >= 0 && SkipSpace(data, end) == len(data) && (v.highBytes.end == 0 || utf8.Valid(data[v.highBytes.start:v.highBytes.end]))
 }
 
 // findIn scans the value at data[i], and sets the places at and below p. It returns the value's end, or -1.
@@ -60,9 +57,9 @@ func (f *Finder) findIn(data []byte, i int, p *Place) int {
 	if p.nKeys == 0 {
 		return end
 	}
-	for _, m := range v.members[:count] {
+	for _, m := range v.candidates(p, count) {
 		key := v.text[m.keyStart+1 : m.keyEnd-1]
-		if v.has&hasBackslashes != 0 && bytes.IndexByte(key, '\\') >= 0 {
+		if v.backslashes.overlaps(m.keyStart, m.keyEnd) != 0 && bytes.IndexByte(key, '\\') >= 0 {
 			f.key, _ = AppendUnescaped(f.key[:0], key)
 			key = f.key
 		}
@@ -82,9 +79,30 @@ func (f *Finder) findIn(data []byte, i int, p *Place) int {
 	return end
 }
 
+// candidates keeps those of the members whose keys may be p's, or may have an escape. It takes
+// no branch on a key, which the processor would mispredict whenever keys change their order.
+func (v *vectorScan) candidates(p *Place, count int) []member {
+	members, text, backslashes, kept := v.members[:count], v.text, v.backslashes, 0
+	for i := range members {
+		m := &members[i]
+		isKept := int(p.mayHave[hint(int(m.keyEnd-m.keyStart)-2, text[m.keyStart+1], text[m.keyEnd-2])]) | backslashes.overlaps(m.keyStart, m.keyEnd)
+		members[kept] = *m
+		kept += isKept
+	}
+	return members[:kept]
+}
+
+// hint is a hash of a key that takes no branch. The bytes of an empty one are its quotes.
+func hint(length int, first, last byte) uint8 { return uint8(length)*9 + first*5 + last }
+
+// overlaps is 1 or 0, since a bool would become a branch.
+func (s stretch) overlaps(start, end int32) int {
+	return int(uint32((start-s.end)&(s.start-end)) >> 31)
+}
+
 func (v *vectorScan) valueAt(data []byte, start, end int32) Value {
 	kind := kindByFirstByte[data[start]]
-	return Value{Start: start, End: end, Kind: kind, Escaped: v.has&hasBackslashes != 0 && kind == String && bytes.IndexByte(data[start:end], '\\') >= 0}
+	return Value{Start: start, End: end, Kind: kind, Escaped: v.backslashes.overlaps(start, end) != 0 && kind == String && bytes.IndexByte(data[start:end], '\\') >= 0}
 }
 
 // keptBytes has, for each set of eight bits, the positions of those that are set.

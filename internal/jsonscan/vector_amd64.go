@@ -8,9 +8,10 @@ var hasVectors = cpu.X86.HasAVX2 && cpu.X86.HasBMI1 && cpu.X86.HasBMI2 && cpu.X8
 
 // markStops sets a bit for each quote that is not escaped, each control
 // character, and each escaped character but a quote or a backslash.
+// It also finds where the backslashes and the bytes beyond ASCII are.
 //
 //go:noescape
-func markStops(text *byte, blocks int, stops *uint64) (has uint64)
+func markStops(text *byte, blocks int, stops *uint64, backslashes, highBytes *stretch)
 
 // scanValue checks the value at text[i], all but its UTF-8. It returns where
 // that ends, or -1, and if it is an object, how many members it has listed.

@@ -4,9 +4,11 @@
 
 #define BROADCAST(c, x, y) MOVL $c, AX; VMOVD AX, x; VPBROADCASTB x, y
 
+// BITS sets the bits of r to the highest of each byte of low and high.
+#define BITS(low, high, r) VPMOVMSKB low, r; VPMOVMSKB high, AX; SHLQ $32, AX; ORQ AX, r
+
 // MATCHES sets the bits of r for those of the 64 bytes in Y0 and Y1 that equal y's.
-#define MATCHES(y, r) \
-	VPCMPEQB y, Y0, Y2; VPCMPEQB y, Y1, Y3; VPMOVMSKB Y2, r; VPMOVMSKB Y3, AX; SHLQ $32, AX; ORQ AX, r
+#define MATCHES(y, r) VPCMPEQB y, Y0, Y2; VPCMPEQB y, Y1, Y3; BITS(Y2, Y3, r)
 
 // RUNS takes the bits of backslashes in b, of which the first is not escaped,
 // and the odd bits in odd. Subtraction carries through each run of them, and so
@@ -14,34 +16,41 @@
 // escapes, and that of the byte after a run if it is escaped.
 #define RUNS(b, odd, t) LEAQ (b)(b*1), t; ORQ odd, t; SUBQ b, t; XORQ odd, t
 
-// func markStops(text *byte, blocks int, stops *uint64) (has uint64)
-TEXT ·markStops(SB), NOSPLIT, $0-32
+// EXTEND widens a stretch by the bytes whose bits are in r, of the block at R12. It takes no branch.
+#define EXTEND(r, start, end) \
+	TZCNTQ r, AX; LEAL (R12)(AX*1), AX; CMOVLCS start, AX; CMPL AX, start; CMOVLLT AX, start; \
+	BSRQ r, AX; LEAL 1(R12)(AX*1), AX; CMOVLNE AX, end
+
+// func markStops(text *byte, blocks int, stops *uint64, backslashes, highBytes *stretch)
+TEXT ·markStops(SB), NOSPLIT, $0-40
 	MOVQ text+0(FP), SI
-	MOVQ blocks+8(FP), CX
 	MOVQ stops+16(FP), DI
 	BROADCAST(0x22, X4, Y4)
 	BROADCAST(0x5c, X5, Y5)
 	BROADCAST(0x1f, X6, Y6)
-	VPXOR Y7, Y7, Y7              // all bytes, ORed
-	XORQ  R11, R11                // 1 if the block's first byte is escaped
-	XORQ  R12, R12                // the result
-	MOVQ  $0xaaaaaaaaaaaaaaaa, R13
+	XORL R11, R11                 // 1 if the block's first byte is escaped
+	XORL R12, R12
+	MOVL $0x7fffffff, CX          // backslashes are from CX up to R10,
+	XORL R10, R10
+	MOVL CX, R14                  // and high bytes from R14 up to R15
+	XORL R15, R15
+	MOVQ $0xaaaaaaaaaaaaaaaa, R13
 
 block:
-	VMOVDQU (SI), Y0
-	VMOVDQU 32(SI), Y1
-	VPOR    Y0, Y7, Y7
-	VPOR    Y1, Y7, Y7
+	VMOVDQU (SI)(R12*1), Y0
+	VMOVDQU 32(SI)(R12*1), Y1
+	BITS(Y0, Y1, DX)              // high bytes
 	MATCHES(Y4, R8)               // quotes
 	MATCHES(Y5, R9)               // backslashes
-	VPMAXUB Y6, Y0, Y0
-	VPMAXUB Y6, Y1, Y1
-	MATCHES(Y6, R10)              // control characters
 	MOVQ    R9, AX
 	ORQ     R11, AX
-	JZ      store
+	ORQ     DX, AX
+	JZ      plain
 
-	MOVL  $2, R12
+	EXTEND(DX, R14, R15)
+	EXTEND(R9, CX, R10)
+	MOVQ  R9, AX
+	ORQ   R11, AX
 	ANDNQ R9, R11, BX
 	RUNS(BX, R13, DX)
 	XORQ  DX, AX                  // escaped bytes
@@ -51,18 +60,23 @@ block:
 	ANDNQ AX, R9, AX
 	XORQ  AX, R8                  // an escaped quote goes, and any other escaped byte comes
 
-store:
-	ORQ  R10, R8
-	MOVQ R8, (DI)
-	ADDQ $64, SI
-	ADDQ $8, DI
-	DECQ CX
-	JNZ  block
+plain:
+	VPMAXUB Y6, Y0, Y0
+	VPMAXUB Y6, Y1, Y1
+	MATCHES(Y6, R9)               // control characters
+	ORQ     R9, R8
+	MOVQ    R8, (DI)
+	ADDQ    $64, R12
+	ADDQ    $8, DI
+	DECQ    blocks+8(FP)
+	JNZ     block
 
-	VPMOVMSKB Y7, AX
-	NEGL      AX
-	ADCQ      $0, R12
-	MOVQ      R12, has+24(FP)
+	MOVQ backslashes+24(FP), AX
+	MOVL CX, 0(AX)
+	MOVL R10, 4(AX)
+	MOVQ highBytes+32(FP), AX
+	MOVL R14, 0(AX)
+	MOVL R15, 4(AX)
 	VZEROUPPER
 	RET
 
