@@ -9,6 +9,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/apache/iceberg-go/table"
@@ -174,6 +175,109 @@ func TestAnEventThatIsErasedBeforeItsEnvelopeLandsIsSkipped(t *testing.T) {
 	if s.rebuilds(2, 1, 2); s.holders() != nil {
 		t.Errorf("they are still in %q", s.holders())
 	}
+}
+
+func TestEraseSparesTheOthersInAnEnvelopeThatARepairOpened(t *testing.T) {
+	events := strings.ReplaceAll(strings.TrimSpace(order(1)+theirs(100, "user_id")+order(2)+order(3)), "\n", ",")
+	for cure, record := range map[string]string{
+		".batch = .events": `{"events":[` + events + `]}`,
+		"{batch: .of.all}": `{"of":{"all":[` + events + `]}}`,
+		"del(.pad)":        `{"pad":"` + strings.Repeat("x", 800) + `","batch":[` + events + `]}`,
+	} {
+		for _, match := range [][]string{{"--where", "user_id=zz-person"}, {"--text", "zz-person"}} {
+			s := newStream(t)
+			s.contract(ordersYAML + "max_record_bytes: 800\nenvelope: {payload: batch}")
+			s.stdin = record
+			s.ingest(0, 1, "-")
+			s.replay(1, 0, "--all", "--jq", cure)
+			s.erase(match...)
+			s.has("facts", "order_id", "1", "2", "3")
+			s.erase("--where", "order_id=2")
+			s.has("facts", "order_id", "1", "3")
+			s.balances()
+			if s.rebuilds(2, 0, 2); s.holders() != nil {
+				t.Errorf("%s: they are still in %q", cure, s.holders())
+			}
+		}
+	}
+}
+
+func TestEraseFollowsAFactToARecordThatDoesNotMatch(t *testing.T) {
+	const lookup, repairs = "enrich: {c: {file: users.csv, key: user_id, fields: {name: string}}}\n", "repairs: {r: '.user_id = \"zz-\" + .who'}\n"
+	for _, c := range []struct{ before, after, event string }{
+		{lookup, lookup + "rules: {r: total > 0}", order(7)},
+		{lookup + "lineage: true", "lineage: true", order(7)},
+		{repairs + "lineage: true", "lineage: true", strings.Replace(order(10), "{", `{"who":"person",`, 1)},
+	} {
+		for _, isKilled := range []bool{false, true} {
+			s := newStream(t)
+			s.write("users.csv", "user_id,name\nu7,zz-person\n")
+			s.contract(ordersYAML + c.before)
+			s.stdin = order(1) + c.event
+			s.ingest(2, 0, "-")
+			if s.contract(ordersYAML + c.after); isKilled {
+				s.killsErasureOnceTheFactsAreGone()
+			}
+			if r := s.erase("--text", "zz-person"); r.Archived != 1 {
+				t.Errorf("%q: it did %+v", c.before, r)
+			}
+			s.has("facts", "order_id", "1")
+			s.balances()
+			s.rebuilds(1, 0, 1)
+		}
+	}
+}
+
+func (s *stream) killsErasureOnceTheFactsAreGone() {
+	var isDead atomic.Bool
+	_, err := s.intercepted(func(name string, run func() error) error {
+		if isDead.Load() {
+			return errInjected
+		}
+		err := run()
+		if strings.HasPrefix(name, "commit") && len(s.lines("facts")) == 1 {
+			isDead.Store(true)
+		}
+		return err
+	}, 0, func(j *job.Job) error {
+		subject, err := erase.NewSubject(j.Stream.Contract, nil, []string{"zz-person"})
+		s.must(err)
+		_, err = erase.Run(s.Context(), j, job.Inputs{}, subject, false)
+		return err
+	})
+	if s.has("facts", "order_id", "1"); err == nil {
+		s.Fatal("the erasure ran to its end")
+	}
+}
+
+func TestEraseTellsOfARecordThatItCannotFind(t *testing.T) {
+	s := newStream(t)
+	old := ordersYAML + "repairs: {r: .user_id = .uid}"
+	s.contract(old)
+	s.stdin = order(1) + strings.Replace(order(10), "{", `{"uid":"17",`, 1)
+	s.ingest(2, 0, "-")
+	s.contract(ordersYAML)
+	isWarned := func(r erase.Report) bool {
+		return strings.Contains(fmt.Sprint(r.Unreachable), "the contract that landed them")
+	}
+	if r := s.erase("--where", "user_id=u1", "--dry-run"); isWarned(r) {
+		t.Errorf("for a record that it finds, it did %+v", r)
+	}
+	if r := s.erase("--where", "user_id=17"); r.Facts != 1 || r.Archived != 0 || !isWarned(r) {
+		t.Errorf("it did %+v", r)
+	}
+	if s.contract(old); s.erase("--where", "user_id=17").Archived != 1 {
+		t.Error("the old contract did not find the record")
+	}
+	s.rebuilds(1, 0, 1)
+}
+
+func TestTheDuplicateOfAnErasedFactIsNoLoss(t *testing.T) {
+	s := newStream(t)
+	s.contract(ordersYAML + "dedupe: {key: [order_id], time: event_time, within: 1d}")
+	s.ingest(2, 0, s.write("in", order(1)+theirs(2, "user_id")+order(2)))
+	s.erase("--text", "zz-person")
+	s.says(0, []string{"skipped when they came", "All agrees"}, "audit", "--deep")
 }
 
 func TestEraseByANumberTakesNoOtherKeysNumber(t *testing.T) {

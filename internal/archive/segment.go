@@ -19,7 +19,7 @@
 //	if flags&8: the URI and the digest of an oversize record, whose payload is only its start
 //	if flags&16: the Avro writer's schema, and what is damaged about the record, if anything
 //	if flags&32: nothing; the record is a tombstone or was erased, and counts as skipped
-//	if flags&64: nothing; an erasure has put JSON in the place of an encoded payload
+//	if flags&64: nothing; an erasure has rewritten the payload, as JSON and after any repair
 //	if flags&128: number of erased events in its envelope's array; for each its index, where null now stands
 //
 // The offset of a Pub/Sub message is its id, or a hash of that, and its source_key the subscription.

@@ -15,6 +15,8 @@ import (
 	"github.com/sluice/sluice/internal/io/icebergio"
 	"github.com/sluice/sluice/internal/job"
 	"github.com/sluice/sluice/internal/past"
+	"github.com/sluice/sluice/internal/schemas/batch"
+	"github.com/sluice/sluice/internal/schemas/failure"
 )
 
 // Report is what was removed or, in a dry run, would be.
@@ -37,6 +39,17 @@ type place struct {
 	offset int64
 }
 
+// note adds some of the record's events to a past, as erased.
+func (at place) note(p *past.Past, indexes []int) {
+	for _, index := range indexes {
+		if index == failure.NoIndex {
+			p.Add(at.key, at.offset, batch.Past{Skip: past.Erased})
+		} else {
+			p.Add(at.key, at.offset, batch.ErasedEvent(index))
+		}
+	}
+}
+
 type erasure struct {
 	*Report
 	job     *job.Job
@@ -50,6 +63,11 @@ type erasure struct {
 	oversize, deleted map[string]bool
 	// places has the subject's records among those that have landed, with the indexes of their events.
 	places map[place][]int
+	// reopened has what is left of those that only a repair could open.
+	reopened map[place][]byte
+	// ids has the _id of each fact that matches, and traced the events that were found by way of such facts.
+	ids    map[string]bool
+	traced *past.Past
 	// hashes counts their facts by identity, which is nil if that could match another person's.
 	identity *past.Identity
 	hashes   map[uint64]int
@@ -65,7 +83,7 @@ func Run(ctx context.Context, j *job.Job, in job.Inputs, subject *Subject, dryRu
 	e := &erasure{
 		Report: &Report{Unreachable: []string{}}, job: j, stream: j.Stream, inputs: in, subject: subject, dryRun: dryRun,
 		oversize: map[string]bool{}, deleted: map[string]bool{}, places: map[place][]int{}, hashes: map[uint64]int{}, everHashes: map[uint64]int{},
-		erased: past.New(), searched: map[string]bool{},
+		reopened: map[place][]byte{}, ids: map[string]bool{}, traced: past.New(), erased: past.New(), searched: map[string]bool{},
 	}
 	if e.finder, err = e.newFinder(); err != nil {
 		return e.Report, err
@@ -75,6 +93,7 @@ func Run(ctx context.Context, j *job.Job, in job.Inputs, subject *Subject, dryRu
 		e.fromWaitingArchive,
 		e.fence, // what has read the archive as it was cannot land
 		e.searchSources,
+		e.saveTraced,
 		e.fromFacts,
 		e.fromLetters,
 		e.fromFactsAgain, // a replay may have moved a dead letter there meanwhile

@@ -10,13 +10,13 @@ import (
 
 	"github.com/sluice/sluice/internal/column"
 	"github.com/sluice/sluice/internal/decode"
-	"github.com/sluice/sluice/internal/jsonscan"
 	"github.com/sluice/sluice/internal/past"
 	"github.com/sluice/sluice/internal/schemas/batch"
 	"github.com/sluice/sluice/internal/schemas/contract"
 	"github.com/sluice/sluice/internal/schemas/failure"
 	"github.com/sluice/sluice/internal/tables"
 	"github.com/sluice/sluice/internal/transforms/parse"
+	"github.com/sluice/sluice/internal/transforms/repair"
 )
 
 // finder finds the subject's events in records. It is for one goroutine.
@@ -26,12 +26,17 @@ type finder struct {
 	parser  *parse.Parser
 	rows    *rowMatcher
 	decoder *decode.Decoder
+	repairs map[repair.Repair]*repair.Program
 }
 
 // hit is the subject's part of a record: all of it, or some events of its envelope's array.
 type hit struct {
 	isWhole bool
 	indexes []int
+	// traced has the indexes of the events that their facts led to.
+	traced []int
+	// reopened is set for a record that a repair has opened.
+	reopened []byte
 }
 
 func (h hit) has(index int) bool { return h.isWhole || slices.Contains(h.indexes, index) }
@@ -40,6 +45,18 @@ func (h *hit) add(index int) {
 	if h.isWhole = h.isWhole || index == failure.NoIndex; !h.has(index) {
 		h.indexes = append(h.indexes, index)
 	}
+}
+
+func (h *hit) addTraced(index int) {
+	h.add(index)
+	h.traced = append(h.traced, index)
+}
+
+func (h hit) events() []int {
+	if h.isWhole {
+		return []int{failure.NoIndex}
+	}
+	return h.indexes
 }
 
 func (h hit) isAny() bool { return h.isWhole || h.indexes != nil }
@@ -57,7 +74,7 @@ func (e *erasure) newFinder() (f *finder, err error) {
 		}
 	}
 	c.Fields = append(c.Fields, contract.Field{Name: "_event", Type: contract.JSON, From: []contract.Path{{}}})
-	f = &finder{erasure: e, rows: e.subject.inRowsOf(tables.Facts(c).Fields)}
+	f = &finder{erasure: e, repairs: map[repair.Repair]*repair.Program{}, rows: e.subject.inRowsOf(tables.Facts(c).Fields)}
 	if f.decoder, err = decode.New(c, parse.RegistryOf(e.stream.Sink)); err == nil {
 		f.parser, err = parse.NewParser(c, parse.RegistryOf(e.stream.Sink))
 	}
@@ -85,13 +102,18 @@ func (f *finder) find(ctx context.Context, records *batch.Records) ([]hit, error
 	hits, row, letters := make([]hit, len(in.Items)), 0, dead.Letters
 	for i, verdict := range dead.Verdicts {
 		for end := row + int(verdict.Facts); row < end; row++ {
-			if f.isTheirs(facts.Columns, row) {
+			if id := facts.Columns[len(facts.Columns)-len(contract.LineageColumns())].Bytes(row); f.ids[string(id)] {
+				_, _, index := past.PlaceOf(facts.Columns, row)
+				hits[i].addTraced(index)
+			} else if f.isTheirs(facts.Columns, row) {
 				_, _, index := past.PlaceOf(facts.Columns, row)
 				hits[i].add(index)
 			}
 		}
 		for _, l := range letters[:verdict.Letters] {
-			if f.subject.isInBytes(l.Payload) || f.subject.isInBytes(l.Text) {
+			if f.ids[l.ID] {
+				hits[i].addTraced(l.EventIndex)
+			} else if f.subject.isInBytes(l.Payload) || f.subject.isInBytes(l.Text) {
 				hits[i].add(l.EventIndex)
 			}
 		}
@@ -121,46 +143,9 @@ func (f *finder) isInWrapper(ctx context.Context, b *batch.Records, r batch.Reco
 	}
 	rest := b.Payload(r)
 	if h.indexes != nil && f.subject.texts != nil && !detail.Unwrapped {
-		rest = f.without(ctx, rest, detail, h.indexes)
+		rest = f.without(f.asJSON(ctx, rest, detail), h.indexes)
 	}
 	return f.subject.hasText(rest)
-}
-
-// without returns a record's JSON with null in the place of some events, so that the others keep theirs.
-func (f *finder) without(ctx context.Context, record []byte, detail *batch.Detail, indexes []int) (out []byte) {
-	if f.decoder.IsEncoded(record) && !detail.IsJSON {
-		record, _, _ = f.decoder.AppendJSON(ctx, nil, record, &detail.Meta) // it has just been decoded
-	}
-	scanner := jsonscan.NewFinder()
-	place := scanner.Root
-	for _, step := range *f.stream.Contract.Envelope {
-		if step.IsIndex {
-			place = place.Index(step.Index)
-		} else {
-			place = place.Key(step.Key)
-		}
-	}
-	if flaw, _ := scanner.Scan(record); flaw != jsonscan.None || place.Value.Kind != jsonscan.Array {
-		return record
-	}
-	copied := int32(0)
-	for index, event := range jsonscan.Elements(record, place.Value) {
-		if slices.Contains(indexes, index) {
-			out, copied = append(append(out, record[copied:event.Start]...), "null"...), event.End
-		}
-	}
-	return append(out, record[copied:]...)
-}
-
-// note adds a hit to the past.
-func (h hit) note(erased *past.Past, b *batch.Records, r batch.Record) {
-	key := b.Origins[r.Origin].Key
-	if h.isWhole {
-		erased.Add(key, r.Offset, batch.Past{Skip: past.Erased})
-	}
-	for _, index := range h.indexes {
-		erased.Add(key, r.Offset, batch.ErasedEvent(index))
-	}
 }
 
 // edit takes the subject out of an archived record. Its place, time and id stay, so it counts once and is never received again.
@@ -170,25 +155,34 @@ func (f *finder) edit(ctx context.Context, one *batch.Records) (isChanged bool, 
 		return false, err
 	}
 	r, h := one.Items[0], hits[0]
-	for _, index := range f.places[place{one.Origins[0].Key, r.Offset}] { // a repair may have made it theirs
+	at, detail := place{one.Origins[0].Key, r.Offset}, cmp.Or(one.DetailOf(r), &batch.Detail{})
+	payload, isReopened := f.reopened[at]
+	if isReopened {
+		h = hit{}
+	}
+	for _, index := range f.places[at] { // a repair may have made it theirs
 		h.add(index)
 	}
-	detail := cmp.Or(one.DetailOf(r), &batch.Detail{})
 	if !h.isAny() || detail.Skip {
 		return false, nil
+	} else if detail.Oversize != nil {
+		f.oversize[path.Base(detail.Oversize.Ref)] = true
+		h.isWhole = h.isWhole || !isReopened // it has only its start
 	}
-	var payload []byte
 	if h.isWhole {
-		if detail.Oversize != nil {
-			f.oversize[path.Base(detail.Oversize.Ref)] = true
+		payload, detail = nil, &batch.Detail{Skip: true, Meta: failure.Meta{SourceTime: detail.SourceTime}}
+	} else {
+		if !isReopened {
+			payload = f.asJSON(ctx, one.Payload(r), detail)
 		}
-		detail = &batch.Detail{Skip: true, Meta: failure.Meta{SourceTime: detail.SourceTime}}
-	} else if payload, detail.IsJSON = f.without(ctx, one.Payload(r), detail, h.indexes), true; bytes.Equal(payload, one.Payload(r)) {
-		return false, nil
-	}
-	for i := 0; i < len(h.indexes) && !h.isWhole; i++ { // or a record that has yet to land would give dead letters of its nulls
-		if erased := batch.ErasedEvent(h.indexes[i]); !slices.Contains(detail.Past, erased) {
-			detail.Past = append(detail.Past, erased)
+		if payload = f.without(payload, h.indexes); bytes.Equal(payload, one.Payload(r)) {
+			return false, nil
+		}
+		detail.IsJSON, detail.Oversize = true, nil
+		for _, index := range h.indexes { // or a record that has yet to land would give dead letters of its nulls
+			if erased := batch.ErasedEvent(index); !slices.Contains(detail.Past, erased) {
+				detail.Past = append(detail.Past, erased)
+			}
 		}
 	}
 	origin := one.Origins[0]

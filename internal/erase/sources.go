@@ -3,19 +3,14 @@ package erase
 import (
 	"context"
 	"errors"
-	"io/fs"
 	"maps"
 	"math"
-	"path"
 	"slices"
 	"strings"
 	"sync"
 
 	"github.com/sluice/sluice/internal/archive"
-	"github.com/sluice/sluice/internal/framing"
 	"github.com/sluice/sluice/internal/io/icebergio"
-	"github.com/sluice/sluice/internal/lake"
-	"github.com/sluice/sluice/internal/ledger"
 	"github.com/sluice/sluice/internal/past"
 	"github.com/sluice/sluice/internal/schemas/batch"
 	"github.com/sluice/sluice/internal/schemas/failure"
@@ -27,9 +22,8 @@ import (
 type search struct {
 	*erasure
 	identity *past.Identity
-	// enriched has the hashes of the facts that match, if lookups may have given them what their events lack.
-	enriched map[uint64]bool
-	mu       sync.Mutex
+	trace
+	mu sync.Mutex
 	// outside counts the subject's records in each source that is not the archive.
 	outside map[string]int
 	// failNow counts those that have no open dead letter, and fail the contract as it is now.
@@ -57,7 +51,7 @@ func (e *erasure) searchSources(ctx context.Context, m icebergio.Moment) error {
 		return errors.Join(err, factsErr)
 	}
 	s := &search{erasure: e, identity: past.NewIdentity(e.stream.Contract, m, facts), outside: map[string]int{}}
-	if err := s.searchEnriched(ctx, m.Facts, facts); err != nil {
+	if err := s.traceFacts(ctx, m.Facts, facts); err != nil {
 		return err
 	}
 	gone, err := e.job.Reread(ctx, m.State, e.inputs, known, func() func(*batch.Records) error { return s.newVisitor(ctx) })
@@ -68,6 +62,9 @@ func (e *erasure) searchSources(ctx context.Context, m icebergio.Moment) error {
 	}
 	if s.failNow > 0 && !s.identity.IsSameContract {
 		e.unreachablef("the facts of %d records that fail the contract as it is now, if their columns hold nothing that matches", s.failNow)
+	}
+	if lost := s.untraced(); lost > 0 {
+		e.unreachablef("the records of facts that no event gives under the contract as it is now (%d), in the archive or the source; erase with the contract that landed them too, or a rebuild brings them back", lost)
 	}
 	for _, source := range slices.Sorted(maps.Keys(s.outside)) {
 		e.unreachablef("%s has %d of the records; sluice will not read them again", source, s.outside[source])
@@ -80,28 +77,6 @@ func (e *erasure) searchSources(ctx context.Context, m icebergio.Moment) error {
 	return err
 }
 
-// searchEnriched reads the table, since a lookup need not answer as it once did.
-func (s *search) searchEnriched(ctx context.Context, t *lake.Table, tasks []lake.Task) (err error) {
-	c, fields := s.stream.Contract, t.Schema().Fields()
-	if c.Enrich == nil || s.subject.texts == nil || !s.identity.IsSameContract && !s.identity.HasIDs {
-		return nil
-	}
-	s.enriched = map[uint64]bool{}
-	rows, hasher := s.subject.inRowsOf(fields), past.Hasher{Identity: s.identity}
-	for i := 0; i < len(tasks) && err == nil; i++ {
-		err = t.Read(ctx, tasks[i], lake.Query{Fields: fields}, func(b *lake.Batch) error {
-			err := b.Load()
-			for row := 0; row < b.Len && err == nil; row++ {
-				if rows.matches(b.Vectors, row) {
-					s.enriched[hasher.OfStored(fields, b.Vectors, row)] = true
-				}
-			}
-			return err
-		})
-	}
-	return err
-}
-
 func (s *search) newVisitor(ctx context.Context) func(*batch.Records) error {
 	finder, err := s.newFinder()
 	parser, parserErr := parse.NewParser(s.identity.Contract, parse.RegistryOf(s.stream.Sink))
@@ -110,7 +85,7 @@ func (s *search) newVisitor(ctx context.Context) func(*batch.Records) error {
 		if err := errors.Join(err, parserErr); err != nil {
 			return err
 		}
-		hits, err := finder.find(ctx, records)
+		hits, err := finder.findLanded(ctx, records)
 		if err != nil {
 			return err
 		}
@@ -118,28 +93,42 @@ func (s *search) newVisitor(ctx context.Context) func(*batch.Records) error {
 		if dead.Void != nil {
 			return dead.Void
 		}
-		var live, erased []uint64
-		row, failNow := 0, 0
+		var found finds
+		row := 0
 		for i, verdict := range dead.Verdicts {
+			h := &hits[i]
 			for end := row + int(verdict.Facts); row < end; row++ {
-				if rows.matches(facts.Columns, row) || len(s.enriched) > 0 && s.enriched[hasher.OfFact(facts.Columns, row)] {
-					_, _, index := past.PlaceOf(facts.Columns, row)
-					hits[i].add(index)
-				} else if !hits[i].isAny() {
+				matches := rows.matches(facts.Columns, row)
+				if !matches && !h.isAny() && s.matching == nil {
 					continue
-				} else if _, _, index := past.PlaceOf(facts.Columns, row); hits[i].has(index) && wasErased(records, i, index) {
-					erased = append(erased, hasher.OfFact(facts.Columns, row))
-				} else if hits[i].has(index) {
-					live = append(live, hasher.OfFact(facts.Columns, row))
+				}
+				_, _, index := past.PlaceOf(facts.Columns, row)
+				switch hash := hasher.OfFact(facts.Columns, row); {
+				case s.isOnlyTheirs(hash):
+					h.addTraced(index)
+					found.matching = append(found.matching, hash)
+				case matches:
+					h.add(index)
+					found.matching = append(found.matching, hash)
+				case h.has(index) && wasErased(records, i, index):
+					found.erased = append(found.erased, hash)
+				case h.has(index):
+					found.live = append(found.live, hash)
 				}
 			}
-			if verdict.Letters > 0 && hits[i].isAny() && !wasErased(records, i, anyIndex) {
-				failNow++
+			if verdict.Letters > 0 && h.isAny() && !wasErased(records, i, anyIndex) {
+				found.failNow++
 			}
 		}
-		s.note(records, hits, live, erased, failNow)
+		s.note(records, hits, found)
 		return nil
 	}
+}
+
+// finds has the hashes of the subject's facts in a batch: those that match themselves, and of the others, those that are live or were erased.
+type finds struct {
+	matching, live, erased []uint64
+	failNow                int
 }
 
 // withoutErasures is withVerdicts, and has Parse take the events that were erased before.
@@ -161,126 +150,31 @@ func wasErased(records *batch.Records, item, index int) bool {
 	})
 }
 
-func (s *search) note(records *batch.Records, hits []hit, live, erased []uint64, failNow int) {
+func (s *search) note(records *batch.Records, hits []hit, found finds) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.failNow += failNow
-	for _, hash := range live {
+	s.failNow += found.failNow
+	for _, hash := range found.live {
 		s.hashes[hash]++
 	}
-	for _, hash := range slices.Concat(live, erased) {
+	for _, hash := range slices.Concat(found.live, found.erased) {
 		s.everHashes[hash]++
 	}
+	s.given = append(append(s.given, found.matching...), found.live...)
 	for i, h := range hits {
-		if !h.isAny() {
-			continue
-		}
 		r := records.Items[i]
 		origin := records.Origins[r.Origin]
-		if h.note(s.erased, records, r); h.isWhole {
-			h.indexes = []int{failure.NoIndex}
-		}
-		if s.places[place{origin.Key, r.Offset}] = h.indexes; !strings.HasPrefix(origin.Key, archive.KeyPrefix) && !strings.HasPrefix(origin.Key, "pubsub:") {
+		if h.isAny() && !strings.HasPrefix(origin.Key, archive.KeyPrefix) && !strings.HasPrefix(origin.Key, "pubsub:") {
 			s.outside[origin.URI]++
 		}
-	}
-}
-
-func (e *erasure) fromWaitingArchive(ctx context.Context, m icebergio.Moment) error {
-	a, err := e.job.Archive(ctx)
-	if err != nil || e.dryRun { // which counts all of the archive at once
-		return err
-	}
-	segments, err := a.List(m.State)
-	if err == nil {
-		_, err = a.Seal(ctx, segments)
-	}
-	if err != nil {
-		return err
-	}
-	return e.fromArchive(ctx, m.State)
-}
-
-func (e *erasure) fromLandedArchive(ctx context.Context, _ icebergio.Moment) error {
-	return e.fromArchive(ctx, ledger.NewState())
-}
-
-// fromArchive rewrites the segments and copies that a state lacks.
-func (e *erasure) fromArchive(ctx context.Context, state *ledger.State) error {
-	a, err1 := e.job.Archive(ctx)
-	copies, err2 := e.job.Copies(ctx)
-	segments, err3 := a.List(state)
-	all, err4 := copies.List("")
-	if err := errors.Join(err1, err2, err3, err4); err != nil {
-		return err
-	}
-	for _, c := range all {
-		if state.Tracks[c.Key].Gaps(c.Start, c.End) != nil {
-			segments = append(segments, archive.Segment{URI: c.URI, Key: c.Key})
+		at := place{origin.Key, r.Offset}
+		at.note(s.erased, h.events())
+		at.note(s.traced, h.traced)
+		if h.addLeftOver(records.DetailOf(r)); h.isAny() {
+			s.places[at] = h.events()
+		}
+		if h.isAny() && !h.isWhole && h.reopened != nil {
+			s.reopened[at] = h.reopened
 		}
 	}
-	for _, s := range segments {
-		if s.IsOpen { // it began after the erasure did
-			continue
-		}
-		changed, err := archive.Rewrite(a.Storage, s.URI, s.Key, e.dryRun, func(one *batch.Records) (bool, error) { return e.finder.edit(ctx, one) })
-		if errors.As(err, new(*framing.Unreadable)) {
-			e.unreachablef("%s could not be searched: %v", lake.LocalPath(s.URI), err)
-		} else if e.Archived += changed; err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return err
-		}
-	}
-	return nil
-}
-
-func (e *erasure) eachOversize(ctx context.Context, visit func(lake.Storage, lake.Stored) error) error {
-	a, err := e.job.Archive(ctx)
-	if err != nil || a.Storage == nil {
-		return err
-	}
-	warehouse, c := e.stream.Sink.Lake.Warehouse, e.stream.Contract
-	for _, folder := range slices.Compact([]string{icebergio.SideFolder(warehouse, c, "oversize"), icebergio.OversizeFolder(warehouse, c)}) {
-		files, err := lake.List(a.Storage, folder)
-		for i := 0; i < len(files) && err == nil; i++ {
-			err = visit(a.Storage, files[i])
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// findOversize searches each file in pieces, which overlap by more than any match is long.
-func (e *erasure) findOversize(ctx context.Context, _ icebergio.Moment) error {
-	const piece, overlap = 8 << 20, 64 << 10
-	return e.eachOversize(ctx, func(storage lake.Storage, f lake.Stored) error {
-		file, err := storage.Open(f.URI)
-		if err != nil {
-			return err
-		}
-		defer file.Close()
-		room := make([]byte, min(f.Size, piece+overlap))
-		for at := int64(0); at < f.Size; at += piece {
-			text := room[:min(int64(len(room)), f.Size-at)]
-			if n, err := file.ReadAt(text, at); n < len(text) {
-				return err
-			} else if e.subject.isInBytes(text) {
-				e.oversize[path.Base(f.URI)] = true
-				break
-			}
-		}
-		return nil
-	})
-}
-
-func (e *erasure) deleteOversize(ctx context.Context, _ icebergio.Moment) error {
-	return e.eachOversize(ctx, func(storage lake.Storage, f lake.Stored) error {
-		if !e.oversize[path.Base(f.URI)] || e.deleted[f.URI] {
-			return nil
-		} else if e.Oversize, e.deleted[f.URI] = e.Oversize+1, true; e.dryRun {
-			return nil
-		}
-		return lake.Delete(storage, f.URI)
-	})
 }

@@ -93,7 +93,7 @@ type Detail struct {
 	Past []Past
 	// Damage says why the record could not be told from its neighbours, which are in it.
 	Damage string
-	// IsJSON marks a repaired payload, which is JSON whatever the contract's format.
+	// IsJSON marks a payload that a repair or an erasure has made, which is JSON whatever the contract's format.
 	IsJSON bool
 	// Oversize is set for a record whose bytes are not in the batch.
 	Oversize *Oversize

@@ -26,6 +26,8 @@ func (p *Parser) recallRecord(ctx context.Context) (isSettled bool) {
 	past := p.pastOf()
 	if past == nil || past.Skip != "" {
 		return p.recallEvent(ctx)
+	} else if p.detail.IsJSON { // an erasure has stored what the repair gave
+		return false
 	}
 	text := p.event.payload
 	if p.decoder.IsEncoded(text) {

@@ -1,0 +1,115 @@
+package erase
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"path"
+	"slices"
+
+	"github.com/sluice/sluice/internal/archive"
+	"github.com/sluice/sluice/internal/framing"
+	"github.com/sluice/sluice/internal/io/icebergio"
+	"github.com/sluice/sluice/internal/lake"
+	"github.com/sluice/sluice/internal/ledger"
+	"github.com/sluice/sluice/internal/schemas/batch"
+)
+
+func (e *erasure) fromWaitingArchive(ctx context.Context, m icebergio.Moment) error {
+	a, err := e.job.Archive(ctx)
+	if err != nil || e.dryRun { // which counts all of the archive at once
+		return err
+	}
+	segments, err := a.List(m.State)
+	if err == nil {
+		_, err = a.Seal(ctx, segments)
+	}
+	if err != nil {
+		return err
+	}
+	return e.fromArchive(ctx, m.State)
+}
+
+func (e *erasure) fromLandedArchive(ctx context.Context, _ icebergio.Moment) error {
+	return e.fromArchive(ctx, ledger.NewState())
+}
+
+// fromArchive rewrites the segments and copies that a state lacks.
+func (e *erasure) fromArchive(ctx context.Context, state *ledger.State) error {
+	a, err1 := e.job.Archive(ctx)
+	copies, err2 := e.job.Copies(ctx)
+	segments, err3 := a.List(state)
+	all, err4 := copies.List("")
+	if err := errors.Join(err1, err2, err3, err4); err != nil {
+		return err
+	}
+	for _, c := range all {
+		if state.Tracks[c.Key].Gaps(c.Start, c.End) != nil {
+			segments = append(segments, archive.Segment{URI: c.URI, Key: c.Key})
+		}
+	}
+	for _, s := range segments {
+		if s.IsOpen { // it began after the erasure did
+			continue
+		}
+		changed, err := archive.Rewrite(a.Storage, s.URI, s.Key, e.dryRun, func(one *batch.Records) (bool, error) { return e.finder.edit(ctx, one) })
+		if errors.As(err, new(*framing.Unreadable)) {
+			e.unreachablef("%s could not be searched: %v", lake.LocalPath(s.URI), err)
+		} else if e.Archived += changed; err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+	}
+	return nil
+}
+
+func (e *erasure) eachOversize(ctx context.Context, visit func(lake.Storage, lake.Stored) error) error {
+	a, err := e.job.Archive(ctx)
+	if err != nil || a.Storage == nil {
+		return err
+	}
+	warehouse, c := e.stream.Sink.Lake.Warehouse, e.stream.Contract
+	for _, folder := range slices.Compact([]string{icebergio.SideFolder(warehouse, c, "oversize"), icebergio.OversizeFolder(warehouse, c)}) {
+		files, err := lake.List(a.Storage, folder)
+		for i := 0; i < len(files) && err == nil; i++ {
+			err = visit(a.Storage, files[i])
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// findOversize searches each file in pieces, which overlap by more than any match is long.
+func (e *erasure) findOversize(ctx context.Context, _ icebergio.Moment) error {
+	const piece, overlap = 8 << 20, 64 << 10
+	return e.eachOversize(ctx, func(storage lake.Storage, f lake.Stored) error {
+		file, err := storage.Open(f.URI)
+		if err != nil {
+			return err
+		}
+		defer file.Close()
+		room := make([]byte, min(f.Size, piece+overlap))
+		for at := int64(0); at < f.Size; at += piece {
+			text := room[:min(int64(len(room)), f.Size-at)]
+			if n, err := file.ReadAt(text, at); n < len(text) {
+				return err
+			} else if e.subject.isInBytes(text) {
+				e.oversize[path.Base(f.URI)] = true
+				break
+			}
+		}
+		return nil
+	})
+}
+
+func (e *erasure) deleteOversize(ctx context.Context, _ icebergio.Moment) error {
+	return e.eachOversize(ctx, func(storage lake.Storage, f lake.Stored) error {
+		if !e.oversize[path.Base(f.URI)] || e.deleted[f.URI] {
+			return nil
+		} else if e.Oversize, e.deleted[f.URI] = e.Oversize+1, true; e.dryRun {
+			return nil
+		}
+		return lake.Delete(storage, f.URI)
+	})
+}

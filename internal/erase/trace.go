@@ -1,0 +1,99 @@
+package erase
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/apache/iceberg-go"
+
+	"github.com/sluice/sluice/internal/column"
+	"github.com/sluice/sluice/internal/io/icebergio"
+	"github.com/sluice/sluice/internal/lake"
+	"github.com/sluice/sluice/internal/past"
+	"github.com/sluice/sluice/internal/schemas/batch"
+)
+
+// A fact may match where its event does not: a lookup, or a repair that has since
+// left the contract, gave it the value. Its record is then found by way of the fact.
+
+// trace is what the facts that match say of their events.
+type trace struct {
+	// matching counts them by hash. It is nil if parsing their events again must match too.
+	matching map[uint64]int
+	// shared has the hashes that other people's facts have too, and given those that the subject's events gave.
+	shared map[uint64]bool
+	given  []uint64
+}
+
+func (t *trace) isOnlyTheirs(hash uint64) bool { return t.matching[hash] > 0 && !t.shared[hash] }
+
+func (s *search) traceFacts(ctx context.Context, t *lake.Table, tasks []lake.Task) error {
+	if s.identity.IsSameContract && (s.stream.Contract.Enrich == nil || s.subject.texts == nil) {
+		return nil
+	}
+	fields := t.Schema().Fields()
+	rows, hasher := s.subject.inRowsOf(fields), past.Hasher{Identity: s.identity}
+	each := func(visit func(vectors []*column.Vector, row int)) error {
+		var names []string
+		for _, f := range fields {
+			names = append(names, f.Name)
+		}
+		return t.ReadColumns(ctx, tasks, names, visit)
+	}
+	id := slices.IndexFunc(fields, func(f iceberg.NestedField) bool { return f.Name == "_id" })
+	s.matching, s.shared = map[uint64]int{}, map[uint64]bool{}
+	err := each(func(vectors []*column.Vector, row int) {
+		if !rows.matches(vectors, row) {
+			return
+		}
+		if s.matching[hasher.OfStored(fields, vectors, row)]++; id >= 0 && !vectors[id].IsNull(row) {
+			s.ids[string(vectors[id].Bytes(row))] = true
+		}
+	})
+	if err != nil || !s.isIdentityWeak() || len(s.matching) == 0 {
+		return err
+	}
+	return each(func(vectors []*column.Vector, row int) {
+		if hash := hasher.OfStored(fields, vectors, row); s.matching[hash] > 0 && !rows.matches(vectors, row) {
+			s.shared[hash] = true
+		}
+	})
+}
+
+func (s *search) isIdentityWeak() bool { return !s.identity.IsSameContract && !s.identity.HasIDs }
+
+// untraced counts the matching facts whose records the search cannot have found.
+func (s *search) untraced() (facts int) {
+	if !s.isIdentityWeak() {
+		return 0
+	}
+	left := maps.Clone(s.matching)
+	for _, hash := range s.given {
+		left[hash]--
+	}
+	for _, n := range left {
+		facts += max(n, 0)
+	}
+	return facts - s.failNow
+}
+
+// saveTraced comes before those facts go, after which nothing else would lead a second run to their records.
+func (e *erasure) saveTraced(ctx context.Context, _ icebergio.Moment) error {
+	if e.dryRun {
+		return nil
+	}
+	return past.StoreOf(e.stream).Save(ctx, e.traced)
+}
+
+// addLeftOver adds the events that an earlier run noted as erased, and may have been killed before it took them out.
+func (h *hit) addLeftOver(detail *batch.Detail) {
+	if detail == nil || detail.Skip || detail.IsJSON { // it has been rewritten
+		return
+	}
+	for _, p := range detail.Past {
+		if p.Skip == past.Erased {
+			h.add(p.EventIndex)
+		}
+	}
+}
