@@ -105,7 +105,7 @@ func TestADeepAuditAllowsForWhatAnEarlierContractSkipped(t *testing.T) {
 			s.contract(unpartitioned + removed)
 			s.run(0, "ingest", s.write("in", orders(0, 10)+strings.Repeat(order(7), 3)))
 			s.contract(unpartitioned)
-			s.says(0, []string{"an earlier contract skipped them", "All agrees"}, "audit", "--deep")
+			s.says(0, []string{"skipped when they came", "All agrees"}, "audit", "--deep")
 			s.tamper("facts", isHiddenByADouble)
 			s.says(3, []string{fmt.Sprintf("the event at offset %d of", len(orders(0, 2)))}, "audit", "--deep")
 		}

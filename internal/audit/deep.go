@@ -22,7 +22,7 @@ import (
 // rowsPerPass bounds memory, at 12 bytes a row. A larger table has its sources read several times, for a share of the hashes each.
 const rowsPerPass = 50_000_000
 
-// comparison is one pass of a deep audit.
+// comparison is a deep audit, in passes.
 type comparison struct {
 	*Report
 	identity     *past.Identity
@@ -36,6 +36,7 @@ type comparison struct {
 	// missing names the first events that have no row.
 	missing                       []string
 	missingCount, failNow, events int64
+	hasSurplus                    bool
 }
 
 // Deep adds to a quick audit: it reads and parses all that the ledger has again, with its past, and looks for each event's row.
@@ -62,8 +63,12 @@ func (r *Report) Deep(ctx context.Context, in job.Inputs) error {
 	if !identity.IsSameContract {
 		r.notef("another version of the contract has landed events, so rows were matched by _id or by their required columns, and not by all values")
 	}
-	for pass, passes := uint64(0), uint64(rows/rowsPerPass+1); pass < passes && err == nil; pass++ {
-		err = (&comparison{Report: r, identity: identity, pass: pass, passes: passes}).run(ctx, in, known, tasks)
+	c := &comparison{Report: r, identity: identity, passes: uint64(rows/rowsPerPass + 1)}
+	for ; c.pass < c.passes && err == nil; c.pass++ {
+		err = c.run(ctx, in, known, tasks)
+	}
+	if err == nil {
+		c.judgeMissing()
 	}
 	return r.orDamage(err)
 }
@@ -98,6 +103,7 @@ func (r *Report) loadPast(ctx context.Context) (*past.Past, error) {
 }
 
 func (c *comparison) run(ctx context.Context, in job.Inputs, known *past.Past, tasks []lake.Task) error {
+	c.stored, c.events = c.stored[:0], 0
 	for _, task := range tasks {
 		err := c.identity.EachStored(ctx, c.moment.Facts, task, func(hash uint64) {
 			if hash%c.passes == c.pass {
@@ -122,9 +128,7 @@ func (c *comparison) run(ctx context.Context, in job.Inputs, known *past.Past, t
 		c.notef("not compared: %s: %s", gone[i].Source, gone[i].Message)
 	}
 	c.Compared, c.IsPartial = c.events, len(gone) > 0
-	surplus := c.surplus()
-	c.judgeMissing(len(surplus) > 0)
-	return c.judgeSurplus(ctx, tasks, surplus, len(gone) > 0)
+	return c.judgeSurplus(ctx, tasks, len(gone) > 0)
 }
 
 func (c *comparison) newVisitor(ctx context.Context) func(*batch.Records) error {
@@ -202,17 +206,21 @@ func (c *comparison) lacks(source string, offset int64, index int) {
 	}
 }
 
-func (c *comparison) judgeMissing(hasSurplus bool) {
+// mayHaveSkippedMore reports whether an earlier contract, or the duplicate of a fact since erased, may account for an event without a row.
+func (c *comparison) mayHaveSkippedMore() bool {
+	return !c.identity.IsSameContract || c.sightings != nil && c.Erased > 0
+}
+
+func (c *comparison) judgeMissing() {
 	if c.failNow > 0 {
 		c.notef("%d events with no open dead letter fail the contract as it is now, so their rows were not looked for", c.failNow)
 	}
 	balance, tell := c.moment.Balance(), c.problemf
 	if accepted := balance.Missing + max(0, -balance.Accepted.DeadLetters); c.missingCount <= accepted {
 		tell = c.notef
-	} else if !c.identity.IsSameContract && c.moreFacts == 0 && !hasSurplus && c.missingCount <= accepted+c.Skipped {
-		// The table has all the rows that were landed, and each is an event's, so none of these ever had one.
-		c.notef("%d events have no row, since an earlier contract skipped them; a rebuild would land them", c.missingCount)
-		return
+	} else if c.mayHaveSkippedMore() && c.moreFacts == 0 && !c.hasSurplus && c.missingCount <= accepted+c.Skipped {
+		tell = c.notef
+		tell("the rows add up, so the events below that have none were most likely skipped when they came, or are accepted losses; a rebuild would land them")
 	}
 	slices.Sort(c.missing)
 	for _, place := range c.missing {
@@ -223,8 +231,8 @@ func (c *comparison) judgeMissing(hasSurplus bool) {
 	}
 }
 
-// surplus counts, by hash, the rows that no event gave.
-func (c *comparison) surplus() map[uint64]int {
+// judgeSurplus names the files with rows that no event gave, if every row must have come from one that was read.
+func (c *comparison) judgeSurplus(ctx context.Context, tasks []lake.Task, isAnyGone bool) error {
 	surplus := map[uint64]int{}
 	for first, end := 0, 0; first < len(c.stored); first = end {
 		for end = first + 1; end < len(c.stored) && c.stored[end] == c.stored[first]; {
@@ -234,12 +242,7 @@ func (c *comparison) surplus() map[uint64]int {
 			surplus[c.stored[first]] = more
 		}
 	}
-	return surplus
-}
-
-// judgeSurplus names the files with such rows, if every row must have come from an event that was read.
-func (c *comparison) judgeSurplus(ctx context.Context, tasks []lake.Task, surplus map[uint64]int, isAnyGone bool) error {
-	if len(surplus) == 0 {
+	if c.hasSurplus = c.hasSurplus || len(surplus) > 0; len(surplus) == 0 {
 		return nil
 	}
 	if balance := c.moment.Balance(); isAnyGone || c.failNow > 0 || balance.Others+balance.Missing > 0 || !c.identity.IsSameContract || c.hasAdopted || c.mayBeCompacted() {
