@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
 // broker is a Kafka cluster, in this process or real.
@@ -77,6 +78,28 @@ func (t *topic) create(settings ...string) {
 		_, err := t.admin.CreateTopic(t.Context(), t.partitions, 1, configs, t.name)
 		return err == nil
 	})
+	t.awaitMetadata()
+}
+
+// awaitMetadata waits for a real broker, which learns of a change some time after its controller has answered.
+func (t *topic) awaitMetadata() {
+	t.Helper()
+	t.eventually("the broker knows the topic", func() bool { return t.knownPartitions() == int(t.partitions) })
+}
+
+func (t *topic) knownPartitions() (n int) {
+	request := kmsg.NewPtrMetadataRequest()
+	request.Topics = []kmsg.MetadataRequestTopic{{Topic: &t.name}}
+	client := t.client()
+	defer client.Close()
+	answer, err := request.RequestWith(t.Context(), client)
+	t.must(err)
+	for _, p := range answer.Topics[0].Partitions {
+		if p.ErrorCode == 0 {
+			n++
+		}
+	}
+	return n
 }
 
 func (t *topic) producer(options ...kgo.Opt) *kgo.Client {

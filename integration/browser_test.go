@@ -32,7 +32,7 @@ func (c *served) browse() *browser {
 	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Minute)
 	c.Cleanup(cancel)
 	ctx, cancel = chromedp.NewExecAllocator(ctx, append(chromedp.DefaultExecAllocatorOptions[:],
-		chromedp.ExecPath(tool(c.T, "chromium")), chromedp.WindowSize(1280, 900), chromedp.DisableGPU,
+		chromedp.ExecPath(tool(c.T, "chromium")), chromedp.WindowSize(1280, 900), chromedp.DisableGPU, chromedp.WSURLReadTimeout(2*time.Minute),
 		chromedp.Flag("no-sandbox", os.Getuid() == 0), // root cannot have one
 		// The browser's own services must reach nothing.
 		chromedp.Flag("disable-background-networking", true), chromedp.Flag("disable-component-update", true), chromedp.Flag("no-pings", true),
@@ -54,7 +54,9 @@ func (b *browser) hear(event any) {
 	case *runtime.EventConsoleAPICalled:
 		fmt.Fprintln(&b.complaints, "a call of console", e.Type)
 	case *log.EventEntryAdded:
-		if e.Entry.Level == log.EntryLevelError {
+		// A pause in typing previews an unfinished expression, which is refused.
+		isTyping := strings.HasSuffix(e.Entry.URL, "/preview") && strings.Contains(e.Entry.Text, "400")
+		if e.Entry.Level == log.EntryLevelError && !isTyping {
 			fmt.Fprintln(&b.complaints, e.Entry.Text)
 		}
 	}
@@ -139,7 +141,9 @@ func TestWithBrowserFromFailureToFacts(t *testing.T) {
 
 	b.tabTo("jq")
 	b.do(chromedp.KeyEvent("a", chromedp.KeyModifiers(kb.ModifierCtrl)))
-	b.press(".total = 2")
+	b.press(".total =")
+	b.sees(".alert", "cannot use the jq expression")
+	b.press(" 2")
 	b.sees("#verdict", "Recovers 0 of 3")
 	b.press(" | .user_id = .userId | del(.userId)")
 	b.sees("#verdict", "Recovers 3 of 3")

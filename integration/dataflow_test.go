@@ -63,7 +63,9 @@ func (d *dataflowStandIn) routes() http.Handler {
 		"PUT " + jobsRoute + "/{id}": func(r *http.Request) any {
 			var change api.Job
 			d.must(json.NewDecoder(r.Body).Decode(&change))
-			d.cancelled = append(d.cancelled, change.RequestedState)
+			if !strings.HasPrefix(r.PathValue("id"), "job-") { // one that Prism runs may end between two looks at it, and be cancelled too
+				d.cancelled = append(d.cancelled, change.RequestedState)
+			}
 			return change
 		},
 		"GET " + jobsRoute + "/{id}/messages": func(*http.Request) any {

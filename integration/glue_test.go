@@ -53,6 +53,10 @@ func updateIn(r *http.Request) (update tableUpdate) {
 
 func (g *glue) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	update := updateIn(r)
+	// The turn must last until moto has answered, even if the client is killed.
+	ctx, cancel := context.WithCancel(context.WithoutCancel(r.Context()))
+	defer cancel()
+	r = r.WithContext(ctx)
 	g.turn.Lock()
 	defer g.turn.Unlock()
 	if update.VersionID != "" && update.VersionID != g.versionOf(r, update) {

@@ -92,6 +92,10 @@ func newStream(t *testing.T) *stream {
 	if err != nil {
 		t.Fatal(err)
 	}
+	// Dead letters are partitioned by their day, and tests count their files.
+	if wait := time.Until(time.Now().Truncate(24 * time.Hour).Add(24 * time.Hour)); wait < 30*time.Second {
+		time.Sleep(wait)
+	}
 	s := &stream{T: t, dir: dir, namespace: "shop"}
 	s.useWarehouse("warehouse")
 	s.contract(ordersYAML)

@@ -24,6 +24,7 @@ var kafkaCases = map[string]func(*stream, *broker){
 		_, err := b.admin.UpdatePartitions(s.Context(), 5, topic.name)
 		s.must(err)
 		topic.partitions = 5
+		topic.awaitMetadata()
 		topic.sendOrders(100, 200)
 		s.ingest(90, 10, topic.url, "--start", "latest")
 		s.holdsOrders(200, false)
@@ -101,6 +102,7 @@ var kafkaCases = map[string]func(*stream, *broker){
 		s.ingest(18, 2, topic.url)
 		_, err := b.admin.DeleteTopic(s.Context(), topic.name)
 		s.must(err)
+		s.eventually("it is gone", func() bool { return topic.knownPartitions() == 0 })
 		topic.create()
 		topic.sendOrders(20, 30)
 		s.ingest(9, 1, topic.url, "--start", "latest")
@@ -143,7 +145,7 @@ var kafkaCases = map[string]func(*stream, *broker){
 	},
 	"two followers, killed in turn, land each event once": func(s *stream, b *broker) {
 		topic := b.topic(3)
-		follow := func() *process { return s.start("ingest", topic.url, "--follow", "--commit-every", "50ms") }
+		follow := func() *process { return s.follower(topic.url, "--commit-every", "50ms") }
 		followers := []*process{follow(), follow()}
 		for round := range 6 {
 			topic.sendOrders(round*500, round*500+500)

@@ -183,13 +183,20 @@ func TestPubSubGetsBackWhatTheArchiveRefuses(t *testing.T) {
 	s.hasAcknowledged(5)
 }
 
+// This one is not parallel, since another test's log lines would pass for its own.
+func TestABadPubSubURLIsExit2(t *testing.T) {
+	s := newStream(t)
+	for _, bad := range []string{"pubsub://shop", "pubsub://shop/", "pubsub:shop/orders", "pubsub://projects/shop/subscriptions/orders", "pubsub://shop/orders?a=b"} {
+		s.fails(2, "pubsub://PROJECT/SUBSCRIPTION", "ingest", bad)
+	}
+	s.contract("source: pubsub://shop\n" + ordersYAML)
+	s.fails(2, "c.yaml:3:", "ingest")
+}
+
 func TestPubSubTroubleIsToldApart(t *testing.T) {
 	s := newSubscription(t)
 	s.publishOrders(0, 10)
 	s.fails(1, "does not exist", "ingest", s.url+"x")
-	for _, bad := range []string{"pubsub://shop", "pubsub://shop/", "pubsub:shop/orders", "pubsub://projects/shop/subscriptions/orders", s.url + "?a=b"} {
-		s.fails(2, "pubsub://PROJECT/SUBSCRIPTION", "ingest", bad)
-	}
 	s.hook(func(any) error { return status.Error(codes.PermissionDenied, "no") })
 	s.fails(1, "roles/pubsub.subscriber", "collect", s.url, "--follow")
 
@@ -207,9 +214,6 @@ func TestPubSubTroubleIsToldApart(t *testing.T) {
 	})
 	s.ingest(9, 1, s.url)
 	s.hasAcknowledged(10)
-
-	s.contract("source: pubsub://shop\n" + ordersYAML)
-	s.fails(2, "c.yaml:3:", "ingest")
 }
 
 func TestPubSubLooksAcknowledgeNothing(t *testing.T) {
@@ -278,7 +282,7 @@ func TestPubSubRedeliveriesLandOnce(t *testing.T) {
 	t.Run("with rivals", func(t *testing.T) {
 		s := newSubscription(t)
 		s.loseAcks(600, true)
-		rivals := []*process{s.start("ingest", s.url, "--follow", "--commit-every", "50ms"), s.start("ingest", s.url, "--follow", "--commit-every", "50ms")}
+		rivals := []*process{s.follower(s.url, "--commit-every", "50ms"), s.follower(s.url, "--commit-every", "50ms")}
 		for n := 0; n < 300; n += 10 {
 			s.publishOrders(n, n+10)
 			time.Sleep(50 * time.Millisecond)

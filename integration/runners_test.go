@@ -26,6 +26,14 @@ func (s *stream) everyTypeThrough(warehouse string, follow bool, runner ...strin
 	return slices.Concat(s.lines("facts"), s.column("dlq", "id"), s.column("dlq", "resolution"), s.column("dlq", "errors"), s.column("dlq", "payload"))
 }
 
+// follower returns once it heeds signals, for a test in which it may never land anything.
+func (s *stream) follower(args ...string) *process {
+	s.Helper()
+	p := s.start("ingest", append(args, "--follow", "--metrics", "127.0.0.1:0")...)
+	s.awaitText(&p.said, "/metrics")
+	return p
+}
+
 func (s *stream) stops(follower *process, saying string) {
 	s.Helper()
 	s.must(follower.Process.Signal(syscall.SIGTERM))
