@@ -51,29 +51,13 @@ func (f *finder) without(wrapper []byte, indexes []int) (out []byte) {
 	return append(out, wrapper[copied:]...)
 }
 
-// reopen returns a wrapper with nothing but the array of events that a replay's repair got out of a record, or nil.
-// The record itself may have them anywhere, and a repair may have copied them.
-func (f *finder) reopen(ctx context.Context, record []byte, detail *batch.Detail) []byte {
-	if detail == nil || detail.IsJSON || f.stream.Contract.Envelope == nil {
+// bare returns a wrapper with nothing but its array of events, or nil if it has none. No field reads the rest, which may be the subject's.
+func (f *finder) bare(wrapper []byte) []byte {
+	array, ok := f.arrayIn(wrapper)
+	if !ok {
 		return nil
 	}
-	i := slices.IndexFunc(detail.Past, func(p batch.Past) bool { return !p.Unwrapped && p.Skip == "" })
-	if i < 0 {
-		return nil
-	}
-	used := repair.Repair{Replace: detail.Past[i].Replace, With: detail.Past[i].With, JQ: detail.Past[i].JQ}
-	if f.repairs[used] == nil {
-		program, err := used.Compile()
-		if f.repairs[used] = program; err != nil {
-			return nil
-		}
-	}
-	repaired, err := f.repairs[used].Apply(ctx, f.asJSON(ctx, record, detail))
-	array, ok := f.arrayIn(repaired)
-	if err != nil || !ok {
-		return nil
-	}
-	wrapper := array.In(repaired)
+	wrapper = slices.Clone(array.In(wrapper))
 	for _, step := range slices.Backward(*f.stream.Contract.Envelope) {
 		if step.IsIndex {
 			wrapper = fmt.Appendf(nil, "[%s%s]", strings.Repeat("null,", step.Index), wrapper)
@@ -81,25 +65,62 @@ func (f *finder) reopen(ctx context.Context, record []byte, detail *batch.Detail
 			wrapper = fmt.Appendf(nil, "{%s:%s}", jsonscan.AppendQuoted(nil, []byte(step.Key)), wrapper)
 		}
 	}
-	return slices.Clone(wrapper)
+	return wrapper
 }
 
-// findLanded is find for records with their past. It looks into those that a repair has opened, so as to spare the others in them.
-func (f *finder) findLanded(ctx context.Context, records *batch.Records) ([]hit, error) {
+// reopen returns the bare wrapper that a replay's repair got out of a record, or nil.
+func (f *finder) reopen(ctx context.Context, record []byte, detail *batch.Detail, once batch.Past) []byte {
+	if detail.IsJSON && f.bare(record) != nil { // an erasure has stored it
+		return nil
+	}
+	used := repair.Repair{Replace: once.Replace, With: once.With, JQ: once.JQ}
+	if f.repairs[used] == nil {
+		program, err := used.Compile()
+		if f.repairs[used] = program; err != nil {
+			return nil
+		}
+	}
+	repaired, err := f.repairs[used].Apply(ctx, f.asJSON(ctx, record, detail))
+	if err != nil {
+		return nil
+	}
+	return f.bare(repaired)
+}
+
+// findLanded is find for records with their past. It spares the others in a wrapper that opened once, and does not as it is.
+func (f *finder) findLanded(ctx context.Context, records *batch.Records, isSameContract bool) ([]hit, error) {
 	hits, err := f.find(ctx, records)
-	for i := 0; i < len(hits) && err == nil; i++ {
-		r := records.Items[i]
-		reopened := f.reopen(ctx, records.Payload(r), records.DetailOf(r))
-		if reopened == nil {
-			continue
+	for i := 0; i < len(hits) && err == nil && f.stream.Contract.Envelope != nil; i++ {
+		r, h := records.Items[i], &hits[i]
+		detail := records.DetailOf(r)
+		at := -1
+		if detail != nil {
+			at = slices.IndexFunc(detail.Past, func(p batch.Past) bool { return !p.Unwrapped })
 		}
-		var one batch.Records
-		var within []hit
-		one.Add(reopened, records.Origins[r.Origin], r.Offset, &batch.Detail{Meta: records.DetailOf(r).Meta, IsJSON: true})
-		if within, err = f.find(ctx, &one); err == nil && within[0].isAny() {
-			hits[i] = within[0]
+		if at < 0 && h.isShut && !isSameContract { // it never was a dead letter, so an earlier contract took it
+			*h = hit{isShut: true, isSpared: true}
+		} else if at >= 0 && detail.Past[at].Skip == "" {
+			err = f.findWithin(ctx, records, r, f.reopen(ctx, records.Payload(r), detail, detail.Past[at]), h)
 		}
-		hits[i].reopened = reopened
 	}
 	return hits, err
+}
+
+// findWithin judges a record by what a repair got out of it.
+func (f *finder) findWithin(ctx context.Context, records *batch.Records, r batch.Record, reopened []byte, h *hit) error {
+	if reopened == nil {
+		return nil
+	}
+	var one batch.Records
+	one.Add(reopened, records.Origins[r.Origin], r.Offset, &batch.Detail{Meta: records.DetailOf(r).Meta, IsJSON: true})
+	within, err := f.find(ctx, &one)
+	if err != nil {
+		return err
+	}
+	if within[0].isAny() || !f.subject.hasText(records.Payload(r)) { // else the text is in the wrapper
+		within[0].isSpared = h.isAny()
+		*h = within[0]
+	}
+	h.reopened = reopened
+	return nil
 }

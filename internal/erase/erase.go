@@ -63,8 +63,8 @@ type erasure struct {
 	oversize, deleted map[string]bool
 	// places has the subject's records among those that have landed, with the indexes of their events.
 	places map[place][]int
-	// reopened has what is left of those that only a repair could open.
-	reopened map[place][]byte
+	// judged has the wrappers of which only places can tell, with what a repair got out of each, if any did.
+	judged map[place][]byte
 	// ids has the _id of each fact that matches, and traced the events that were found by way of such facts.
 	ids    map[string]bool
 	traced *past.Past
@@ -83,7 +83,7 @@ func Run(ctx context.Context, j *job.Job, in job.Inputs, subject *Subject, dryRu
 	e := &erasure{
 		Report: &Report{Unreachable: []string{}}, job: j, stream: j.Stream, inputs: in, subject: subject, dryRun: dryRun,
 		oversize: map[string]bool{}, deleted: map[string]bool{}, places: map[place][]int{}, hashes: map[uint64]int{}, everHashes: map[uint64]int{},
-		reopened: map[place][]byte{}, ids: map[string]bool{}, traced: past.New(), erased: past.New(), searched: map[string]bool{},
+		judged: map[place][]byte{}, ids: map[string]bool{}, traced: past.New(), erased: past.New(), searched: map[string]bool{},
 	}
 	if e.finder, err = e.newFinder(); err != nil {
 		return e.Report, err

@@ -37,6 +37,8 @@ type hit struct {
 	traced []int
 	// reopened is set for a record that a repair has opened.
 	reopened []byte
+	// isShut is set for a wrapper that matches and does not open, and isSpared if it is not to go whole for that.
+	isShut, isSpared bool
 }
 
 func (h hit) has(index int) bool { return h.isWhole || slices.Contains(h.indexes, index) }
@@ -114,6 +116,7 @@ func (f *finder) find(ctx context.Context, records *batch.Records) ([]hit, error
 			if f.ids[l.ID] {
 				hits[i].addTraced(l.EventIndex)
 			} else if f.subject.isInBytes(l.Payload) || f.subject.isInBytes(l.Text) {
+				hits[i].isShut = l.Type == failure.EnvelopeError
 				hits[i].add(l.EventIndex)
 			}
 		}
@@ -156,8 +159,8 @@ func (f *finder) edit(ctx context.Context, one *batch.Records) (isChanged bool, 
 	}
 	r, h := one.Items[0], hits[0]
 	at, detail := place{one.Origins[0].Key, r.Offset}, cmp.Or(one.DetailOf(r), &batch.Detail{})
-	payload, isReopened := f.reopened[at]
-	if isReopened {
+	payload, isJudged := f.judged[at]
+	if isJudged {
 		h = hit{}
 	}
 	for _, index := range f.places[at] { // a repair may have made it theirs
@@ -167,15 +170,15 @@ func (f *finder) edit(ctx context.Context, one *batch.Records) (isChanged bool, 
 		return false, nil
 	} else if detail.Oversize != nil {
 		f.oversize[path.Base(detail.Oversize.Ref)] = true
-		h.isWhole = h.isWhole || !isReopened // it has only its start
+		h.isWhole = h.isWhole || payload == nil // it has only its start
 	}
 	if h.isWhole {
 		payload, detail = nil, &batch.Detail{Skip: true, Meta: failure.Meta{SourceTime: detail.SourceTime}}
 	} else {
-		if !isReopened {
+		if payload == nil {
 			payload = f.asJSON(ctx, one.Payload(r), detail)
 		}
-		if payload = f.without(payload, h.indexes); bytes.Equal(payload, one.Payload(r)) {
+		if payload = f.bare(f.without(payload, h.indexes)); payload == nil || bytes.Equal(payload, one.Payload(r)) {
 			return false, nil
 		}
 		detail.IsJSON, detail.Oversize = true, nil

@@ -28,6 +28,8 @@ type search struct {
 	outside map[string]int
 	// failNow counts those that have no open dead letter, and fail the contract as it is now.
 	failNow int
+	// shut counts the wrappers that were left, since only an earlier contract can open them.
+	shut int
 }
 
 // searchSources finds the places of the subject's events, and the facts that they became, which need not hold what matched.
@@ -55,6 +57,7 @@ func (e *erasure) searchSources(ctx context.Context, m icebergio.Moment) error {
 		return err
 	}
 	gone, err := e.job.Reread(ctx, m.State, e.inputs, known, func() func(*batch.Records) error { return s.newVisitor(ctx) })
+	untraced := s.takeCandidates()
 	if s.identity.IsSameContract || s.identity.HasIDs {
 		e.identity = s.identity
 	} else if len(e.hashes) > 0 {
@@ -63,8 +66,11 @@ func (e *erasure) searchSources(ctx context.Context, m icebergio.Moment) error {
 	if s.failNow > 0 && !s.identity.IsSameContract {
 		e.unreachablef("the facts of %d records that fail the contract as it is now, if their columns hold nothing that matches", s.failNow)
 	}
-	if lost := s.untraced(); lost > 0 {
-		e.unreachablef("the records of facts that no event gives under the contract as it is now (%d), in the archive or the source; erase with the contract that landed them too, or a rebuild brings them back", lost)
+	if lost := untraced + s.shut; lost > 0 {
+		e.unreachablef("records that the contract as it is now cannot open or tell from others (%d), which a rebuild would bring back; erase with the contract that landed them too, or by what the events themselves hold", lost)
+	}
+	if e.traced.Len() > 0 && e.stream.Contract.Dedupe != nil {
+		e.unreachablef("any duplicates that were skipped of the facts whose events do not match themselves; erase by the key of `dedupe` too")
 	}
 	for _, source := range slices.Sorted(maps.Keys(s.outside)) {
 		e.unreachablef("%s has %d of the records; sluice will not read them again", source, s.outside[source])
@@ -80,12 +86,13 @@ func (e *erasure) searchSources(ctx context.Context, m icebergio.Moment) error {
 func (s *search) newVisitor(ctx context.Context) func(*batch.Records) error {
 	finder, err := s.newFinder()
 	parser, parserErr := parse.NewParser(s.identity.Contract, parse.RegistryOf(s.stream.Sink))
-	rows, hasher := s.subject.inRowsOf(tables.Facts(s.identity.Contract).Fields), past.Hasher{Identity: s.identity}
+	// A lookup need not answer as it once did, so its columns count only in the table.
+	rows, hasher := s.subject.inRowsOf(tables.Facts(s.identity.Contract).Fields[:len(s.identity.Contract.EventFields())]), past.Hasher{Identity: s.identity}
 	return func(records *batch.Records) error {
 		if err := errors.Join(err, parserErr); err != nil {
 			return err
 		}
-		hits, err := finder.findLanded(ctx, records)
+		hits, err := finder.findLanded(ctx, records, s.identity.IsSameContract)
 		if err != nil {
 			return err
 		}
@@ -103,16 +110,22 @@ func (s *search) newVisitor(ctx context.Context) func(*batch.Records) error {
 					continue
 				}
 				_, _, index := past.PlaceOf(facts.Columns, row)
-				switch hash := hasher.OfFact(facts.Columns, row); {
-				case s.isOnlyTheirs(hash):
-					h.addTraced(index)
-					found.matching = append(found.matching, hash)
-				case matches:
+				hash := hasher.OfFact(facts.Columns, row)
+				if matches {
 					h.add(index)
+				}
+				switch {
+				case wasErased(records, i, index):
+					if h.has(index) {
+						found.erased = append(found.erased, hash)
+					}
+				case !h.has(index):
+					if s.matching[hash] > 0 {
+						found.candidates = append(found.candidates, candidate{hash, placeOf(records, i), records.Origins[records.Items[i].Origin].URI, index, h.reopened})
+					}
+				case s.matching[hash] > 0 && (matches || slices.Contains(h.traced, index)), matches && s.identity.IsSameContract:
 					found.matching = append(found.matching, hash)
-				case h.has(index) && wasErased(records, i, index):
-					found.erased = append(found.erased, hash)
-				case h.has(index):
+				default: // its row need not match, as when the column is younger
 					found.live = append(found.live, hash)
 				}
 			}
@@ -128,6 +141,7 @@ func (s *search) newVisitor(ctx context.Context) func(*batch.Records) error {
 // finds has the hashes of the subject's facts in a batch: those that match themselves, and of the others, those that are live or were erased.
 type finds struct {
 	matching, live, erased []uint64
+	candidates             []candidate
 	failNow                int
 }
 
@@ -160,21 +174,32 @@ func (s *search) note(records *batch.Records, hits []hit, found finds) {
 	for _, hash := range slices.Concat(found.live, found.erased) {
 		s.everHashes[hash]++
 	}
-	s.given = append(append(s.given, found.matching...), found.live...)
+	s.given, s.candidates = append(append(s.given, found.matching...), found.live...), append(s.candidates, found.candidates...)
 	for i, h := range hits {
 		r := records.Items[i]
-		origin := records.Origins[r.Origin]
-		if h.isAny() && !strings.HasPrefix(origin.Key, archive.KeyPrefix) && !strings.HasPrefix(origin.Key, "pubsub:") {
-			s.outside[origin.URI]++
+		if h.isSpared && h.reopened == nil {
+			s.shut++
 		}
-		at := place{origin.Key, r.Offset}
-		at.note(s.erased, h.events())
-		at.note(s.traced, h.traced)
-		if h.addLeftOver(records.DetailOf(r)); h.isAny() {
-			s.places[at] = h.events()
-		}
-		if h.isAny() && !h.isWhole && h.reopened != nil {
-			s.reopened[at] = h.reopened
-		}
+		s.take(placeOf(records, i), records.Origins[r.Origin].URI, h, records.DetailOf(r))
+	}
+}
+
+func placeOf(records *batch.Records, item int) place {
+	r := records.Items[item]
+	return place{records.Origins[r.Origin].Key, r.Offset}
+}
+
+// take notes the subject's part of a record.
+func (s *search) take(at place, uri string, h hit, detail *batch.Detail) {
+	if h.isAny() && s.places[at] == nil && !strings.HasPrefix(at.key, archive.KeyPrefix) && !strings.HasPrefix(at.key, "pubsub:") {
+		s.outside[uri]++
+	}
+	at.note(s.erased, h.events())
+	at.note(s.traced, h.traced)
+	if h.addLeftOver(detail); h.isAny() {
+		s.places[at] = append(s.places[at], h.events()...)
+	}
+	if h.isSpared || h.isAny() && h.reopened != nil {
+		s.judged[at] = h.reopened
 	}
 }

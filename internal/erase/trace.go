@@ -24,9 +24,17 @@ type trace struct {
 	// shared has the hashes that other people's facts have too, and given those that the subject's events gave.
 	shared map[uint64]bool
 	given  []uint64
+	// candidates do not match, but give one of the hashes. They count only without lineage.
+	candidates []candidate
 }
 
-func (t *trace) isOnlyTheirs(hash uint64) bool { return t.matching[hash] > 0 && !t.shared[hash] }
+type candidate struct {
+	hash     uint64
+	at       place
+	uri      string
+	index    int
+	reopened []byte
+}
 
 func (s *search) traceFacts(ctx context.Context, t *lake.Table, tasks []lake.Task) error {
 	if s.identity.IsSameContract && (s.stream.Contract.Enrich == nil || s.subject.texts == nil) {
@@ -51,7 +59,7 @@ func (s *search) traceFacts(ctx context.Context, t *lake.Table, tasks []lake.Tas
 			s.ids[string(vectors[id].Bytes(row))] = true
 		}
 	})
-	if err != nil || !s.isIdentityWeak() || len(s.matching) == 0 {
+	if err != nil || s.identity.HasIDs || len(s.matching) == 0 {
 		return err
 	}
 	return each(func(vectors []*column.Vector, row int) {
@@ -61,21 +69,37 @@ func (s *search) traceFacts(ctx context.Context, t *lake.Table, tasks []lake.Tas
 	})
 }
 
-func (s *search) isIdentityWeak() bool { return !s.identity.IsSameContract && !s.identity.HasIDs }
-
-// untraced counts the matching facts whose records the search cannot have found.
-func (s *search) untraced() (facts int) {
-	if !s.isIdentityWeak() {
+// takeCandidates takes those that can be no other person's, and returns the number of matching facts that are left without a record.
+func (s *search) takeCandidates() (untraced int) {
+	if s.identity.HasIDs {
 		return 0
 	}
-	left := maps.Clone(s.matching)
+	left, offered := maps.Clone(s.matching), map[uint64]int{}
 	for _, hash := range s.given {
-		left[hash]--
+		if left[hash] > 0 {
+			left[hash]--
+		}
 	}
-	for _, n := range left {
-		facts += max(n, 0)
+	for _, c := range s.candidates {
+		offered[c.hash]++
 	}
-	return facts - s.failNow
+	// An earlier contract may have skipped another person's event that hashes alike. Under one contract, more are only duplicates.
+	isSure := func(hash uint64) bool {
+		return !s.shared[hash] && (s.identity.IsSameContract || offered[hash] <= left[hash])
+	}
+	for _, c := range s.candidates {
+		if h := (hit{reopened: c.reopened}); isSure(c.hash) {
+			h.addTraced(c.index)
+			s.take(c.at, c.uri, h, nil)
+		}
+	}
+	for hash, n := range left {
+		if isSure(hash) {
+			n = max(0, n-offered[hash])
+		}
+		untraced += n
+	}
+	return max(0, untraced-s.failNow)
 }
 
 // saveTraced comes before those facts go, after which nothing else would lead a second run to their records.
@@ -88,7 +112,7 @@ func (e *erasure) saveTraced(ctx context.Context, _ icebergio.Moment) error {
 
 // addLeftOver adds the events that an earlier run noted as erased, and may have been killed before it took them out.
 func (h *hit) addLeftOver(detail *batch.Detail) {
-	if detail == nil || detail.Skip || detail.IsJSON { // it has been rewritten
+	if detail == nil || detail.Skip {
 		return
 	}
 	for _, p := range detail.Past {

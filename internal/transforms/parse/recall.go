@@ -26,7 +26,7 @@ func (p *Parser) recallRecord(ctx context.Context) (isSettled bool) {
 	past := p.pastOf()
 	if past == nil || past.Skip != "" {
 		return p.recallEvent(ctx)
-	} else if p.detail.IsJSON { // an erasure has stored what the repair gave
+	} else if p.detail.IsJSON && p.opens(p.event.payload) { // an erasure has stored what the repair gave
 		return false
 	}
 	text := p.event.payload
@@ -39,15 +39,22 @@ func (p *Parser) recallRecord(ctx context.Context) (isSettled bool) {
 	if !ok || p.envelope == nil {
 		return ok && p.tryMending(ctx, repaired) == nil
 	}
-	if flaw, _ := p.envelope.finder.Scan(repaired); flaw != jsonscan.None {
-		return false
-	}
-	if wrapped, _, mismatch := p.envelope.route.follow(); mismatch != nil || wrapped.Kind <= jsonscan.Null {
+	if !p.opens(repaired) {
 		return false
 	}
 	p.event.text = slices.Clone(repaired) // dead letters may point into it
 	p.unwrap(ctx)
 	return true
+}
+
+func (p *Parser) opens(wrapper []byte) bool {
+	if p.envelope == nil {
+		return false
+	} else if flaw, _ := p.envelope.finder.Scan(wrapper); flaw != jsonscan.None {
+		return false
+	}
+	wrapped, _, mismatch := p.envelope.route.follow()
+	return mismatch == nil && wrapped.Kind > jsonscan.Null
 }
 
 func (p *Parser) recallEvent(ctx context.Context) (isSettled bool) {
