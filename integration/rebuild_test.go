@@ -104,3 +104,20 @@ func TestWhatIsCollectedOfATopicLandsOnce(t *testing.T) {
 	s.ingest(0, 0, topic.url)
 	s.holdsOrders(30, false)
 }
+
+func TestARebuildThatCatchesUpRepeatsLaterReplaysAndDiscards(t *testing.T) {
+	s := newStream(t)
+	s.contract(ordersYAML + "envelope: {payload: batch}")
+	s.ingest(1, 3, s.write("in", batched("", "batch", order(1), order(10), order(20))+"\n"+batched("", "events", order(2), order(30), order(40))))
+	s.rebuilds(1, 3, 0)
+	s.run(0, "replay", "--type", "ENVELOPE_ERROR", "--jq", ".batch = .events")
+	s.replay(2, 2, "--all", "--jq", "select(.order_id % 20 == 10) | "+addUser)
+	for _, letter := range s.rows("dlq") {
+		if letter.text("status") == "open" && strings.Contains(letter.text("payload"), `"order_id":40`) {
+			s.run(0, "dlq discard", "--id", letter.text("id"), "--reason", "r")
+		}
+	}
+	s.says(0, []string{"3 dead letters recovered and 1 discarded"}, "rebuild")
+	s.has("facts_rebuilt", "order_id", "1", "2", "10", "30")
+	s.has("dlq_rebuilt", "status", "recovered", "recovered", "recovered", "discarded", "open")
+}

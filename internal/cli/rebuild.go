@@ -169,6 +169,9 @@ func (s *summary) ofRebuild(ctx context.Context, old batch.Counts, failure error
 		return err
 	}
 	s.text.Reset()
+	if r := &s.job.Report; r.Recovered+r.Discarded > 0 {
+		s.printf("As in the old tables since the last rebuild, %s recovered and %s discarded.\n", counted(r.Recovered, "dead letter"), humanize.Comma(r.Discarded))
+	}
 	for _, t := range s.job.Report.Troubles {
 		s.printf("LEFT OUT: %s: %s\n", terminal.Escape(t.Source), terminal.Escape(t.Message))
 	}

@@ -16,7 +16,6 @@ import (
 	"github.com/sluice/sluice/internal/ledger"
 	"github.com/sluice/sluice/internal/live"
 	"github.com/sluice/sluice/internal/past"
-	"github.com/sluice/sluice/internal/pipelines"
 	"github.com/sluice/sluice/internal/runners"
 	"github.com/sluice/sluice/internal/schemas/batch"
 )
@@ -108,17 +107,4 @@ func (j *Job) Gone(ctx context.Context, of *ledger.State, in Inputs) (gone []bat
 		}
 	}
 	return gone, err
-}
-
-// Rebuild lands all that another ledger has, with the past that a store has.
-func (j *Job) Rebuild(ctx context.Context, of *ledger.State, in Inputs, store past.Store) error {
-	sources, err := j.rereaders(ctx, of, in, false)
-	defer closeAll(sources)
-	if err != nil {
-		return err
-	}
-	j.land = func(s beam.Scope, source Source, units beam.PCollection) beam.PCollection {
-		return pipelines.Rebuild(s, j.Stream.Sink, store, j.sizeLimit(), source.Read, units)
-	}
-	return j.Ingest(ctx, sources, nil)
 }

@@ -43,6 +43,10 @@ type event struct {
 	index, outcome int32
 }
 
+func (e event) compare(other event) int {
+	return cmp.Or(cmp.Compare(e.offset, other.offset), cmp.Compare(e.index, other.index))
+}
+
 // Past is a set of outcomes. Once sorted, it is safe for concurrent use.
 type Past struct {
 	events   map[string][]event
@@ -81,7 +85,8 @@ func (p *Past) AddLetter(l *failure.Letter, ifOpen string) {
 	case l.Status == failure.Open:
 		outcome.Skip = ifOpen
 	case l.Status == failure.Recovered:
-		outcome.Replace, outcome.With, outcome.JQ = repairIn(l.Resolution)
+		used := RepairOf(l)
+		outcome.Replace, outcome.With, outcome.JQ = used.Replace, used.With, used.JQ
 	case l.Resolution != icebergio.Superseded: // there the whole record has the same place
 		outcome.Skip = Discarded
 	}
@@ -91,11 +96,11 @@ func (p *Past) AddLetter(l *failure.Letter, ifOpen string) {
 	}
 }
 
-// repairIn reads the repair back out of a resolution.
-func repairIn(resolution string) (replace, with, jq string) {
-	rest, isRepaired := strings.CutPrefix(resolution, "repaired with ")
+// RepairOf reads the repair back out of a dead letter's resolution.
+func RepairOf(l *failure.Letter) (used batch.Past) {
+	rest, isRepaired := strings.CutPrefix(l.Resolution, "repaired with ")
 	if !isRepaired {
-		return "", "", ""
+		return used
 	}
 	quoted := func(lead string) (text string) {
 		if after, found := strings.CutPrefix(rest, lead); found {
@@ -105,11 +110,11 @@ func repairIn(resolution string) (replace, with, jq string) {
 		}
 		return text
 	}
-	replace, with = quoted("replace "), quoted(" with ")
+	used.Replace, used.With = quoted("replace "), quoted(" with ")
 	if jq, hasJQ := strings.CutPrefix(strings.TrimPrefix(rest, ", then "), "jq "); hasJQ {
-		return replace, with, remark.ReplaceAllString(jq, "")
+		used.JQ = remark.ReplaceAllString(jq, "")
 	}
-	return replace, with, ""
+	return used
 }
 
 var remark = regexp.MustCompile(`; (the envelope opened|(skipped:|mended by the contract's repair) [^;"]*)$`)
@@ -119,17 +124,31 @@ func Columns() []int {
 	return []int{tables.Status, tables.Resolution, tables.Source, tables.SourceKey, tables.SourceOffset, tables.EventIndex, tables.Unwrapped}
 }
 
-// Sort leaves each event its weightiest outcome, and must come before Recall.
+// Sort leaves each event its weightiest outcome, and must come before Of and Recall.
 func (p *Past) Sort() {
 	for key, events := range p.events {
 		slices.SortFunc(events, func(a, b event) int {
-			if order := cmp.Or(cmp.Compare(a.offset, b.offset), cmp.Compare(a.index, b.index)); order != 0 {
+			if order := a.compare(b); order != 0 {
 				return order
 			}
 			return p.weight(b) - p.weight(a)
 		})
 		p.events[key] = slices.CompactFunc(events, func(a, b event) bool { return a.offset == b.offset && a.index == b.index })
 	}
+}
+
+// Of returns what was done to the event of a dead letter, if anything was.
+func (p *Past) Of(l *failure.Letter) (outcome batch.Past, ok bool) {
+	wanted := event{offset: l.SourceOffset, index: wholeRecord}
+	if l.Unwrapped {
+		wanted.index = int32(l.EventIndex)
+	}
+	events := p.events[l.SourceKey]
+	at, ok := slices.BinarySearchFunc(events, wanted, event.compare)
+	if ok {
+		outcome = p.outcomes[events[at].outcome]
+	}
+	return outcome, ok
 }
 
 // Recall gives each record of a batch its past. It changes no memory that the batch shares.

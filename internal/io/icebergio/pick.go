@@ -3,6 +3,7 @@ package icebergio
 import (
 	"context"
 	"slices"
+	"sort"
 	"time"
 
 	"github.com/apache/iceberg-go"
@@ -93,8 +94,11 @@ type matcher struct {
 }
 
 func (s *Stream) newMatcher(p Pick) *matcher {
+	p.IDs, p.Types, p.Fingerprints, p.Statuses = sorted(p.IDs), sorted(p.Types), sorted(p.Fingerprints), sorted(p.Statuses)
 	return &matcher{pick: p, lists: append(p.lists(), among{tables.Stream, []string{s.Contract.Name}})}
 }
+
+func sorted(texts []string) []string { return slices.Sorted(slices.Values(texts)) }
 
 // columns lists those that match may load, and more.
 func (m *matcher) columns(more ...int) []int {
@@ -118,7 +122,8 @@ func (m *matcher) match(b *lake.Batch) ([]int32, error) {
 		v := b.Vectors[list.column]
 		isOther := func(row int32) bool {
 			text := v.Bytes(int(row))
-			return !slices.ContainsFunc(list.texts, func(wanted string) bool { return wanted == string(text) })
+			at := sort.Search(len(list.texts), func(i int) bool { return list.texts[i] >= string(text) })
+			return at == len(list.texts) || list.texts[at] != string(text)
 		}
 		if v.Kind != column.Constant {
 			rows = slices.DeleteFunc(rows, isOther)

@@ -37,7 +37,7 @@ func (p *Parser) recallRecord(ctx context.Context) (isSettled bool) {
 	}
 	repaired, ok := p.repairAgain(ctx, past, text)
 	if !ok || p.envelope == nil {
-		return ok && p.tryMending(ctx, repaired) == nil
+		return ok && p.tryRepaired(ctx, repaired)
 	}
 	if !p.opens(repaired) {
 		return false
@@ -66,11 +66,21 @@ func (p *Parser) recallEvent(ctx context.Context) (isSettled bool) {
 		return true
 	}
 	repaired, ok := p.repairAgain(ctx, past, p.event.text)
-	return ok && p.tryMending(ctx, repaired) == nil
+	return ok && p.tryRepaired(ctx, repaired)
+}
+
+// tryRepaired reports whether that settled the event. A lookup's outage says nothing against the repair, and is the event's failure.
+func (p *Parser) tryRepaired(ctx context.Context, repaired []byte) (isSettled bool) {
+	diagnosis := p.tryMending(ctx, repaired)
+	if diagnosis != nil && isOutage(diagnosis) {
+		p.fail(diagnosis)
+		return true
+	}
+	return diagnosis == nil
 }
 
 func (p *Parser) repairAgain(ctx context.Context, past *batch.Past, text []byte) ([]byte, bool) {
-	key := repair.Repair{Replace: past.Replace, With: past.With, JQ: past.JQ}
+	key := repair.Of(*past)
 	if p.recalled[key] == nil {
 		program, err := key.Compile()
 		if err != nil {

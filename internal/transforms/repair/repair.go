@@ -15,6 +15,7 @@ import (
 	"github.com/itchyny/gojq"
 
 	"github.com/sluice/sluice/internal/jsonscan"
+	"github.com/sluice/sluice/internal/schemas/batch"
 )
 
 // Repair is a replacement by regular expression, a jq program, or one after the other.
@@ -24,6 +25,9 @@ type Repair struct {
 	With    string `json:"with,omitempty"`
 	JQ      string `json:"jq,omitempty"`
 }
+
+// Of returns the repair that once landed an event.
+func Of(once batch.Past) Repair { return Repair{Replace: once.Replace, With: once.With, JQ: once.JQ} }
 
 // IsSet reports whether there is anything to do.
 func (r Repair) IsSet() bool { return r.Replace != "" || r.JQ != "" }
