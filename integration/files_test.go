@@ -109,6 +109,19 @@ func TestACutOffLine(t *testing.T) {
 		s.has("facts", "order_id", "1", "2", "3")
 		s.has("dlq", "status", "discarded", "discarded")
 	})
+	t.Run("lands the rest of an envelope whose start was recovered", func(t *testing.T) {
+		for cure, landed := range map[string]int{`{"batch":[$1]}`: 2, `{"batch":[]}`: 0} {
+			s := newStream(t)
+			s.contract(ordersYAML + "envelope: {payload: batch}")
+			whole := batched("", "batch", order(1), order(2), order(3), order(10)) + "\n"
+			cut := strings.Index(whole, `"order_id":3`)
+			s.ingest(0, 1, s.write("in", whole[:cut]))
+			s.replay(1, 0, "--all", "--replace", `^\{"batch":\[(.*),\{$`, "--with", cure)
+			s.ingest(3-landed, 1, s.append("in", whole[cut:]))
+			s.has("facts", "order_id", "1", "2", "3")
+			s.balances()
+		}
+	})
 	t.Run("stays one dead letter if it only gets its line end", func(t *testing.T) {
 		s := newStream(t)
 		s.ingest(0, 1, s.write("in", line[:10]))

@@ -8,6 +8,7 @@ import (
 
 	"github.com/sluice/sluice/internal/jsonscan"
 	"github.com/sluice/sluice/internal/schemas/batch"
+	"github.com/sluice/sluice/internal/transforms/parse"
 	"github.com/sluice/sluice/internal/transforms/repair"
 )
 
@@ -21,24 +22,9 @@ func (f *finder) asJSON(ctx context.Context, record []byte, detail *batch.Detail
 	return record
 }
 
-// arrayIn finds the array of events in a wrapper.
-func (f *finder) arrayIn(wrapper []byte) (array jsonscan.Value, ok bool) {
-	scanner := jsonscan.NewFinder()
-	place := scanner.Root
-	for _, step := range *f.stream.Contract.Envelope {
-		if step.IsIndex {
-			place = place.Index(step.Index)
-		} else {
-			place = place.Key(step.Key)
-		}
-	}
-	flaw, _ := scanner.Scan(wrapper)
-	return place.Value, flaw == jsonscan.None && place.Value.Kind == jsonscan.Array
-}
-
 // without returns a wrapper with null in the place of some events, so that the others keep theirs.
 func (f *finder) without(wrapper []byte, indexes []int) (out []byte) {
-	array, ok := f.arrayIn(wrapper)
+	array, ok := parse.ArrayAt(*f.stream.Contract.Envelope, wrapper)
 	if !ok {
 		return wrapper
 	}
@@ -53,7 +39,7 @@ func (f *finder) without(wrapper []byte, indexes []int) (out []byte) {
 
 // bare returns a wrapper with nothing but its array of events, or nil if it has none. No field reads the rest, which may be the subject's.
 func (f *finder) bare(wrapper []byte) []byte {
-	array, ok := f.arrayIn(wrapper)
+	array, ok := parse.ArrayAt(*f.stream.Contract.Envelope, wrapper)
 	if !ok {
 		return nil
 	}
@@ -73,7 +59,7 @@ func (f *finder) reopen(ctx context.Context, record []byte, detail *batch.Detail
 	if detail.IsJSON && f.bare(record) != nil { // an erasure has stored it
 		return nil
 	}
-	used := repair.Repair{Replace: once.Replace, With: once.With, JQ: once.JQ}
+	used := repair.Of(once)
 	if f.repairs[used] == nil {
 		program, err := used.Compile()
 		if f.repairs[used] = program; err != nil {

@@ -223,7 +223,7 @@ func (j *Job) filePlanner(names []string, in Inputs) *fileio.Planner {
 	return &fileio.Planner{
 		Lake: config, Sources: names, Except: except,
 		Framing: in.framingFor(c), Follow: j.Follow, ReingestChanged: in.ReingestChanged,
-		Workers: j.Runner.Workers(), RecoveredTails: j.Stream.RecoveredTails,
+		Workers: j.Runner.Workers(), RecoveredTails: j.recoveredTails,
 	}
 }
 

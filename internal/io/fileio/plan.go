@@ -39,7 +39,7 @@ type Planner struct {
 	ReingestChanged bool
 	Workers         int
 	// RecoveredTails says which dead letters of cut-off records a replay has landed.
-	RecoveredTails func(context.Context, []*ledger.Tail) (map[string]bool, error)
+	RecoveredTails func(context.Context, []*ledger.Tail) (map[string]*RecoveredTail, error)
 
 	// planned has the files that need no look until they change, and refused those that had trouble.
 	planned, refused map[string]file

@@ -208,12 +208,16 @@ func (fn *readFn) settleTail(p *part, i int, result *ledger.File) {
 	record := &fn.out.Items[i]
 	isStillCut := result.Tail != nil && result.Tail.Offset == record.Offset
 	switch {
-	case fn.idOf(p, *record) == p.Tail.Letter, p.TailRecovered && isStillCut: // its dead letter stands for it
+	case fn.idOf(p, *record) == p.Tail.Letter, p.TailRecovered != nil && isStillCut: // its dead letter stands for it
 		if fn.out.Items = slices.Delete(fn.out.Items, i, i+1); isStillCut {
 			result.Tail.Letter = p.Tail.Letter
 		}
-	case p.TailRecovered:
-		fn.out.Details = append(fn.out.Details, batch.Detail{Skip: true})
+	case p.TailRecovered != nil:
+		detail := p.TailRecovered.detail()
+		if record.Detail != 0 {
+			detail.Oversize = fn.out.Details[record.Detail-1].Oversize
+		}
+		fn.out.Details = append(fn.out.Details, detail)
 		record.Detail = int32(len(fn.out.Details))
 	default:
 		result.Supersedes = true

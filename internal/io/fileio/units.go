@@ -43,8 +43,8 @@ type part struct {
 	End int64 `json:"end"`
 	ledger.Cursor
 	// Tail is the cut-off record at Start, and TailRecovered is set if a replay has landed it.
-	Tail          *ledger.Tail `json:"tail,omitempty"`
-	TailRecovered bool         `json:"tail_recovered,omitempty"`
+	Tail          *ledger.Tail   `json:"tail,omitempty"`
+	TailRecovered *RecoveredTail `json:"tail_recovered,omitempty"`
 
 	Plain bool `json:"plain"`
 }
@@ -112,7 +112,9 @@ func (r *round) parts(ctx context.Context) (parts []part) {
 	if len(tails) > 0 {
 		recovered, err := r.RecoveredTails(ctx, tails)
 		for i, p := range parts {
-			parts[i].TailRecovered = p.Tail != nil && recovered[p.Tail.Letter]
+			if p.Tail != nil {
+				parts[i].TailRecovered = recovered[p.Tail.Letter]
+			}
 		}
 		r.err = cmp.Or(r.err, err)
 	}
@@ -179,7 +181,7 @@ func (r *round) pack(parts []part) (units []batch.Unit, err error) {
 			if p.End == parts[0].End {
 				parts, left = parts[1:], left-p.weight()
 			} else {
-				parts[0].Start, parts[0].Tail, parts[0].TailRecovered, left = p.End, nil, false, left-p.bytes()
+				parts[0].Start, parts[0].Tail, parts[0].TailRecovered, left = p.End, nil, nil, left-p.bytes()
 			}
 			taken, room = append(taken, p), room-p.weight()
 		}
@@ -214,4 +216,19 @@ func (r *round) endWithin(p *part, room, unitsLeft int64) (int64, error) {
 		return p.End, err
 	}
 	return end, err
+}
+
+// RecoveredTail is what a replay made of a cut-off record: all of it or, if IsArray, the first Events of its envelope.
+type RecoveredTail struct {
+	IsArray bool `json:"is_array,omitempty"`
+	Events  int  `json:"events,omitempty"`
+}
+
+// detail skips that much of the whole record.
+func (t *RecoveredTail) detail() batch.Detail {
+	d := batch.Detail{Skip: !t.IsArray}
+	for index := range t.Events {
+		d.Past = append(d.Past, batch.Past{Skip: "recovered", Unwrapped: true, EventIndex: index})
+	}
+	return d
 }

@@ -135,14 +135,15 @@ func (s *Stream) findTails(ctx context.Context, tails []*ledger.Tail) (map[strin
 	return find(ctx, t, iceberg.IsIn(iceberg.Reference("source_offset"), offsets...), func(id string) bool { return ids[id] })
 }
 
-// RecoveredTails reports which dead letters of cut-off records a replay has landed.
-func (s *Stream) RecoveredTails(ctx context.Context, tails []*ledger.Tail) (map[string]bool, error) {
+// RecoveredTails returns the ids of those dead letters of cut-off records that a replay has landed.
+func (s *Stream) RecoveredTails(ctx context.Context, tails []*ledger.Tail) (ids []string, err error) {
 	letters, err := s.findTails(ctx, tails)
-	recovered := map[string]bool{}
 	for id, letter := range letters {
-		recovered[id] = letter.status == failure.Recovered
+		if letter.status == failure.Recovered {
+			ids = append(ids, id)
+		}
 	}
-	return recovered, err
+	return ids, err
 }
 
 // find locates the dead letters whose ids are wanted, in the files that may match filter.

@@ -102,3 +102,13 @@ func (p *Parser) parseWrapped(ctx context.Context, data []byte, v jsonscan.Value
 	p.parseEvent(ctx)
 	p.release(kept, letters)
 }
+
+// ArrayAt finds the array of events in a wrapper.
+func ArrayAt(envelope contract.Path, wrapper []byte) (array jsonscan.Value, ok bool) {
+	e := newEnvelope(envelope)
+	if flaw, _ := e.finder.Scan(wrapper); flaw != jsonscan.None {
+		return array, false
+	}
+	array, _, mismatch := e.route.follow()
+	return array, mismatch == nil && array.Kind == jsonscan.Array
+}
