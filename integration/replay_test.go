@@ -138,3 +138,13 @@ func TestPayloadsStayOutOfMessagesAndMetadata(t *testing.T) {
 		t.Errorf("dlq list printed %q", listed)
 	}
 }
+
+func TestEntityOrdersByAColumnThatWasWidened(t *testing.T) {
+	s := newStream(t)
+	s.contract("fields: {id: int, v: int, step: int}\nentity: {key: [id], order: step}")
+	s.ingest(1, 2, s.write("in", `{"id":1,"v":1,"step":10}`+"\n"+`{"id":1,"step":9}`+"\n"+`{"id":1,"step":11}`))
+	s.contract("fields: {id: int, v: int, step: long}\nentity: {key: [id], order: step}")
+	if r := s.report("replay", "--all", "--jq", ".v = 1"); r.Recovered != 1 || r.Held != 1 {
+		t.Errorf("it gave %+v", r)
+	}
+}

@@ -98,7 +98,12 @@ func (e *Entities) each(ctx context.Context, t *lake.Table, tasks []lake.Task, v
 // notBefore is a filter for the facts whose order may be at or after a state's, if that is a whole number or a time.
 func (e *Entities) notBefore(t *lake.Table, order string) iceberg.BooleanExpression {
 	field, exists := t.Schema().FindFieldByNameCaseInsensitive(e.fields[len(e.fields)-1].Name)
-	if exists && slices.Contains([]string{"int", "long", "date", "timestamp", "timestamptz"}, field.Type.Type()) {
+	// iceberg-go cannot compare a long with the bounds of files from when it was an int.
+	wasOther := slices.ContainsFunc(t.Metadata().Schemas(), func(earlier *iceberg.Schema) bool {
+		then, had := earlier.FindFieldByID(field.ID)
+		return exists && had && !then.Type.Equals(field.Type)
+	})
+	if exists && !wasOther && slices.Contains([]string{"int", "long", "date", "timestamp", "timestamptz"}, field.Type.Type()) {
 		least := int64(binary.BigEndian.Uint64([]byte(order[len(order)-8:])))
 		if field.Type.Type() == "date" {
 			return iceberg.GreaterThanEqual(iceberg.Reference(field.Name), iceberg.Date(least))
