@@ -266,6 +266,22 @@ func TestEnrichMakesDeadLettersOfAnOutageIfAsked(t *testing.T) {
 	s.has("facts", "name", "a", "b")
 }
 
+func TestAnOutageHidesNoCureAndDropsNoPastRepair(t *testing.T) {
+	s := newStream(t)
+	api := s.startLookupAPI("    on_outage: dead_letter\n")
+	s.ingest(0, 1, s.write("in", `{"K":"a"}`))
+	api.failures.Store(1 << 30)
+	s.says(0, []string{"Cures could not be tried"}, "dlq summary", "--retry-for", "0s")
+	api.failures.Store(0)
+	s.replay(1, 0, "--all", "--jq", ".k = .K")
+	api.failures.Store(1 << 30)
+	s.rebuilds(0, 1, 0)
+	s.has("dlq_rebuilt", "error_type", "ENRICHMENT_FAILURE")
+	api.failures.Store(0)
+	s.run(0, "rebuild")
+	s.has("facts_rebuilt", "name", "a")
+}
+
 func TestAnOutageDoesNotChooseTheRepair(t *testing.T) {
 	s := newStream(t)
 	s.startLookupAPI("    on_outage: dead_letter\n    timeout: 300ms\nrepairs: {first: '.k = \"slow\"', second: '.k = \"a\"'}\n")

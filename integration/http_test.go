@@ -170,6 +170,8 @@ func TestHTTPDoesNotStartUnguarded(t *testing.T) {
 		s.contract(ordersYAML)
 		s.fails(2, "verify", command, "--listen", "0.0.0.0:99999") // no port, so that nothing is bound even if the guard fails
 		s.fails(2, "--tls-key", command, "--listen", "127.0.0.1:0", "--tls-cert", s.path("none"))
+		s.contract("fields: {key: {type: string, meta: headers.X-Partition-Key}}")
+		s.fails(2, "x-partition-key is never stored", command, "--listen", "127.0.0.1:99999")
 		s.contract(ordersYAML + "listen: {verify: github, secret_env: [TEST_SECRET]}\n")
 		t.Setenv("TEST_SECRET", "")
 		s.fails(2, "TEST_SECRET is not set", command, "--listen", "127.0.0.1:0")

@@ -222,6 +222,9 @@ func (c *comparison) judgeMissing() {
 		tell = c.notef
 		tell("the rows add up, so the events below that have none were most likely skipped when they came, or are accepted losses; a rebuild would land them")
 	}
+	if c.missingCount > 0 && c.identity.Contract.Enrich != nil {
+		c.notef("`repairs` or `dedupe` had lookups made again; if their answers have changed, that alone may be why rows differ")
+	}
 	slices.Sort(c.missing)
 	for _, place := range c.missing {
 		tell("the event at %s has no row, or one with other values", place)

@@ -62,8 +62,9 @@ func (a *app) dlqSummary(ctx context.Context, s *summary, f *summaryFlags, pick 
 	if f.limit > 0 {
 		shown = min(shown, int(f.limit))
 	}
-	if err := all.Advise(ctx, shown); err != nil { // such as an outage of the registry; the counts still help
-		slog.WarnContext(ctx, "cannot try cures", "error", err)
+	untried := all.Advise(ctx, shown)
+	if untried != nil { // such as an outage of the registry; the counts still help
+		slog.WarnContext(ctx, "cannot try cures", "error", untried)
 	}
 	for _, g := range all.Groups {
 		if f.examples && g.Sample != nil && len(g.Sample.Letters) > 0 {
@@ -80,7 +81,7 @@ func (a *app) dlqSummary(ctx context.Context, s *summary, f *summaryFlags, pick 
 	s.printf("%s in %s. Sparklines run from %s to %s.\n", counted(all.Open, "open dead letter"), counted(int64(len(all.Groups)), "group"), moment(all.From), moment(all.To))
 	given := map[string]string{}
 	for _, g := range all.Groups[:shown] {
-		s.ofGroup(g, pick, given)
+		s.ofGroup(g, pick, given, untried == nil)
 	}
 	if more := len(all.Groups) - shown; more > 0 {
 		s.printf("\nAnd %s; see --limit.\n", counted(int64(more), "smaller group"))
@@ -90,7 +91,7 @@ func (a *app) dlqSummary(ctx context.Context, s *summary, f *summaryFlags, pick 
 
 func moment(t time.Time) string { return t.UTC().Format(time.RFC3339) }
 
-func (s *summary) ofGroup(g *triage.Group, pick icebergio.Pick, given map[string]string) {
+func (s *summary) ofGroup(g *triage.Group, pick icebergio.Pick, given map[string]string, wereCuresTried bool) {
 	s.printf("\n%s  %s  %s  %s", humanize.Comma(g.Count), terminal.Escape(string(g.Type)), terminal.Escape(g.Fingerprint), terminal.Sparkline(g.Sparkline))
 	if g.Share != nil {
 		s.printf("  %s of traffic", terminal.Percent(*g.Share))
@@ -113,6 +114,10 @@ func (s *summary) ofGroup(g *triage.Group, pick icebergio.Pick, given map[string
 		args := icebergio.Pick{Since: pick.Since, Until: pick.Until, Fingerprints: []string{g.Fingerprint}}.Args()
 		if g.Type == failure.Enrichment || g.Type == failure.SchemaNotFound {
 			s.printf("  The events may be sound. Once the lookup or the schema is there for them:\n    %s\n", s.commandLine("replay", args...))
+			return
+		}
+		if !wereCuresTried {
+			s.printf("  Cures could not be tried; run this again.\n")
 			return
 		}
 		s.printf("  No cure was found. Look at them, and repair or discard them:\n    %s\n", s.commandLine("dlq list", args...))

@@ -51,7 +51,7 @@ func (j *Job) ration(w *work, units []batch.Unit) (_ []batch.Unit, spend func(ba
 	}
 	if isThrottled := limit != nil; isThrottled != j.wasThrottled {
 		j.wasThrottled = isThrottled
-		slog.Warn("the failure rate has crossed its limit", "throttled", isThrottled)
+		slog.Warn(newsOf(isThrottled, "throttling"), "throttled", isThrottled)
 	}
 	if rate == 0 || w.source == nil || len(units) == 0 || j.Stream.Sink.DryRun {
 		return units, func(batch.Report) bool { return false }
@@ -66,6 +66,13 @@ func (j *Job) ration(w *work, units []batch.Unit) (_ []batch.Unit, spend func(ba
 		}
 		return hasMore && !j.isStopped()
 	}
+}
+
+func newsOf(hasBegun bool, what string) string {
+	if hasBegun {
+		return "the failure rate is over its limit, so " + what + " begins"
+	}
+	return what + " ends"
 }
 
 func (j *Job) awaitTurn(ctx context.Context) {
@@ -86,7 +93,7 @@ func (j *Job) isBuffering(ctx context.Context) bool {
 	isBuffering := !j.isCatchingUp && j.breach(contract.Buffer) != nil
 	if isBuffering != j.wasBuffering {
 		j.wasBuffering, j.isCatchingUp = isBuffering, !isBuffering
-		slog.WarnContext(ctx, "the failure rate has crossed its limit", "buffering", isBuffering)
+		slog.WarnContext(ctx, newsOf(isBuffering, "buffering"), "buffering", isBuffering)
 	}
 	return isBuffering
 }

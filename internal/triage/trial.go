@@ -30,7 +30,7 @@ type Trial struct {
 
 // NewTrial takes the records of a sample.
 func NewTrial(stream *icebergio.Stream, sample *batch.Records) *Trial {
-	return &Trial{contract: stream.Contract, registry: parse.RegistryOf(stream.Sink), sample: sample}
+	return &Trial{contract: stream.Contract.WaitingOutOutages(), registry: parse.RegistryOf(stream.Sink), sample: sample}
 }
 
 // Result is what a replay would make of one dead letter.

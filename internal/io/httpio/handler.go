@@ -25,6 +25,9 @@ type Receiver struct {
 // New reads the secrets. One that is not set is a mistake in the contract.
 func New(c *contract.Contract) (*Receiver, error) {
 	v, err := newVerifier(c)
+	if err == nil {
+		err = checkHeaderFields(c, v.header)
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sluice/sluice/internal/schemas/contract"
 	"github.com/sluice/sluice/internal/schemas/failure"
 )
 
@@ -59,4 +60,15 @@ func keptHeaders(header http.Header, signature string) []failure.Header {
 	}
 	slices.SortStableFunc(kept, func(a, b failure.Header) int { return strings.Compare(a.Key, b.Key) })
 	return kept
+}
+
+// checkHeaderFields refuses a field that needs a header which is never kept, since no replay could cure its events.
+func checkHeaderFields(c *contract.Contract, signature string) error {
+	for _, f := range c.Fields {
+		name, isHeader := strings.CutPrefix(strings.ToLower(f.Meta), "headers.")
+		if isHeader && !f.Optional && f.Default == "" && (isDropped(name) || strings.EqualFold(name, signature)) {
+			return c.Errorf(f.Line, "the header %s is never stored, as it may be a credential or is of the transport; have it sent under another name, or make %s optional", name, f.Name)
+		}
+	}
+	return nil
 }

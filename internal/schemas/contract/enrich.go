@@ -77,11 +77,7 @@ func (c *Contract) ForComparing() *Contract {
 		})
 	}
 	if c.Repairs != nil || c.Dedupe != nil && (isIn(c.Dedupe.Time) || slices.ContainsFunc(c.Dedupe.Key, isIn)) {
-		plain.Enrich = slices.Clone(c.Enrich)
-		for i := range plain.Enrich {
-			plain.Enrich[i].FailsOnOutage = false
-		}
-		return &plain
+		return c.WaitingOutOutages()
 	}
 	plain.Enrich, plain.Fields = nil, c.EventFields()
 	plain.Rules = slices.DeleteFunc(slices.Clone(c.Rules), func(rule Expression) bool { return isIn(rule.Text) })
@@ -241,4 +237,14 @@ func (l *loader) lookupOption(s *Lookup, e entry) {
 			}
 		}
 	}
+}
+
+// WaitingOutOutages returns the contract without `on_outage: dead_letter`, for a look whose result an outage must not change.
+func (c *Contract) WaitingOutOutages() *Contract {
+	patient := *c
+	patient.Enrich = slices.Clone(c.Enrich)
+	for i := range patient.Enrich {
+		patient.Enrich[i].FailsOnOutage = false
+	}
+	return &patient
 }
