@@ -23,7 +23,7 @@ func init() {
 }
 
 const (
-	// replayUnitRows bounds the work that a lost race wastes, and evens out the workers' shares.
+	// replayUnitRows bounds the work that a lost race wastes.
 	replayUnitRows = 1_000_000
 	// replayUnitFloor is the least that is worth a commit of its own.
 	replayUnitFloor = 20_000
@@ -53,7 +53,9 @@ func packFiles(t *lake.Table, tasks []lake.Task, workers int) (units []batch.Uni
 	for _, task := range tasks {
 		total += task.File.Count()
 	}
-	share := min(max(total/int64(workers), replayUnitFloor), replayUnitRows)
+	// Each worker gets as many units, so that none ends alone.
+	turns := total/(replayUnitRows*int64(workers)) + 1
+	share := max(total/(turns*int64(workers)), replayUnitFloor)
 	var files []lake.PackedTask
 	for i, task := range tasks {
 		packed, err := t.Pack(task)
@@ -61,7 +63,7 @@ func packFiles(t *lake.Table, tasks []lake.Task, workers int) (units []batch.Uni
 			return nil, err
 		}
 		files, rows, size = append(files, packed), rows+task.File.Count(), size+task.File.FileSizeBytes()
-		if i+1 < len(tasks) && rows+tasks[i+1].File.Count()/2 <= share {
+		if i+1 < len(tasks) && rows+tasks[i+1].File.Count()/2 <= share*int64(len(units)+1) {
 			continue
 		}
 		spec, err := json.Marshal(files)
@@ -69,7 +71,7 @@ func packFiles(t *lake.Table, tasks []lake.Task, workers int) (units []batch.Uni
 			return nil, err
 		}
 		units = append(units, batch.Unit{ID: task.File.FilePath(), Bytes: size, Spec: spec})
-		files, rows, size = nil, 0, 0
+		files, size = nil, 0
 	}
 	return units, nil
 }
