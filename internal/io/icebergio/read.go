@@ -1,6 +1,7 @@
 package icebergio
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/json"
@@ -72,6 +73,9 @@ func packFiles(t *lake.Table, tasks []lake.Task, workers int) (units []batch.Uni
 		}
 		units = append(units, batch.Unit{ID: task.File.FilePath(), Bytes: size, Spec: spec})
 		files, size = nil, 0
+	}
+	if workers > 1 { // the small ones fill the gaps at the end; a lone worker keeps to the order in which they failed
+		slices.SortStableFunc(units, func(a, b batch.Unit) int { return cmp.Compare(b.Bytes, a.Bytes) })
 	}
 	return units, nil
 }
