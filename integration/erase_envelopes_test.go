@@ -9,8 +9,7 @@ import (
 func TestEraseSparesTheOthersInAnEnvelope(t *testing.T) {
 	s, topic := newStream(t), fakeBroker(t).topic(1)
 	s.contract(ordersYAML + "envelope: {payload: batch}\narchive: true")
-	events := strings.ReplaceAll(strings.TrimSpace(order(1)+theirs(100, "user_id")+order(10)+theirs(101, "userId")+order(2)), "\n", ",")
-	topic.send(`{"batch":[` + events + `]}`)
+	topic.send(batched("", "batch", order(1), theirs(100, "user_id"), order(10), theirs(101, "userId"), order(2)))
 	s.ingest(3, 2, topic.url)
 	s.erase(topic.url, "--text", "zz-person")
 	s.has("facts", "order_id", "1", "2")
@@ -24,7 +23,7 @@ func TestEraseSparesTheOthersInAnEnvelope(t *testing.T) {
 func TestAnEventThatIsErasedBeforeItsEnvelopeLandsIsSkipped(t *testing.T) {
 	s := newStream(t)
 	s.contract(ordersYAML + "envelope: {payload: batch}")
-	s.stdin = `{"batch":[` + strings.ReplaceAll(order(1)+theirs(100, "user_id")+order(2)+order(3), "\n", ",") + `null]}`
+	s.stdin = batched("", "batch", order(1), theirs(100, "user_id"), order(2), order(3), "null")
 	s.run(0, "collect", "-")
 	s.erase("--text", "zz-person")
 	s.erase("--where", "order_id=2")
@@ -38,11 +37,11 @@ func TestAnEventThatIsErasedBeforeItsEnvelopeLandsIsSkipped(t *testing.T) {
 }
 
 func TestEraseSparesTheOthersInAnEnvelopeThatARepairOpened(t *testing.T) {
-	events := strings.ReplaceAll(strings.TrimSpace(order(1)+theirs(100, "user_id")+order(2)+order(3)), "\n", ",")
+	events := order(1) + theirs(100, "user_id") + order(2) + order(3)
 	for cure, record := range map[string]string{
-		".batch = .events": `{"events":[` + events + `]}`,
-		"{batch: .of.all}": `{"of":{"all":[` + events + `]}}`,
-		"del(.pad)":        `{"pad":"` + strings.Repeat("x", 800) + `","batch":[` + events + `]}`,
+		".batch = .events": batched("", "events", events),
+		"{batch: .of.all}": `{"of":` + batched("", "all", events) + `}`,
+		"del(.pad)":        batched(`"pad":"`+strings.Repeat("x", 800)+`",`, "batch", events),
 	} {
 		for _, match := range [][]string{{"--where", "user_id=zz-person"}, {"--text", "zz-person"}} {
 			s := newStream(t)

@@ -19,7 +19,6 @@ import (
 	"github.com/sluice/sluice/internal/erase"
 	"github.com/sluice/sluice/internal/job"
 	"github.com/sluice/sluice/internal/lake"
-	"github.com/sluice/sluice/internal/schemas/contract"
 )
 
 func (s *stream) erase(args ...string) (r erase.Report) {
@@ -27,6 +26,15 @@ func (s *stream) erase(args ...string) (r erase.Report) {
 	stdout, _ := s.run(0, "erase", append(args, "--json", "--reason", "a request")...)
 	s.must(json.Unmarshal([]byte(stdout), &r))
 	return r
+}
+
+func (s *stream) eraseJob(values, texts []string) func(*job.Job) error {
+	return func(j *job.Job) error {
+		subject, err := erase.NewSubject(j.Stream.Contract, values, texts)
+		s.must(err)
+		_, err = erase.Run(s.Context(), j, job.Inputs{}, subject, false)
+		return err
+	}
 }
 
 // plainly returns a file's bytes, and those of all zstd frames and Avro rows in it.
@@ -114,14 +122,7 @@ func TestAKilledErasureIsFinishedByTheNext(t *testing.T) {
 	for i := 0; ; i += 26 {
 		s, f := newStream(t), &failure{i: i, crash: true, after: true}
 		s.hasOnePersonEverywhere()
-		c, err := contract.Load(s.path("c.yaml"))
-		s.must(err)
-		subject, err := erase.NewSubject(c, []string{"user_id=zz-person"}, nil)
-		s.must(err)
-		_, err = s.intercepted(f.intercept, 0, func(j *job.Job) error {
-			_, err := erase.Run(t.Context(), j, job.Inputs{}, subject, false)
-			return err
-		})
+		_, err := s.intercepted(f.intercept, 0, s.eraseJob([]string{"user_id=zz-person"}, nil))
 		if f.failed == "" {
 			s.must(err)
 			return
@@ -221,12 +222,7 @@ func TestAnErasureWhoseCommitsGoWrongTakesJustTheirRows(t *testing.T) {
 			s.must(run())
 		}
 		return errInjected
-	}, 0, func(j *job.Job) error {
-		subject, err := erase.NewSubject(j.Stream.Contract, nil, []string{"jo@example.com"})
-		s.must(err)
-		_, err = erase.Run(t.Context(), j, job.Inputs{}, subject, false)
-		return err
-	})
+	}, 0, s.eraseJob(nil, []string{"jo@example.com"}))
 	if s.erase("--text", "jo@example.com"); err == nil || slices.Contains(s.stored("facts/data"), former) {
 		t.Errorf("after %v, there are %q", err, s.stored("facts/data"))
 	}

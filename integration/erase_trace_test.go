@@ -7,7 +7,6 @@ import (
 	"testing"
 
 	"github.com/sluice/sluice/internal/erase"
-	"github.com/sluice/sluice/internal/job"
 )
 
 func TestEraseFollowsAFactToARecordThatDoesNotMatch(t *testing.T) {
@@ -47,12 +46,7 @@ func (s *stream) killsErasureOnceTheFactsAreGone() {
 			isDead.Store(true)
 		}
 		return err
-	}, 0, func(j *job.Job) error {
-		subject, err := erase.NewSubject(j.Stream.Contract, nil, []string{"zz-person"})
-		s.must(err)
-		_, err = erase.Run(s.Context(), j, job.Inputs{}, subject, false)
-		return err
-	})
+	}, 0, s.eraseJob(nil, []string{"zz-person"}))
 	if s.has("facts", "order_id", "1"); err == nil {
 		s.Fatal("the erasure ran to its end")
 	}

@@ -9,7 +9,6 @@ import (
 	"github.com/sluice/sluice/internal/jsonscan"
 	"github.com/sluice/sluice/internal/schemas/batch"
 	"github.com/sluice/sluice/internal/transforms/parse"
-	"github.com/sluice/sluice/internal/transforms/repair"
 )
 
 // asJSON returns a record's text.
@@ -59,14 +58,7 @@ func (f *finder) reopen(ctx context.Context, record []byte, detail *batch.Detail
 	if detail.IsJSON && f.bare(record) != nil { // an erasure has stored it
 		return nil
 	}
-	used := repair.Of(once)
-	if f.repairs[used] == nil {
-		program, err := used.Compile()
-		if f.repairs[used] = program; err != nil {
-			return nil
-		}
-	}
-	repaired, err := f.repairs[used].Apply(ctx, f.asJSON(ctx, record, detail))
+	repaired, err := f.repairs.Apply(ctx, once, f.asJSON(ctx, record, detail))
 	if err != nil {
 		return nil
 	}
@@ -84,7 +76,7 @@ func (f *finder) findLanded(ctx context.Context, records *batch.Records, isSameC
 			at = slices.IndexFunc(detail.Past, func(p batch.Past) bool { return !p.Unwrapped })
 		}
 		if at < 0 && h.isShut && !isSameContract { // it never was a dead letter, so an earlier contract took it
-			*h = hit{isShut: true, isSpared: true}
+			*h = hit{isSpared: true}
 		} else if at >= 0 && detail.Past[at].Skip == "" {
 			err = f.findWithin(ctx, records, r, f.reopen(ctx, records.Payload(r), detail, detail.Past[at]), h)
 		}

@@ -26,7 +26,7 @@ type finder struct {
 	parser  *parse.Parser
 	rows    *rowMatcher
 	decoder *decode.Decoder
-	repairs map[repair.Repair]*repair.Program
+	repairs repair.Recalled
 }
 
 // hit is the subject's part of a record: all of it, or some events of its envelope's array.
@@ -76,7 +76,7 @@ func (e *erasure) newFinder() (f *finder, err error) {
 		}
 	}
 	c.Fields = append(c.Fields, contract.Field{Name: "_event", Type: contract.JSON, From: []contract.Path{{}}})
-	f = &finder{erasure: e, repairs: map[repair.Repair]*repair.Program{}, rows: e.subject.inRowsOf(tables.Facts(c).Fields)}
+	f = &finder{erasure: e, repairs: repair.Recalled{}, rows: e.subject.inRowsOf(tables.Facts(c).Fields)}
 	if f.decoder, err = decode.New(c, parse.RegistryOf(e.stream.Sink)); err == nil {
 		f.parser, err = parse.NewParser(c, parse.RegistryOf(e.stream.Sink))
 	}

@@ -5,8 +5,6 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/apache/iceberg-go"
-
 	"github.com/sluice/sluice/internal/column"
 	"github.com/sluice/sluice/internal/io/icebergio"
 	"github.com/sluice/sluice/internal/lake"
@@ -42,16 +40,13 @@ func (s *search) traceFacts(ctx context.Context, t *lake.Table, tasks []lake.Tas
 	}
 	fields := t.Schema().Fields()
 	rows, hasher := s.subject.inRowsOf(fields), past.Hasher{Identity: s.identity}
-	each := func(visit func(vectors []*column.Vector, row int)) error {
-		var names []string
-		for _, f := range fields {
-			names = append(names, f.Name)
-		}
-		return t.ReadColumns(ctx, tasks, names, visit)
+	var names []string
+	for _, f := range fields {
+		names = append(names, f.Name)
 	}
-	id := slices.IndexFunc(fields, func(f iceberg.NestedField) bool { return f.Name == "_id" })
+	id := slices.Index(names, "_id")
 	s.matching, s.shared = map[uint64]int{}, map[uint64]bool{}
-	err := each(func(vectors []*column.Vector, row int) {
+	err := t.ReadColumns(ctx, tasks, names, func(vectors []*column.Vector, row int) {
 		if !rows.matches(vectors, row) {
 			return
 		}
@@ -62,7 +57,7 @@ func (s *search) traceFacts(ctx context.Context, t *lake.Table, tasks []lake.Tas
 	if err != nil || s.identity.HasIDs || len(s.matching) == 0 {
 		return err
 	}
-	return each(func(vectors []*column.Vector, row int) {
+	return t.ReadColumns(ctx, tasks, names, func(vectors []*column.Vector, row int) {
 		if hash := hasher.OfStored(fields, vectors, row); s.matching[hash] > 0 && !rows.matches(vectors, row) {
 			s.shared[hash] = true
 		}

@@ -103,12 +103,18 @@ func (p *Parser) parseWrapped(ctx context.Context, data []byte, v jsonscan.Value
 	p.release(kept, letters)
 }
 
+// find returns what a wrapper holds, which is absent if it does not open.
+func (e *envelope) find(wrapper []byte) jsonscan.Value {
+	if flaw, _ := e.finder.Scan(wrapper); flaw == jsonscan.None {
+		if wrapped, _, mismatch := e.route.follow(); mismatch == nil {
+			return wrapped
+		}
+	}
+	return jsonscan.Value{}
+}
+
 // ArrayAt finds the array of events in a wrapper.
 func ArrayAt(envelope contract.Path, wrapper []byte) (array jsonscan.Value, ok bool) {
-	e := newEnvelope(envelope)
-	if flaw, _ := e.finder.Scan(wrapper); flaw != jsonscan.None {
-		return array, false
-	}
-	array, _, mismatch := e.route.follow()
-	return array, mismatch == nil && array.Kind == jsonscan.Array
+	array = newEnvelope(envelope).find(wrapper)
+	return array, array.Kind == jsonscan.Array
 }

@@ -34,7 +34,7 @@ type Parser struct {
 	repairs  []*repair.Program
 	deduper  *deduper  // nil unless duplicates are skipped
 	enricher *enricher // nil without lookups
-	recalled map[repair.Repair]*repair.Program
+	recalled repair.Recalled
 	// ruleProblems has, for each rule, the problem for each result but True.
 	ruleProblems [][expr.Unevaluable + 1]failure.Problem
 	oversize     *failure.Diagnosis
@@ -72,7 +72,7 @@ type event struct {
 
 // NewParser compiles a contract. A mistake in it is a *contract.Error.
 func NewParser(c *contract.Contract, registry Registry) (*Parser, error) {
-	p := &Parser{contract: c, version: c.Version(), columns: column.ForFields(tables.Facts(c).Fields), recalled: map[repair.Repair]*repair.Program{}}
+	p := &Parser{contract: c, version: c.Version(), columns: column.ForFields(tables.Facts(c).Fields), recalled: repair.Recalled{}}
 	var err error
 	if p.decoder, err = decode.New(c, registry); err != nil {
 		return nil, err

@@ -6,7 +6,6 @@ import (
 
 	"github.com/sluice/sluice/internal/jsonscan"
 	"github.com/sluice/sluice/internal/schemas/batch"
-	"github.com/sluice/sluice/internal/transforms/repair"
 )
 
 // pastOf returns what was once done to the record or event in hand, or nil.
@@ -48,13 +47,7 @@ func (p *Parser) recallRecord(ctx context.Context) (isSettled bool) {
 }
 
 func (p *Parser) opens(wrapper []byte) bool {
-	if p.envelope == nil {
-		return false
-	} else if flaw, _ := p.envelope.finder.Scan(wrapper); flaw != jsonscan.None {
-		return false
-	}
-	wrapped, _, mismatch := p.envelope.route.follow()
-	return mismatch == nil && wrapped.Kind > jsonscan.Null
+	return p.envelope != nil && p.envelope.find(wrapper).Kind > jsonscan.Null
 }
 
 func (p *Parser) recallEvent(ctx context.Context) (isSettled bool) {
@@ -80,14 +73,6 @@ func (p *Parser) tryRepaired(ctx context.Context, repaired []byte) (isSettled bo
 }
 
 func (p *Parser) repairAgain(ctx context.Context, past *batch.Past, text []byte) ([]byte, bool) {
-	key := repair.Of(*past)
-	if p.recalled[key] == nil {
-		program, err := key.Compile()
-		if err != nil {
-			return nil, false
-		}
-		p.recalled[key] = program
-	}
-	repaired, err := p.recalled[key].Apply(ctx, text)
+	repaired, err := p.recalled.Apply(ctx, *past, text)
 	return repaired, err == nil && len(repaired) <= p.contract.MaxRecordBytes
 }

@@ -66,6 +66,22 @@ type Program struct {
 	deadline time.Time
 }
 
+// Recalled has the programs of past repairs, each compiled once. It is not safe for concurrent use.
+type Recalled map[Repair]*Program
+
+// Apply is Program.Apply for the repair that once landed an event.
+func (r Recalled) Apply(ctx context.Context, once batch.Past, payload []byte) ([]byte, error) {
+	used := Of(once)
+	if r[used] == nil {
+		program, err := used.Compile()
+		if err != nil {
+			return nil, err
+		}
+		r[used] = program
+	}
+	return r[used].Apply(ctx, payload)
+}
+
 // Compile checks a repair. Its jq sees neither the environment nor any file.
 func (r Repair) Compile() (*Program, error) {
 	p := &Program{with: []byte(r.With)}
