@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/internal/lake"
+	"github.com/sluice/sluice/internal/tables"
 )
 
 // landEveryType fills all three tables, with a column that older files lack.
@@ -127,6 +128,8 @@ func TestWithSpark(t *testing.T) {
 		"a deleted dead letter stays deleted":            deletedStaysDeleted,
 		"orphan cleanup spares what sluice needs":        orphanCleanup,
 		"a shared table goes on, a rolled-back one not":  sharedAndRolledBack,
+		"a table migrated from Hive keeps its values":    migratedFromHive,
+		"its own types and deletes survive a rewrite":    sparksOwnTable,
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := spark{newStream(t), in, lines}
@@ -238,6 +241,47 @@ func sharedAndRolledBack(s spark) {
 	s.ingest(9, 1, s.path("in"))
 	s.sql("DROP TABLE shop.orders_ledger")
 	s.fails(1, "the ledger shop.orders_ledger was dropped", "ingest", s.path("in"))
+}
+
+// migratedFromHive has files with no field ids, no partition column, and timestamps in INT96.
+func migratedFromHive(s spark) {
+	s.contract("fields: {id: long, country: string}")
+	s.must(s.lake().Create(s.Context(), "shop.other", tables.DeadLetters(), nil)) // it makes the catalog and the namespace
+	s.sql("CREATE TABLE shop.facts (id BIGINT, at TIMESTAMP, country STRING) USING iceberg PARTITIONED BY (country)")
+	for id := range 3 {
+		s.sql("INSERT OVERWRITE DIRECTORY '%s' USING parquet SELECT CAST(%d AS BIGINT) AS id, TIMESTAMP '2500-01-02 03:04:05.678' AS at",
+			s.path(fmt.Sprintf("hive%d/country=%s", id, []string{"DE", "DE", "FR"}[id])), id)
+		s.sql("CALL system.add_files(table => 'shop.facts', source_table => '`parquet`.`%s`')", s.path(fmt.Sprint("hive", id)))
+	}
+	s.ingest(1, 0, s.write("in", `{"id":3,"country":"DE"}`))
+	before := s.sql("SELECT * FROM shop.facts WHERE country = 'DE'")
+	if r := s.maintain(); r.Merged != 3 || len(before) != 3 {
+		s.Fatalf("%+v of %q", r, before)
+	}
+	s.run(0, "erase", "--where", "country=FR", "--reason", "asked")
+	s.sameRows(s.sql("SELECT * FROM shop.facts"), before)
+}
+
+func sparksOwnTable(s spark) {
+	s.contract("fields: {id: long, who: string}")
+	s.must(s.lake().Create(s.Context(), "shop.other", tables.DeadLetters(), nil))
+	s.sql("CREATE TABLE shop.facts (id INT, who STRING, f FLOAT, local TIMESTAMP_NTZ, m MAP<INT, ARRAY<FLOAT>>, gone INT) USING iceberg " +
+		"TBLPROPERTIES ('write.delete.mode' = 'merge-on-read', 'write.parquet.compression-codec' = 'snappy')")
+	for id, who := range []string{"ann1", "bob2", "cy3"} {
+		s.sql("INSERT INTO shop.facts SELECT %d + 10 * id, '%s', 1.5, TIMESTAMP_NTZ '2024-01-02 03:04:05', map(1, array(2.5F, NULL)), 1 FROM range(0, 2, 1, 1)", id, who)
+	}
+	s.sql("DELETE FROM shop.facts WHERE id = 11")
+	s.sql("ALTER TABLE shop.facts RENAME COLUMN f TO g")
+	s.sql("ALTER TABLE shop.facts DROP COLUMN gone")
+	s.sql("ALTER TABLE shop.facts ADD COLUMN gone STRING")
+	s.ingest(1, 0, s.write("in", `{"id":5000000000,"who":"di4"}`))
+	const query = "SELECT id, who, CAST(g AS STRING) AS g, CAST(local AS STRING) AS local, to_json(m) AS m, gone FROM shop.facts"
+	before := s.sql(query + " WHERE who <> 'ann1'")
+	if r := s.maintain(); r.Merged == 0 || len(before) != 4 {
+		s.Fatalf("%+v of %q", r, before)
+	}
+	s.run(0, "erase", "--where", "who=ann1", "--reason", "asked")
+	s.sameRows(s.sql(query), before)
 }
 
 func TestWithFlinkSQLsTablesSluiceTakesOver(t *testing.T) {

@@ -133,6 +133,15 @@ func TestWithREST(t *testing.T) {
 		s.eventually("more has landed", func() bool { return len(s.lines("facts")) == 18 })
 	})
 
+	t.Run("all snapshots are loaded", func(t *testing.T) {
+		s := newStream(t)
+		s.useCatalog(server, at.root+"/side", append(slices.Clone(at.options), "snapshot-loading-mode=refs")...)
+		s.ingestInSteps(3)
+		if n := len(s.table("facts").Metadata().Snapshots()); n != 3 {
+			t.Errorf("it sees %d snapshots, so it would take the files of the others for orphans", n)
+		}
+	})
+
 	signed := []string{"rest.sigv4-enabled=true", "rest.signing-name=glue", "rest.signing-region=eu-west-1", "client.access-key-id=" + s3Key}
 	for name, way := range map[string]struct {
 		isAllowed    func(*http.Request) bool

@@ -50,21 +50,16 @@ var everyTypeEvents = strings.ReplaceAll(strings.Join(everyTypeFacts, "\n"), `"j
 var everyPartition = []string{
 	"[]", "[i, l, s, medium]", "[large, d, b, ts, day, bin]", "[hours(ts), days(day)]", "[days(ts), months(day)]", "[months(ts), years(day)]", "[years(ts)]",
 	"[bucket(7, i), bucket(7, l), bucket(7, s), bucket(7, medium), bucket(7, large), bucket(7, ts), bucket(7, day), bucket(7, bin)]",
-	"[truncate(10, l), truncate(3, s), truncate(50, medium), truncate(1, bin)]",
+	"[truncate(16, l), truncate(3, s), truncate(50, medium), truncate(1, bin)]",
 }
 
 func TestEveryTypeReadsBackUnderEveryPartition(t *testing.T) {
 	for _, partition := range everyPartition {
 		t.Run(partition, func(t *testing.T) {
 			s := newStream(t)
-			events, facts := everyTypeEvents, everyTypeFacts
-			if strings.Contains(partition, "truncate") { // the least long has no multiple of 10 below it
-				events = strings.Replace(events, "-9223372036854775808", "-11", 1)
-				facts = append([]string{strings.Replace(facts[0], "-9223372036854775808", "-11", 1)}, facts[1:]...)
-			}
 			s.contract(everyTypeYAML + "partition: " + partition)
-			s.ingest(3, 1, s.write("in", events))
-			if got := s.lines("facts"); !slices.Equal(got, facts) {
+			s.ingest(3, 1, s.write("in", everyTypeEvents))
+			if got := s.lines("facts"); !slices.Equal(got, everyTypeFacts) {
 				t.Errorf("read back as\n%s", strings.Join(got, "\n"))
 			}
 			for _, filter := range []iceberg.BooleanExpression{

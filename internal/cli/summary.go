@@ -12,6 +12,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
+	"github.com/sluice/sluice/internal/io/icebergio"
 	"github.com/sluice/sluice/internal/job"
 	"github.com/sluice/sluice/internal/schemas/batch"
 	"github.com/sluice/sluice/internal/schemas/contract"
@@ -56,6 +57,9 @@ type common struct {
 	Jobs   []string          `json:"jobs,omitempty"`
 	Error  string            `json:"error,omitempty"`
 	Tables map[string]string `json:"tables,omitempty"`
+
+	TableChanges []icebergio.TableChange `json:"table_changes,omitempty"`
+	Warnings     []string                `json:"warnings,omitempty"`
 }
 
 func (s *summary) common(failure error) common {
@@ -64,6 +68,7 @@ func (s *summary) common(failure error) common {
 	c := common{
 		DryRun: s.setup.dryRun, Seconds: time.Since(s.began).Round(time.Millisecond).Seconds(),
 		Skips: r.Skips, Repairs: r.Repairs, Groups: groups[:min(len(groups), groupsInJSON)], Troubles: r.Troubles, Jobs: s.job.Submitted, Tables: s.tables,
+		TableChanges: s.job.Stream.Changes, Warnings: s.job.Stream.Warnings,
 	}
 	for _, row := range r.Rows {
 		c.Rows = append(c.Rows, json.RawMessage(row))
@@ -267,6 +272,9 @@ func (s *summary) finish(ctx context.Context, failure error) error {
 	if more := len(groups) - groupsShown; more > 0 {
 		s.printf("%*s  and %s\n", s.width(), "", counted(int64(more), "more group"))
 	}
+	if s.setup.dryRun { // a real run has logged them
+		s.tableChanges()
+	}
 	if failure == nil && !s.setup.dryRun {
 		s.totals(ctx)
 		if len(groups) > 0 && s.tables == nil {
@@ -274,6 +282,17 @@ func (s *summary) finish(ctx context.Context, failure error) error {
 		}
 	}
 	return s.print()
+}
+
+func (s *summary) tableChanges() {
+	stream := s.job.Stream
+	if len(stream.Changes) > 0 {
+		s.printf("\nA real run would change the tables:\n")
+	}
+	for _, c := range stream.Changes {
+		s.printf("  %s: %s\n", c.Table, terminal.Escape(c.Change))
+	}
+	listLines(&s.text, "Warning: ", stream.Warnings)
 }
 
 func (s *summary) totals(ctx context.Context) {

@@ -18,11 +18,11 @@ type Kind uint8
 
 const (
 	// Int keeps one Ints item per row: booleans, integers, dates, times, a
-	// double's bits, and unscaled decimals of up to 18 digits.
+	// double's bits, and unscaled decimals of up to 18 digits. A float is kept as a double.
 	Int Kind = iota
 	// Wide keeps two Ints items per row, low then high: longer decimals.
 	Wide
-	// Bytes keeps row i in Data, up to Ends[i].
+	// Bytes keeps row i in Data, up to Ends[i]: strings, binary, fixed and UUIDs.
 	Bytes
 	// Repeated keeps the items of row i in Children, up to Ends[i]. A list
 	// has one child; a map has its keys and its values.
@@ -50,7 +50,7 @@ type Vector struct {
 // For returns an empty Vector for values of an Iceberg type.
 func For(t iceberg.Type) *Vector {
 	switch t := t.(type) {
-	case iceberg.StringType, iceberg.BinaryType:
+	case iceberg.StringType, iceberg.BinaryType, iceberg.FixedType, iceberg.UUIDType:
 		return &Vector{Kind: Bytes}
 	case iceberg.DecimalType:
 		if t.Precision() > MaxIntDigits {
@@ -85,6 +85,15 @@ func (v *Vector) Len() int {
 	default:
 		return len(v.Ends)
 	}
+}
+
+// Size is how many bytes the rows take.
+func (v *Vector) Size() int {
+	size := len(v.Nulls) + 8*len(v.Ints) + 4*len(v.Ends) + len(v.Data)
+	for _, child := range v.Children {
+		size += child.Size()
+	}
+	return size
 }
 
 // AppendInt adds a row to an Int vector.

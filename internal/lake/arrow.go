@@ -1,70 +1,38 @@
 package lake
 
 import (
-	"context"
 	"fmt"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/iceberg-go"
-	"github.com/apache/iceberg-go/table"
 
 	"github.com/sluice/sluice/internal/column"
+	"github.com/sluice/sluice/internal/parquet"
 )
 
-// readWithArrow reads what package parquet cannot: another engine's files, changed types, and deletes.
-func (t *Table) readWithArrow(ctx context.Context, task Task, q Query, batchRows int, visit func(*Batch) error) error {
-	var selected []string
-	for _, f := range t.Schema().Fields() {
-		if i := indexOf(q.Fields, f.Name); i >= 0 && q.wants(i) {
-			selected = append(selected, f.Name)
-		}
-	}
-	scan := t.Scan(table.WithSelectedFields(selected...), table.WithArrowBatchSize(batchRows), table.WithMaxConcurrency(1))
-	_, records, err := scan.ReadTasks(ctx, []Task{task})
-	if err != nil {
-		return cannotRead(task, err)
-	}
-	b := &Batch{Vectors: column.ForFields(q.Fields)}
-	for record, err := range records {
-		if err != nil {
-			return cannotRead(task, err)
-		}
-		b.First, b.Len = b.First+int64(b.Len), int(record.NumRows())
-		for _, v := range b.Vectors {
-			v.Reset()
-		}
-		err = appendFields(b.Vectors, q.Fields, record.Schema().Fields(), record.Column, 0, b.Len)
-		record.Release()
-		if err == nil && b.Len > 0 {
-			err = visit(b)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// appendFields copies the rows from start to end of the arrays that have the fields' names.
-func appendFields(vectors []*column.Vector, fields []iceberg.NestedField, has []arrow.Field, arrayAt func(int) arrow.Array, start, end int) error {
-	named := make([]iceberg.NestedField, len(has))
-	for i, f := range has {
-		named[i].Name = f.Name
-	}
-	for k, f := range fields {
-		i := indexOf(named, f.Name)
-		if i < 0 {
-			vectors[k].AppendNulls(end - start)
-		} else if err := appendArray(vectors[k], f.Type, arrayAt(i), start, end); err != nil {
-			return fmt.Errorf("column %s: %w", f.Name, err)
+// appendFields copies the rows from start to end of a record's or a struct's arrays.
+func appendFields(vectors []*column.Vector, fields []projection, arrayAt func(int) arrow.Array, start, end int) error {
+	for k := range fields {
+		p, v := &fields[k], vectors[k]
+		switch {
+		case p.index >= 0:
+			if err := p.appendArray(v, arrayAt(p.index), start, end); err != nil {
+				return fmt.Errorf("column %s: %w", p.Name, err)
+			}
+		case p.constant.IsNull(0):
+			v.AppendNulls(end - start)
+		default:
+			for range end - start {
+				v.AppendRow(p.constant, 0)
+			}
 		}
 	}
 	return nil
 }
 
 // appendArray copies rows in stretches that are all null or all present.
-func appendArray(v *column.Vector, t iceberg.Type, a arrow.Array, start, end int) error {
+func (p *projection) appendArray(v *column.Vector, a arrow.Array, start, end int) error {
 	if a.NullN() == a.Len() {
 		v.AppendNulls(end - start)
 		return nil
@@ -78,7 +46,7 @@ func appendArray(v *column.Vector, t iceberg.Type, a arrow.Array, start, end int
 		}
 		if isNull {
 			v.AppendNulls(stop - start)
-		} else if err := appendPresent(v, t, a, start, stop); err != nil {
+		} else if err := p.appendPresent(v, a, start, stop); err != nil {
 			return err
 		}
 		start = stop
@@ -86,16 +54,19 @@ func appendArray(v *column.Vector, t iceberg.Type, a arrow.Array, start, end int
 	return nil
 }
 
-func appendPresent(v *column.Vector, t iceberg.Type, a arrow.Array, start, end int) error {
-	switch a := a.(type) {
-	case *array.Struct:
-		return appendFields(v.Children, t.(iceberg.NestedType).Fields(), a.DataType().(*arrow.StructType).Fields(), a.Field, start, end)
-	case array.ListLike:
-		return appendItems(v, t.(iceberg.NestedType).Fields(), a, start, end)
+func (p *projection) appendPresent(v *column.Vector, a arrow.Array, start, end int) error {
+	if extension, ok := a.(array.ExtensionArray); ok {
+		a = extension.Storage()
 	}
-	appendRow := rowAppender(v, a)
+	if fields, ok := a.(*array.Struct); ok && v.Kind == column.Struct {
+		return appendFields(v.Children, p.children, fields.Field, start, end)
+	}
+	if items, ok := a.(array.ListLike); ok && v.Kind == column.Repeated {
+		return p.appendItems(v, items, start, end)
+	}
+	appendRow := rowAppender(v, p.Type, a)
 	if appendRow == nil {
-		return fmt.Errorf("cannot read %s as %s", a.DataType(), t)
+		return fmt.Errorf("cannot read %s as %s", a.DataType(), p.Type)
 	}
 	for row := start; row < end; row++ {
 		appendRow(row)
@@ -103,7 +74,7 @@ func appendPresent(v *column.Vector, t iceberg.Type, a arrow.Array, start, end i
 	return nil
 }
 
-func appendItems(v *column.Vector, fields []iceberg.NestedField, a array.ListLike, start, end int) error {
+func (p *projection) appendItems(v *column.Vector, a array.ListLike, start, end int) error {
 	parts := []arrow.Array{a.ListValues()}
 	if m, isMap := a.(*array.Map); isMap {
 		parts = []arrow.Array{m.Keys(), m.Items()}
@@ -114,37 +85,124 @@ func appendItems(v *column.Vector, fields []iceberg.NestedField, a array.ListLik
 		_, last = a.ValueOffsets(row)
 		v.Ends = append(v.Ends, int32(before+last-first))
 	}
-	for i, part := range parts {
-		if err := appendArray(v.Children[i], fields[i].Type, part, int(first), int(last)); err != nil {
-			return err
+	return appendFields(v.Children, p.children, func(i int) arrow.Array { return parts[i] }, int(first), int(last))
+}
+
+// rowAppender returns nil if the array's values are not of the type, nor of one that is promoted to it.
+func rowAppender(v *column.Vector, t iceberg.Type, a arrow.Array) func(row int) {
+	var integer func(row int) int64
+	switch t := t.(type) {
+	case iceberg.BooleanType:
+		if a, ok := a.(*array.Boolean); ok {
+			return func(row int) { v.AppendBool(a.Value(row)) }
 		}
+	case iceberg.Float32Type, iceberg.Float64Type:
+		return floatAppender(v, a)
+	case iceberg.StringType, iceberg.BinaryType:
+		return bytesAppender(v, a)
+	case iceberg.UUIDType, iceberg.FixedType:
+		if a, ok := a.(*array.FixedSizeBinary); ok && a.DataType().(*arrow.FixedSizeBinaryType).ByteWidth == widthOf(t) {
+			return bytesAppender(v, a)
+		}
+	case iceberg.DecimalType:
+		if a, ok := a.(*array.Decimal128); ok && int(a.DataType().(*arrow.Decimal128Type).Scale) == t.Scale() {
+			return func(row int) { appendDecimal(v, a.Value(row)) }
+		}
+	case iceberg.Int32Type, iceberg.Int64Type, iceberg.DateType:
+		integer = integersOf(a)
+	case iceberg.TimeType, iceberg.TimestampType, iceberg.TimestampTzType:
+		integer = timesOf(a, arrow.Microsecond)
+	case iceberg.TimestampNsType, iceberg.TimestampTzNsType:
+		integer = timesOf(a, arrow.Nanosecond)
+	}
+	if integer == nil {
+		return nil
+	}
+	return func(row int) { v.AppendInt(integer(row)) }
+}
+
+// widthOf takes the type fixed or uuid.
+func widthOf(t iceberg.Type) int {
+	if fixed, ok := t.(iceberg.FixedType); ok {
+		return fixed.Len()
+	}
+	return 16
+}
+
+func floatAppender(v *column.Vector, a arrow.Array) func(row int) {
+	switch a := a.(type) {
+	case *array.Float32:
+		return func(row int) { v.AppendDouble(float64(a.Value(row))) }
+	case *array.Float64:
+		return func(row int) { v.AppendDouble(a.Value(row)) }
 	}
 	return nil
 }
 
-func rowAppender(v *column.Vector, a arrow.Array) func(row int) {
+func bytesAppender(v *column.Vector, a arrow.Array) func(row int) {
 	switch a := a.(type) {
 	case interface{ Value(int) string }:
 		return func(row int) { v.AppendString(a.Value(row)) }
 	case interface{ Value(int) []byte }:
 		return func(row int) { v.AppendBytes(a.Value(row)) }
-	case *array.Boolean:
-		return func(row int) { v.AppendBool(a.Value(row)) }
+	}
+	return nil
+}
+
+func scaled[N ~int8 | ~int16 | ~int32 | ~int64 | ~uint8 | ~uint16 | ~uint32](values []N, factor, divisor int64) func(row int) int64 {
+	if divisor == 1 {
+		return func(row int) int64 { return int64(values[row]) * factor }
+	}
+	return func(row int) int64 { return floorDiv(int64(values[row]), divisor) }
+}
+
+func integersOf(a arrow.Array) func(row int) int64 {
+	switch a := a.(type) {
+	case *array.Int8:
+		return scaled(a.Values(), 1, 1)
+	case *array.Int16:
+		return scaled(a.Values(), 1, 1)
 	case *array.Int32:
-		return func(row int) { v.AppendInt(int64(a.Value(row))) }
+		return scaled(a.Values(), 1, 1)
 	case *array.Int64:
-		return func(row int) { v.AppendInt(a.Value(row)) }
+		return scaled(a.Values(), 1, 1)
+	case *array.Uint8:
+		return scaled(a.Values(), 1, 1)
+	case *array.Uint16:
+		return scaled(a.Values(), 1, 1)
+	case *array.Uint32:
+		return scaled(a.Values(), 1, 1)
 	case *array.Date32:
-		return func(row int) { v.AppendInt(int64(a.Value(row))) }
+		return scaled(a.Values(), 1, 1)
+	}
+	return nil
+}
+
+// timesOf gives times of day or timestamps in a unit, whichever the file has.
+func timesOf(a arrow.Array, unit arrow.TimeUnit) func(row int) int64 {
+	const nanosPerDay = 24 * 3600 * 1_000_000_000
+	wanted := int64(unit.Multiplier())
+	stored := wanted
+	if temporal, ok := a.DataType().(arrow.TemporalWithUnit); ok {
+		stored = int64(temporal.TimeUnit().Multiplier())
+	}
+	factor, divisor := max(stored/wanted, 1), max(wanted/stored, 1)
+	switch a := a.(type) {
 	case *array.Timestamp:
-		return func(row int) { v.AppendInt(int64(a.Value(row))) }
-	case *array.Float64:
-		return func(row int) { v.AppendDouble(a.Value(row)) }
-	case *array.Decimal128:
-		if v.Kind == column.Wide {
-			return func(row int) { v.AppendWide(a.Value(row).HighBits(), a.Value(row).LowBits()) }
+		return scaled(a.Values(), factor, divisor)
+	case *array.Time32:
+		return scaled(a.Values(), factor, divisor)
+	case *array.Time64:
+		return scaled(a.Values(), factor, divisor)
+	case *array.Date32: // format 3 promotes a date to a timestamp
+		return scaled(a.Values(), nanosPerDay/wanted, 1)
+	case *array.FixedSizeBinary:
+		if a.DataType().(*arrow.FixedSizeBinaryType).ByteWidth == parquet.Int96Bytes {
+			return func(row int) int64 {
+				day, nanos := parquet.Int96Time(a.Value(row))
+				return day*(nanosPerDay/wanted) + floorDiv(nanos, wanted)
+			}
 		}
-		return func(row int) { v.AppendInt(int64(a.Value(row).LowBits())) }
 	}
 	return nil
 }

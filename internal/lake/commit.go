@@ -36,8 +36,6 @@ type Change struct {
 const (
 	// engineKey marks the snapshots that sluice made.
 	engineKey, engineName = "engine-name", "sluice"
-	// keptSnapshots is how many snapshots stay, unless the table sets history.expire.min-snapshots-to-keep.
-	keptSnapshots = 100
 )
 
 // Commit adds a snapshot, on the condition that this version's is still the
@@ -45,16 +43,14 @@ const (
 // top of another is for the caller to say. After an error the snapshot may be
 // there all the same.
 func (t *Table) Commit(ctx context.Context, change Change) error {
+	if err := t.CheckWritable(); err != nil {
+		return err
+	}
 	snapshot, err := t.writeSnapshot(change)
 	if err != nil {
 		return fmt.Errorf("cannot write a snapshot of %s: %w", t.Name, err)
 	}
-	main := table.SnapshotRef{}
-	for name, ref := range t.Metadata().Refs() {
-		if name == table.MainBranch {
-			main = ref
-		}
-	}
+	main := t.mainRef()
 	updates := []table.Update{
 		table.NewAddSnapshotUpdate(snapshot),
 		table.NewSetSnapshotRefUpdate(table.MainBranch, snapshot.SnapshotID, table.BranchRef,
@@ -63,8 +59,11 @@ func (t *Table) Commit(ctx context.Context, change Change) error {
 	if change.Properties != nil {
 		updates = append(updates, table.NewSetPropertiesUpdate(change.Properties(snapshot)))
 	}
-	updates = append(updates, removals(t.expired())...)
-	if err := t.commit(ctx, updates, table.AssertRefSnapshotID(table.MainBranch, snapshot.ParentSnapshotID)); err != nil {
+	requirements := []table.Requirement{table.AssertRefSnapshotID(table.MainBranch, snapshot.ParentSnapshotID)}
+	if expired := t.expiredByCommit(); expired != nil {
+		updates, requirements = append(updates, removals(expired)...), append(requirements, t.otherRefsStay()...)
+	}
+	if err := t.commit(ctx, updates, requirements...); err != nil {
 		return err
 	}
 	if t.lake.catalog.CatalogType() == catalog.Hadoop {

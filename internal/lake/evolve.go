@@ -3,11 +3,10 @@ package lake
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -16,11 +15,8 @@ import (
 	"github.com/apache/iceberg-go/catalog"
 	"github.com/apache/iceberg-go/table"
 
-	"github.com/sluice/sluice/internal/fault"
 	"github.com/sluice/sluice/internal/tables"
 )
-
-const formatVersion = 2
 
 // Create makes a table and its namespace. It is no error if a rival made them first.
 func (l *Lake) Create(ctx context.Context, name string, layout tables.Layout, properties iceberg.Properties) error {
@@ -41,12 +37,8 @@ func (l *Lake) Create(ctx context.Context, name string, layout tables.Layout, pr
 	if l.catalog.CatalogType() != catalog.Hadoop {
 		all[table.MetadataDeleteAfterCommitEnabledKey] = "true"
 	}
-	for _, private := range layout.Private {
-		if f, _ := schema.FindFieldByName(private); isPrimitive(f.Type) {
-			all[table.MetricsModeColumnConfPrefix+"."+private] = "counts"
-		}
-	}
 	maps.Copy(all, properties)
+	maps.Copy(all, privateModes(layout, schema, all))
 	_, err = l.catalog.CreateTable(ctx, identifier, schema, catalog.WithPartitionSpec(&spec), catalog.WithProperties(all))
 	if err != nil && !errors.Is(err, catalog.ErrTableAlreadyExists) {
 		return fmt.Errorf("cannot create the table %s: %w", name, cmp.Or(namespaceErr, err))
@@ -63,13 +55,17 @@ func isPrimitive(t iceberg.Type) bool {
 type Conflict struct {
 	Table string
 	// Column is the path of the column, from the top.
-	Column     []string
-	Has, Wants iceberg.Type
+	Column []string
+	// Problem continues a sentence about the column. Advice says what to change in a contract.
+	Problem, Advice string
+	// IsIdentifier is set if the column would have become optional.
+	IsIdentifier bool
 }
 
+const renameAdvice = "give the column a new name and read the same key with `from`"
+
 func (c *Conflict) Error() string {
-	return fmt.Sprintf("the column %s of %s is %s, and Iceberg cannot change it to %s",
-		strings.Join(c.Column, "."), c.Table, typeName(c.Has), typeName(c.Wants))
+	return fmt.Sprintf("the column %s of %s %s", strings.Join(c.Column, "."), c.Table, c.Problem)
 }
 
 func typeName(t iceberg.Type) string {
@@ -79,52 +75,97 @@ func typeName(t iceberg.Type) string {
 	return t.Type()
 }
 
+// Column is a field of a table, at any depth.
+type Column struct {
+	iceberg.NestedField
+	Path []string
+}
+
+// Name is the column's dotted path.
+func (c Column) Name() string { return strings.Join(c.Path, ".") }
+
 // Alteration is what brings a table in line with a layout.
 type Alteration struct {
+	// Changes says what it does, each as the words after "would".
+	Changes []string
+	// Added has the new columns. Unfilled has those that the layout lacks, as they are before.
+	Added, Unfilled []Column
+
 	updates []table.Update
 }
 
 // Needed reports whether the table differs from the layout.
 func (a Alteration) Needed() bool { return len(a.updates) > 0 }
 
+func (a *Alteration) changef(format string, args ...any) {
+	a.Changes = append(a.Changes, fmt.Sprintf(format, args...))
+}
+
 // Compare works out how to make the table take rows of a layout: columns are
 // added, widened or made optional, and never removed. It may return a *Conflict.
 func (t *Table) Compare(layout tables.Layout) (Alteration, error) {
-	metadata := t.Metadata()
-	if metadata.Version() != formatVersion {
-		return Alteration{}, fault.Usagef("the table %s has Iceberg format %d; sluice writes format %d: upgrade it, or name another table", t.Name, metadata.Version(), formatVersion)
-	}
-	e := evolution{lastID: metadata.LastColumnID()}
-	schema := t.Schema()
-	fields := e.fields(schema.Fields(), layout.Fields, nil)
+	metadata, schema := t.Metadata(), t.Schema()
+	e := evolution{lastID: metadata.LastColumnID(), identifiers: schema.IdentifierFieldIDs}
+	fields, a := e.fields(schema.Fields(), layout.Fields, nil), &e.Alteration
 	if e.conflict != nil {
 		e.conflict.Table = t.Name
 		return Alteration{}, e.conflict
 	}
-	var a Alteration
-	if e.changed {
+	if a.Changes != nil {
 		latest := slices.MaxFunc(metadata.Schemas(), func(a, b *iceberg.Schema) int { return a.ID - b.ID })
 		schema = iceberg.NewSchemaWithIdentifiers(latest.ID+1, schema.IdentifierFieldIDs, fields...)
 		a.updates = append(a.updates, table.NewAddSchemaUpdate(schema), table.NewSetCurrentSchemaUpdate(-1))
 	}
-	if layout.Partition == nil {
-		return a, nil
+	spec, err := t.repartition(a, layout, schema)
+	if err != nil {
+		return Alteration{}, err
 	}
-	specs, lastID := metadata.PartitionSpecs(), iceberg.PartitionDataIDStart-1
-	if id := metadata.LastPartitionSpecID(); id != nil {
-		lastID = *id
+	if conflict := checkPartitionNames(spec, a.Added); conflict != nil {
+		conflict.Table = t.Name
+		return Alteration{}, conflict
 	}
-	latest := slices.MaxFunc(specs, func(a, b iceberg.PartitionSpec) int { return a.ID() - b.ID() })
-	spec, err := specFor(layout, schema, specs, latest.ID()+1, lastID)
-	current := t.Spec()
-	switch known := slices.IndexFunc(specs, func(other iceberg.PartitionSpec) bool { return spec.CompatibleWith(&other) }); {
-	case err != nil || spec.CompatibleWith(&current):
-	case known >= 0:
-		a.updates = append(a.updates, table.NewSetDefaultSpecUpdate(specs[known].ID()))
-	default:
-		a.updates = append(a.updates, table.NewAddPartitionSpecUpdate(&spec, false), table.NewSetDefaultSpecUpdate(-1))
+	properties := privateModes(layout, schema, t.Properties())
+	for _, key := range slices.Sorted(maps.Keys(properties)) {
+		a.changef("set %s to %s", key, properties[key])
 	}
-	return a, err
+	if mapping := metadata.NameMapping(); mapping != nil && a.Added != nil {
+		text, err := json.Marshal(extendMapping(mapping, schema.NameMapping(), metadata.LastColumnID()))
+		if err != nil {
+			return Alteration{}, err
+		}
+		properties[table.DefaultNameMappingKey] = string(text)
+	}
+	if len(properties) > 0 {
+		a.updates = append(a.updates, table.NewSetPropertiesUpdate(properties))
+	}
+	return *a, nil
+}
+
+// extendMapping adds the fields after lastID to a name mapping, so that other engines can still import files without ids.
+// A name that is taken stays with its field, or a dropped column's values would show in the new one.
+func extendMapping(mapping, all []iceberg.MappedField, lastID int) []iceberg.MappedField {
+	for _, f := range all {
+		known := slices.IndexFunc(mapping, func(m iceberg.MappedField) bool { return m.FieldID != nil && *m.FieldID == *f.FieldID })
+		isTaken := slices.ContainsFunc(mapping, func(m iceberg.MappedField) bool { return slices.Contains(m.Names, f.Names[0]) })
+		if known >= 0 {
+			mapping[known].Fields = extendMapping(mapping[known].Fields, f.Fields, lastID)
+		} else if *f.FieldID > lastID && !isTaken {
+			mapping = append(mapping, f)
+		}
+	}
+	return mapping
+}
+
+// RenamedTo returns the name that a column has today if an earlier schema had it under another, or else "".
+func (t *Table) RenamedTo(earlier string) string {
+	current := t.Schema()
+	for _, schema := range slices.Backward(t.Metadata().Schemas()) {
+		if f, had := schema.FindFieldByNameCaseInsensitive(earlier); had {
+			name, _ := current.FindColumnName(f.ID)
+			return name
+		}
+	}
+	return ""
 }
 
 // Alter commits an alteration that Compare worked out for this version.
@@ -136,47 +177,69 @@ func (t *Table) Alter(ctx context.Context, a Alteration) error {
 
 // evolution merges the fields that are wanted into those that a table has.
 type evolution struct {
-	lastID   int
-	changed  bool
-	conflict *Conflict
+	Alteration
+	lastID      int
+	identifiers []int
+	conflict    *Conflict
 }
 
 func (e *evolution) fields(has, wants []iceberg.NestedField, path []string) []iceberg.NestedField {
-	merged := slices.Clone(has)
-	for i, f := range has {
-		if indexOf(wants, f.Name) < 0 && f.Required {
-			merged[i].Required, e.changed = false, true
-		}
-	}
+	merged, find, isWanted := slices.Clone(has), byName(has), make([]bool, len(has))
 	for _, want := range wants {
-		if i := indexOf(has, want.Name); i >= 0 {
-			merged[i] = e.field(has[i], want, append(slices.Clone(path), want.Name))
+		at := append(slices.Clone(path), want.Name)
+		if i := find(want.Name); i >= 0 {
+			merged[i], isWanted[i] = e.field(Column{has[i], at}, want), true
 			continue
 		}
-		want.Required, e.changed = false, true // old rows lack it
-		merged = append(merged, e.numbered([]iceberg.NestedField{want})...)
+		want.Required = false // old rows lack it
+		added := Column{e.numbered([]iceberg.NestedField{want})[0], at}
+		merged, e.Added = append(merged, added.NestedField), append(e.Added, added)
+		e.changef("add the column %s (%s)", added.Name(), typeName(added.Type))
+	}
+	for i, f := range has {
+		if !isWanted[i] {
+			unfilled := Column{f, append(slices.Clone(path), f.Name)}
+			merged[i], e.Unfilled = e.relax(unfilled, "the contract lacks it"), append(e.Unfilled, unfilled)
+		}
 	}
 	return merged
 }
 
-// indexOf ignores case, as most engines do.
-func indexOf(fields []iceberg.NestedField, name string) int {
-	return slices.IndexFunc(fields, func(f iceberg.NestedField) bool { return strings.EqualFold(f.Name, name) })
+// relax makes a column optional. Iceberg forbids that for an identifier field and the structs around it, and engines check it on loading.
+func (e *evolution) relax(c Column, why string) iceberg.NestedField {
+	isWithin := func(id int) bool { return pathTo([]iceberg.NestedField{c.NestedField}, id) != nil }
+	switch {
+	case !c.Required:
+	case slices.ContainsFunc(e.identifiers, isWithin):
+		e.conflict = cmp.Or(e.conflict, &Conflict{
+			Column: c.Path, Problem: "is an identifier field and so must stay required, but " + why, IsIdentifier: true,
+			Advice: "make it a required field, or drop it from the table's identifier fields with your engine",
+		})
+	default:
+		c.Required = false
+		e.changef("make the column %s optional, since %s", c.Name(), why)
+	}
+	return c.NestedField
 }
 
-func (e *evolution) field(has, want iceberg.NestedField, path []string) iceberg.NestedField {
-	if has.Required && !want.Required {
-		has.Required, e.changed = false, true
+func (e *evolution) field(c Column, want iceberg.NestedField) iceberg.NestedField {
+	has := c.NestedField
+	if !want.Required {
+		has = e.relax(c, "the contract lets it be null")
 	}
 	hasParts, isNested := has.Type.(iceberg.NestedType)
 	switch {
 	case isNested && has.Type.Type() == want.Type.Type():
-		has.Type = withFields(hasParts, e.fields(hasParts.Fields(), want.Type.(iceberg.NestedType).Fields(), path))
+		has.Type = withFields(hasParts, e.fields(hasParts.Fields(), want.Type.(iceberg.NestedType).Fields(), c.Path))
 	case holds(has.Type, want.Type):
 	case widens(has.Type, want.Type):
-		has.Type, e.changed = want.Type, true
-	case e.conflict == nil:
-		e.conflict = &Conflict{Column: path, Has: has.Type, Wants: want.Type}
+		e.changef("widen the column %s from %s to %s", c.Name(), has.Type, want.Type)
+		has.Type = want.Type
+	default:
+		e.conflict = cmp.Or(e.conflict, &Conflict{
+			Column: c.Path, Problem: fmt.Sprintf("is %s, and Iceberg cannot change it to %s", typeName(has.Type), typeName(want.Type)),
+			Advice: "keep the type, or " + renameAdvice,
+		})
 	}
 	return has
 }
@@ -228,9 +291,9 @@ func withFields(like iceberg.NestedType, f []iceberg.NestedField) iceberg.Type {
 
 // project returns the table's own fields for those wanted, in their order.
 func project(has, wants []iceberg.NestedField) ([]iceberg.NestedField, error) {
-	projected := make([]iceberg.NestedField, len(wants))
+	projected, find := make([]iceberg.NestedField, len(wants)), byName(has)
 	for k, want := range wants {
-		i := indexOf(has, want.Name)
+		i := find(want.Name)
 		if i < 0 {
 			return nil, fmt.Errorf("it has no column %s", want.Name)
 		}
@@ -246,45 +309,4 @@ func project(has, wants []iceberg.NestedField) ([]iceberg.NestedField, error) {
 		}
 	}
 	return projected, nil
-}
-
-var notInAvroName = regexp.MustCompile(`^[0-9]|[^A-Za-z0-9_]`)
-
-// specFor builds a layout's partition spec. A field that an earlier spec had keeps its id and name.
-func specFor(layout tables.Layout, schema *iceberg.Schema, earlier []iceberg.PartitionSpec, specID, lastID int) (iceberg.PartitionSpec, error) {
-	var known, fields []iceberg.PartitionField
-	for _, spec := range earlier {
-		for _, f := range spec.Fields() {
-			known = append(known, f)
-		}
-	}
-	for _, p := range layout.Partition {
-		transform, err := iceberg.ParseTransform(p.Transform)
-		if err != nil {
-			return iceberg.PartitionSpec{}, err
-		}
-		source := schema.Field(indexOf(schema.Fields(), p.Column))
-		if i := slices.IndexFunc(known, func(f iceberg.PartitionField) bool { return f.SourceID() == source.ID && f.Transform.Equals(transform) }); i >= 0 {
-			fields = append(fields, known[i])
-			continue
-		}
-		name := source.Name
-		if p.Transform != "identity" {
-			name += "_" + strings.TrimSuffix(p.Transform, "]")
-		}
-		name = notInAvroName.ReplaceAllString(name, "_")
-		isTaken := func(f iceberg.PartitionField) bool { return f.Name == name }
-		for slices.ContainsFunc(known, isTaken) || name != source.Name && indexOf(schema.Fields(), name) >= 0 {
-			name += "_"
-		}
-		lastID++
-		field := iceberg.PartitionField{SourceIDs: []int{source.ID}, FieldID: lastID, Name: name, Transform: transform}
-		fields, known = append(fields, field), append(known, field)
-	}
-	spec := iceberg.NewPartitionSpecID(specID, fields...)
-	// Better to know now than when an entry has been decided and cannot be applied.
-	if _, err := iceberg.NewManifestWriter(formatVersion, io.Discard, spec, schema, 0); err != nil {
-		return spec, fault.Usagef("iceberg-go cannot write this partitioning (%w); of decimals it takes only one type: partition by fewer, or by their buckets", err)
-	}
-	return spec, nil
 }

@@ -11,7 +11,6 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/catalog"
@@ -21,33 +20,6 @@ import (
 // MayDelete is false for a table that shares its files with another.
 func (t *Table) MayDelete() bool { return t.Properties().GetBool("gc.enabled", true) }
 
-// SnapshotAge is how long the table wants its snapshots kept.
-func (t *Table) SnapshotAge() time.Duration {
-	return time.Duration(t.Properties().GetInt(table.MaxSnapshotAgeMsKey, 5*24*3600*1000)) * time.Millisecond
-}
-
-// pinned has the snapshots of tags and branches, and the latest few of the main branch.
-func (t *Table) pinned(latest int) map[int64]bool {
-	metadata := t.Metadata()
-	snapshots := metadata.Snapshots()
-	byID, pinned := map[int64]*table.Snapshot{}, map[int64]bool{}
-	for i := range snapshots {
-		byID[snapshots[i].SnapshotID] = &snapshots[i]
-	}
-	for name, ref := range metadata.Refs() {
-		history := table.AncestorsOf(ref.SnapshotID, func(id int64) *table.Snapshot { return byID[id] })
-		if name == table.MainBranch {
-			history = history[:min(len(history), max(1, latest))]
-		} else if ref.SnapshotRefType == table.TagRef {
-			history = history[:min(len(history), 1)]
-		}
-		for _, s := range history {
-			pinned[s.SnapshotID] = true
-		}
-	}
-	return pinned
-}
-
 func removals(ids []int64) (updates []table.Update) {
 	for _, id := range ids { // older REST catalogs take only one at a time
 		updates = append(updates, table.NewRemoveSnapshotsUpdate([]int64{id}, false))
@@ -55,23 +27,12 @@ func removals(ids []int64) (updates []table.Update) {
 	return updates
 }
 
-// Older lists the snapshots from before a time, but for those that a tag or branch has, and the latest few.
-func (t *Table) Older(before time.Time, latest int) (ids []int64) {
-	pinned := t.pinned(latest)
-	for _, s := range t.Metadata().Snapshots() {
-		if !pinned[s.SnapshotID] && s.TimestampMs <= before.UnixMilli() && t.MayDelete() {
-			ids = append(ids, s.SnapshotID)
-		}
-	}
-	return ids
-}
-
 // Expire drops snapshots from the metadata. Their files stay.
 func (t *Table) Expire(ctx context.Context, ids []int64) error {
 	if len(ids) == 0 {
 		return nil
 	}
-	return t.commit(ctx, removals(ids))
+	return t.commit(ctx, removals(ids), t.otherRefsStay()...)
 }
 
 // Latest returns the table's current version.
@@ -188,27 +149,6 @@ func (t *Table) headOf(uri string) ([]byte, error) {
 		head, _ = io.ReadAll(plain) // it was cut short
 	}
 	return head, err
-}
-
-// expired lists the snapshots to drop with the next commit, so that metadata
-// does not grow with every one. Their files stay. Another engine's snapshots
-// go only at the age that the table sets, and those of a tag or branch never.
-func (t *Table) expired() (ids []int64) {
-	properties := t.Properties()
-	snapshots, keep := t.Metadata().Snapshots(), max(1, properties.GetInt(table.MinSnapshotsToKeepKey, keptSnapshots))
-	if len(snapshots) < keep || !t.MayDelete() {
-		return nil
-	}
-	pinned := t.pinned(keep - 1)
-	_, hasOwnAge := properties[table.MaxSnapshotAgeMsKey]
-	oldest := time.Now().Add(-t.SnapshotAge()).UnixMilli()
-	for _, s := range snapshots {
-		isOurs := s.Summary != nil && s.Summary.Properties[engineKey] == engineName
-		if !pinned[s.SnapshotID] && (isOurs && !hasOwnAge || s.TimestampMs < oldest) {
-			ids = append(ids, s.SnapshotID)
-		}
-	}
-	return ids
 }
 
 // RolledBackPast reports whether the table's history leads around a snapshot

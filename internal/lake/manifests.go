@@ -125,21 +125,19 @@ func (s *manifestSet) merge() error {
 }
 
 func (s *manifestSet) add(files []DataFile) error {
-	bySpec, schema := map[int][]iceberg.ManifestEntry{}, s.table.Schema()
-	for _, f := range files {
-		spec, err := s.table.spec(f.SpecID)
-		if err != nil {
-			return err
-		}
-		file, err := f.forManifest(spec, schema)
-		if err != nil {
-			return err
-		}
-		bySpec[f.SpecID] = append(bySpec[f.SpecID], iceberg.NewManifestEntry(iceberg.EntryStatusADDED, &s.snapshotID, nil, nil, file))
+	described, err := s.table.describe(files)
+	if err != nil {
+		return err
+	}
+	bySpec := map[int][]iceberg.ManifestEntry{}
+	for i, f := range files {
+		bySpec[f.SpecID] = append(bySpec[f.SpecID], iceberg.NewManifestEntry(iceberg.EntryStatusADDED, &s.snapshotID, nil, nil, described[i]))
 	}
 	for specID, entries := range bySpec {
-		if err := s.write(specID, entries, (*iceberg.ManifestWriter).Add); err != nil {
-			return err
+		for some := range slices.Chunk(entries, fullManifest) { // removing a file rewrites its whole manifest
+			if err := s.write(specID, some, (*iceberg.ManifestWriter).Add); err != nil {
+				return err
+			}
 		}
 	}
 	return nil
@@ -173,7 +171,7 @@ func (s *manifestSet) write(specID int, entries []iceberg.ManifestEntry, put fun
 		return err
 	}
 	var content bytes.Buffer
-	w, err := iceberg.NewManifestWriter(formatVersion, &content, spec, s.table.Schema(), s.snapshotID)
+	w, err := iceberg.NewManifestWriter(formatVersion, &content, spec, s.table.schemaFor(spec), s.snapshotID)
 	if err != nil {
 		return err
 	}

@@ -4,7 +4,6 @@ import (
 	"encoding/binary"
 	"fmt"
 	"regexp"
-	"slices"
 	"strings"
 	"time"
 
@@ -13,6 +12,7 @@ import (
 
 	"github.com/sluice/sluice/internal/column"
 	"github.com/sluice/sluice/internal/parquet"
+	"github.com/sluice/sluice/internal/tables"
 )
 
 // partitionField works out one field of a partition from a row.
@@ -21,23 +21,27 @@ type partitionField struct {
 	source iceberg.Type
 	// column indexes the writer's vectors, or is -1 if the value is always null.
 	column int
+	// within leads from there through structs to the source, if that is nested.
+	within []int
 	// period is set for a transform of time. It gives the year, month, day or hour since 1970.
 	period func(int64) int64
+	// floor is set for the truncation of a number.
+	floor *tables.Floor
 }
 
 func partitionFields(spec iceberg.PartitionSpec, schema *iceberg.Schema, written []iceberg.NestedField) ([]partitionField, error) {
 	var fields []partitionField
 	for _, f := range spec.Fields() {
-		isSource := func(c iceberg.NestedField) bool { return c.ID == f.SourceID() }
-		top := slices.IndexFunc(schema.Fields(), isSource)
-		if top < 0 {
-			return nil, fmt.Errorf("it is partitioned by %s, which is no top-level column", f.Name)
+		field := partitionField{PartitionField: f, column: -1}
+		var exists bool
+		if field.source, exists = schema.FindTypeByID(f.SourceID()); !exists {
+			return nil, fmt.Errorf("it is partitioned by %s, whose column it no longer has", f.Name)
 		}
-		field := partitionField{PartitionField: f, source: schema.Field(top).Type, column: slices.IndexFunc(written, isSource)}
-		if f.Transform.Equals(iceberg.VoidTransform{}) {
-			field.column = -1
+		if path := pathTo(written, f.SourceID()); path != nil && !f.Transform.Equals(iceberg.VoidTransform{}) {
+			field.column, field.within = path[0], path[1:]
 		}
 		field.period = periodOf(f.Transform, field.source)
+		field.floor = tables.FloorOf(f.Transform, field.source)
 		fields = append(fields, field)
 	}
 	return fields, nil
@@ -74,12 +78,24 @@ func floorDiv(n, by int64) int64 {
 	return n / by
 }
 
-// appendValue appends the field's value for a row in Iceberg's binary form, or is false for null.
-func (f *partitionField) appendValue(out []byte, vectors []*column.Vector, row int) ([]byte, bool) {
-	if f.column < 0 || vectors[f.column].IsNull(row) {
-		return out, false
+// vector returns the source's values, or nil if they are all null. Those in a null struct are null themselves.
+func (f *partitionField) vector(vectors []*column.Vector) *column.Vector {
+	if f.column < 0 {
+		return nil
 	}
 	v := vectors[f.column]
+	for _, i := range f.within {
+		v = v.Children[i]
+	}
+	return v
+}
+
+// appendValue appends the field's value for a row in Iceberg's binary form, or is false for null.
+func (f *partitionField) appendValue(out []byte, vectors []*column.Vector, row int) ([]byte, bool) {
+	v := f.vector(vectors)
+	if v == nil || v.IsNull(row) {
+		return out, false
+	}
 	if f.period != nil {
 		return binary.LittleEndian.AppendUint32(out, uint32(f.period(v.Ints[row]))), true
 	}
@@ -103,6 +119,14 @@ func literalAt(t iceberg.Type, v *column.Vector, row int) iceberg.Literal {
 		return iceberg.StringLiteral(v.Bytes(row))
 	case iceberg.BinaryType:
 		return iceberg.BinaryLiteral(v.Bytes(row))
+	case iceberg.FixedType:
+		return iceberg.FixedLiteral(v.Bytes(row))
+	case iceberg.UUIDType:
+		return iceberg.UUIDLiteral(v.Bytes(row))
+	case iceberg.TimeType:
+		return iceberg.TimeLiteral(v.Ints[row])
+	case iceberg.Float32Type:
+		return iceberg.Float32Literal(v.Double(row))
 	case iceberg.DecimalType:
 		return iceberg.DecimalLiteral{Val: decimal128.New(v.Unscaled(row)), Scale: t.Scale()}
 	case iceberg.BooleanType:
@@ -124,7 +148,11 @@ func partitionValue(f iceberg.PartitionField, source iceberg.Type, encoded []byt
 	if encoded == nil {
 		return nil, nil //nolint:nilnil // null is a value
 	}
-	literal, err := iceberg.LiteralFromBytes(f.Transform.ResultType(source), encoded)
+	result := f.Transform.ResultType(source)
+	if result.Equals(iceberg.PrimitiveTypes.Int64) && len(encoded) == 4 { // the column was widened after the file was written
+		return int64(int32(binary.LittleEndian.Uint32(encoded))), nil
+	}
+	literal, err := iceberg.LiteralFromBytes(result, encoded)
 	if err != nil {
 		return nil, fmt.Errorf("partition field %s: %w", f.Name, err)
 	}

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"maps"
 	"strings"
 	"sync"
 
@@ -94,11 +95,29 @@ func (c *pointerCatalog) CommitTable(ctx context.Context, name table.Identifier,
 	if err != nil {
 		return nil, "", err
 	}
+	if ref := lostRef(current.Metadata(), metadata); ref != "" {
+		return nil, "", fmt.Errorf("%w: the snapshot of %s cannot expire", table.ErrCommitFailed, ref)
+	}
 	next, err := c.publish(ctx, name, current.MetadataLocation(), metadata, table.ErrCommitFailed)
 	if err != nil {
 		return nil, "", err
 	}
 	return next.Metadata(), next.MetadataLocation(), nil
+}
+
+// lostRef names a tag or branch that went with its snapshot, as one would that was made while an expiry was being worked out.
+func lostRef(before, after table.Metadata) string {
+	for name, ref := range before.Refs() {
+		if after.SnapshotByID(ref.SnapshotID) == nil && !hasRef(after, name) {
+			return name
+		}
+	}
+	return ""
+}
+
+func hasRef(m table.Metadata, name string) bool {
+	_, exists := maps.Collect(m.Refs())[name]
+	return exists
 }
 
 // publish returns the error lost if a rival came first.

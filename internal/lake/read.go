@@ -10,6 +10,7 @@ import (
 	"github.com/apache/iceberg-go"
 
 	"github.com/sluice/sluice/internal/column"
+	"github.com/sluice/sluice/internal/fault"
 	"github.com/sluice/sluice/internal/parquet"
 )
 
@@ -21,7 +22,7 @@ type Query struct {
 	Only []int
 	// Rows, if set, are the only ones that matter, in order. Batches may hold others too.
 	Rows []int64
-	// WithArrow has iceberg-go read even sluice's own files, for a second opinion.
+	// WithArrow has arrow-go read even sluice's own files, for a second opinion.
 	WithArrow bool
 }
 
@@ -66,12 +67,14 @@ func cannotRead(task Task, err error) error {
 	return fmt.Errorf("cannot read %s: %w", task.File.FilePath(), err)
 }
 
-// Read calls visit with batches of a task's rows, of which it loads the columns that it needs.
-func (t *Table) Read(ctx context.Context, task Task, q Query, visit func(*Batch) error) error {
-	if task.File.FileFormat() != iceberg.ParquetFile {
-		return cannotRead(task, fmt.Errorf("it is %s, and sluice reads Parquet", task.File.FileFormat()))
+// withFile opens a data or delete file for use.
+func (t *Table) withFile(of iceberg.DataFile, use func(*parquet.File) error) error {
+	task := Task{File: of}
+	if of.FileFormat() != iceberg.ParquetFile {
+		return fault.Lastingf("cannot read %s: it is %s, and sluice reads Parquet; have your engine rewrite the table's files as that",
+			of.FilePath(), of.FileFormat())
 	}
-	in, err := t.fs.Open(task.File.FilePath())
+	in, err := t.fs.Open(of.FilePath())
 	if err != nil {
 		return cannotRead(task, err)
 	}
@@ -80,21 +83,32 @@ func (t *Table) Read(ctx context.Context, task Task, q Query, visit func(*Batch)
 	if err != nil {
 		return cannotRead(task, err)
 	}
-	source := t.sourceOf(file, q.Fields)
-	if source == nil || q.WithArrow || len(Deletes(task)) > 0 {
-		return t.readWithArrow(ctx, task, q, batchRows(file), visit)
-	}
-	r := newOwnReader(task, source, q)
-	for group := 0; group < source.Groups() && err == nil; group++ {
-		err = r.readGroup(ctx, group, visit)
-	}
-	return err
+	return use(file)
+}
+
+// Read calls visit with batches of a task's rows, of which it loads the columns that it needs.
+// A column that the file lacks has the value that Iceberg's column projection gives it.
+func (t *Table) Read(ctx context.Context, task Task, q Query, visit func(*Batch) error) error {
+	return t.withFile(task.File, func(file *parquet.File) error {
+		source := t.sourceOf(task, file, q.Fields)
+		if source == nil || q.WithArrow || len(Deletes(task)) > 0 {
+			return t.readWithArrow(ctx, task, file, q, visit)
+		}
+		r := newOwnReader(task, source, q)
+		for group := range source.Groups() {
+			if err := r.readGroup(ctx, group, visit); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
 }
 
 // batchRows goes by the file's widest row group, since a row may be a payload of many megabytes.
 func batchRows(file *parquet.File) int { return int(min(maxBatchRows, file.RowsWithin(batchBytes))) }
 
-func (t *Table) sourceOf(file *parquet.File, fields []iceberg.NestedField) *parquet.Source {
+// sourceOf returns nil unless package parquet can read the file, which takes a column that it lacks for null.
+func (t *Table) sourceOf(task Task, file *parquet.File, fields []iceberg.NestedField) *parquet.Source {
 	stored, err := project(t.Schema().Fields(), fields)
 	if err != nil {
 		return nil
@@ -103,7 +117,14 @@ func (t *Table) sourceOf(file *parquet.File, fields []iceberg.NestedField) *parq
 	if err != nil {
 		return nil
 	}
-	return file.As(schema)
+	source := file.As(schema)
+	if source == nil {
+		return nil
+	}
+	if absent := source.Absent(); absent != nil && slices.ContainsFunc(absent, t.partitionValuesOf(task.File).fills) {
+		return nil
+	}
+	return source
 }
 
 // ownReader reads a file that sluice wrote, a row group after the other.

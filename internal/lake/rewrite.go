@@ -17,16 +17,12 @@ import (
 // Copy writes the rows of tasks anew, with all columns, less those that drop picks. That may be nil.
 func (t *Table) Copy(ctx context.Context, tasks []Task, drop func(b *Batch, row int) bool) (files []DataFile, dropped int64, err error) {
 	layout := tables.Layout{Fields: t.Schema().Fields()}
-	for _, f := range layout.Fields {
-		if mode := t.Properties()[table.MetricsModeColumnConfPrefix+"."+f.Name]; mode == "counts" || mode == "none" {
-			layout.Private = append(layout.Private, f.Name)
-		}
-	}
 	w, err := t.NewWriter(layout)
 	if err != nil {
 		return nil, 0, err
 	}
 	defer w.Abort()
+	w.isCopy = true
 	kept := column.ForFields(layout.Fields)
 	for _, task := range tasks {
 		err := t.Read(ctx, task, Query{Fields: layout.Fields}, func(b *Batch) error {

@@ -27,7 +27,7 @@ func newREST(ctx context.Context, p iceberg.Properties) (Catalog, error) {
 		return nil, err
 	}
 	options := []rest.Option{
-		rest.WithCustomTransport(transport), rest.WithAdditionalProps(p), rest.WithWarehouseLocation(p["warehouse"]), rest.WithPrefix(p["prefix"]),
+		rest.WithCustomTransport(allSnapshots{transport}), rest.WithAdditionalProps(p), rest.WithWarehouseLocation(p["warehouse"]), rest.WithPrefix(p["prefix"]),
 		rest.WithOAuthToken(p["token"]), rest.WithCredential(p["credential"]), rest.WithScope(p["scope"]), rest.WithAudience(p["audience"]), rest.WithResource(p["resource"]),
 	}
 	if address := cmp.Or(p["oauth2-server-uri"], p["rest.authorization-url"]); address != "" {

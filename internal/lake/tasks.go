@@ -57,7 +57,7 @@ func (t *Table) Pack(task Task) (PackedTask, error) {
 	if err != nil {
 		return PackedTask{}, err
 	}
-	encoded, err := codec.EncodeFileScanTask(task, spec, t.Schema(), formatVersion)
+	encoded, err := codec.EncodeFileScanTask(task, spec, t.schemaFor(spec), t.Metadata().Version())
 	return PackedTask{SpecID: spec.ID(), Encoded: encoded}, err
 }
 
@@ -67,7 +67,7 @@ func (t *Table) Unpack(packed PackedTask) (Task, error) {
 	if err != nil {
 		return Task{}, err
 	}
-	return codec.DecodeFileScanTask(packed.Encoded, spec, t.Schema(), formatVersion)
+	return codec.DecodeFileScanTask(packed.Encoded, spec, t.schemaFor(spec), t.Metadata().Version())
 }
 
 // Sequence returns the sequence number of the table's current snapshot, or 0.
@@ -108,8 +108,14 @@ func (t *Table) SortByTime(tasks []Task, name string) {
 		return micros
 	}
 	slices.SortFunc(tasks, func(a, b Task) int {
-		return cmp.Or(cmp.Compare(earliest(a), earliest(b)), cmp.Compare(a.File.FilePath(), b.File.FilePath()))
+		return cmp.Or(cmp.Compare(earliest(a), earliest(b)), ByArrival(a, b), cmp.Compare(a.File.FilePath(), b.File.FilePath()))
 	})
+}
+
+// ByArrival orders tasks by the commits that added their files.
+func ByArrival(a, b Task) int {
+	sequence := func(task Task) int64 { return *cmp.Or(task.DataSequenceNumber, new(int64)) }
+	return cmp.Compare(sequence(a), sequence(b))
 }
 
 // CountRows adds up the rows of tasks. It reads only the files that have deletes.
@@ -119,16 +125,12 @@ func (t *Table) CountRows(ctx context.Context, tasks []Task) (rows int64, err er
 			rows += task.File.Count()
 			continue
 		}
-		_, records, err := t.Scan(table.WithSelectedFields(t.Schema().Field(0).Name)).ReadTasks(ctx, []Task{task})
+		err := t.Read(ctx, task, Query{}, func(b *Batch) error {
+			rows += int64(b.Len)
+			return nil
+		})
 		if err != nil {
-			return 0, cannotRead(task, err)
-		}
-		for record, err := range records {
-			if err != nil {
-				return 0, cannotRead(task, err)
-			}
-			rows += record.NumRows()
-			record.Release()
+			return 0, err
 		}
 	}
 	return rows, nil

@@ -6,12 +6,11 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"math"
 	"slices"
-	"strings"
 	"sync"
 
-	"github.com/apache/iceberg-go/table"
-	"github.com/google/uuid"
+	"github.com/apache/iceberg-go"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/sluice/sluice/internal/column"
@@ -21,13 +20,15 @@ import (
 )
 
 const (
-	// memoryBudget is what one Writer may hold over all its partitions.
+	// memoryBudget is what one Writer may hold over all its partitions, and again in its backlog.
 	memoryBudget = 64 << 20
 	// rowGroupBytes, before compression, bounds what a reader holds at once.
 	rowGroupBytes = 64 << 20
 	maxOpenFiles  = 16
 	// parallelSyncs lets small files wait for the disk side by side.
 	parallelSyncs = 4
+	// rowsPerLook is how many rows may be added before a file is compared with a small target size.
+	rowsPerLook = 256
 )
 
 // Writer splits rows by partition and writes them as data files. It holds them
@@ -37,12 +38,19 @@ type Writer struct {
 	// GroupsPerFile is how many full row groups end a file.
 	GroupsPerFile int
 
-	storage    Storage
-	folder     string
-	specID     int
-	schema     *parquet.Schema
-	fields     []partitionField
-	compressor *parquet.Compressor
+	table     string
+	storage   Storage
+	locations locations
+	specID    int
+	schema    *parquet.Schema
+	fields    []partitionField
+	modes     metricsModes
+	// targetBytes also ends a file, unless it is 0.
+	targetBytes int64
+	codec       parquet.Codec
+	compressor  *parquet.Compressor
+	// isCopy is set for rows that are in the table already, and so cannot be refused.
+	isCopy bool
 
 	parts map[string]*part
 	// recent spares the map for a table that is partitioned by one period of time.
@@ -51,6 +59,7 @@ type Writer struct {
 	open    []*part // least recently flushed first
 	key     []byte
 	memory  int64
+	backlog backlog
 
 	rows    int64
 	files   []DataFile
@@ -62,6 +71,9 @@ type part struct {
 	values [][]byte
 	period int64
 	picked []int32 // its rows of the batch in hand
+	// isDeferred is set if its rows wait in the backlog, where held lists them.
+	isDeferred bool
+	held       []int32
 
 	file   *parquet.Writer // nil until there are rows
 	memory int64
@@ -70,52 +82,134 @@ type part struct {
 	out    io.WriteCloser // nil until the first flush
 }
 
-var compressors = sync.Pool{New: func() any { return parquet.NewCompressor() }}
+// compressors has a *sync.Pool for each parquet.Codec.
+var compressors sync.Map
 
-// NewWriter returns a Writer for rows of a layout that the table takes.
+func compressorsOf(codec parquet.Codec) *sync.Pool {
+	pool, _ := compressors.LoadOrStore(codec, &sync.Pool{New: func() any { return parquet.NewCompressor(codec) }})
+	return pool.(*sync.Pool)
+}
+
+// NewWriter returns a Writer for rows of a layout that the table takes. It follows the table's properties.
 func (t *Table) NewWriter(layout tables.Layout) (*Writer, error) {
-	spec := t.Spec()
+	if err := t.CheckWritable(); err != nil {
+		return nil, err
+	}
+	spec, schema, properties := t.Spec(), t.Schema(), t.Properties()
 	w := &Writer{
-		GroupsPerFile: 16, storage: t.fs, specID: spec.ID(), parts: map[string]*part{},
-		folder: strings.TrimSuffix(t.Properties().Get(table.WriteDataPathKey, t.Location()+"/data"), "/") + "/",
+		GroupsPerFile: 16, table: t.Name, storage: t.fs, locations: locationsOf(t.Location(), properties), specID: spec.ID(),
+		modes: metricsModesOf(schema, properties), targetBytes: t.TargetFileBytes(),
+		parts: map[string]*part{}, backlog: backlog{fields: layout.Fields},
+	}
+	if w.targetBytes > 0 {
+		w.GroupsPerFile = math.MaxInt
 	}
 	w.closing.SetLimit(parallelSyncs)
-	written, err := project(t.Schema().Fields(), layout.Fields)
+	written, err := project(schema.Fields(), layout.Fields)
 	if err == nil {
-		w.schema, err = parquet.NewSchema(written, layout.Private)
+		err = checkRequired(schema.Fields(), written)
 	}
 	if err == nil {
-		w.fields, err = partitionFields(spec, t.Schema(), written)
+		w.schema, err = parquet.NewSchema(written, append(hiddenInFooters(properties), layout.Private...))
+	}
+	if err == nil {
+		w.fields, err = partitionFields(spec, t.schemaFor(spec), written)
+	}
+	if err == nil && spec.NumFields() > 1 { // a rival may have changed it since the run began
+		err = checkSpec(spec, t.schemaFor(spec))
 	}
 	if err != nil {
 		return nil, fault.Lastingf("cannot write to %s: %w", t.Name, err)
 	}
-	w.compressor = compressors.Get().(*parquet.Compressor)
+	w.codec, _ = codecOf(properties)
+	w.compressor = compressorsOf(w.codec).Get().(*parquet.Compressor)
 	return w, nil
+}
+
+// checkRequired refuses to leave out a required column, since no reader would take such a file.
+func checkRequired(has, written []iceberg.NestedField) error {
+	byID := make(map[int]iceberg.Type, len(written))
+	for _, f := range written {
+		byID[f.ID] = f.Type
+	}
+	for _, f := range has {
+		own, isWritten := byID[f.ID]
+		if !isWritten && f.Required {
+			return fmt.Errorf("it requires the column %s, which the contract lacks", f.Name)
+		}
+		if nested, ok := own.(iceberg.NestedType); ok {
+			if err := checkRequired(f.Type.(iceberg.NestedType).Fields(), nested.Fields()); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 // Append adds the first rows of vectors. After an error, only Abort may be called.
 func (w *Writer) Append(vectors []*column.Vector, rows int) error {
 	w.split(vectors, rows)
+	if len(w.parts) > maxPartitions {
+		return w.tooManyPartitions()
+	}
 	w.rows += int64(rows)
 	for _, p := range w.touched {
-		if p.file == nil {
-			p.file = parquet.NewWriter(w.schema, w.compressor)
+		if err := w.checkPartition(vectors, int(p.picked[0])); err != nil {
+			return err
 		}
-		if err := p.file.Append(vectors, p.picked); err != nil {
-			return fault.Lastingf("cannot write a row: %w", err)
+		if p.isDeferred {
+			w.backlog.add(p, vectors)
+		} else if err := w.put(p, vectors, p.picked); err != nil {
+			return err
 		}
 		p.picked = p.picked[:0]
-		if p.file.GroupBytes() >= rowGroupBytes {
-			p.groups++
-			if err := w.flush(p); err != nil {
-				return err
-			}
-		}
 		w.recount(p)
+	}
+	if w.backlog.bytes() > memoryBudget {
+		if err := w.drain(); err != nil {
+			return err
+		}
 	}
 	if w.memory > memoryBudget {
 		return w.relieve()
+	}
+	return nil
+}
+
+// put adds rows to a part's file, and begins the next whenever that is full.
+func (w *Writer) put(p *part, vectors []*column.Vector, rows []int32) error {
+	step := maxBatchRows
+	if w.targetBytes > 0 && w.targetBytes < rowGroupBytes {
+		step = rowsPerLook
+	}
+	for some := range slices.Chunk(rows, step) {
+		if p.file == nil {
+			p.file = parquet.NewWriter(w.schema, w.compressor)
+		}
+		err := p.file.Append(vectors, some)
+		switch {
+		case err != nil:
+			err = fault.Lastingf("cannot write a row to %s: %w", w.table, err)
+		case w.targetBytes > 0 && p.file.Reaches(w.targetBytes):
+			err = w.finish(p)
+		case p.file.GroupBytes() >= rowGroupBytes:
+			p.groups++
+			err = w.flush(p)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// checkPartition refuses a row that truncate would take out of its type.
+// Parse makes a dead letter of such an event, unless the partitioning is newer than the run.
+func (w *Writer) checkPartition(vectors []*column.Vector, row int) error {
+	for i := range w.fields {
+		if f := &w.fields[i]; f.floor != nil && !w.isCopy && f.floor.IsAbove(f.vector(vectors), row) {
+			return fault.Lastingf("a value is too small for the partition %s of %s; run this again, and it becomes a dead letter", f.Name, w.table)
+		}
 	}
 	return nil
 }
@@ -124,8 +218,10 @@ func (w *Writer) Append(vectors []*column.Vector, rows int) error {
 func (w *Writer) split(vectors []*column.Vector, rows int) {
 	w.touched = w.touched[:0]
 	var times []int64
-	if len(w.fields) == 1 && w.fields[0].period != nil && w.fields[0].column >= 0 && len(vectors[w.fields[0].column].Nulls) == 0 {
-		times = vectors[w.fields[0].column].Ints
+	if len(w.fields) == 1 && w.fields[0].period != nil {
+		if v := w.fields[0].vector(vectors); v != nil && len(v.Nulls) == 0 {
+			times = v.Ints
+		}
 	}
 	var p *part
 	for row := range rows {
@@ -158,7 +254,7 @@ func (w *Writer) partOf(vectors []*column.Vector, row int) *part {
 	}
 	p := w.parts[string(w.key)]
 	if p == nil {
-		p = &part{values: make([][]byte, len(w.fields))}
+		p = &part{values: make([][]byte, len(w.fields)), isDeferred: len(w.parts) >= w.mostDirectParts()}
 		for i := range w.fields {
 			if value, present := w.fields[i].appendValue([]byte{}, vectors, row); present {
 				p.values[i] = value
@@ -230,7 +326,7 @@ func (w *Writer) create(p *part) error {
 	if p.out != nil {
 		return nil
 	}
-	p.path = w.folder + folderOf(w.fields, p.values) + uuid.NewString() + ".parquet"
+	p.path = w.locations.newPath(folderOf(w.fields, p.values))
 	out, err := w.storage.Create(p.path)
 	if err == nil {
 		p.out = out
@@ -247,11 +343,17 @@ func (w *Writer) finish(p *part) error {
 		return err
 	}
 	w.closing.Go(p.out.Close)
+	w.note(p, summary)
+	return nil
+}
+
+// note takes a part's finished file into the result.
+func (w *Writer) note(p *part, summary parquet.Summary) {
+	summary.Columns = w.modes.limit(summary.Columns) // the ledger keeps them too
 	w.files = append(w.files, DataFile{Path: p.path, SpecID: w.specID, Partition: p.values, Summary: summary})
 	w.open = slices.DeleteFunc(w.open, func(other *part) bool { return other == p })
 	p.file, p.out, p.groups = nil, nil, 0
 	w.recount(p)
-	return nil
 }
 
 // Close writes what is left, and returns the files once all are durable.
@@ -263,6 +365,9 @@ func (w *Writer) Close() ([]DataFile, error) {
 				return nil, err
 			}
 		}
+	}
+	if err := w.drain(); err != nil {
+		return nil, err
 	}
 	if err := w.closing.Wait(); err != nil {
 		return nil, err
@@ -282,7 +387,7 @@ func (w *Writer) Abort() {
 	}
 	_ = w.closing.Wait()
 	if w.compressor != nil {
-		compressors.Put(w.compressor)
+		compressorsOf(w.codec).Put(w.compressor)
 	}
 	w.parts, w.compressor = nil, nil
 }

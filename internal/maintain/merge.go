@@ -17,19 +17,23 @@ import (
 )
 
 const (
-	// Merged files are of about these sizes. Those of dead letters stay small, since a change to one row rewrites its file.
+	// Merged files are of about these sizes, unless the table sets another.
+	// Those of dead letters stay small, since a change to one row rewrites its file.
 	factFileBytes, letterFileBytes = 128 << 20, 16 << 20
 	// cheapBytes is a size up to which rewriting a file at every turn costs nothing to speak of.
 	cheapBytes = 1 << 20
 	// filesPerCommit bounds the work that a lost race wastes.
 	filesPerCommit = 2000
+	// maxCommits lets those of a large table have more files, since each commit lists the whole table.
+	maxCommits = 4
 )
 
 // bins groups each partition's small files into those that are to become one.
 func (u *upkeep) bins(tasks []lake.Task, target int64) (bins [][]lake.Task) {
 	byPartition := map[string][]lake.Task{}
 	for _, task := range tasks {
-		if task.File.FileSizeBytes() < target/2 && task.File.FileFormat() == iceberg.ParquetFile {
+		isSorted := *cmp.Or(task.File.SortOrderID(), new(int)) != 0 // a copy would not be
+		if task.File.FileSizeBytes() < target/2 && task.File.FileFormat() == iceberg.ParquetFile && !isSorted {
 			key := fmt.Sprintf("%d %#v", task.File.SpecID(), task.File.Partition())
 			byPartition[key] = append(byPartition[key], task)
 		}
@@ -47,18 +51,13 @@ func (u *upkeep) bins(tasks []lake.Task, target int64) (bins [][]lake.Task) {
 				size += small[n].File.FileSizeBytes()
 			}
 			if bin := small[:worthwhile]; len(bin) > 1 {
-				slices.SortFunc(bin, inOrderOfArrival)
+				slices.SortFunc(bin, lake.ByArrival)
 				bins = append(bins, bin)
 			}
 			small = small[n:]
 		}
 	}
 	return bins
-}
-
-func inOrderOfArrival(a, b lake.Task) int {
-	sequence := func(task lake.Task) int64 { return *cmp.Or(task.DataSequenceNumber, new(int64)) }
-	return cmp.Compare(sequence(a), sequence(b))
 }
 
 // mergeFacts commits outside the ledger, whose entries only add to that table.
@@ -70,21 +69,22 @@ func (u *upkeep) mergeFacts(ctx context.Context, m icebergio.Moment) error {
 	}
 	var old []lake.Task
 	var copies []lake.DataFile
-	bins := u.bins(tasks, factFileBytes)
+	bins := u.bins(tasks, cmp.Or(t.TargetFileBytes(), factFileBytes))
+	mostFiles := max(filesPerCommit, len(tasks)/maxCommits)
 	for i, bin := range bins {
 		if u.dryRun {
 			u.Merged, u.Written = u.Merged+len(bin), u.Written+1
 			continue
 		}
 		files, _, err := t.Copy(ctx, bin, nil)
-		if err != nil && fault.ClassOf(err) == fault.Lasting { // such as a column of a type that sluice does not write
+		if err != nil && fault.ClassOf(err) == fault.Lasting { // such as files whose columns nothing names
 			u.notef("the files of %s were not merged: %v", t.Name, err)
 			return nil
 		} else if err != nil {
 			return err
 		}
 		isLast := i+1 == len(bins) || live.From(ctx).Stopping()
-		if old, copies = append(old, bin...), append(copies, files...); len(old) < filesPerCommit && lake.Rows(copies) < 10_000_000 && !isLast {
+		if old, copies = append(old, bin...), append(copies, files...); len(old) < mostFiles && lake.Rows(copies) < 10_000_000 && !isLast {
 			continue
 		}
 		if err := t.Swap(ctx, old, lake.Change{Add: copies, SameRows: true}, nil); errors.Is(err, lake.ErrChanged) {
@@ -108,7 +108,8 @@ func (u *upkeep) mergeLetters(ctx context.Context, m icebergio.Moment) error {
 		return err
 	}
 	// Until a replay adopts them, the ids of another program's rows depend on their file.
-	for _, bin := range u.bins(slices.DeleteFunc(tasks, func(task lake.Task) bool { return icebergio.MayBeAdopted(t, task) }), letterFileBytes) {
+	tasks = slices.DeleteFunc(tasks, func(task lake.Task) bool { return icebergio.MayBeAdopted(t, task) })
+	for _, bin := range u.bins(tasks, min(cmp.Or(t.TargetFileBytes(), letterFileBytes), letterFileBytes)) {
 		landed := u.dryRun
 		if live.From(ctx).Stopping() {
 			break

@@ -1,7 +1,6 @@
 package maintain
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"os"
@@ -11,7 +10,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/apache/iceberg-go/table"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/sluice/sluice/internal/archive"
@@ -44,11 +42,16 @@ func (u *upkeep) sweepTables(ctx context.Context, m icebergio.Moment) error {
 			u.notef("%s has gc.enabled=false, so none of its snapshots or files were removed", t.Name)
 			continue
 		}
-		age := cmp.Or(retention.Snapshots, t.SnapshotAge())
-		if t == m.Letters { // else they would keep what retention has removed for longer again
-			age = min(age, cmp.Or(retention.Closed, age), cmp.Or(retention.Open, age))
+		before := t.SnapshotsKeptFrom()
+		if retention.Snapshots > 0 {
+			before = u.now.Add(-retention.Snapshots)
 		}
-		if err := u.sweep(ctx, t, u.now.Add(-age)); err != nil {
+		for _, age := range []time.Duration{retention.Closed, retention.Open} {
+			if t == m.Letters && age > 0 && age < u.now.Sub(before) { // else snapshots would keep what retention has removed for longer again
+				before = u.now.Add(-age)
+			}
+		}
+		if err := u.sweep(ctx, t, before); err != nil {
 			return err
 		}
 	}
@@ -69,7 +72,7 @@ func (u *upkeep) sweep(ctx context.Context, t *lake.Table, before time.Time) err
 	var had, needs map[string]bool
 	var expired []int64
 	err = t.OnLatest(ctx, func(now *lake.Table) (err error) {
-		if expired = now.Older(before, now.Properties().GetInt(table.MinSnapshotsToKeepKey, 1)); expired != nil {
+		if expired = now.Expirable(before); expired != nil {
 			if had, err = now.Reach(nil); err != nil {
 				return err
 			}

@@ -10,19 +10,16 @@ import (
 	"github.com/apache/iceberg-go"
 )
 
-const (
-	// keptBytes is how much of a string's bounds is tracked. Parquet gets bounds only if they are shorter.
-	keptBytes = 128
-	// icebergBound is the length, in characters or bytes, that Iceberg's default metrics keep.
-	icebergBound = 16
-)
+// keptBytes is how much of a string's bounds is tracked. Parquet gets bounds only if they are shorter.
+const keptBytes = 128
 
 // bounds is the least and greatest value of a leaf. Numbers of every width are
-// kept as 128 bits, and doubles as ordered says.
+// kept as 128 bits, and floats and doubles as ordered says.
 type bounds struct {
 	set bool
-	// isUnknown is set for a copied chunk whose bounds were too long for its footer.
+	// isUnknown is set for a copied chunk whose footer had no bounds.
 	isUnknown           bool
+	nans                int64
 	least, most         decimal128.Num
 	leastText, mostText []byte
 }
@@ -51,7 +48,8 @@ func (b *bounds) addTexts(least, most []byte) {
 }
 
 func (b *bounds) merge(other *bounds) {
-	if b.isUnknown = b.isUnknown || other.isUnknown; other.set {
+	b.isUnknown, b.nans = b.isUnknown || other.isUnknown, b.nans+other.nans
+	if other.set {
 		wasSet := b.set
 		b.addNumbers(other.least, other.most)
 		b.set = wasSet
@@ -60,18 +58,24 @@ func (b *bounds) merge(other *bounds) {
 }
 
 // plain returns the bounds in Parquet's plain encoding, if it is to have them.
+// A footer has no count of NaNs, so bounds beside one would let a reader skip that row.
 func (b *bounds) plain(n *node) (least, most []byte, ok bool) {
-	if !b.set || n.private {
+	switch {
+	case !b.set || n.private || b.nans > 0:
 		return nil, nil, false
-	}
-	if n.physical == byteArray {
+	case n.isBytes:
 		return b.leastText, b.mostText, len(b.leastText) < keptBytes && len(b.mostText) < keptBytes
-	}
-	if n.physical == fixed {
+	case n.physical == fixed:
 		return appendFixed(nil, b.least, n.width), appendFixed(nil, b.most, n.width), true
 	}
+	least, most = b.littleEndian(n)
+	return least, most, true
+}
+
+// littleEndian encodes the bounds of a number of up to 8 bytes, as both Parquet and Iceberg do.
+func (b *bounds) littleEndian(n *node) (least, most []byte) {
 	low, high := int64(b.least.LowBits()), int64(b.most.LowBits())
-	if n.physical == double {
+	if n.physical == double || n.physical == float {
 		low, high = ordered(low), ordered(high)
 		// Readers cannot tell which zero a writer saw, so a zero bound covers both.
 		if low == 0 {
@@ -81,23 +85,37 @@ func (b *bounds) plain(n *node) (least, most []byte, ok bool) {
 			high = 0
 		}
 	}
-	encode := func(v int64) []byte { return binary.LittleEndian.AppendUint64(nil, uint64(v))[:n.width] }
-	return encode(low), encode(high), true
+	encode := func(v int64) []byte {
+		if n.physical == float {
+			v = int64(math.Float32bits(float32(math.Float64frombits(uint64(v)))))
+		}
+		return binary.LittleEndian.AppendUint64(nil, uint64(v))[:n.width]
+	}
+	return encode(low), encode(high)
 }
 
 // iceberg returns the bounds as a manifest has them. Either may be nil.
 func (b *bounds) iceberg(n *node) (lower, upper []byte) {
-	if !b.set || b.isUnknown || n.private {
+	_, isDecimal := n.Type.(iceberg.DecimalType)
+	switch {
+	case !b.set || b.isUnknown || n.private:
 		return nil, nil
-	}
-	lower, upper, _ = b.plain(n)
-	switch n.Type.(type) {
-	case iceberg.DecimalType:
+	case isDecimal:
 		return Unscaled(b.least), Unscaled(b.most)
+	case n.isBytes:
+		return Truncate(n.Type, append([]byte{}, b.leastText...), append([]byte{}, b.mostText...), keptBytes-1)
+	}
+	return b.littleEndian(n)
+}
+
+// Truncate shortens the bounds of a string to a number of characters, and those of binary or fixed to as many bytes.
+// They still enclose all that they did, so the upper one may become nil.
+func Truncate(of iceberg.Type, lower, upper []byte, length int) (shortLower, shortUpper []byte) {
+	switch of.(type) {
 	case iceberg.StringType:
-		return append([]byte{}, firstRunes(lower)...), stringAbove(upper)
-	case iceberg.BinaryType:
-		return append([]byte{}, lower[:min(len(lower), icebergBound)]...), bytesAbove(upper)
+		return firstRunes(lower, length), stringAbove(upper, length)
+	case iceberg.BinaryType, iceberg.FixedType:
+		return lower[:min(len(lower), length)], bytesAbove(upper, length)
 	}
 	return lower, upper
 }
@@ -118,9 +136,10 @@ func Unscaled(n decimal128.Num) []byte {
 	return b
 }
 
-func firstRunes(text []byte) []byte {
+// firstRunes stops short of keptBytes, where a bound may end in half a character.
+func firstRunes(text []byte, length int) []byte {
 	end := 0
-	for range icebergBound {
+	for ; length > 0 && end < min(len(text), keptBytes-utf8.UTFMax); length-- {
 		_, size := utf8.DecodeRune(text[end:])
 		end += size
 	}
@@ -128,25 +147,26 @@ func firstRunes(text []byte) []byte {
 }
 
 // stringAbove returns a short string that is not less than any that begins as text does, or nil.
-func stringAbove(text []byte) []byte {
-	short := firstRunes(text)
+func stringAbove(text []byte, length int) []byte {
+	short := firstRunes(text, length)
 	if len(short) == len(text) {
-		return append([]byte{}, text...)
+		return text
 	}
 	for len(short) > 0 {
 		r, size := utf8.DecodeLastRune(short)
-		if short = short[:len(short)-size]; utf8.ValidRune(r + 1) {
+		short = short[:len(short)-size]
+		if r != utf8.RuneError && utf8.ValidRune(r+1) {
 			return utf8.AppendRune(bytes.Clone(short), r+1)
 		}
 	}
 	return nil
 }
 
-func bytesAbove(b []byte) []byte {
-	if len(b) <= icebergBound {
-		return append([]byte{}, b...)
+func bytesAbove(b []byte, length int) []byte {
+	if len(b) <= length {
+		return b
 	}
-	for i := icebergBound - 1; i >= 0; i-- {
+	for i := length - 1; i >= 0; i-- {
 		if b[i] != 0xFF {
 			return append(bytes.Clone(b[:i]), b[i]+1)
 		}

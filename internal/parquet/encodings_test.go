@@ -70,7 +70,7 @@ func TestEachColumnIsCompressedInItsBetterWay(t *testing.T) {
 		for range 8000 {
 			page = binary.LittleEndian.AppendUint64(page, uint64(c.next()))
 		}
-		compressor, last := NewCompressor(), choice{}
+		compressor, last := NewCompressor(Zstd), choice{}
 		for n := range 2 { // the trial, and then its choice
 			if size := len(compressor.compress(page, 0, 8, &last)); float64(size) > c.bytesPerRow*8000 {
 				t.Errorf("%s take %d bytes in page %d", name, size, n)
@@ -109,7 +109,7 @@ func TestTextsReadBackWhereverTheirDictionaryFillsUp(t *testing.T) {
 		}
 		var out bytes.Buffer
 		var want []string
-		w := NewWriter(s, NewCompressor())
+		w := NewWriter(s, NewCompressor(Zstd))
 		for range 1 + r.IntN(8) {
 			v, kinds, nulls := column.For(iceberg.PrimitiveTypes.String), 1+r.IntN([]int{3, 250, 600}[r.IntN(3)]), r.IntN(3)
 			rows := make([]int32, 1+r.IntN([]int{5, 3000}[r.IntN(2)]))
@@ -178,7 +178,7 @@ func TestIndexesCountAsTheTextsThatTheyStandFor(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	w, texts := NewWriter(s, NewCompressor()), column.For(iceberg.PrimitiveTypes.String)
+	w, texts := NewWriter(s, NewCompressor(Zstd)), column.For(iceberg.PrimitiveTypes.String)
 	texts.AppendString(strings.Repeat("x", maxEntryBytes))
 	texts.AppendString("")
 	rows := append(make([]int32, 999), 1)

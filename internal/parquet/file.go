@@ -6,17 +6,20 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow/decimal128"
 	arrowparquet "github.com/apache/arrow-go/v18/parquet"
+	"github.com/apache/arrow-go/v18/parquet/compress"
 	"github.com/apache/arrow-go/v18/parquet/metadata"
 	"github.com/apache/arrow-go/v18/parquet/schema"
+	"github.com/apache/iceberg-go"
 )
 
 // File is a Parquet file whose footer has been read.
 type File struct {
-	in   io.ReaderAt
+	in   arrowparquet.ReaderAtSeeker
 	meta *metadata.FileMetaData
 	// isOwn says that this package wrote the footer, just as it is, so that its numbers can be trusted.
 	isOwn bool
@@ -65,6 +68,23 @@ func (f *File) RowsWithin(bytes int64) int64 {
 	return max(rows, 1)
 }
 
+// MayHaveNulls is false if the footer says that the column with a field id has a value in every row.
+func (f *File) MayHaveNulls(id int) bool {
+	for i := range f.meta.Schema.NumColumns() {
+		if int(f.meta.Schema.Column(i).SchemaNode().FieldID()) != id {
+			continue
+		}
+		for _, group := range f.meta.RowGroups {
+			statistics := group.Columns[i].GetMetaData().GetStatistics()
+			if statistics == nil || statistics.NullCount == nil || *statistics.NullCount > 0 {
+				return true
+			}
+		}
+		return false
+	}
+	return true
+}
+
 // Source is a File that this package wrote, seen through a Schema. Reading one
 // costs a fraction of what arrow-go takes, and its chunks can be copied as they are.
 type Source struct {
@@ -111,17 +131,28 @@ func (s *Source) IsWhole() bool {
 	return len(s.columns) == s.meta.Schema.NumColumns() && !slices.Contains(s.columns, -1)
 }
 
+// Absent lists the schema's columns that the file lacks.
+func (s *Source) Absent() (fields []iceberg.NestedField) {
+	for i, n := range s.schema.leaves {
+		if s.columns[i] < 0 {
+			fields = append(fields, n.NestedField)
+		}
+	}
+	return fields
+}
+
 // chunk describes a leaf's part of a group, which the file must have.
 func (s *Source) chunk(group, leaf int) chunk {
 	n, m := s.schema.leaves[leaf], s.meta.RowGroups[group].Columns[s.columns[leaf]].MetaData
 	c := chunk{count: m.NumValues, nulls: m.Statistics.GetNullCount(), rawSize: m.TotalUncompressedSize, size: m.TotalCompressedSize, offset: m.DataPageOffset}
+	c.codec = compress.Compression(m.Codec)
 	if m.DictionaryPageOffset != nil {
 		c.offset, c.dictionarySize = *m.DictionaryPageOffset, m.DataPageOffset-*m.DictionaryPageOffset
 	}
 	switch least, most := m.Statistics.MinValue, m.Statistics.MaxValue; {
 	case most == nil:
 		c.isUnknown = c.nulls < c.count
-	case n.physical == byteArray:
+	case n.isBytes:
 		c.addTexts(least, most)
 	default:
 		c.addNumbers(n.bound(least), n.bound(most))
@@ -140,11 +171,18 @@ func (n *node) bound(plain []byte) decimal128.Num {
 	switch n.physical {
 	case int32Type:
 		number = int64(int32(number))
+	case float:
+		number = ordered(widened(plain))
 	case double:
 		number = ordered(number)
 	default:
 	}
 	return decimal128.FromI64(number)
+}
+
+// widened reads a float, and returns the bits of the same double.
+func widened(plain []byte) int64 {
+	return int64(math.Float64bits(float64(math.Float32frombits(binary.LittleEndian.Uint32(plain)))))
 }
 
 // fixedAt reads a big-endian two's complement.

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow/decimal128"
+	"github.com/apache/arrow-go/v18/parquet/compress"
 	"github.com/apache/iceberg-go"
 
 	"github.com/sluice/sluice/internal/column"
@@ -38,6 +39,7 @@ type leaf struct {
 // chunk describes a leaf's part of a row group.
 type chunk struct {
 	bounds
+	codec         compress.Compression
 	count, nulls  int64
 	rawSize, size int64
 	offset        int64
@@ -105,6 +107,11 @@ func (l *leaf) addValues(v *column.Vector, rows []int32) error {
 			l.addTexts(v, rows)
 		}
 		return nil
+	case l.isBytes:
+		return l.addFixed(v, rows)
+	case l.physical == float || l.physical == double:
+		l.addFloats(v.Ints, rows)
+		return nil
 	case l.physical == fixed:
 		for _, row := range rows {
 			n := decimal128.New(v.Unscaled(int(row)))
@@ -118,7 +125,7 @@ func (l *leaf) addValues(v *column.Vector, rows []int32) error {
 }
 
 func (l *leaf) addInts(ints []int64, rows []int32) {
-	start, width, isDouble := len(l.values), l.width, l.physical == double
+	start, width := len(l.values), l.width
 	// Each value is stored as 8 bytes, of which the next overwrites what is beyond width.
 	out := slices.Grow(l.values, len(rows)*width+8)
 	out = out[:cap(out)]
@@ -126,13 +133,47 @@ func (l *leaf) addInts(ints []int64, rows []int32) {
 	for i, row := range rows {
 		n := ints[row]
 		binary.LittleEndian.PutUint64(out[start+i*width:], uint64(n))
-		if isDouble {
-			n = ordered(n)
-		}
 		least, most = min(least, n), max(most, n)
 	}
 	l.values = out[:start+len(rows)*width]
 	l.chunk.addNumbers(decimal128.FromI64(least), decimal128.FromI64(most))
+}
+
+// addFloats takes the bits of doubles. It counts NaNs, which are no bounds.
+func (l *leaf) addFloats(doubles []int64, rows []int32) {
+	out, isDouble := slices.Grow(l.values, len(rows)*l.width), l.physical == double
+	least, most := int64(math.MaxInt64), int64(math.MinInt64)
+	for _, row := range rows {
+		bits := doubles[row]
+		f := math.Float64frombits(uint64(bits))
+		if isDouble {
+			out = binary.LittleEndian.AppendUint64(out, uint64(bits))
+		} else {
+			out = binary.LittleEndian.AppendUint32(out, math.Float32bits(float32(f)))
+		}
+		if math.IsNaN(f) {
+			l.chunk.nans++
+		} else {
+			least, most = min(least, ordered(bits)), max(most, ordered(bits))
+		}
+	}
+	l.values = out
+	if least <= most {
+		l.chunk.addNumbers(decimal128.FromI64(least), decimal128.FromI64(most))
+	}
+}
+
+// addFixed takes values of the types fixed and uuid.
+func (l *leaf) addFixed(v *column.Vector, rows []int32) error {
+	for _, row := range rows {
+		value := v.Bytes(int(row))
+		if len(value) != l.width {
+			return fmt.Errorf("a value of %d bytes does not fit the column %s, a %s", len(value), l.path[0], l.Type)
+		}
+		l.values = append(l.values, value...)
+		l.chunk.addTexts(value, value)
+	}
+	return nil
 }
 
 // checkRange refuses what would be stored as another number, or break its column's type.
@@ -220,6 +261,7 @@ func (l *leaf) endChunk(c *Compressor) (pages [][]byte, done chunk) {
 		})
 		pages, l.chunk.dictionarySize = slices.Insert(pages, 0, first), int64(len(first))
 	}
+	l.chunk.codec = c.codec.kind
 	done, *l = l.chunk, leaf{node: l.node}
 	return pages, done
 }

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/apache/arrow-go/v18/parquet/compress"
 	"github.com/klauspost/compress/zstd"
 
 	"github.com/sluice/sluice/internal/column"
@@ -84,11 +85,22 @@ func (p *pages) decompress(h pageHeader, room []byte) []byte {
 	p.compressed = slices.Grow(p.compressed[:0], h.size)[:h.size]
 	_, err := io.ReadFull(p.in, p.compressed)
 	must(err)
-	body, err := decompressor().DecodeAll(p.compressed, slices.Grow(room[:0], h.rawSize+64)) // zstd is faster with room to spare
+	body, err := decode(p.chunk.codec, p.compressed, slices.Grow(room[:0], h.rawSize+64), h.rawSize) // zstd is faster with room to spare
 	if err != nil || len(body) != h.rawSize {
 		panic("a page does not decompress")
 	}
 	return body
+}
+
+func decode(kind compress.Compression, compressed, room []byte, rawSize int) ([]byte, error) {
+	if kind == compress.Codecs.Zstd {
+		return decompressor().DecodeAll(compressed, room)
+	}
+	codec, err := compress.GetCodec(kind)
+	if err != nil {
+		return nil, err
+	}
+	return compress.Decode(codec, room[:rawSize], compressed)
 }
 
 // next loads the next page of data. It first passes over whole pages within skip levels, and returns the rest of those.
@@ -215,6 +227,11 @@ func (p *pages) appendValues(v *column.Vector, n int) {
 			v.AppendBytes(text)
 		}
 		p.values = rest
+	case p.isBytes:
+		for value := range slices.Chunk(p.values[:n*p.width], p.width) {
+			v.AppendBytes(value)
+		}
+		p.values = p.values[n*p.width:]
 	case p.physical == boolean:
 		for ; n > 0; n, p.bit = n-1, p.bit+1 {
 			v.AppendInt(int64(p.values[p.bit/8] >> (p.bit % 8) & 1))
@@ -231,6 +248,10 @@ func appendNumbers(v *column.Vector, plain []byte, n *node) {
 	case int32Type:
 		for ; len(plain) >= 4; plain = plain[4:] {
 			ints = append(ints, int64(int32(binary.LittleEndian.Uint32(plain))))
+		}
+	case float:
+		for ; len(plain) >= 4; plain = plain[4:] {
+			ints = append(ints, widened(plain))
 		}
 	case fixed:
 		for ; len(plain) > 0; plain = plain[n.width:] {

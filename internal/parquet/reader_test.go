@@ -105,7 +105,7 @@ func TestAPatchedFileIsAsIfWrittenAnew(t *testing.T) {
 		for i, got := range summary.Columns {
 			want := want.Columns[i]
 			if isTooLong[got.ID] && got.Lower == nil && got.Upper == nil {
-				want.Lower, want.Upper = nil, nil
+				want.Lower, want.Upper, want.NaNs = nil, nil, got.NaNs
 			}
 			if want.Size = got.Size; !reflect.DeepEqual(got, want) {
 				t.Fatalf("seed %d: the manifest would say %v, not %v", seed, got, want)

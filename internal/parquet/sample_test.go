@@ -154,7 +154,7 @@ func (s *sample) write(t *testing.T) ([]byte, Summary) {
 	return out.Bytes(), summary
 }
 
-var sharedCompressor = NewCompressor()
+var sharedCompressor = NewCompressor(Zstd)
 
 func sourceOf(t *testing.T, data []byte, schema *Schema) *Source {
 	t.Helper()

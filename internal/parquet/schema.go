@@ -3,6 +3,7 @@ package parquet
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow/decimal128"
 	"github.com/apache/iceberg-go"
@@ -17,6 +18,7 @@ const (
 	boolean   physical = 0
 	int32Type physical = 1
 	int64Type physical = 2
+	float     physical = 4
 	double    physical = 5
 	byteArray physical = 6
 	fixed     physical = 7
@@ -27,6 +29,7 @@ const (
 type Schema struct {
 	columns []*node
 	leaves  []*node
+	private []string
 }
 
 // node is a field at any depth.
@@ -42,17 +45,19 @@ type node struct {
 	defined, repeated uint8
 	private           bool
 
-	physical    physical
-	width       int
+	physical physical
+	width    int
+	// isBytes is set for a leaf whose values are compared as bytes, and not as numbers.
+	isBytes     bool
 	compression choice
 	variety     variety
 }
 
-// NewSchema lays out fields, which need their ids. The columns named in private get no bounds.
+// NewSchema lays out fields, which need their ids. The columns whose dotted paths are in private get no bounds.
 func NewSchema(fields []iceberg.NestedField, private []string) (*Schema, error) {
-	s := &Schema{}
+	s := &Schema{private: private}
 	for _, f := range fields {
-		n, err := s.add(f, &node{private: slices.Contains(private, f.Name)})
+		n, err := s.add(f, &node{})
 		if err != nil {
 			return nil, err
 		}
@@ -61,11 +66,15 @@ func NewSchema(fields []iceberg.NestedField, private []string) (*Schema, error) 
 	return s, nil
 }
 
+// Leaves is the number of columns in a file.
+func (s *Schema) Leaves() int { return len(s.leaves) }
+
 func (s *Schema) add(f iceberg.NestedField, parent *node) (*node, error) {
 	n := &node{
 		NestedField: f, path: append(slices.Clone(parent.path), f.Name), firstLeaf: len(s.leaves),
 		defined: parent.defined, repeated: parent.repeated, private: parent.private,
 	}
+	n.private = n.private || slices.Contains(s.private, strings.Join(n.path, "."))
 	if !f.Required {
 		n.defined++
 	}
@@ -85,6 +94,8 @@ func (s *Schema) add(f iceberg.NestedField, parent *node) (*node, error) {
 		if n.physical, n.width = physicalOf(f.Type); n.width < 0 {
 			return nil, fmt.Errorf("cannot write the column %s, of the type %s", f.Name, f.Type)
 		}
+		_, isDecimal := f.Type.(iceberg.DecimalType)
+		n.isBytes = n.physical == byteArray || n.physical == fixed && !isDecimal
 		s.leaves = append(s.leaves, n)
 	}
 	n.endLeaf = len(s.leaves)
@@ -109,10 +120,16 @@ func physicalOf(t iceberg.Type) (physical, int) {
 		return boolean, 1
 	case iceberg.Int32Type, iceberg.DateType:
 		return int32Type, 4
-	case iceberg.Int64Type, iceberg.TimestampType, iceberg.TimestampTzType:
+	case iceberg.Int64Type, iceberg.TimeType, iceberg.TimestampType, iceberg.TimestampTzType:
 		return int64Type, 8
+	case iceberg.Float32Type:
+		return float, 4
 	case iceberg.Float64Type:
 		return double, 8
+	case iceberg.UUIDType:
+		return fixed, 16
+	case iceberg.FixedType:
+		return fixed, t.Len()
 	case iceberg.StringType, iceberg.BinaryType:
 		return byteArray, 0
 	case iceberg.DecimalType:
@@ -214,6 +231,10 @@ func annotation(t *thrift, of iceberg.Type) (converted, logical int, details fun
 		}
 	case iceberg.DateType:
 		return 6, 6, nil
+	case iceberg.TimeType:
+		return 8, 7, micros(false)
+	case iceberg.UUIDType:
+		return -1, 14, nil
 	case iceberg.TimestampTzType:
 		return 10, 8, micros(true)
 	case iceberg.TimestampType:

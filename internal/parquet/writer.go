@@ -1,4 +1,4 @@
-// Package parquet writes column vectors as zstd Parquet files for Iceberg, and reads its own files back.
+// Package parquet writes column vectors as Parquet files for Iceberg, and reads its own files back.
 //
 // It stands in for arrow-go's writer, which takes more CPU for the
 // same rows (BenchmarkWrite) and holds an encoder per column, too much for
@@ -24,7 +24,8 @@ import (
 const (
 	magic     = "PAR1"
 	pageBytes = 64 << 10
-	zstdCodec = 6
+	// footerBytes is room for the footer of a small file.
+	footerBytes = 2 << 10
 	// createdBy has the form without which Java's reader drops all bounds. It must change
 	// with the encodings, since a Source takes it to mean those that pages can decode.
 	createdBy = "sluice version 1.0.0 (build 0)"
@@ -169,6 +170,22 @@ func (w *Writer) GroupBytes() (bytes int64) {
 	return bytes
 }
 
+// Reaches reports whether the file so far has about a number of bytes, or more. It compresses its pages if only that can tell.
+func (w *Writer) Reaches(bytes int64) bool {
+	size := func() int64 {
+		size := w.written
+		for i := range w.leaves {
+			size += w.leaves[i].chunk.size + int64(len(w.leaves[i].values))
+		}
+		return size
+	}
+	if size() < bytes {
+		return false
+	}
+	w.Shrink()
+	return size() >= bytes-bytes/8
+}
+
 // Shrink compresses all that is not yet compressed, and lets go of the buffers.
 func (w *Writer) Shrink() {
 	for i := range w.leaves {
@@ -229,11 +246,13 @@ type ColumnStats struct {
 	Nulls int64  `json:"nulls"`
 	Lower []byte `json:"lower"`
 	Upper []byte `json:"upper"`
+	// NaNs is set for a float or a double, if it is known.
+	NaNs *int64 `json:"nans,omitempty"`
 }
 
 // Close writes the rest of the file to out, which must be what Flush was given.
 func (w *Writer) Close(out io.Writer) (Summary, error) {
-	buffered := bufio.NewWriterSize(out, pageBytes)
+	buffered := bufio.NewWriterSize(out, int(min(pageBytes, w.Memory()+footerBytes)))
 	w.flush(buffered)
 	summary := w.summary()
 	footer := w.footer(summary.Rows)
@@ -258,6 +277,9 @@ func (w *Writer) summary() (s Summary) {
 			all.merge(&c.bounds)
 		}
 		stats.Lower, stats.Upper = all.iceberg(n)
+		if (n.physical == float || n.physical == double) && !all.isUnknown {
+			stats.NaNs = &all.nans
+		}
 		s.Columns = append(s.Columns, stats)
 	}
 	return s
@@ -301,7 +323,7 @@ func (c *chunk) writeTo(t *thrift, n *node) {
 	}
 	t.list(2, thriftInt32, len(encodings), func(i int) { t.number(encodings[i]) })
 	t.list(3, thriftBinary, len(n.path), func(i int) { t.text(n.path[i]) })
-	t.int32(4, zstdCodec)
+	t.int32(4, int(c.codec))
 	t.int64(5, c.count)
 	t.int64(6, c.rawSize)
 	t.int64(7, c.size)

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"io"
+	"math"
 	"math/rand/v2"
 	"strings"
 	"testing"
@@ -27,7 +28,7 @@ func writeOne(t *testing.T, of iceberg.Type, fill func(*column.Vector)) (Summary
 	if err != nil {
 		t.Fatal(err)
 	}
-	v, w := column.For(of), NewWriter(s, NewCompressor())
+	v, w := column.For(of), NewWriter(s, NewCompressor(Zstd))
 	fill(v)
 	for row := range v.Len() { // a row group each, so that bounds are merged
 		if err := w.Append([]*column.Vector{v}, []int32{int32(row)}); err != nil {
@@ -76,13 +77,17 @@ func TestBounds(t *testing.T) {
 		{types.Binary, texts("\x01" + strings.Repeat("\xff", 20)), "\x01" + strings.Repeat("\xff", 15), "\x02"},
 		{iceberg.DecimalTypeOf(9, 2), func(v *column.Vector) { v.Ints = []int64{128, -129} }, "\xff\x7f", "\x00\x80"},
 		{types.Float64, func(v *column.Vector) { v.AppendDouble(-1); v.AppendDouble(-2) }, "\x00\x00\x00\x00\x00\x00\x00\xc0", "\x00\x00\x00\x00\x00\x00\xf0\xbf"},
+		{types.Float32, func(v *column.Vector) { v.AppendDouble(math.NaN()); v.AppendDouble(-2) }, "\x00\x00\x00\xc0", "\x00\x00\x00\xc0"},
+		{iceberg.FixedTypeOf(2), texts("\x80\x00", "\x7f\xff"), "\x7f\xff", "\x80\x00"},
 		{types.Date, func(v *column.Vector) { v.Ints = []int64{1, -1} }, "\xff\xff\xff\xff", "\x01\x00\x00\x00"},
 	} {
 		summary, err := writeOne(t, c.of, c.fill)
 		if err != nil {
 			t.Fatal(err)
 		}
-		if got := summary.Columns[0]; got.Lower == nil || string(got.Lower) != c.lower || string(got.Upper) != c.upper {
+		got := summary.Columns[0]
+		got.Lower, got.Upper = Truncate(c.of, got.Lower, got.Upper, 16)
+		if got.Lower == nil || string(got.Lower) != c.lower || string(got.Upper) != c.upper {
 			t.Errorf("%s: bounds %q to %q, not %q to %q", c.of, got.Lower, got.Upper, c.lower, c.upper)
 		}
 	}
@@ -112,7 +117,7 @@ func BenchmarkWrite(b *testing.B) {
 	b.Run("sluice", func(b *testing.B) {
 		s, err := NewSchema(fields, nil)
 		check(err)
-		compressor := NewCompressor()
+		compressor := NewCompressor(Zstd)
 		for b.Loop() {
 			out.Reset()
 			w := NewWriter(s, compressor)

@@ -15,8 +15,7 @@ const adoptedKey = "adopted"
 // MayBeAdopted reports whether a file may have rows of another program, which have no status.
 func MayBeAdopted(t *lake.Table, task lake.Task) bool {
 	status, exists := t.Schema().FindFieldByName("status")
-	nulls, known := task.File.NullValueCounts()[status.ID]
-	return !exists || !known || nulls > 0
+	return !exists || t.MayHaveNulls(task, status.ID)
 }
 
 // readAdopting reads a dead-letter file, and shows rows of another program as open letters

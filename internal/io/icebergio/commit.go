@@ -80,6 +80,10 @@ func (c *committer) try(ctx context.Context) error {
 	if err != nil || c.decided {
 		return err
 	}
+	// A table may have been upgraded under this run, and an entry once decided must be applied.
+	if err := cmp.Or(c.facts.Load().CheckWritable(), c.letters.Load().CheckWritable()); err != nil {
+		return err
+	}
 	draft, admitted, err := c.draft(ctx)
 	if err != nil {
 		return c.orMoved(ctx, c.letters.Load(), err)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"maps"
 	"strings"
 
 	"github.com/apache/iceberg-go"
@@ -56,7 +57,10 @@ func (s *Stream) prepare(ctx context.Context) error {
 		if w.table == nil || s.Sink.AsItIs {
 			continue
 		}
-		var err error
+		err := w.table.CheckWritable()
+		if err != nil && !s.Sink.DryRun {
+			return err
+		}
 		if wanted[i].alteration, err = w.table.Compare(w.layout); err != nil {
 			return explainConflict(c, err)
 		}
@@ -66,6 +70,11 @@ func (s *Stream) prepare(ctx context.Context) error {
 		s.Sink.DryRun = true
 	}
 	if s.Sink.DryRun {
+		for _, w := range wanted {
+			if w.alteration.Needed() {
+				s.noteChanges(ctx, w.table, w.alteration)
+			}
+		}
 		return nil
 	}
 	changed := false
@@ -73,9 +82,12 @@ func (s *Stream) prepare(ctx context.Context) error {
 		var err error
 		switch {
 		case w.table == nil:
-			err, changed = s.lake.Create(ctx, w.name, w.layout, w.properties), true
+			err, changed = s.create(ctx, w.name, w.layout, w.properties), true
 		case w.alteration.Needed():
-			err, changed = s.orMoved(ctx, w.table, w.table.Alter(ctx, w.alteration)), true
+			changed = true
+			if err = s.orMoved(ctx, w.table, w.table.Alter(ctx, w.alteration)); err == nil {
+				s.noteChanges(ctx, w.table, w.alteration)
+			}
 		}
 		if err != nil {
 			return err
@@ -87,6 +99,25 @@ func (s *Stream) prepare(ctx context.Context) error {
 	return s.finish(ctx)
 }
 
+// create makes a table. One of a rebuild is written and expired as its original is, whose metrics modes may hide values.
+func (s *Stream) create(ctx context.Context, name string, layout tables.Layout, properties iceberg.Properties) error {
+	key := map[string]string{s.Contract.Tables.Facts: factsKey, s.Contract.Tables.DeadLetters: deadLettersKey}[name]
+	if s.Sink.RebuildOf == "" || key == "" {
+		return s.lake.Create(ctx, name, layout, properties)
+	}
+	originalLedger, err := s.lake.Load(ctx, s.Sink.RebuildOf)
+	if err != nil {
+		return err
+	}
+	original, err := s.lake.Load(ctx, originalLedger.Properties()[key])
+	if err != nil {
+		return err
+	}
+	inherited := original.Inherited()
+	maps.Copy(inherited, properties)
+	return s.lake.Create(ctx, name, layout, inherited)
+}
+
 func explainConflict(c *contract.Contract, err error) error {
 	conflict, ok := errors.AsType[*lake.Conflict](err)
 	if !ok {
@@ -94,8 +125,11 @@ func explainConflict(c *contract.Contract, err error) error {
 	}
 	for _, f := range c.Fields {
 		if conflict.Table == c.Tables.Facts && strings.EqualFold(f.Name, conflict.Column[0]) {
-			return c.Errorf(f.Line, "%v; keep the type, or give the column a new name and read the same key with `from`", conflict)
+			return c.Errorf(f.Line, "%v; %s", conflict, conflict.Advice)
 		}
+	}
+	if conflict.Table == c.Tables.Facts && conflict.IsIdentifier {
+		return c.Errorf(c.Tables.Line, "%v; %s", conflict, conflict.Advice)
 	}
 	return fault.Usagef("%v; rename that column, or name another table in %s", conflict, c.File)
 }

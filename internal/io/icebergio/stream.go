@@ -53,6 +53,8 @@ type Sink struct {
 	Command []string
 	// MaxFailureRate, if set, is the largest share of dead letters that a commit may have.
 	MaxFailureRate *float64
+	// Partition is that of the fact table, if the contract leaves it as it is.
+	Partition []contract.Partition
 	// Show is how many facts each unit puts into its report.
 	Show int
 	// Patience is how long to retry an outage, or fault.Forever.
@@ -71,6 +73,9 @@ func NewRun() string {
 type Stream struct {
 	Sink     Sink
 	Contract *contract.Contract
+	// Changes has what Open did to the tables, or would do, and Warnings what the user may not have meant by that.
+	Changes  []TableChange
+	Warnings []string
 
 	lake *lake.Lake
 	// The tables are nil if they do not exist, as in a dry run they need not.
@@ -131,6 +136,12 @@ func Open(ctx context.Context, sink Sink) (s *Stream, err error) {
 	}
 	if err := s.locked(ctx, func() error { return s.prepare(ctx) }); err != nil {
 		return nil, errors.Join(err, s.Close())
+	}
+	if !s.Sink.DryRun {
+		s.logIgnored(ctx)
+	}
+	if t := s.facts.Load(); t != nil && s.Contract.Partition == nil {
+		s.Sink.Partition = t.Partitions()
 	}
 	if t := s.ledger.Table; sink.Lake.Warehouse == "" && t != nil { // the catalog alone knows where things go
 		s.Sink.Lake.Warehouse, s.Sink.Lake.Through = t.Properties().Get(warehouseKey, t.Location()), t.Properties().Get(throughKey, t.Name)

@@ -56,6 +56,7 @@ func (fn *parseFn) Setup() error {
 	}
 	if fn.parser, err = NewParser(c, RegistryOf(fn.Sink)); err == nil {
 		fn.parser.Dedupe(fn.Sink)
+		fn.parser.addFloors(fn.Sink.Partition)
 	}
 	return err
 }

@@ -34,6 +34,7 @@ type Parser struct {
 	repairs  []*repair.Program
 	deduper  *deduper  // nil unless duplicates are skipped
 	enricher *enricher // nil without lookups
+	floors   []floor
 	recalled repair.Recalled
 	// ruleProblems has, for each rule, the problem for each result but True.
 	ruleProblems [][expr.Unevaluable + 1]failure.Problem
@@ -106,6 +107,7 @@ func NewParser(c *contract.Contract, registry Registry) (*Parser, error) {
 			expr.Unevaluable: {Code: rule.Name, Path: "$", Message: fmt.Sprintf("the rule %s met a null, an absent key or a value that it cannot use: %s", rule.Name, text)},
 		})
 	}
+	p.addFloors(c.Partition)
 	if c.Envelope != nil {
 		p.envelope = newEnvelope(*c.Envelope)
 	}
@@ -297,6 +299,9 @@ func (p *Parser) try(ctx context.Context, data []byte) *failure.Diagnosis {
 		if isDone, diagnosis := p.enrich(ctx); !isDone {
 			return diagnosis
 		}
+	}
+	if p.checkFloors(); p.problems.any() {
+		return p.problems.diagnose(failure.SchemaViolation)
 	}
 	for i := range p.ruleProblems {
 		if result := p.rules.Check(i, p.rows); result != expr.True {
