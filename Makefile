@@ -10,6 +10,9 @@ ENGINES := $(TOOLS)/engines
 WEB := $(TOOLS)/web
 SERVERS := $(TOOLS)/conda/bin/minio $(TOOLS)/gcs/fake-gcs-server $(TOOLS)/postgresql
 PROMTOOL := $(TOOLS)/prometheus/bin/promtool
+# The last release, which the upgrade tests and the benchmarks run beside today's binary.
+RELEASE_COMMIT := 199b970
+RELEASE := $(TOOLS)/release-$(RELEASE_COMMIT)
 FUZZ_TIME ?= 30s
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
 
@@ -29,7 +32,7 @@ dist:
 	set -e; for platform in $(PLATFORMS); do \
 		name=sluice_$(VERSION)_$${platform%/*}_$${platform#*/}; \
 		GOOS=$${platform%/*} GOARCH=$${platform#*/} go build $(DISTFLAGS) -ldflags '$(LDFLAGS)' -o $(DIST)/$$name/sluice ./cmd/sluice; \
-		cp -R LICENSE README.md contract.schema.json docs examples $(DIST)/$$name; \
+		cp -R LICENSE README.md CHANGELOG.md contract.schema.json docs examples $(DIST)/$$name; \
 		tar -C $(DIST) -czf $(DIST)/$$name.tar.gz $$name; \
 		rm -r $(DIST)/$$name; \
 	done
@@ -76,7 +79,7 @@ lint-web: $(WEB)/installed
 	$(WEB)/node_modules/.bin/biome lint --error-on-warnings internal/console/web
 	$(WEB)/node_modules/.bin/tsc --project integration/web
 
-integration: $(VENV)/installed $(ENGINES)/installed $(SERVERS) $(TOOLS)/chromium $(PROMTOOL)
+integration: $(VENV)/installed $(ENGINES)/installed $(SERVERS) $(TOOLS)/chromium $(PROMTOOL) $(RELEASE)/bin/sluice
 	go test -tags integration -count 1 -timeout 30m -run '^TestWith' ./integration
 
 chaos:
@@ -91,11 +94,16 @@ fuzz:
 	go test -run '^$$' -fuzz FuzzParse -fuzztime $(FUZZ_TIME) ./internal/transforms/parse
 	go test -run '^$$' -fuzz FuzzDatum -fuzztime $(FUZZ_TIME) ./internal/avro
 
-bench: build $(VENV)/installed $(ENGINES)/installed
-	go run ./integration/bench -sluice bin/sluice -tools $(TOOLS) -work build/bench $(BENCH)
+bench: build $(VENV)/installed $(ENGINES)/installed $(RELEASE)/bin/sluice
+	go run ./integration/bench -sluice bin/sluice -release $(RELEASE)/bin/sluice -tools $(TOOLS) -work build/bench $(BENCH)
 
 clean:
 	rm -rf bin build dist
+
+$(RELEASE)/bin/sluice:
+	@git cat-file -e $(RELEASE_COMMIT) || { echo "the release is built from git's history; run git fetch --unshallow" >&2; exit 1; }
+	mkdir -p $(RELEASE) && git archive $(RELEASE_COMMIT) | tar -x -C $(RELEASE)
+	$(MAKE) -C $(RELEASE) build VERSION=$(RELEASE_COMMIT)
 
 $(GOLANGCI):
 	GOBIN=$(@D) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_VERSION)

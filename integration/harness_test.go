@@ -225,7 +225,12 @@ type process struct {
 
 func (s *stream) start(command string, args ...string) *process {
 	s.Helper()
-	p := &process{Cmd: exec.CommandContext(s.Context(), os.Args[0], s.args(command, args)...), done: make(chan struct{})}
+	return s.launch(exec.CommandContext(s.Context(), os.Args[0], s.args(command, args)...))
+}
+
+func (s *stream) launch(command *exec.Cmd) *process {
+	s.Helper()
+	p := &process{Cmd: command, done: make(chan struct{})}
 	p.Env, p.Stdout, p.Stderr = slices.Concat(os.Environ(), s.env, []string{asSluice + "=1"}), &p.said, &p.said
 	s.must(p.Start())
 	go func() {

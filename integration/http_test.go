@@ -27,7 +27,12 @@ var listeningAt = regexp.MustCompile(`Listening at (\S+)\n`)
 
 func (s *stream) startEndpoint(command string, args ...string) *endpoint {
 	s.Helper()
-	e := &endpoint{process: s.start(command, append(args, "--listen", "127.0.0.1:0")...), client: &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 8}}}
+	return s.endpointOf(s.start(command, append(args, "--listen", "127.0.0.1:0")...))
+}
+
+func (s *stream) endpointOf(p *process) *endpoint {
+	s.Helper()
+	e := &endpoint{process: p, client: &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 8}}}
 	s.eventually("it listens", func() bool { return listeningAt.MatchString(e.said.String()) })
 	e.url = listeningAt.FindStringSubmatch(e.said.String())[1]
 	return e

@@ -17,10 +17,12 @@ import (
 // bench is where the programs and the scratch folder are.
 type bench struct {
 	root, sluice, tools, work string
-	soakFor                   time.Duration
-	events, runs              int
-	only                      string
-	quick                     bool
+	// release is the last release's binary.
+	release        string
+	soakFor        time.Duration
+	events, runs   int
+	only           string
+	quick, noPeers bool
 }
 
 var suites = []struct {
@@ -44,6 +46,7 @@ func main() {
 	log.SetFlags(0)
 	var b bench
 	flag.StringVar(&b.sluice, "sluice", "bin/sluice", "the program")
+	flag.StringVar(&b.release, "release", "", "the last release's program, which takes turns with it in the suites speed and start-up")
 	flag.StringVar(&b.tools, "tools", "", "the folder in which make has installed the peers")
 	flag.StringVar(&b.work, "work", "build/bench", "a scratch folder, which is emptied")
 	flag.IntVar(&b.events, "events", 5_000_000, "events in the main workload")
@@ -51,6 +54,7 @@ func main() {
 	flag.DurationVar(&b.soakFor, "soak-for", 15*time.Minute, "how long the soak takes")
 	flag.StringVar(&b.only, "only", "", "the workloads of the suite speed to run, between commas")
 	flag.BoolVar(&b.quick, "quick", false, "leave out Flink SQL, which takes minutes")
+	flag.BoolVar(&b.noPeers, "no-peers", false, "in the suite speed, compare only with the release")
 	records := flag.String("consume", "", "only be the bare consumer, for this many records")
 	flag.Parse()
 	run := func() error { return b.run(flag.Args()) }
@@ -63,7 +67,7 @@ func main() {
 }
 
 func (b *bench) run(names []string) (err error) {
-	for _, path := range []*string{&b.root, &b.sluice, &b.tools, &b.work} {
+	for _, path := range []*string{&b.root, &b.sluice, &b.release, &b.tools, &b.work} {
 		if *path, err = filepath.Abs(*path); err != nil {
 			return err
 		}

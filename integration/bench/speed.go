@@ -35,6 +35,9 @@ var (
 		}
 		return b.replayAll(events, w.replay)
 	})
+	lastRelease = sluiceWith("the last release", func(b *bench, w workload, events int) (cost, error) {
+		return sluice.run(b.ofRelease(), w, events)
+	})
 	sluiceOnOrders = sluiceWith("sluice, on the orders", func(b *bench, _ workload, events int) (cost, error) {
 		return sluice.run(b, workload{input: "orders.jsonl"}, events)
 	})
@@ -49,6 +52,12 @@ var (
 	}}
 	flinkSQL = program{name: "Flink SQL", facts: "shop/fact_order_ingested/data", letters: "shop/dlq_order_completed/data", runsOnce: true, run: (*bench).flinkSQL}
 )
+
+func (b *bench) ofRelease() *bench {
+	other := *b
+	other.sluice = b.release
+	return &other
+}
 
 // replayAll recovers every dead letter: by a repair or, with none, by a contract that no longer needs an order_id.
 func (b *bench) replayAll(events int, repair []string) (cost, error) {
@@ -103,9 +112,12 @@ type result struct {
 }
 
 func (b *bench) compare(w workload) error {
-	events, programs := b.events/max(w.divisor, 1), append([]program{sluice}, w.peers...)
+	events, programs := b.events/max(w.divisor, 1), append([]program{sluice, lastRelease}, w.peers...)
 	if w.peers == nil {
 		programs = append(programs, sluiceOnOrders)
+	}
+	if b.noPeers {
+		programs = programs[:2]
 	}
 	if w.write != nil {
 		if err := w.write(b, events); err != nil {
@@ -155,13 +167,16 @@ func (b *bench) startUp() error {
 	if err := b.writeWorkload(10, 1); err != nil {
 		return err
 	}
-	var costs []cost
+	var costs [2][]cost
 	for range 21 {
-		c, err := b.ingest(10, "orders.yaml", "orders.jsonl")
-		if costs = append(costs, c); err != nil {
-			return err
+		for i, program := range []*bench{b, b.ofRelease()} {
+			c, err := program.ingest(10, "orders.yaml", "orders.jsonl")
+			if err != nil {
+				return err
+			}
+			costs[i] = append(costs[i], c)
 		}
 	}
-	fmt.Printf("Ten events, from start to exit: %d ms.\n", median(costs).wall.Milliseconds())
+	fmt.Printf("Ten events, from start to exit: %d ms; the last release: %d ms.\n", median(costs[0]).wall.Milliseconds(), median(costs[1]).wall.Milliseconds())
 	return nil
 }

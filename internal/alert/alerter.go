@@ -37,10 +37,23 @@ type Alerter struct {
 
 	mu       sync.Mutex
 	judge    *judge
+	role     role
 	isLoaded bool
-	// saved is what the store has. Only Keep and then Flush use it.
+	// loadingSince is when it began to wait for the stored state.
+	loadingSince time.Time
+	// saved is what the store has, once that is loaded.
 	saved []byte
 }
+
+// role is an Alerter's part among those of one stream. Only the leader posts to the webhook and saves the state.
+type role int
+
+const (
+	// An undecided one leads once loadGrace is over: while the store is down, two alerts are better than none.
+	undecided role = iota
+	leader
+	standby
+)
 
 // New returns the Alerter of a contract, which may have no alerts.
 func New(c *contract.Contract, store Store, now time.Time) (*Alerter, error) {
@@ -49,11 +62,37 @@ func New(c *contract.Contract, store Store, now time.Time) (*Alerter, error) {
 		rules = *c.Alerts
 	}
 	hook, err := webhookOf(c, rules)
-	a := &Alerter{webhook: hook, store: store, judge: newJudge(c.Name, rules, now), toKeep: make(chan struct{}, 1), toSend: make(chan struct{}, 1)}
+	a := &Alerter{
+		webhook: hook, store: store, judge: newJudge(c.Name, rules, now), loadingSince: now,
+		toKeep: make(chan struct{}, 1), toSend: make(chan struct{}, 1),
+	}
 	if c.Alerts == nil {
 		a.store, a.isLoaded = nil, true
 	}
+	if !a.HasWebhook() {
+		a.role = leader
+	}
 	return a, err
+}
+
+// HasWebhook reports whether alerts are posted, and not only logged. Then the Alerter waits for SetStandby.
+func (a *Alerter) HasWebhook() bool { return a.webhook.address != "" }
+
+// SetStandby says whether another Alerter of the stream posts to the webhook. A standby only logs.
+// When it takes over, it goes on from what the other has saved, so nothing is told twice or left out.
+func (a *Alerter) SetStandby(isStandby bool) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	switch {
+	case isStandby:
+		a.role, a.isLoaded, a.saved, a.judge.Outbox = standby, true, nil, nil
+	case a.role == standby:
+		a.role, a.isLoaded, a.loadingSince = leader, false, time.Now()
+		a.judge.memory, a.judge.announced = memory{Firing: map[Kind]time.Time{}}, nil
+	default:
+		a.role = leader
+	}
+	wake(a.toKeep)
 }
 
 func wake(c chan struct{}) {
@@ -68,7 +107,7 @@ func (a *Alerter) See(s Sight) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	j := a.judge
-	if !a.isLoaded && s.Now.Sub(j.began) < loadGrace {
+	if !a.isLoaded && s.Now.Sub(a.loadingSince) < loadGrace {
 		return
 	}
 	for _, m := range j.see(s) {
@@ -80,7 +119,8 @@ func (a *Alerter) See(s Sight) {
 		if m.Fingerprints != nil {
 			attrs = append(attrs, "fingerprints", m.Fingerprints)
 		}
-		if slog.Log(context.Background(), level, "alert", attrs...); a.webhook.address != "" {
+		slog.Log(context.Background(), level, "alert", attrs...)
+		if a.HasWebhook() && a.role != standby {
 			j.Outbox = append(j.Outbox[max(0, len(j.Outbox)+1-outboxSize):], m)
 			wake(a.toSend)
 		}
@@ -147,7 +187,10 @@ func (a *Alerter) Keep(ctx context.Context, stop <-chan struct{}) {
 		return
 	}
 	repeat(stop, a.toKeep, "cannot keep the state of alerts; retrying", func() error {
-		if a.saved == nil {
+		a.mu.Lock()
+		mustLoad := a.role == leader && a.saved == nil
+		a.mu.Unlock()
+		if mustLoad {
 			if err := a.load(ctx); err != nil {
 				return err
 			}
@@ -171,12 +214,15 @@ func (a *Alerter) load(ctx context.Context) error {
 	}
 	a.mu.Lock()
 	defer a.mu.Unlock()
+	if a.role != leader {
+		return nil
+	}
 	j := a.judge // which has been at work, if the store was down
 	maps.Copy(j.Firing, stored.Firing)
 	if j.Known == nil {
 		j.Known = stored.Known
 	}
-	if a.webhook.address != "" {
+	if a.HasWebhook() {
 		j.Outbox = append(stored.Outbox, j.Outbox...)
 	}
 	a.saved, a.isLoaded = append([]byte{}, content...), true
@@ -188,12 +234,18 @@ func (a *Alerter) load(ctx context.Context) error {
 func (a *Alerter) Flush(ctx context.Context) error {
 	a.mu.Lock()
 	content, err := json.Marshal(a.judge.memory)
+	isSaved := a.saved == nil || bytes.Equal(content, a.saved)
 	a.mu.Unlock()
-	if err != nil || a.saved == nil || bytes.Equal(content, a.saved) {
+	if err != nil || isSaved {
 		return err
 	}
-	if err = a.store.Save(ctx, content); err == nil {
+	if err := a.store.Save(ctx, content); err != nil {
+		return err
+	}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.saved != nil { // else it has become a standby meanwhile
 		a.saved = content
 	}
-	return err
+	return nil
 }

@@ -109,6 +109,9 @@ func (a *app) ingest(command *cobra.Command, f *ingestFlags, file string, names 
 	}
 	var w *watcher
 	f.prepare = func(ctx context.Context, sink *icebergio.Sink) (err error) {
+		if !f.dryRun {
+			sink.Writer = icebergio.NewWriter(c)
+		}
 		if f.follow && !f.detach {
 			options := watch.Options{Sink: *sink, Contract: c, Inputs: inputs, IsListening: f.listen != "", LookEvery: f.commitEvery, FirstAudit: firstAudit}
 			if w, err = a.newWatcher(ctx, &f.watchFlags, options); err != nil {
@@ -129,6 +132,7 @@ func (a *app) ingest(command *cobra.Command, f *ingestFlags, file string, names 
 		}
 	}()
 	return a.withJob(command, c, &f.setup, func(ctx context.Context, j *job.Job) error {
+		w.opened(j.Stream.Sink)
 		s := a.newSummary(command, j, &f.setup)
 		if j.MaxRate = int(f.maxRate); f.follow {
 			j.CommitEvery = f.commitEvery

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sluice/sluice/internal/fault"
+	"github.com/sluice/sluice/internal/io/icebergio"
 	"github.com/sluice/sluice/internal/job"
 	"github.com/sluice/sluice/internal/schemas/batch"
 	"github.com/sluice/sluice/internal/schemas/contract"
@@ -81,6 +82,12 @@ func (a *app) newWatcher(ctx context.Context, f *watchFlags, options watch.Optio
 func (w *watcher) start(ctx context.Context, isReceiving bool) {
 	if w != nil {
 		w.end = w.Start(ctx, isReceiving)
+	}
+}
+
+func (w *watcher) opened(sink icebergio.Sink) {
+	if w != nil {
+		w.Opened(sink.Writer)
 	}
 }
 

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"net/url"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -84,18 +83,6 @@ func farNumber(value any) (number string) {
 		}
 	}
 	return number
-}
-
-var escape = regexp.MustCompile(`\\(u[0-9a-fA-F]{4}|.)`)
-
-// compilePattern adds JavaScript's \uXXXX to Go's syntax, whose matches take linear time.
-func compilePattern(pattern string) (jsonschema.Regexp, error) {
-	return regexp.Compile(escape.ReplaceAllStringFunc(pattern, func(found string) string {
-		if len(found) == len(`\uXXXX`) {
-			return `\x{` + found[2:] + `}`
-		}
-		return found
-	}))
 }
 
 func compile(address string, draft *jsonschema.Draft, find func(string) (contract.SchemaFile, error)) (*schema, *mistake) {

@@ -70,6 +70,11 @@ func TestKeywordsAndPaths(t *testing.T) {
 	for _, c := range [][3]string{
 		{`{"properties":{"items":{"items":{"properties":{"qty":{"maximum":5}}}}}}`, `{"items":[{},{"qty":777}]}`, "maximum $.items[1].qty"},
 		{`{"required":["a","b.c"],"additionalProperties":false}`, `{"1":"secret"}`, `additionalProperties $.1, required $.a, required $["b.c"]`},
+		{`{"items":{"pattern":"^\\s[\\s,]\\S[\\S]$"}}`, `["\u00a0\ufeffé\u200b"," , a"," ,a\u2003"]`, "pattern $[1], pattern $[2]"},
+		{`{"items":{"pattern":"^\\cJ[^]\\ud83d\\ude00\\u{e9}\\p{Script=Greek}$"}}`, `["\n\n😀éλ","\n\n😀él"]`, "pattern $[1]"},
+		{`{"items":{"format":"uri-template"}}`, `["https://example.org/a{/id}{?b,c*}","https://{host}:{port}/{x:3}","/a{b","{}"]`, "format $[2], format $[3]"},
+		{`{"items":{"format":"iri"}}`, `["http://[V1.fe]/é","http://[x]"]`, "format $[1]"},
+		{`{"items":{"format":"regex"}}`, `["(?<![a-z])(?<d>\\d)\\k<d>\\1{2000}","(a"]`, "format $[1]"},
 		{`{"items":{"pattern":"^\\u0061","maxLength":2}}`, `["a","secret"]`, "maxLength $[1], pattern $[1]"},
 		{`{"prefixItems":[{"enum":[1]},{"const":2},{"format":"email"},{"type":"null"}],"items":false}`, `[777,777,"secret","secret",1]`, "enum $[0], const $[1], format $[2], type $[3], items $[4]"},
 		{`{"items":{"propertyNames":{"maxLength":1}}}`, `[{"ab":1},{},{}]`, "propertyNames $[0].ab"},

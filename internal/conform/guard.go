@@ -41,6 +41,7 @@ func guarded(root *jsonschema.Schema) *schema {
 			return
 		}
 		isOpen[part] = true
+		mendFormat(part)
 		for _, inner := range partsOf(part) {
 			visit(inner)
 		}

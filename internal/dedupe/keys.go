@@ -122,25 +122,48 @@ func (s *Set) HasNear(seen Sighting) bool {
 	return at < len(others) && others[at] <= seen.Time+s.within
 }
 
-// Clash reports whether a row of some files would be a duplicate of one in others.
-func (k *Keys) Clash(ctx context.Context, t *lake.Table, own, others []lake.Task) (clashes bool, err error) {
+// Comparison compares the facts of some files with those of others, and reads no file twice.
+type Comparison struct {
+	keys *Keys
+	own  []lake.Task
+	// set has the sightings of own, once they are needed. apart has the files that have none near those.
+	set   *Set
+	apart map[string]bool
+}
+
+// NewComparison reads nothing yet.
+func (k *Keys) NewComparison(own []lake.Task) *Comparison {
+	return &Comparison{keys: k, own: own, apart: map[string]bool{}}
+}
+
+// Clashes reports whether a row of its own files would be a duplicate of one in others.
+func (c *Comparison) Clashes(ctx context.Context, t *lake.Table, others []lake.Task) (clashes bool, err error) {
+	k := c.keys
 	first, last := int64(math.MaxInt64), int64(math.MinInt64)
-	for _, task := range own {
+	for _, task := range c.own {
 		from, to := k.timesOf(t, task)
 		first, last = min(first, from), max(last, to)
 	}
 	others = slices.DeleteFunc(slices.Clone(others), func(task lake.Task) bool {
 		from, to := k.timesOf(t, task)
-		return from-k.within > last || to+k.within < first
+		return from-k.within > last || to+k.within < first || c.apart[task.File.FilePath()]
 	})
-	if len(own) == 0 || len(others) == 0 {
+	if len(others) == 0 {
 		return false, nil
 	}
-	set := k.NewSet()
-	if err := k.each(ctx, t, own, set.Add); err != nil {
-		return false, err
+	if c.set == nil {
+		set := k.NewSet()
+		if err := k.each(ctx, t, c.own, set.Add); err != nil {
+			return false, err
+		}
+		c.set = set
 	}
-	err = k.each(ctx, t, others, func(s Sighting) { clashes = clashes || set.HasNear(s) })
+	err = k.each(ctx, t, others, func(s Sighting) { clashes = clashes || c.set.HasNear(s) })
+	if err == nil && !clashes {
+		for _, task := range others {
+			c.apart[task.File.FilePath()] = true
+		}
+	}
 	return clashes, err
 }
 

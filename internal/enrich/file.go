@@ -1,6 +1,7 @@
 package enrich
 
 import (
+	"cmp"
 	"errors"
 	"io/fs"
 	"log/slog"
@@ -28,7 +29,11 @@ type file struct {
 	lookedAt time.Time
 }
 
-const lookEvery = time.Second
+const (
+	lookEvery  = time.Second
+	stillFor   = time.Second
+	stillTries = 30
+)
 
 var files sync.Map
 
@@ -67,10 +72,10 @@ func (f *file) refresh(spec *contract.Lookup, hasBegun bool) {
 	case isElsewhere:
 		data, err = spec.Local.Copy, nil
 	case err != nil:
-	case f.seen != nil && os.SameFile(info, f.seen) && info.Size() == f.seen.Size() && info.ModTime().Equal(f.seen.ModTime()):
+	case f.seen != nil && isSameVersion(info, f.seen), hasBegun && untilStill(info) > 0:
 		return
 	default:
-		data, err = os.ReadFile(spec.Local.Path)
+		data, info, err = readStill(spec.Local.Path, info)
 	}
 	if err != nil {
 		f.seen, f.flaw = nil, mistakef(spec.Line, "cannot read the file: %v", err)
@@ -84,4 +89,27 @@ func (f *file) refresh(spec *contract.Lookup, hasBegun bool) {
 	if f.seen, f.flaw = info, err; err == nil {
 		f.table = fresh
 	}
+}
+
+func isSameVersion(a, b fs.FileInfo) bool {
+	return os.SameFile(a, b) && a.Size() == b.Size() && a.ModTime().Equal(b.ModTime())
+}
+
+// untilStill returns how long a file must yet stay unchanged to count as whole.
+func untilStill(info fs.FileInfo) time.Duration {
+	return stillFor - time.Since(info.ModTime()).Abs() // a file server's clock may be ahead
+}
+
+// readStill reads a file once nobody writes to it. Half a file would give facts that lack their lookups for good.
+func readStill(path string, before fs.FileInfo) ([]byte, fs.FileInfo, error) {
+	for range stillTries {
+		time.Sleep(untilStill(before))
+		data, readErr := os.ReadFile(path)
+		after, statErr := os.Stat(path)
+		if err := cmp.Or(readErr, statErr); err != nil || isSameVersion(before, after) {
+			return data, after, err
+		}
+		before = after
+	}
+	return nil, nil, errors.New("it is still being written; run again once it is whole")
 }

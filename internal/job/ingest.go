@@ -104,6 +104,9 @@ func (j *Job) ingest(ctx context.Context, works []*work, receiver *Receiver) err
 			return err
 		}
 	}
+	if receiverErr == nil && j.isSuperseded && !j.isStopped() { // its pipe has ended, and the rest is in the archive
+		return errSuperseded
+	}
 	if receiverErr == nil && !j.Follow && j.isStopped() {
 		if receiver != nil && receiver.isOnlyPipes && !j.Stream.Sink.DryRun {
 			return fault.Lastingf("interrupted; all that was read from the pipe is in the archive, so send only the rest. An ingest with no source lands what is left there")
@@ -167,7 +170,11 @@ func (j *Job) workOn(ctx context.Context, index int, source Source) *work {
 		plan: func(ctx context.Context) (units []batch.Unit, troubles []batch.Trouble, err error) {
 			// The source's outage is not View's to retry, with the stream locked.
 			viewErr := j.Stream.View(ctx, func(state *ledger.State) error {
-				units, troubles, err = source.Plan(ctx, state)
+				if !j.standsDown(ctx, state) {
+					units, troubles, err = source.Plan(ctx, state)
+				} else if !j.Follow {
+					err = errSuperseded
+				}
 				return nil
 			})
 			for i := range units {

@@ -48,6 +48,7 @@ type Job struct {
 	land func(s beam.Scope, source Source, units beam.PCollection) beam.PCollection
 
 	wakePublisher chan struct{}
+	isSuperseded  bool
 	pace
 	acknowledging sync.WaitGroup
 }
@@ -92,7 +93,7 @@ func (j *Job) round(ctx context.Context, w *work) (hasMore bool, err error) {
 		return false, err
 	}
 	var report batch.Report
-	entry, run := j.Stream.Entry(), live.From(ctx)
+	headway, run := j.Stream.Headway(), live.From(ctx)
 	units, spend := j.ration(w, units)
 	if len(units) > 0 {
 		run.Expect(units)
@@ -110,7 +111,7 @@ func (j *Job) round(ctx context.Context, w *work) (hasMore bool, err error) {
 		j.Report = batch.Report{Troubles: j.Report.Troubles}
 		j.Stream.ForgetDryRun()
 	}
-	if isWhole || j.Stream.Entry() != entry || len(report.Troubles) > 0 {
+	if isWhole || j.Stream.Headway() != headway || len(report.Troubles) > 0 {
 		w.backoff.Reset()
 	} else if err == nil && !run.Stopping() {
 		err = errNoHeadway

@@ -176,6 +176,9 @@ func (w *watch) lookAtLedger(ctx context.Context) {
 		slog.WarnContext(ctx, "cannot see what the job has landed", "error", err)
 		return
 	}
-	w.Stream.Peek(w.noteCounts)
+	w.Stream.Peek(func(state *ledger.State) {
+		w.noteCounts(state)
+		w.standsDown(ctx, state) // the job's planner does so by itself, and says it only in the runner's log
+	})
 	w.note(ctx, batch.Report{Counts: w.seen.Minus(before)})
 }

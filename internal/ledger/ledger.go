@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/apache/iceberg-go"
+	"github.com/apache/iceberg-go/table"
 
 	"github.com/sluice/sluice/internal/column"
 	"github.com/sluice/sluice/internal/fault"
@@ -156,6 +157,7 @@ type Draft struct {
 	Removed batch.Counts
 	Fence   time.Time
 	Version string
+	Writer  Writer
 }
 
 // Append writes the next entry, on the condition that the ledger still ends
@@ -167,7 +169,7 @@ func (l *Ledger) Append(ctx context.Context, d Draft) error {
 		IDs:   append(slices.Clone(last.IDs[max(0, len(last.IDs)+1-rememberedIDs):]), d.ID),
 		Facts: d.Facts.after(&last.Facts, last.Number+1), DeadLetters: d.DeadLetters.after(&last.DeadLetters, last.Number+1),
 	}
-	entry.Began = cmp.Or(last.Began, d.Began.UTC())
+	entry.Began, entry.Writer = cmp.Or(last.Began, d.Began.UTC()), later(last.Writer, d.Writer)
 	entry.Removed, entry.Fence, entry.Versions = last.Removed, cmp.Or(d.Fence, last.Fence), last.Versions
 	if entry.Removed.Add(d.Removed); d.Version != "" {
 		others := slices.DeleteFunc(slices.Clone(last.Versions), func(v string) bool { return v == d.Version })
@@ -176,6 +178,11 @@ func (l *Ledger) Append(ctx context.Context, d Draft) error {
 	var rows []row
 	var history History
 	change := lake.Change{Summary: iceberg.Properties{"sluice.entry": strconv.FormatInt(entry.Number, 10)}}
+	if l.Table.Properties().GetInt(FormatVersionKey, 0) < FormatVersion {
+		change.Properties = func(*table.Snapshot) iceberg.Properties {
+			return iceberg.Properties{FormatVersionKey: strconv.Itoa(FormatVersion)}
+		}
+	}
 	// An erasure's fence is a checkpoint, since older entries have the bounds of their files' columns.
 	if n := len(l.read); n >= checkpointLatest || !d.Fence.IsZero() || n >= checkpointEvery && n*rowsPerFileRead >= len(l.Tracks) {
 		rows, change.Remove = l.checkpointRows(), slices.Collect(maps.Keys(l.read))

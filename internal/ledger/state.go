@@ -28,8 +28,9 @@ import (
 	"github.com/sluice/sluice/internal/schemas/batch"
 )
 
-// FormatVersion is stamped on a ledger when it is made.
-const FormatVersion = 1
+// FormatVersion is stamped on a ledger when it is made, and with the next entry of an older one.
+// Version 2 only adds keys to the details, which a reader of version 1 would pass over and then drop.
+const FormatVersion = 2
 
 // State is what all entries so far add up to.
 type State struct {
@@ -103,6 +104,8 @@ type Entry struct {
 	Fence time.Time `json:"fence,omitzero"`
 	// Versions has the last few contracts that have landed events, latest last.
 	Versions []string `json:"versions,omitempty"`
+	// Writer is the one that started last of the ingests that have committed.
+	Writer Writer `json:"writer,omitzero"`
 }
 
 // Parcel is the new dead letters of the entries up to Entry. They failed from First

@@ -27,6 +27,7 @@ type Reading struct {
 	Firing                   map[string]bool
 	Undelivered              int
 	IsThrottled, IsBuffering bool
+	IsSuperseded             bool
 	// NotReady says why the process should be sent no work, or is empty.
 	NotReady string
 }
@@ -77,6 +78,7 @@ func (read collector) Collect(out chan<- prometheus.Metric) {
 	to.gauge("sources_up", "1 if all sources answered at the last look.", oneIf(r.SourcesUp))
 	to.gauge("throttled", "1 while the failure rate has the ingest throttled.", oneIf(r.IsThrottled))
 	to.gauge("buffering", "1 while the failure rate has the ingest buffering.", oneIf(r.IsBuffering))
+	to.gauge("superseded", "1 once this follower has stood down for a later one with another contract.", oneIf(r.IsSuperseded))
 	if !r.Audited.IsZero() {
 		to.gauge("audit_ok", "1 if the last audit found no problem.", oneIf(r.AuditProblems == 0))
 		to.gauge("last_audit_timestamp_seconds", "When an audit last came to a result.", float64(r.Audited.Unix()))

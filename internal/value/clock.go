@@ -44,49 +44,6 @@ func parseDate(text []byte) (days int64, ok bool) {
 	return civilDays(digitsAt(text, 0, 4), digitsAt(text, 5, 2), digitsAt(text, 8, 2))
 }
 
-// parseRFC3339 also takes a space for the T, an offset without its colon, and
-// no offset. time.Parse has no such layout, and takes forms that the RFC does not.
-func parseRFC3339(text []byte) (c clock, ok bool) {
-	days, ok := parseDate(text)
-	if !ok || len(text) < 19 || text[10] != 'T' && text[10] != 't' && text[10] != ' ' || text[13] != ':' || text[16] != ':' {
-		return c, false
-	}
-	hour, minute, second := digitsAt(text, 11, 2), digitsAt(text, 14, 2), digitsAt(text, 17, 2)
-	if uint(hour) > 23 || uint(minute) > 59 || uint(second) > 59 {
-		return c, false
-	}
-	c.micros = days*microsPerDay + int64(hour*3600+minute*60+second)*microsPerSecond
-	rest := text[19:]
-	if len(rest) > 0 && rest[0] == '.' {
-		var fraction []byte
-		if fraction, rest = cutDigits(rest[1:]); len(fraction) == 0 {
-			return c, false
-		}
-		kept := min(len(fraction), 6)
-		c.micros += int64(digitsAt(fraction, 0, kept)) * powersOfTen[6-kept]
-	}
-	if len(rest) == 0 {
-		return c, true
-	}
-	offset, ok := parseOffset(rest)
-	return clock{c.micros - offset, true}, ok
-}
-
-func parseOffset(text []byte) (micros int64, ok bool) {
-	if len(text) == 1 {
-		return 0, text[0]|0x20 == 'z'
-	}
-	digits, negative := cutSign(text)
-	if len(digits) == len(text) || len(digits) != 4 && (len(digits) != 5 || digits[2] != ':') {
-		return 0, false
-	}
-	hours, minutes := digitsAt(digits, 0, 2), digitsAt(digits, len(digits)-2, 2)
-	if micros = int64(hours*3600+minutes*60) * microsPerSecond; negative {
-		micros = -micros
-	}
-	return micros, uint(hours) <= 23 && uint(minutes) <= 59
-}
-
 // Layout is a strftime format. A nil one matches nothing.
 type Layout struct {
 	// formats are tried in turn, since %z is written with or without a colon.

@@ -67,6 +67,7 @@ func (u Unit) Recent() (first, last int64) {
 
 type timestamps struct {
 	unit            Unit
+	hasUnit         bool
 	numbers, texts  span
 	layout          *Layout
 	zone            *time.Location
@@ -79,12 +80,14 @@ type timestamps struct {
 
 var (
 	// NoOffset is the mismatch that a `zone` cures.
-	NoOffset   = &Mismatch{failure.CodeFormat, "the time has no offset, and the field has no zone"}
-	noSuchTime = &Mismatch{failure.CodeFormat, "a clock change skips or repeats this local time"}
+	NoOffset = &Mismatch{failure.CodeFormat, "the time has no offset, and the field has no zone"}
+	// CompactDate is the mismatch that a `layout` or a `unit` cures.
+	CompactDate = &Mismatch{failure.CodeFormat, "the digits could be a compact date or a number of milliseconds; the field needs a layout or a unit"}
+	noSuchTime  = &Mismatch{failure.CodeFormat, "a clock change skips or repeats this local time"}
 )
 
 func timestampConverter(f *contract.Field) (Converter, error) {
-	t := &timestamps{unit: UnitOf(f.Unit), numbers: plausible, texts: readable, wrong: Expecting("a timestamp")}
+	t := &timestamps{unit: UnitOf(f.Unit), hasUnit: f.Unit != "", numbers: plausible, texts: readable, wrong: Expecting("a timestamp")}
 	if f.Min != nil {
 		t.numbers.first, t.texts.first = f.Min.UnixMicro(), f.Min.UnixMicro()
 	}
@@ -125,10 +128,13 @@ func (t *timestamps) convert(out *column.Vector, kind jsonscan.Kind, text []byte
 	if kind == jsonscan.String {
 		clock, ok := t.layout.parse(text)
 		if !ok {
-			clock, ok = parseRFC3339(text)
+			clock, ok = parseClock(text)
 		}
 		if ok {
 			return t.convertClock(out, clock)
+		}
+		if !t.hasUnit && CompactLayout(text) != "" {
+			return CompactDate
 		}
 	}
 	micros, result := scaledInt(text, t.unit.Scale, floor)

@@ -36,7 +36,10 @@ func (w *Watch) audit(ctx context.Context) {
 }
 
 func (w *Watch) maintain(ctx context.Context) {
-	if w.latest().Ledger == nil {
+	w.mu.Lock()
+	isDue := w.moment.Ledger != nil && !w.isSuperseded // an outdated contract's retention must not be applied
+	w.mu.Unlock()
+	if !isDue {
 		return
 	}
 	var r *maintain.Report

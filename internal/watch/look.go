@@ -88,6 +88,7 @@ func (w *Watch) followLedger(ctx context.Context) {
 		w.mu.Lock()
 		defer w.mu.Unlock()
 		w.looker, w.moment = j, m
+		w.isSuperseded = w.isSuperseded || m.Last.Writer.Supersedes(w.writer)
 		return nil
 	}
 	for wait := time.Duration(0); sleep(ctx, wait); {

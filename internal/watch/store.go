@@ -11,7 +11,7 @@ import (
 type alertStore struct{ *Watch }
 
 // locate waits if only the catalog knows where the warehouse is.
-func (s alertStore) locate(ctx context.Context) (storage lake.Storage, uri string, err error) {
+func (s alertStore) locate(ctx context.Context) (storage lake.Storage, folder string, err error) {
 	config := s.Sink.Lake
 	for config.Warehouse == "" {
 		if j := s.lookerNow(); j != nil {
@@ -20,23 +20,31 @@ func (s alertStore) locate(ctx context.Context) (storage lake.Storage, uri strin
 			return nil, "", ctx.Err()
 		}
 	}
-	uri = icebergio.SideFolder(config.Warehouse, s.Contract, "alerts") + "/state.json"
-	storage, err = config.StorageAt(ctx, uri)
-	return storage, uri, err
+	folder = icebergio.SideFolder(config.Warehouse, s.Contract, "alerts")
+	storage, err = config.StorageAt(ctx, folder)
+	return storage, folder, err
+}
+
+// file keeps what was only logged apart from what the webhook was told, since any number of watches may log.
+func (s alertStore) file() string {
+	if s.alerter.HasWebhook() {
+		return "/state.json"
+	}
+	return "/logged.json"
 }
 
 func (s alertStore) Load(ctx context.Context) ([]byte, error) {
-	storage, uri, err := s.locate(ctx)
+	storage, folder, err := s.locate(ctx)
 	if err != nil {
 		return nil, err
 	}
-	return lake.ReadFile(storage, uri)
+	return lake.ReadFile(storage, folder+s.file())
 }
 
 func (s alertStore) Save(ctx context.Context, content []byte) error {
-	storage, uri, err := s.locate(ctx)
+	storage, folder, err := s.locate(ctx)
 	if err != nil {
 		return err
 	}
-	return lake.Replace(storage, uri, content)
+	return lake.Replace(storage, folder+s.file(), content)
 }

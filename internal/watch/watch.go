@@ -14,6 +14,7 @@ import (
 	"github.com/sluice/sluice/internal/alert"
 	"github.com/sluice/sluice/internal/io/icebergio"
 	"github.com/sluice/sluice/internal/job"
+	"github.com/sluice/sluice/internal/ledger"
 	"github.com/sluice/sluice/internal/metrics"
 	"github.com/sluice/sluice/internal/runners"
 	"github.com/sluice/sluice/internal/schemas/batch"
@@ -58,6 +59,9 @@ type Watch struct {
 	audited, maintained time.Time
 	problems            []string
 	isReceiving         bool
+	// writer is the ingest's, once that has opened the stream.
+	writer       ledger.Writer
+	isSuperseded bool
 }
 
 // New checks the contract's alerts, and starts nothing.
@@ -102,6 +106,10 @@ func (w *Watch) Start(ctx context.Context, isReceiving bool) (end func()) {
 	if w.MaintainEvery > 0 {
 		tasks.Go(func() { every(chores, w.MaintainEvery, w.MaintainEvery, w.maintain) })
 	}
+	lease := newAlertLease(w)
+	if w.alerter.HasWebhook() {
+		tellers.Go(func() { lease.keep(looking) })
+	}
 	tellers.Go(func() { w.alerter.Keep(telling, looking.Done()) })
 	tellers.Go(func() { w.alerter.Deliver(telling, looking.Done()) })
 	return func() {
@@ -115,6 +123,7 @@ func (w *Watch) Start(ctx context.Context, isReceiving bool) (end func()) {
 			if err := w.alerter.Flush(context.WithoutCancel(ctx)); err != nil {
 				slog.WarnContext(ctx, "cannot keep the state of alerts", "error", err)
 			}
+			lease.release(context.WithoutCancel(ctx))
 			tasks.Wait()
 			stopTelling()
 		}()
@@ -140,10 +149,19 @@ func every(ctx context.Context, first, pause time.Duration, task func(context.Co
 	}
 }
 
-// open returns a job on a Stream of its own, which waits no outage out and makes no table.
+// Opened tells the watch which writer the ingest beside it is.
+func (w *Watch) Opened(writer ledger.Writer) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.writer = writer
+}
+
+// open returns a job on a Stream of its own, which waits no outage out, and neither makes nor alters a table.
 func (w *Watch) open(ctx context.Context, writes bool) (*job.Job, error) {
 	sink := w.Sink
 	sink.Run, sink.DryRun, sink.NeverCreate, sink.Patience = icebergio.NewRun(), !writes, writes, 0
+	// Beside an ingest, the tables may since have been fitted to a newer contract.
+	sink.AsItIs, sink.Writer = writes || sink.Writer.Started != 0, ledger.Writer{}
 	stream, err := icebergio.Open(ctx, sink)
 	return &job.Job{Stream: stream, Runner: runners.Direct{}, Follow: true}, err
 }
@@ -155,7 +173,7 @@ func (w *Watch) reading() metrics.Reading {
 	r := metrics.Reading{
 		Ledger: w.moment.State, Lags: w.lags, LedgerUp: w.ledger.isUp(), SourcesUp: w.sources.isUp(),
 		Audited: w.audited, Maintained: w.maintained, AuditProblems: len(w.problems), Firing: firing, Undelivered: undelivered,
-		IsThrottled: w.isHeldBy(contract.Throttle), IsBuffering: w.isHeldBy(contract.Buffer),
+		IsThrottled: w.isHeldBy(contract.Throttle), IsBuffering: w.isHeldBy(contract.Buffer), IsSuperseded: w.isSuperseded,
 	}
 	select {
 	case <-w.Stop:

@@ -68,6 +68,8 @@ type committer struct {
 	drafts  map[string][]*unit
 	landed  []*unit
 	decided bool
+	// hasPeers is set if other streams dedupe in the fact table.
+	hasPeers bool
 }
 
 func (c *committer) try(ctx context.Context) error {
@@ -77,7 +79,14 @@ func (c *committer) try(ctx context.Context) error {
 			c.landed, c.decided = units, true
 		}
 	}
-	if err != nil || c.decided {
+	if err != nil || c.decided || c.isSuperseded() {
+		return err
+	}
+	began := time.Now()
+	if err := c.joinPeers(ctx); err != nil {
+		return err
+	}
+	if err := c.fencePeers(ctx); err != nil {
 		return err
 	}
 	// A table may have been upgraded under this run, and an entry once decided must be applied.
@@ -88,12 +97,13 @@ func (c *committer) try(ctx context.Context) error {
 	if err != nil {
 		return c.orMoved(ctx, c.letters.Load(), err)
 	}
-	if len(draft.Ranges)+len(draft.DeadLetters.Swaps) == 0 && draft.Fence.IsZero() {
+	if len(draft.Ranges)+len(draft.DeadLetters.Swaps) == 0 && draft.Fence.IsZero() && !c.takesOver() {
 		c.landed = admitted
 		return nil
 	}
 	c.drafts[draft.ID], c.lastDraft = admitted, draft.ID
 	if err := c.ledger.Append(ctx, draft); err != nil {
+		c.yieldToPeers(ctx, time.Since(began))
 		return c.orMoved(ctx, c.ledger.Table, err)
 	}
 	return errMoved
@@ -109,6 +119,9 @@ func (c *committer) draft(ctx context.Context) (d ledger.Draft, admitted []*unit
 	}
 	admission := c.ledger.Admission()
 	for _, u := range c.units {
+		if u.report.Events > 0 {
+			d.Writer = c.Sink.Writer
+		}
 		if intact, err := u.isIntact(facts, letters); err != nil {
 			return d, nil, err
 		} else if !intact || u.began.Before(c.ledger.Last.Fence) || !swaps.allows(u) || !admission.Admit(&u.claim) {

@@ -33,9 +33,11 @@ func (s *Stream) ForgetDryRun() {
 	}
 }
 
+func (u *unit) hasDedupedFacts() bool { return u.deduped != nil && len(u.facts) > 0 }
+
 // hasDuplicates reports whether a fact of a unit is the duplicate of one that came after it was judged, or goes into the same entry.
-func (s *Stream) hasDuplicates(ctx context.Context, facts *lake.Table, u *unit, beside []lake.DataFile) (bool, error) {
-	if u.deduped == nil || len(u.facts) == 0 || *u.deduped >= facts.Sequence() && len(beside) == 0 {
+func (c *committer) hasDuplicates(ctx context.Context, facts *lake.Table, u *unit, beside []lake.DataFile) (bool, error) {
+	if !u.hasDedupedFacts() || *u.deduped >= facts.Sequence() && len(beside) == 0 {
 		return false, nil
 	}
 	added, err1 := facts.AddedSince(*u.deduped)
@@ -44,5 +46,12 @@ func (s *Stream) hasDuplicates(ctx context.Context, facts *lake.Table, u *unit, 
 	if err := errors.Join(err1, err2, err3); err != nil {
 		return false, err
 	}
-	return dedupe.NewKeys(s.Contract).Clash(ctx, facts, own, append(added, admitted...))
+	comparison := u.comparison
+	if comparison == nil {
+		comparison = dedupe.NewKeys(c.Contract).NewComparison(own)
+	}
+	if c.hasPeers { // the next try must be quick, or a peer that commits often would always come between
+		u.comparison = comparison
+	}
+	return comparison.Clashes(ctx, facts, append(added, admitted...))
 }

@@ -34,6 +34,9 @@ func (s *Stream) prepare(ctx context.Context) error {
 	if t := s.ledger.Table; t != nil && s.lake.IsElsewhere(t) {
 		return fault.Lastingf("the warehouse was copied: its catalog still names the files under %s; use that one", t.Location())
 	}
+	if !s.Sink.NeverCreate && !s.Sink.DryRun { // the others open the stream for an ingest that has started already
+		s.outrankFastClock()
+	}
 	ledgerProperties := ledger.Properties()
 	ledgerProperties[factsKey], ledgerProperties[deadLettersKey] = c.Tables.Facts, c.Tables.DeadLetters
 	if s.Sink.RebuildOf != "" {
@@ -54,7 +57,7 @@ func (s *Stream) prepare(ctx context.Context) error {
 		{name: c.Ledger(), table: s.ledger.Table, layout: ledger.Layout(), properties: ledgerProperties},
 	}
 	for i, w := range wanted {
-		if w.table == nil || s.Sink.AsItIs {
+		if w.table == nil || s.Sink.AsItIs || s.isSuperseded() {
 			continue
 		}
 		err := w.table.CheckWritable()

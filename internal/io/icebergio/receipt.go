@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/sluice/sluice/internal/dedupe"
 	"github.com/sluice/sluice/internal/fault"
 	"github.com/sluice/sluice/internal/lake"
 	"github.com/sluice/sluice/internal/ledger"
@@ -41,6 +42,7 @@ type unit struct {
 	facts, letters, rewritten []lake.DataFile
 	report                    batch.Report
 	deduped                   *int64
+	comparison                *dedupe.Comparison
 }
 
 // pair puts receipts together. The report tells of the attempts that came to nothing.

@@ -45,8 +45,10 @@ type Sink struct {
 	NeverCreate bool
 	// NoTables makes a dry run that does not even look at the tables, as if there were none.
 	NoTables bool
-	// AsItIs opens a dry run on tables that need not fit the contract's columns.
+	// AsItIs opens tables that need not fit the contract's columns, and does not alter them.
 	AsItIs bool
+	// Writer is set for an ingest, which stands down once one that started later commits with another contract.
+	Writer ledger.Writer
 	// RebuildOf names the ledger that this run rebuilds. Its dead letters are no news, so they go to no topic.
 	RebuildOf string
 	// Command is what the history of the stream says of a run that changes dead letters.
@@ -95,6 +97,8 @@ type Stream struct {
 	settled int64
 	// published is the latest entry whose dead letters this process has sent to the topic.
 	published int64
+	// peers has the other streams that dedupe in the fact table, by the UUIDs of their ledgers.
+	peers map[string]*Stream
 }
 
 // attached lets the DoFns of a run share one Stream with whoever opened it in this process.
@@ -114,7 +118,7 @@ func attach(ctx context.Context, sink Sink) (*Stream, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Stream{Sink: sink, Contract: c, lake: lake.None(), ledger: ledger.New()}
+	s := &Stream{Sink: sink, Contract: c, lake: lake.None(), ledger: ledger.New(), peers: map[string]*Stream{}}
 	if !sink.NoTables {
 		if s.lake, err = lake.Open(ctx, sink.Lake); err != nil {
 			return nil, err
@@ -218,6 +222,15 @@ func (s *Stream) Peek(look func(*ledger.State)) {
 func (s *Stream) Entry() (number int64) {
 	s.Peek(func(state *ledger.State) { number = state.Last.Number })
 	return number
+}
+
+// Headway returns a number that grows with each entry, and with each commit of anyone to the fact table.
+func (s *Stream) Headway() int64 {
+	headway := s.Entry()
+	if facts := s.facts.Load(); facts != nil {
+		headway += facts.Sequence()
+	}
+	return headway
 }
 
 // load returns nil for a table that does not exist.

@@ -8,6 +8,7 @@ import (
 	"math/big"
 	"reflect"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode/utf8"
@@ -34,7 +35,8 @@ def add(f): reduce f as $x (null; _exact_add($x; .));
 def add: add(.[]);
 def tojson: _checked | tojson_;
 def tostring: _checked | tostring_;
-.`
+def _all_reachable(f): reduce path(f) as $p (.; _reachable($p));
+`
 
 var standIns = map[gojq.Operator]string{
 	gojq.OpAdd: "_exact_add", gojq.OpSub: "_exact_sub", gojq.OpMul: "_exact_mul", gojq.OpDiv: "_exact_div",
@@ -46,14 +48,17 @@ func compileExact(text string) (*gojq.Code, error) {
 	if err != nil {
 		return nil, err
 	}
-	definitions, err := gojq.Parse("def tonumber_: tonumber; def tojson_: tojson; def tostring_: tostring;" + prelude)
+	definitions, err := gojq.Parse("def tonumber_: tonumber; def tojson_: tojson; def tostring_: tostring;" + prelude + guardsFor(text) + ".")
 	if err != nil {
 		return nil, err
 	}
 	swapOperators(reflect.ValueOf(query))
 	query.FuncDefs = append(definitions.FuncDefs, query.FuncDefs...)
-	return gojq.Compile(query, gojq.WithFunction("_exact", 3, 3, exactOperation), gojq.WithFunction("_decimal", 0, 0, decimalText),
-		gojq.WithFunction("_decode", 0, 0, decodeText), gojq.WithFunction("_checked", 0, 0, checked), gojq.WithFunction("parse_time", 1, 8, timeParser()))
+	return gojq.Compile(query, append([]gojq.CompilerOption{
+		gojq.WithFunction("_exact", 3, 3, exactOperation), gojq.WithFunction("_decimal", 0, 0, decimalText),
+		gojq.WithFunction("_decode", 0, 0, decodeText), gojq.WithFunction("_checked", 0, 0, checked),
+		gojq.WithFunction("parse_time", 1, 8, timeParser()),
+	}, guardFunctions...)...)
 }
 
 // decodeText stands in for fromjson, which would drop a repeated key and replace half of a surrogate pair.
@@ -111,7 +116,7 @@ func swapOperators(v reflect.Value) {
 	case reflect.Pointer:
 		if !v.IsNil() {
 			swapOperators(v.Elem())
-			if q, ok := v.Interface().(*gojq.Query); ok && standIns[q.Op] != "" {
+			if q, ok := v.Interface().(*gojq.Query); ok {
 				swapOperator(q)
 			} else if t, ok := v.Interface().(*gojq.Term); ok && t.Type == gojq.TermTypeNumber {
 				swapLiteral(t)
@@ -129,17 +134,26 @@ func swapOperators(v reflect.Value) {
 	}
 }
 
+func call(name string, args ...*gojq.Query) *gojq.Query {
+	return &gojq.Query{Term: &gojq.Term{Type: gojq.TermTypeFunc, Func: &gojq.Func{Name: name, Args: args}}}
+}
+
 func swapOperator(q *gojq.Query) {
-	call := func(name string, args ...*gojq.Query) *gojq.Query {
-		return &gojq.Query{Term: &gojq.Term{Type: gojq.TermTypeFunc, Func: &gojq.Func{Name: name, Args: args}}}
+	if slices.Contains([]gojq.Operator{gojq.OpAssign, gojq.OpModify, gojq.OpUpdateMod, gojq.OpUpdateAlt}, q.Op) {
+		guardAssignment(q)
+		return
 	}
 	name := standIns[q.Op]
+	if name == "" {
+		return
+	}
 	if !strings.HasSuffix(q.Op.String(), "=") {
 		*q = gojq.Query{FuncDefs: q.FuncDefs, Term: call(name, q.Right, q.Left).Term}
 		return
 	}
 	// l *= r is r as $v | l |= . * $v
 	update := &gojq.Query{Op: gojq.OpModify, Left: q.Left, Right: call(name, call("$_operand"), &gojq.Query{Term: &gojq.Term{Type: gojq.TermTypeIdentity}})}
+	guardAssignment(update)
 	*q = gojq.Query{FuncDefs: q.FuncDefs, Op: gojq.OpPipe, Left: q.Right, Patterns: []*gojq.Pattern{{Name: "$_operand"}}, Right: update}
 }
 
@@ -237,7 +251,13 @@ func isTooLarge(operator, a, b any) bool {
 		}
 		return 0
 	}
-	if operator != "*" {
+	_, isMerge := a.(map[string]any)
+	switch {
+	case operator == "/":
+		return !fitsSplit(a, b)
+	case operator == "*" && isMerge:
+		return !fitsJoined(b, nil)
+	case operator != "*":
 		return size(a)+size(b) > float64(maxResultBytes)
 	}
 	if size(a) == 0 {

@@ -2,6 +2,8 @@
 package repair
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -134,13 +136,16 @@ var (
 	errNoValue       = errors.New("jq gave no value")
 	errSeveralValues = errors.New("jq gave several values")
 	errFailed        = errors.New("jq stopped with an error")
-	errTooLarge      = fmt.Errorf("jq made a value of more than %d MiB", maxResultBytes>>20)
+	errTooLarge      = errors.New("the repair would take too much memory")
 	errTooSlow       = fmt.Errorf("jq took more than %s", timeLimit)
 )
 
 // Apply returns the repaired copy of a payload, which is good until the next call. Numbers that it does not touch keep every digit.
 func (p *Program) Apply(ctx context.Context, payload []byte) ([]byte, error) {
 	if p.pattern != nil {
+		if !p.fitsReplaced(payload) {
+			return nil, errTooLarge
+		}
 		payload = p.pattern.ReplaceAll(payload, p.with)
 	}
 	if p.jq == nil {
@@ -157,23 +162,38 @@ func (p *Program) Apply(ctx context.Context, payload []byte) ([]byte, error) {
 	return p.run(ctx, p.jq, input)
 }
 
+// fitsReplaced reports whether the replacement cannot make a payload too large. A group is at most its whole match.
+func (p *Program) fitsReplaced(payload []byte) bool {
+	groups := bytes.Count(p.with, []byte("$"))
+	if len(payload)*(1+groups)+(len(payload)+1)*len(p.with) <= maxResultBytes {
+		return true
+	}
+	size := len(payload)
+	p.pattern.ReplaceAllFunc(payload, func(match []byte) []byte {
+		size += len(p.with) + (groups-1)*len(match)
+		return nil
+	})
+	return size <= maxResultBytes
+}
+
 // run returns the text of a filter's one result.
 func (p *Program) run(ctx context.Context, filter *gojq.Code, input any) ([]byte, error) {
 	if p.deadline.IsZero() {
 		p.deadline = time.Now().Add(timeLimit)
 	}
-	ctx, cancel := context.WithDeadline(ctx, p.deadline)
-	defer cancel()
+	ctx, stop := watch(ctx, p.deadline)
+	defer stop()
 	results := filter.RunWithContext(ctx, input)
 	result, ok := results.Next()
 	if !ok {
 		return nil, errNoValue
 	}
+	if err, isError := result.(error); isError { // jq would go on past it, and so past a guard
+		return nil, withSafeCause(cmp.Or(context.Cause(ctx), err))
+	}
 	extra, hasExtra := results.Next()
-	for _, v := range []any{result, extra} {
-		if err, isError := v.(error); isError {
-			return nil, withSafeCause(err)
-		}
+	if err, isError := extra.(error); isError {
+		return nil, withSafeCause(cmp.Or(context.Cause(ctx), err))
 	}
 	if hasExtra {
 		return nil, errSeveralValues
@@ -188,15 +208,15 @@ func (p *Program) run(ctx context.Context, filter *gojq.Code, input any) ([]byte
 var safeCause = regexp.MustCompile(`^(cannot (add|subtract|multiply|divide|modulo|negate|iterate over)|expected an? (object|array|string) but got|\w+(\(\))? cannot be applied to): (null|boolean|number|string|array|object)`)
 
 func withSafeCause(err error) error {
-	if errors.Is(err, context.DeadlineExceeded) {
-		return errTooSlow
-	}
-	for _, own := range []error{errTooLarge, errRounded, errNotText, errRepeatedKey, errAmbiguous} {
+	for _, own := range []error{errTooSlow, errTooLarge, errRounded, errNotText, errRepeatedKey, errAmbiguous} {
 		if errors.Is(err, own) {
 			return own
 		}
 	}
-	if cause := safeCause.FindString(err.Error()); cause != "" && !errors.As(err, new(gojq.ValueError)) {
+	if errors.As(err, new(gojq.ValueError)) { // its message would spell the whole value
+		return errFailed
+	}
+	if cause := safeCause.FindString(err.Error()); cause != "" {
 		return fmt.Errorf("%w (%s)", errFailed, cause)
 	}
 	return errFailed
