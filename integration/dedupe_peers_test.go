@@ -37,8 +37,11 @@ func TestDedupeHoldsAgainstAPeerThatWasKilledAfterItsDecision(t *testing.T) {
 		if isDecided {
 			return errors.New("killed")
 		}
-		isDecided = strings.HasPrefix(name, "commit ") && strings.HasSuffix(name, "orders_ledger")
-		return run()
+		err := run()
+		if strings.HasPrefix(name, "commit ") && strings.HasSuffix(name, "orders_ledger") {
+			isDecided = true
+		}
+		return err
 	}, 0, s.ingestJob)
 	if err == nil || s.lines("facts") != nil {
 		t.Fatalf("the first stream was not stopped between its decision and its facts: %v", err)

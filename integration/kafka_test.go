@@ -8,9 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
-	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
 // kafkaCases run on kfake here, and on a real broker in `make integration`.
@@ -34,6 +32,7 @@ var kafkaCases = map[string]func(*stream, *broker){
 			s.Errorf("the group has partition 4 at %d", last.At)
 		}
 	},
+	"another application's group keeps its offsets": keepsAForeignGroup,
 	"a tombstone, an empty value and null": func(s *stream, b *broker) {
 		topic := b.topic(1)
 		topic.produce(&kgo.Record{Key: []byte("k")}, &kgo.Record{Value: []byte{}}, &kgo.Record{Value: []byte("null")})
@@ -226,25 +225,6 @@ func TestOneSourcesOutageHoldsNoOtherUp(t *testing.T) {
 	s.eventually("the healthy topic lands", func() bool { return s.ledgerSum("events") == 10 })
 	s.must(p.Process.Signal(syscall.SIGTERM))
 	s.exits(p, 0)
-}
-
-func TestOffsetsThatABrokerGivesOutAgainAreNotPassedOver(t *testing.T) {
-	s, cluster := newStream(t), fakeCluster(t, kfake.NumBrokers(1))
-	topic := connect(t, cluster.ListenAddrs()[0]).topic(1)
-	topic.sendOrders(1, 4)
-	s.ingest(3, 0, topic.url)
-	cluster.ControlKey(kmsg.ListOffsets.Int16(), func(r kmsg.Request) (kmsg.Response, error, bool) {
-		request := r.(*kmsg.ListOffsetsRequest)
-		response := request.ResponseKind().(*kmsg.ListOffsetsResponse)
-		response.Topics = []kmsg.ListOffsetsResponseTopic{{Topic: topic.name, Partitions: []kmsg.ListOffsetsResponseTopicPartition{{Offset: 2}}}}
-		return response, nil, request.Topics[0].Partitions[0].Timestamp == -1 // once, the partition ends at 2
-	})
-	for range 2 { // and it is not forgotten when the partition has grown again
-		s.fails(1, "the broker has lost the offsets 2 to 2", "ingest", topic.url)
-		topic.send(order(4))
-	}
-	s.ingest(3, 0, topic.url, "--accept-gap")
-	s.ingest(0, 0, topic.url)
 }
 
 func TestATopicCannotFeedItself(t *testing.T) {

@@ -131,6 +131,44 @@ func TestWithREST(t *testing.T) {
 		hasExpired.Store(true)
 		s.append("in", orders(10, 20))
 		s.eventually("more has landed", func() bool { return len(s.lines("facts")) == 18 })
+
+		hasExpired.Store(false)
+		held := s.table("facts") // as a long step holds one
+		hasExpired.Store(true)
+		if _, err := held.Tasks(t.Context(), nil); err != nil {
+			t.Errorf("within one step: %v", err)
+		}
+	})
+
+	t.Run("a catalog that cannot vend, with a warehouse that is a name", func(t *testing.T) {
+		s := newStream(t)
+		catalog := s.proxyTo(server, func(w http.ResponseWriter, r *http.Request) bool {
+			if r.Header.Get("X-Iceberg-Access-Delegation") == "" || !strings.Contains(r.URL.Path, "/tables") {
+				return true
+			}
+			w.WriteHeader(http.StatusBadRequest)
+			fmt.Fprint(w, `{"error":{"message":"Credential vending was requested for table t, but no credentials are available","code":400}}`)
+			return false
+		}, nil)
+		s.useCatalog(catalog, "bq://projects/p", at.options...)
+		s.ingest(9, 1, s.write("in", orders(0, 10)))
+	})
+
+	t.Run("PyIceberg's auth block", func(t *testing.T) {
+		s := newStream(t)
+		catalog := s.proxyTo(server, guard(func(r *http.Request) bool {
+			_, password, _ := r.BasicAuth()
+			return hasToken(r) || password == "basic-one"
+		}), nil)
+		for i, auth := range []string{
+			"{type: basic, basic: {username: tester, password: basic-one}}",
+			"{type: oauth2, oauth2: {client_id: tester, client_secret: for-tests, token_url: '" + catalog + "/token'}}",
+		} {
+			file := s.write("catalogs.yaml", "catalog: {prod: {uri: '"+catalog+"', auth: "+auth+"}}")
+			s.useCatalog(catalog, at.root+"/side", at.options...)
+			s.deployment = append(s.deployment, "--catalog", "prod", "--catalog-config", file)
+			s.ingest(9, 1, s.write(fmt.Sprint("in", i), orders(0, 10)))
+		}
 	})
 
 	t.Run("all snapshots are loaded", func(t *testing.T) {

@@ -3,6 +3,7 @@
 package integration
 
 import (
+	"crypto/rand"
 	"encoding/base64"
 	"fmt"
 	"net/http"
@@ -13,6 +14,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
 )
 
 // The tests' broker has ports of its own, so that restarting it disturbs nobody's `make kafka`.
@@ -41,6 +44,7 @@ func TestWithKafka(t *testing.T) {
 	}
 	run("every SASL mechanism", everyMechanism)
 	run("a follower outlasts a restart", outlastsARestart)
+	run("a quota sets the pace", landsUnderAQuota)
 	run("the example", func(s *stream, _ *broker) {
 		said := s.script("../examples/kafka/demo.sh", os.Args[0], s.path("warehouse"))
 		if !strings.Contains(said, "9 events = 8 facts + 1 open dead letter") || !strings.Contains(said, `"error_type":"PARSE_ERROR"`) {
@@ -74,6 +78,24 @@ func everyMechanism(s *stream, b *broker) {
 	}
 	s.fails(1, "SASL_AUTHENTICATION_FAILED", "ingest", url, "--retry-for", "0s",
 		s.settings("security.protocol=SASL_PLAINTEXT", "sasl.mechanism=PLAIN", user+"-not"))
+}
+
+func landsUnderAQuota(s *stream, b *broker) {
+	const events = 6000 // of 1 kB that does not compress, which is over what the quota allows in a burst
+	quota := kadm.AlterClientQuotaEntry{
+		Entity: kadm.ClientQuotaEntity{{Type: "client-id", Name: new("throttled")}},
+		Ops:    []kadm.AlterClientQuotaOp{{Key: "consumer_byte_rate", Value: 300_000}},
+	}
+	_, err := b.admin.AlterClientQuotas(s.Context(), []kadm.AlterClientQuotaEntry{quota})
+	s.must(err)
+	topic, values := b.topic(2), make([]string, events)
+	for n := range values {
+		padding := make([]byte, 750)
+		_, _ = rand.Read(padding)
+		values[n] = strings.Replace(order(n), "{", `{"padding":"`+base64.StdEncoding.EncodeToString(padding)+`",`, 1)
+	}
+	topic.send(values...)
+	s.ingest(events*9/10, events/10, topic.url, "--retry-for", "0s", s.settings("client.id=throttled"))
 }
 
 func outlastsARestart(s *stream, b *broker) {

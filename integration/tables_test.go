@@ -4,6 +4,7 @@ import (
 	"database/sql"
 	"fmt"
 	"os"
+	"os/exec"
 	"slices"
 	"strings"
 	"testing"
@@ -229,10 +230,26 @@ func TestADryRunWritesNothing(t *testing.T) {
 	}
 }
 
-func TestACopiedWarehouseIsRefused(t *testing.T) {
-	s := newStream(t)
-	s.ingest(9, 1, s.write("in", orders(0, 10)))
-	s.must(os.CopyFS(s.path("copy"), os.DirFS(s.path("warehouse"))))
-	s.useWarehouse("copy")
-	s.fails(1, "the warehouse was copied", "replay")
+func TestAWarehouseThatWasMovedOrCopiedIsNamedWithACommandThatMendsIt(t *testing.T) {
+	for _, how := range []string{"moved", "copied"} {
+		for _, catalog := range [][]string{nil, {"--catalog", "hadoop"}} {
+			s := newStream(t)
+			s.ingest(9, 1, append(catalog, s.write("in", orders(0, 10)))...)
+			s.must(os.CopyFS(s.path("it's here"), os.DirFS(s.path("warehouse"))))
+			if how == "moved" {
+				s.must(os.RemoveAll(s.path("warehouse")))
+			}
+			s.useWarehouse("it's here")
+			s.deployment = append(s.deployment, catalog...)
+			_, said := s.run(1, "replay")
+			_, command, _ := strings.Cut(said, "run: ")
+			if !strings.Contains(said, "the warehouse was "+how) || exec.CommandContext(t.Context(), "sh", "-c", command).Run() != nil {
+				t.Fatalf("it said %s", said)
+			}
+			s.ingest(9, 1, s.append("in", orders(10, 20)))
+			s.replay(2, 0, "--all", "--jq", addUser)
+			s.maintain()
+			s.run(0, "audit", s.path("in"), "--deep")
+		}
+	}
 }

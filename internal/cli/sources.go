@@ -25,7 +25,7 @@ type sourceFlags struct {
 
 func (f *sourceFlags) registerSources(command *cobra.Command) {
 	command.Flags().StringVar(&f.framing, "framing", string(framing.Auto), "how a file holds its records: "+strings.Join(framing.Names(), ", "))
-	command.Flags().StringVar(&f.start, "start", "earliest", "where a topic's first run begins: earliest, latest, a date, a time or an age")
+	command.Flags().StringVar(&f.start, "start", "", "where a topic's first run begins: earliest (default), latest, a date, a time or an age")
 	completeWith(command, "start", []string{"earliest", "latest"})
 	completeWith(command, "framing", framing.Names())
 }
@@ -36,7 +36,8 @@ func (f *sourceFlags) inputs(a *app, c *contract.Contract, names []string, s *se
 		return inputs, fault.Usagef("unknown framing %q; %s", f.framing, hint.For(f.framing, framing.Names()))
 	}
 	inputs = job.Inputs{Names: names, Stdin: a.Stdin, Framing: framing.Framing(f.framing)}
-	if inputs.Start.Latest = f.start == "latest"; !inputs.Start.Latest && f.start != "earliest" {
+	inputs.Start.IsChosen, inputs.Start.Latest = f.start != "", f.start == "latest"
+	if !slices.Contains([]string{"", "earliest", "latest"}, f.start) {
 		if inputs.Start.Time, err = parseTime("--start, if not earliest or latest,", f.start, time.Now()); err != nil {
 			return inputs, err
 		}
@@ -80,6 +81,6 @@ func (a *app) loadWithSources(command *cobra.Command, s *setup, file string, nam
 	if err != nil {
 		return nil, job.Inputs{}, err
 	}
-	inputs, err := (&sourceFlags{framing: string(framing.Auto), start: "earliest"}).inputs(a, c, sourcesOf(c, names, ""), s)
+	inputs, err := (&sourceFlags{framing: string(framing.Auto)}).inputs(a, c, sourcesOf(c, names, ""), s)
 	return c, inputs, err
 }

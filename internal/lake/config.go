@@ -99,7 +99,8 @@ func Resolve(choice Choice) (Config, error) {
 var knownOptions = func() []string {
 	keys := strings.Fields(`type name uri warehouse prefix token credential scope audience resource oauth2-server-uri glue.id s3.anonymous
 		s3.force-virtual-addressing s3.path-style-access gcs.service.host gcs.endpoint gcs.oauth2.token gcs.keypath gcs.jsonkey gcs.no-auth
-		rest.sigv4-enabled rest.signing-region rest.signing-name`)
+		rest.sigv4-enabled rest.signing-region rest.signing-name s3.sse.type s3.sse.key s3.sse.md5 s3.acl
+		gcs.kms-key-name gcs.encryption-key gcs.decryption-key`)
 	for _, service := range []string{"s3.", "glue.", "client.", "rest."} {
 		for key := range strings.FieldsSeq("endpoint region access-key-id secret-access-key session-token role-arn role-session-name profile-name proxy-uri") {
 			keys = append(keys, service+key)
@@ -157,9 +158,9 @@ func (c *Config) complete(p map[string]string, warehouse string) (err error) {
 		}
 		p["uri"] = "sqlite:///" + file
 	}
-	// A REST catalog's warehouse may be a name of its own, and no location.
+	// A REST catalog's warehouse may be a name of its own, such as BigLake's bq://, and no location.
 	isLocation := func(s string) bool {
-		return kind != "rest" || strings.Contains(s, "://") || filepath.IsAbs(s) || strings.HasPrefix(s, ".")
+		return kind != "rest" || objects.IsURI(s) || strings.HasPrefix(s, "file:") || filepath.IsAbs(s) || strings.HasPrefix(s, ".")
 	}
 	if warehouse != "" && (kind != "rest" || !isLocation(warehouse)) {
 		p["warehouse"] = warehouse
@@ -193,6 +194,7 @@ func location(warehouse string) (string, error) {
 }
 
 var public = regexp.MustCompile(`^(type|name|warehouse|prefix|scope|audience|resource|jdbc\.user|glue\.id|gcs\.(service\.host|no-auth|keypath)|ssl\.(cabundle|client\.cert|client\.key)|` +
+	`s3\.(sse\.type|acl|write\.tags\..*)|gcs\.kms-key-name|(rest\.)?auth\.type|` +
 	`rest\.(sigv4-enabled|signing-.*|authorization-url)|.*(uri|\.endpoint|\.region|\.role-arn|\.role-session-name|\.anonymous|-addressing|-style-access|-access-delegation))$`)
 
 var publicInURI = regexp.MustCompile(`^(user|host|port|dbname|search_path|application_name|connect_timeout|target_session_attrs|ssl(mode|rootcert|cert|key))$`)
@@ -251,6 +253,11 @@ func (c Config) all() (iceberg.Properties, error) {
 	if lacking := slices.DeleteFunc(slices.Clone(c.Withheld), func(key string) bool { return p[key] != "" }); len(lacking) > 0 {
 		slog.Warn("the command has settings that this worker lacks, so it goes by the machine's own credentials", "names", strings.Join(lacking, " "))
 	}
+	for _, key := range []string{"s3.sse.key", "gcs.encryption-key"} {
+		if slices.Contains(c.Withheld, key) && p[key] == "" {
+			return nil, fault.Lastingf("this worker lacks the setting %s, and does not write without it; put that in --catalog-config", key)
+		}
+	}
 	if c.IsEmbedded() {
 		delete(p, "type")
 	}
@@ -280,7 +287,7 @@ func (c Config) Objects(uri string) (*objects.Store, error) {
 // StorageAt returns the storage that holds a URI.
 func (c Config) StorageAt(ctx context.Context, uri string) (Storage, error) {
 	if c.Through != "" && !IsLocal(uri) && strings.HasPrefix(uri, c.Warehouse+"/") {
-		return &borrowed{config: c}, nil
+		return c.throughStorage(), nil
 	}
 	p, err := c.all()
 	if err != nil {

@@ -16,8 +16,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
-	"path/filepath"
 	"strings"
 	"time"
 
@@ -70,13 +68,6 @@ func Open(ctx context.Context, config Config) (*Lake, error) {
 // None returns a Lake that has no tables, and can be given none.
 func None() *Lake { return &Lake{} }
 
-// IsElsewhere reports whether an embedded catalog's table is outside its warehouse, as after that was copied.
-func (l *Lake) IsElsewhere(t *Table) bool {
-	own, err1 := os.Stat(LocalPath(l.config.Warehouse))
-	named, err2 := os.Stat(filepath.Dir(filepath.Dir(LocalPath(t.Location()))))
-	return l.config.IsEmbedded() && err1 == nil && err2 == nil && !os.SameFile(own, named)
-}
-
 // Close lets go of the catalog's connections.
 func (l *Lake) Close() error {
 	if closer, ok := l.catalog.(io.Closer); ok {
@@ -102,18 +93,26 @@ func (l *Lake) Load(ctx context.Context, name string) (*Table, error) {
 	if l.catalog == nil {
 		return nil, ErrNoTable
 	}
+	loaded, storage, err := l.load(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	return &Table{Table: loaded, Name: name, lake: l, fs: l.renewing(name, storage), loaded: time.Now()}, nil
+}
+
+func (l *Lake) load(ctx context.Context, name string) (*table.Table, Storage, error) {
 	loaded, err := l.catalog.LoadTable(ctx, strings.Split(name, "."))
 	if errors.Is(err, catalog.ErrNoSuchNamespace) {
 		err = ErrNoTable
 	}
-	if err != nil {
-		return nil, fmt.Errorf("cannot load the table %s: %w", name, err)
+	if err := l.checkPlace(loaded, err); err != nil {
+		return nil, nil, err
 	}
-	fs, err := writable(loaded.FS(ctx))
 	if err != nil {
-		return nil, err
+		return nil, nil, fmt.Errorf("cannot load the table %s: %w", name, err)
 	}
-	return &Table{Table: loaded, Name: name, lake: l, fs: fs, loaded: time.Now()}, nil
+	storage, err := writable(loaded.FS(ctx))
+	return loaded, storage, err
 }
 
 // Storage returns the file system that holds the table.

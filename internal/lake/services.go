@@ -27,9 +27,15 @@ func newREST(ctx context.Context, p iceberg.Properties) (Catalog, error) {
 		return nil, err
 	}
 	options := []rest.Option{
-		rest.WithCustomTransport(allSnapshots{transport}), rest.WithAdditionalProps(p), rest.WithWarehouseLocation(p["warehouse"]), rest.WithPrefix(p["prefix"]),
+		rest.WithCustomTransport(&optionalVending{RoundTripper: allSnapshots{transport}}),
+		rest.WithAdditionalProps(p), rest.WithWarehouseLocation(p["warehouse"]), rest.WithPrefix(p["prefix"]),
 		rest.WithOAuthToken(p["token"]), rest.WithCredential(p["credential"]), rest.WithScope(p["scope"]), rest.WithAudience(p["audience"]), rest.WithResource(p["resource"]),
 	}
+	auth, err := restAuth(p, transport)
+	if err != nil {
+		return nil, err
+	}
+	options = append(options, auth...)
 	if address := cmp.Or(p["oauth2-server-uri"], p["rest.authorization-url"]); address != "" {
 		server, err := url.Parse(address)
 		if err != nil {
@@ -37,7 +43,7 @@ func newREST(ctx context.Context, p iceberg.Properties) (Catalog, error) {
 		}
 		options = append(options, rest.WithAuthURI(server))
 	}
-	if strings.EqualFold(p["rest.sigv4-enabled"], "true") {
+	if strings.EqualFold(p["rest.sigv4-enabled"], "true") || strings.EqualFold(cmp.Or(p["auth.type"], p["rest.auth.type"]), "sigv4") {
 		config, err := objects.AWSConfig(p, "rest")
 		if err != nil {
 			return nil, err

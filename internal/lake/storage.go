@@ -2,6 +2,7 @@ package lake
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
@@ -12,10 +13,7 @@ import (
 	"github.com/apache/iceberg-go"
 	iceio "github.com/apache/iceberg-go/io"
 
-	"crypto/rand"
-
 	"github.com/sluice/sluice/internal/fault"
-	"github.com/sluice/sluice/internal/objects"
 )
 
 // Storage is a file system or an object store.
@@ -56,9 +54,13 @@ func Write(storage Storage, uri string, fill func(io.Writer) error) error {
 	return errors.Join(fill(out), out.Close())
 }
 
+type stater interface {
+	Stat(uri string) (fs.FileInfo, error)
+}
+
 // Stat describes a file.
 func Stat(storage Storage, uri string) (info fs.FileInfo, err error) {
-	if store, ok := storage.(*objects.Store); ok { // which would fetch a small object to open it
+	if store, ok := storage.(stater); ok { // an object store would fetch a small object to open it
 		info, err = store.Stat(uri)
 	} else if file, openErr := storage.Open(uri); openErr != nil {
 		err = openErr

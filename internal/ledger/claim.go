@@ -58,6 +58,8 @@ type Range struct {
 	IsStart bool `json:"is_start,omitempty"`
 	// Expired says that the source may have dropped all before that offset.
 	Expired int64 `json:"expired,omitempty"`
+	// Partition is set in a range of a Kafka topic.
+	Partition Partition `json:"partition,omitzero"`
 }
 
 // Loss is offsets that a source lost before they were read.
@@ -235,6 +237,9 @@ func (s *State) Changes(r *Range) bool {
 	t := s.Tracks[r.Key]
 	if t == nil {
 		return r.File == nil
+	}
+	if r.Partition.TopicID != "" && t.Partition.TopicID == "" {
+		return true
 	}
 	return r.Expired > t.Expired || t.URI != r.URI || t.Gone || r.File != nil && r.File.Stat != nil && (t.File.Stat == nil || *t.File.Stat != *r.File.Stat)
 }

@@ -190,7 +190,7 @@ func (l *Ledger) Append(ctx context.Context, d Draft) error {
 		history.add(l.History)
 	}
 	for _, r := range d.Ranges {
-		detail := rangeDetail{File: r.File, Losses: r.Losses, Expired: r.Expired}
+		detail := rangeDetail{File: r.File, Losses: r.Losses, Expired: r.Expired, Partition: r.Partition}
 		if r.IsStart {
 			detail.First = r.End
 		}

@@ -72,6 +72,8 @@ type rangeDetail struct {
 	Gone    bool   `json:"gone,omitempty"`
 	First   int64  `json:"first,omitempty"`
 	Expired int64  `json:"expired,omitempty"`
+
+	Partition Partition `json:"partition,omitzero"`
 }
 
 func newRow(kind string, r Range, detail any) row {
@@ -87,7 +89,7 @@ func (s *State) checkpointRows() (rows []row) {
 	for _, key := range slices.Sorted(maps.Keys(s.Tracks)) {
 		t := s.Tracks[key]
 		for _, span := range t.Spans {
-			detail := rangeDetail{Since: t.Since, Gone: t.Gone, Losses: t.Losses, First: t.First, Expired: t.Expired}
+			detail := rangeDetail{Since: t.Since, Gone: t.Gone, Losses: t.Losses, First: t.First, Expired: t.Expired, Partition: t.Partition}
 			if t.IsFile {
 				detail.File = new(t.File)
 				detail.File.Body, detail.File.Edge, detail.File.Cursor = span.Body, span.Edge, span.Cursor
@@ -108,6 +110,7 @@ func (s *State) apply(rows []row) error {
 			detail := rangeDetail{Since: r.entry}
 			err = json.Unmarshal(r.detail, &detail)
 			r.File, r.Losses, r.Expired = detail.File, detail.Losses, detail.Expired
+			r.Partition = detail.Partition
 			s.add(&r.Range, detail.Since, detail.Gone)
 			s.Tracks[r.Key].First = max(s.Tracks[r.Key].First, detail.First)
 		case historyKind:

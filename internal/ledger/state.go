@@ -163,6 +163,8 @@ type Track struct {
 	// File has what holds for the whole of a file. Its Body and Edge are unset.
 	File   File
 	IsFile bool
+	// Partition has what is known of a Kafka partition.
+	Partition Partition
 }
 
 // Span is adjacent ranges, merged.
@@ -204,6 +206,7 @@ func (s *State) add(r *Range, since int64, gone bool) {
 	if t.Expired = max(t.Expired, r.Expired); r.IsStart {
 		t.First = r.End
 	}
+	t.Partition = t.Partition.with(r.Partition)
 	t.insert(span)
 	s.Totals.Add(r.Counts)
 }

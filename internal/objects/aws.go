@@ -51,9 +51,12 @@ func AWSConfig(properties map[string]string, service string) (aws.Config, error)
 	if err != nil {
 		return loaded, fault.Usagef("cannot use the settings for AWS: %w", err)
 	}
-	if role := get("role-arn"); role != "" {
+	if role := cmp.Or(get("role-arn"), get("assume-role.arn")); role != "" {
 		loaded.Credentials = aws.NewCredentialsCache(stscreds.NewAssumeRoleProvider(sts.NewFromConfig(loaded), role, func(o *stscreds.AssumeRoleOptions) {
-			o.RoleSessionName = cmp.Or(get("role-session-name"), "sluice")
+			o.RoleSessionName = cmp.Or(get("role-session-name"), get("assume-role.session-name"), "sluice")
+			if id := get("assume-role.external-id"); id != "" {
+				o.ExternalID = &id
+			}
 		}))
 	}
 	return loaded, nil

@@ -22,9 +22,16 @@ import (
 	"github.com/sluice/sluice/internal/fault"
 )
 
-type gcsService struct{ client *storage.Client }
+type gcsService struct {
+	gcsProtection
+	client *storage.Client
+}
 
 func newGCS(properties map[string]string) (service, error) {
+	protection, err := gcsProtectionOf(properties)
+	if err != nil {
+		return nil, err
+	}
 	tokens, err := gcsTokens(properties)
 	if err != nil {
 		return nil, fault.Usagef("cannot use the credentials for GCS: %w", err)
@@ -45,7 +52,7 @@ func newGCS(properties map[string]string) (service, error) {
 	}
 	// Every object is written once, under a name of its own, so any request can be repeated.
 	client.SetRetry(storage.WithPolicy(storage.RetryAlways), storage.WithMaxAttempts(attempts))
-	return gcsService{client}, nil
+	return gcsService{protection, client}, nil
 }
 
 // gcsTokens returns nil for a store that takes no credentials.
@@ -100,7 +107,7 @@ func (s gcsService) head(ctx context.Context, bucket, key string) (Object, error
 
 func (s gcsService) get(ctx context.Context, bucket, key string, offset, length int64) (io.ReadCloser, Object, error) {
 	// Else GCS would unpack an object that is stored with Content-Encoding: gzip, and ignore the range.
-	body, err := s.client.Bucket(bucket).Object(key).ReadCompressed(true).NewRangeReader(ctx, offset, length)
+	body, err := s.object(bucket, key).ReadCompressed(true).NewRangeReader(ctx, offset, length)
 	if err != nil {
 		return nil, Object{}, gcsError(err)
 	}
@@ -128,7 +135,13 @@ func (s gcsService) remove(ctx context.Context, bucket, key string) error {
 }
 
 func (s gcsService) create(ctx context.Context, bucket, key string) io.WriteCloser {
-	return &gcsUpload{out: s.client.Bucket(bucket).Object(key).NewWriter(ctx)}
+	out := s.object(bucket, key).NewWriter(ctx)
+	out.KMSKeyName = s.kmsKey
+	return &gcsUpload{out: out}
+}
+
+func (s gcsService) object(bucket, key string) *storage.ObjectHandle {
+	return s.client.Bucket(bucket).Object(key).Key(s.customerKey)
 }
 
 // gcsUpload holds an object's start back, since the client takes memory for a whole part however little it sends.

@@ -80,6 +80,9 @@ func At(uri string, properties map[string]string) (*Store, error) {
 	stores.Lock()
 	defer stores.Unlock()
 	if stores.bySettings[key] == nil {
+		if err := checkSecurity(settings); err != nil {
+			return nil, err
+		}
 		connected, err := schemes[scheme](settings)
 		if err != nil {
 			return nil, err

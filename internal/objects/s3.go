@@ -18,7 +18,10 @@ import (
 	"github.com/sluice/sluice/internal/fault"
 )
 
-type s3Service struct{ client *s3.Client }
+type s3Service struct {
+	s3Protection
+	client *s3.Client
+}
 
 func newS3(properties map[string]string) (service, error) {
 	isTrue := func(name string) bool { return strings.EqualFold(properties[name], "true") }
@@ -28,6 +31,10 @@ func newS3(properties map[string]string) (service, error) {
 	if endpoint := properties["s3.endpoint"]; endpoint != "" && !strings.Contains(endpoint, "://") {
 		return nil, fault.Usagef("s3.endpoint must begin with https:// or http://")
 	}
+	protection, err := s3ProtectionOf(properties)
+	if err != nil {
+		return nil, err
+	}
 	config, err := AWSConfig(properties, "s3")
 	if err != nil {
 		return nil, err
@@ -35,7 +42,7 @@ func newS3(properties map[string]string) (service, error) {
 	if isTrue("s3.anonymous") {
 		config.Credentials = aws.AnonymousCredentials{}
 	}
-	return s3Service{s3.NewFromConfig(config, func(o *s3.Options) {
+	return s3Service{protection, s3.NewFromConfig(config, func(o *s3.Options) {
 		if endpoint := properties["s3.endpoint"]; endpoint != "" {
 			o.BaseEndpoint = &endpoint
 		}
@@ -75,7 +82,10 @@ var errNoBucket = fault.Lastingf("the bucket does not exist")
 func etag(quoted *string) string { return strings.Trim(aws.ToString(quoted), `"`) }
 
 func (s s3Service) head(ctx context.Context, bucket, key string) (Object, error) {
-	out, err := s.client.HeadObject(ctx, &s3.HeadObjectInput{Bucket: &bucket, Key: &key})
+	out, err := s.client.HeadObject(ctx, &s3.HeadObjectInput{
+		Bucket: &bucket, Key: &key,
+		SSECustomerAlgorithm: s.customerAlgorithm, SSECustomerKey: s.customerKey, SSECustomerKeyMD5: s.customerMD5,
+	})
 	if err != nil {
 		return Object{}, s3Error(err)
 	}
@@ -83,7 +93,10 @@ func (s s3Service) head(ctx context.Context, bucket, key string) (Object, error)
 }
 
 func (s s3Service) get(ctx context.Context, bucket, key string, offset, length int64) (io.ReadCloser, Object, error) {
-	in := &s3.GetObjectInput{Bucket: &bucket, Key: &key}
+	in := &s3.GetObjectInput{
+		Bucket: &bucket, Key: &key,
+		SSECustomerAlgorithm: s.customerAlgorithm, SSECustomerKey: s.customerKey, SSECustomerKeyMD5: s.customerMD5,
+	}
 	if length >= 0 {
 		in.Range = new(fmt.Sprintf("bytes=%d-%d", offset, offset+length-1))
 	}
@@ -119,14 +132,14 @@ func (s s3Service) remove(ctx context.Context, bucket, key string) error {
 }
 
 func (s s3Service) create(ctx context.Context, bucket, key string) io.WriteCloser {
-	return &s3Upload{ctx: ctx, client: s.client, bucket: &bucket, key: &key}
+	return &s3Upload{ctx: ctx, s3Service: s, bucket: &bucket, key: &key}
 }
 
 // s3Upload sends a small object with one request, and a large one in parts. It
 // starts no goroutine and holds only what was written, as a unit has many files open.
 type s3Upload struct {
+	s3Service
 	ctx         context.Context //nolint:containedctx // io.Writer takes none
-	client      *s3.Client
 	bucket, key *string
 
 	pending []byte
@@ -155,7 +168,11 @@ func (u *s3Upload) sendPart() error {
 		checksum = types.ChecksumAlgorithmCrc32
 	}
 	if u.id == nil {
-		begun, err := u.client.CreateMultipartUpload(u.ctx, &s3.CreateMultipartUploadInput{Bucket: u.bucket, Key: u.key, ChecksumAlgorithm: checksum})
+		begun, err := u.client.CreateMultipartUpload(u.ctx, &s3.CreateMultipartUploadInput{
+			Bucket: u.bucket, Key: u.key, ChecksumAlgorithm: checksum,
+			ServerSideEncryption: u.encryption, SSEKMSKeyId: u.kmsKey, ACL: u.acl, Tagging: u.tags,
+			SSECustomerAlgorithm: u.customerAlgorithm, SSECustomerKey: u.customerKey, SSECustomerKeyMD5: u.customerMD5,
+		})
 		if err != nil {
 			return err
 		}
@@ -164,6 +181,7 @@ func (u *s3Upload) sendPart() error {
 	number := new(int32(len(u.parts) + 1))
 	sent, err := u.client.UploadPart(u.ctx, &s3.UploadPartInput{
 		Bucket: u.bucket, Key: u.key, UploadId: u.id, PartNumber: number, Body: bytes.NewReader(u.pending), ChecksumAlgorithm: checksum,
+		SSECustomerAlgorithm: u.customerAlgorithm, SSECustomerKey: u.customerKey, SSECustomerKeyMD5: u.customerMD5,
 	})
 	if err == nil {
 		u.parts, u.pending = append(u.parts, types.CompletedPart{PartNumber: number, ETag: sent.ETag, ChecksumCRC32: sent.ChecksumCRC32}), u.pending[:0]
@@ -184,10 +202,15 @@ func (u *s3Upload) Close() error {
 
 func (u *s3Upload) finish() (err error) {
 	if u.id == nil {
-		_, err = u.client.PutObject(u.ctx, &s3.PutObjectInput{Bucket: u.bucket, Key: u.key, Body: bytes.NewReader(u.pending)})
+		_, err = u.client.PutObject(u.ctx, &s3.PutObjectInput{
+			Bucket: u.bucket, Key: u.key, Body: bytes.NewReader(u.pending),
+			ServerSideEncryption: u.encryption, SSEKMSKeyId: u.kmsKey, ACL: u.acl, Tagging: u.tags,
+			SSECustomerAlgorithm: u.customerAlgorithm, SSECustomerKey: u.customerKey, SSECustomerKeyMD5: u.customerMD5,
+		})
 	} else if err = u.sendPart(); err == nil {
 		_, err = u.client.CompleteMultipartUpload(u.ctx, &s3.CompleteMultipartUploadInput{
 			Bucket: u.bucket, Key: u.key, UploadId: u.id, MultipartUpload: &types.CompletedMultipartUpload{Parts: u.parts},
+			SSECustomerAlgorithm: u.customerAlgorithm, SSECustomerKey: u.customerKey, SSECustomerKeyMD5: u.customerMD5,
 		})
 	}
 	return err

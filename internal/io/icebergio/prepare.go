@@ -30,13 +30,10 @@ func (s *Stream) prepare(ctx context.Context) error {
 	if err := s.reload(ctx); err != nil {
 		return err
 	}
-	c := s.Contract
-	if t := s.ledger.Table; t != nil && s.lake.IsElsewhere(t) {
-		return fault.Lastingf("the warehouse was copied: its catalog still names the files under %s; use that one", t.Location())
-	}
 	if !s.Sink.NeverCreate && !s.Sink.DryRun { // the others open the stream for an ingest that has started already
 		s.outrankFastClock()
 	}
+	c := s.Contract
 	ledgerProperties := ledger.Properties()
 	ledgerProperties[factsKey], ledgerProperties[deadLettersKey] = c.Tables.Facts, c.Tables.DeadLetters
 	if s.Sink.RebuildOf != "" {

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -17,9 +16,17 @@ import (
 // layout is a topic as the brokers have it now.
 type layout struct {
 	id [16]byte
-	// identity tells the topic from an earlier one of its name. Brokers before 2.8 have no topic ids.
-	identity   string
-	partitions []kmsg.MetadataResponseTopicPartition // by number
+	// topicID is id as text. It is empty on brokers before 2.8, which have none.
+	topicID, cluster string
+	partitions       []kmsg.MetadataResponseTopicPartition // by number
+}
+
+// leaderEpoch returns noEpoch if the brokers give none.
+func (l layout) leaderEpoch(partition int32) int32 {
+	if int(partition) >= len(l.partitions) {
+		return noEpoch
+	}
+	return l.partitions[partition].LeaderEpoch
 }
 
 // describe asks the brokers, past the client's cache.
@@ -37,9 +44,9 @@ func (t Topic) describe(ctx context.Context, client *kgo.Client) (layout, error)
 		return layout{}, errors.New("the broker did not describe the topic")
 	}
 	found := response.Topics[0]
-	l := layout{id: found.TopicID, identity: base64.RawURLEncoding.EncodeToString(found.TopicID[:]), partitions: found.Partitions}
-	if found.TopicID == [16]byte{} && response.ClusterID != nil {
-		l.identity = *response.ClusterID
+	l := layout{id: found.TopicID, cluster: *cmp.Or(response.ClusterID, new("")), partitions: found.Partitions}
+	if found.TopicID != [16]byte{} {
+		l.topicID = base64.RawURLEncoding.EncodeToString(found.TopicID[:])
 	}
 	slices.SortFunc(l.partitions, func(a, b kmsg.MetadataResponseTopicPartition) int { return cmp.Compare(a.Partition, b.Partition) })
 	return l, kerr.ErrorForCode(found.ErrorCode)
@@ -59,6 +66,7 @@ func (t Topic) offsets(ctx context.Context, client *kgo.Client, l layout, at int
 	for _, p := range l.partitions {
 		partition := kmsg.NewListOffsetsRequestTopicPartition()
 		partition.Partition, partition.Timestamp = p.Partition, at
+		partition.CurrentLeaderEpoch = p.LeaderEpoch // a leader that was deposed refuses to answer
 		topic.Partitions = append(topic.Partitions, partition)
 	}
 	request.Topics = append(request.Topics, topic)
@@ -80,13 +88,4 @@ func (t Topic) offsets(ctx context.Context, client *kgo.Client, l layout, at int
 		}
 	}
 	return found, problem
-}
-
-// tellGroup gives a consumer group the ledger's offsets, which serve lag monitors and nothing else.
-func (t Topic) tellGroup(ctx context.Context, client *kgo.Client, group string, next map[int32]int64) error {
-	offsets := kadm.Offsets{}
-	for partition, offset := range next {
-		offsets.Add(kadm.Offset{Topic: t.Name, Partition: partition, At: offset, LeaderEpoch: -1})
-	}
-	return kadm.NewClient(client).CommitAllOffsets(ctx, group, offsets)
 }

@@ -33,7 +33,7 @@ func (t Topic) Stretches(ctx context.Context, start Start) (all []Stretch, err e
 	}
 	begin, err := p.firstOffsets(ctx, client, l, extents)
 	for _, e := range extents {
-		all = append(all, Stretch{l.identity, e.partition, begin[e.partition], e.end})
+		all = append(all, Stretch{l.identity(), e.partition, begin[e.partition], e.end})
 	}
 	return all, t.trouble(err)
 }
@@ -44,7 +44,7 @@ func (t Topic) Latest(ctx context.Context, s Stretch) (int64, error) {
 	if err != nil {
 		return 0, err
 	}
-	ends, err := t.offsets(ctx, client, layout{partitions: []kmsg.MetadataResponseTopicPartition{{Partition: s.Partition}}}, latest)
+	ends, err := t.offsets(ctx, client, layout{partitions: []kmsg.MetadataResponseTopicPartition{{Partition: s.Partition, LeaderEpoch: noEpoch}}}, latest)
 	return ends[s.Partition], t.trouble(err)
 }
 

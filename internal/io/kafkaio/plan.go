@@ -10,14 +10,12 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/sluice/sluice/internal/archive"
 	"github.com/sluice/sluice/internal/ledger"
-	"github.com/sluice/sluice/internal/properties"
 	"github.com/sluice/sluice/internal/schemas/batch"
 )
 
@@ -33,6 +31,8 @@ type Start struct {
 	Latest bool
 	// Time, if set, begins at the first record that is not older.
 	Time time.Time
+	// IsChosen is set if the user named a start, and so is told when it does not apply.
+	IsChosen bool
 }
 
 // Planner finds what the ledger lacks of a topic. It is not safe for concurrent use.
@@ -55,14 +55,16 @@ type Planner struct {
 	hasMore bool
 	// keys has each partition's key, as of the last plan.
 	keys map[int32]string
-
-	told    map[int32]int64
-	telling sync.Mutex
+	// checkedEpochs has, by key, the latest leader epoch in which the partition was found to have all that was read.
+	checkedEpochs map[string]int32
+	group         group
 }
 
 // spec is what a unit of a topic reads.
 type spec struct {
 	Identity string `json:"identity"`
+	// Topic goes into each range that is read from the brokers.
+	Topic ledger.Partition `json:"topic,omitzero"`
 	// Notes are ranges to record without reading: what lies before the start, and what was lost.
 	Notes []ledger.Range `json:"notes,omitempty"`
 	Parts []part         `json:"parts,omitempty"`
@@ -73,6 +75,8 @@ type part struct {
 	Key       string `json:"key"`
 	Start     int64  `json:"start"`
 	End       int64  `json:"end"`
+	// Epoch, if set, is the leader's when the part was planned.
+	Epoch *int32 `json:"epoch,omitempty"`
 	// Copy, if set, is the URI of the one in the archive that is read in the topic's place.
 	Copy string `json:"copy,omitempty"`
 }
@@ -92,6 +96,8 @@ func (p *Planner) HasMore() bool { return p.hasMore }
 type extent struct {
 	partition  int32
 	start, end int64
+	// epoch is that of its leader.
+	epoch int32
 }
 
 // survey asks the brokers. It returns the partitions that answered, and why others did not.
@@ -102,12 +108,12 @@ func (p *Planner) survey(ctx context.Context, client *kgo.Client) (l layout, ext
 	starts, err1 := p.Topic.offsets(ctx, client, l, earliest)
 	ends, err2 := p.Topic.offsets(ctx, client, l, latest)
 	// Offsets are asked for by name, so they could be those of a topic that was made anew meanwhile.
-	if again, err := p.Topic.describe(ctx, client); err != nil || again.identity != l.identity {
+	if again, err := p.Topic.describe(ctx, client); err != nil || !again.mayBe(l.identity()) {
 		return l, nil, cmp.Or(err, errors.New("the topic is being made anew"))
 	}
 	for _, partition := range slices.Sorted(maps.Keys(ends)) {
 		if start, ok := starts[partition]; ok {
-			extents = append(extents, extent{partition, start, ends[partition]})
+			extents = append(extents, extent{partition, start, ends[partition], l.leaderEpoch(partition)})
 		}
 	}
 	return l, extents, cmp.Or(err1, err2)
@@ -130,15 +136,25 @@ func (p *Planner) Plan(ctx context.Context, state *ledger.State) ([]batch.Unit, 
 			return nil, nil, p.Topic.trouble(err)
 		}
 	}
-	if p.keys = map[int32]string{}; p.ends == nil {
-		p.ends = map[string]int64{}
+	if p.Start.IsChosen && !isFirstRun {
+		slog.WarnContext(ctx, "--start is ignored: the stream has begun on this topic, and goes on from the ledger", "topic", p.Topic.Name)
 	}
-	whole, troubles := spec{Identity: l.identity}, p.unacceptedLosses(state)
+	p.keys, p.Start.IsChosen = map[int32]string{}, false
+	if p.ends == nil {
+		p.ends, p.checkedEpochs = map[string]int64{}, map[string]int32{}
+	}
+	whole, troubles := spec{Identity: l.identity(), Topic: l.partition()}, p.unacceptedLosses(state)
 	for _, e := range extents {
-		lost, err := p.planPartition(&whole, state, e, begin)
-		if troubles = append(troubles, lost...); err != nil {
+		key := l.keyIn(state, p.Topic.uri(e.partition))
+		isReadable, err := p.checkPartition(ctx, client, &whole, l, e, state.Tracks[key])
+		if outage = cmp.Or(outage, err); !isReadable {
+			continue
+		}
+		lost, err := p.planPartition(&whole, state, key, e, begin)
+		if err != nil {
 			return nil, nil, err
 		}
+		troubles = append(troubles, lost...)
 	}
 	whole.Notes = append(whole.Notes, p.acceptances(state)...)
 	units, err := p.pack(whole)
@@ -168,38 +184,40 @@ func (p *Planner) firstOffsets(ctx context.Context, client *kgo.Client, l layout
 	return begin, nil
 }
 
+// checkPartition reports whether a partition's offsets still mean the records that they did. If not, it adds notes of that to a spec.
+func (p *Planner) checkPartition(ctx context.Context, client *kgo.Client, s *spec, l layout, e extent, track *ledger.Track) (bool, error) {
+	if track == nil {
+		return true, nil
+	}
+	if i := slices.IndexFunc(track.Losses, func(loss ledger.Loss) bool { return loss.Reused }); i >= 0 {
+		if loss := track.Losses[i]; loss.Accepted { // its offsets mean other records from here on
+			s.Notes = append(s.Notes, ledger.Range{Key: track.Key + "+", URI: track.URI, End: loss.Start, IsStart: true, Partition: s.Topic})
+		}
+		return false, nil
+	}
+	intact, err := p.intactUpTo(ctx, client, l, e, track)
+	if end := track.End(); err == nil && intact < end {
+		loss := ledger.Loss{Start: intact, End: end, Reused: true, Accepted: p.AcceptGaps}
+		s.Notes = append(s.Notes, ledger.Range{Key: track.Key, URI: track.URI, Start: end, End: end, Losses: []ledger.Loss{loss}})
+		return false, nil
+	}
+	return err == nil, err
+}
+
 // planPartition adds a partition's gaps to a spec. On a topic's first run, begin says where to start.
-func (p *Planner) planPartition(s *spec, state *ledger.State, e extent, begin map[int32]int64) (troubles []batch.Trouble, err error) {
-	uri := p.Topic.uri(e.partition)
-	key := uri + "#" + s.Identity
-	for state.Tracks[key+"+"] != nil {
-		key += "+"
-	}
+func (p *Planner) planPartition(s *spec, state *ledger.State, key string, e extent, begin map[int32]int64) (troubles []batch.Trouble, err error) {
+	uri, track, from := p.Topic.uri(e.partition), state.Tracks[key], int64(0)
 	note := func(start, end int64, losses ...ledger.Loss) {
-		s.Notes = append(s.Notes, ledger.Range{Key: key, URI: uri, Start: start, End: end, Losses: losses})
+		s.Notes = append(s.Notes, ledger.Range{Key: key, URI: uri, Start: start, End: end, Losses: losses, Partition: s.Topic})
 	}
-	track, from, reused := state.Tracks[key], int64(0), -1
-	if track != nil {
-		reused = slices.IndexFunc(track.Losses, func(loss ledger.Loss) bool { return loss.Reused })
-	}
-	switch {
+	switch earlier := state.At(uri); {
 	case begin != nil:
 		from = begin[e.partition]
-		s.Notes = append(s.Notes, ledger.Range{Key: key, URI: uri, End: from, IsStart: true})
-	case track == nil:
-		if earlier := state.At(uri); earlier != nil {
-			slog.Warn("the topic was made anew; whatever the old one got after the ledger's offset is gone", "source", uri, "offset", earlier.End())
-		}
-	case reused >= 0:
-		if loss := track.Losses[reused]; loss.Accepted { // its offsets mean other records from here on
-			key += "+"
-			s.Notes = append(s.Notes, ledger.Range{Key: key, URI: uri, End: loss.Start, IsStart: true})
-		}
-		return nil, nil
-	case track.End() > e.end:
-		loss := ledger.Loss{Start: e.end, End: track.End(), Reused: true, Accepted: p.AcceptGaps}
-		note(loss.End, loss.End, loss)
-		return nil, nil
+		s.Notes = append(s.Notes, ledger.Range{Key: key, URI: uri, End: from, IsStart: true, Partition: s.Topic})
+	case track == nil && earlier != nil:
+		slog.Warn("the topic was made anew; whatever the old one got after the ledger's offset is gone", "source", uri, "offset", earlier.End())
+	case track != nil && track.Partition.TopicID == "" && s.Topic.TopicID != "" && !p.DryRun:
+		note(track.End(), track.End()) // it ties the track to the id, so that a later topic of this name is told from it
 	}
 	if _, isFixed := p.ends[key]; p.Follow || !isFixed {
 		p.ends[key] = e.end
@@ -218,7 +236,7 @@ func (p *Planner) planPartition(s *spec, state *ledger.State, e extent, begin ma
 		}
 	}
 	for _, gap := range track.Gaps(max(from, e.start), p.ends[key]) {
-		s.Parts = append(s.Parts, part{Partition: e.partition, Key: key, Start: gap[0], End: gap[1]})
+		s.Parts = append(s.Parts, part{Partition: e.partition, Key: key, Start: gap[0], End: gap[1], Epoch: &e.epoch})
 	}
 	return troubles, nil
 }
@@ -307,39 +325,9 @@ func (p *Planner) pack(whole spec) (units []batch.Unit, err error) {
 		}
 	}
 	for _, s := range specs {
-		if s.Identity = whole.Identity; len(s.Parts) > 0 {
+		if s.Identity, s.Topic = whole.Identity, whole.Topic; len(s.Parts) > 0 {
 			add(s)
 		}
 	}
 	return units, err
-}
-
-// Acknowledge returns what gives the consumer group the ledger's offsets. That may run while the ledger moves on.
-func (p *Planner) Acknowledge(state *ledger.State) func(context.Context) {
-	next := map[int32]int64{}
-	for partition, key := range p.keys {
-		if t := state.Tracks[key]; t != nil && t.Spans[0].Start == 0 {
-			next[partition] = t.Spans[0].End
-		}
-	}
-	return func(ctx context.Context) {
-		if !p.telling.TryLock() { // the group's coordinator is slow, and the next commit has newer offsets
-			return
-		}
-		defer p.telling.Unlock()
-		if len(next) == 0 || maps.Equal(next, p.told) {
-			return
-		}
-		ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-		defer cancel()
-		settings, err := properties.Load(p.Topic.Properties)
-		group := cmp.Or(settings["group.id"], "sluice-"+p.Stream)
-		if client, clientErr := p.Topic.client(); err == nil && clientErr == nil {
-			err = p.Topic.tellGroup(ctx, client, group, next)
-		}
-		if p.told = next; err != nil {
-			p.told = nil
-			slog.WarnContext(ctx, "the consumer group did not get the offsets, which matters only to lag monitors", "group", group, "error", err)
-		}
-	}
 }

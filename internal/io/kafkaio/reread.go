@@ -50,10 +50,11 @@ func (r *Rereader) Plan(ctx context.Context, state *ledger.State) (units []batch
 		of = ledger.NewState()
 		archive.AddCopies(of, copies)
 	}
-	whole, atBrokers, err := r.survey(ctx)
+	l, atBrokers, err := r.survey(ctx)
 	if err != nil {
 		return nil, nil, err
 	}
+	whole := spec{Identity: l.identity()}
 	for _, t := range slices.DeleteFunc(of.Sorted("kafka://"), func(t *ledger.Track) bool { return !r.takes(t) }) {
 		notes, wanted := wantedOf(t, state.Tracks[t.Key])
 		parts, rest, err := fromCopies(r.Copies, t.Key, wanted)
@@ -61,7 +62,8 @@ func (r *Rereader) Plan(ctx context.Context, state *ledger.State) (units []batch
 			return nil, nil, err
 		}
 		whole.Notes, whole.Parts = append(whole.Notes, notes...), append(whole.Parts, parts...)
-		e, isThere := atBrokers[strings.TrimRight(t.Key, "+")]
+		e, isThere := atBrokers[t.URI]
+		isThere = isThere && l.holds(t)
 		for _, loss := range t.Losses {
 			if loss.Reused {
 				e.end = min(e.end, loss.Start)
@@ -98,30 +100,30 @@ func (r *Rereader) gone(t *ledger.Track, start, end int64) []batch.Trouble {
 	return []batch.Trouble{{Source: t.URI, IsLoss: true, Message: fmt.Sprintf("the offsets %d to %d %s", start, end-1, why)}}
 }
 
-// survey returns each partition's offsets at the brokers, by its key.
-func (r *Rereader) survey(ctx context.Context) (s spec, byKey map[string]extent, err error) {
+// survey returns each partition's offsets at the brokers, by its URI.
+func (r *Rereader) survey(ctx context.Context) (l layout, byURI map[string]extent, err error) {
 	if r.Topic.Name == "" {
-		return s, nil, nil
+		return l, nil, nil
 	}
 	client, err := r.Topic.client()
 	if err != nil {
-		return s, nil, err
+		return l, nil, err
 	}
 	l, extents, err := (&Planner{Topic: r.Topic}).survey(ctx, client)
 	if errors.Is(err, kerr.UnknownTopicOrPartition) {
-		return s, nil, nil
+		return l, nil, nil
 	}
-	byKey = map[string]extent{}
+	byURI = map[string]extent{}
 	for _, e := range extents {
-		byKey[r.Topic.uri(e.partition)+"#"+l.identity] = e
+		byURI[r.Topic.uri(e.partition)] = e
 	}
-	return spec{Identity: l.identity}, byKey, r.Topic.trouble(err)
+	return l, byURI, r.Topic.trouble(err)
 }
 
 // wantedOf returns what a track has and another lacks: notes for what was never read, and the stretches that were.
 func wantedOf(t, own *ledger.Track) (notes []ledger.Range, wanted [][2]int64) {
 	if own == nil {
-		notes = append(notes, ledger.Range{Key: t.Key, URI: t.URI, End: t.First, IsStart: true})
+		notes = append(notes, ledger.Range{Key: t.Key, URI: t.URI, End: t.First, IsStart: true, Partition: ledger.Partition{TopicID: t.Partition.TopicID, Cluster: t.Partition.Cluster}})
 	}
 	unread := ledger.NewState()
 	unread.Add(ledger.Range{Key: t.Key, End: t.First})
