@@ -223,7 +223,7 @@ func TestAChangedFileIsNamedAndOthersLand(t *testing.T) {
 			s.fails(1, "in/a: it was rewritten or shortened", "ingest", s.path("in"))
 			s.holdsOrders(1010, false)
 			events := strings.Count(changed, "\n")
-			s.ingest(events*9/10, events/10, s.path("in"), "--reingest-changed")
+			s.ingest(events*9/10, events/10, s.path("in"), "--reingest-changed", "--allow-doubles")
 			s.ingest(0, 0, s.path("in"))
 		})
 	}

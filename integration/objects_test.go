@@ -46,6 +46,7 @@ func TestWithObjectStores(t *testing.T) {
 		for name, check := range map[string]func(*bucket){
 			"sources are named as files are":         namedAsFilesAre,
 			"a listing has many pages":               manyPages,
+			"an empty object hides no folder":        folderMarkers,
 			"objects change":                         objectsChange,
 			"a large object is read in ranges":       rangesThroughBrokenConnections,
 			"an object is replaced while read":       replacedWhileRead,
@@ -86,6 +87,12 @@ func namedAsFilesAre(b *bucket) {
 	b.holdsOrders(40, false)
 	b.fails(1, "no file matches it", "ingest", b.folder+"c")
 	b.fails(1, "the bucket does not exist", "ingest", b.root+"-none/a")
+}
+
+func folderMarkers(b *bucket) {
+	folder := b.put("l/d=1", "")
+	b.put("l/d=1/a.json", orders(0, 10))
+	b.ingest(9, 1, folder)
 }
 
 func manyPages(b *bucket) {

@@ -23,6 +23,8 @@ type Sight struct {
 	// Problems are those of the latest audit, if IsAudited.
 	IsAudited bool
 	Problems  []string
+	// Unreadable describes each file that cannot land as it is.
+	Unreadable []string
 }
 
 // memory is what outlasts a restart.
@@ -69,6 +71,7 @@ func (j *judge) see(s Sight) []Message {
 	}
 	j.seeCommits(s, hasLanded)
 	j.seeSource(s, hasLanded)
+	j.seeUnreadable(s)
 	switch {
 	case !j.rules.FailedAudit:
 		j.clear(s, FailedAudit, turnedOff)
@@ -142,6 +145,15 @@ func (j *judge) seeFingerprints(s Sight) {
 		summary = fmt.Sprintf("events fail in %d new ways", len(fresh))
 	}
 	j.tell(s, Message{Alert: NewFingerprint, Summary: summary + "; run sluice dlq summary", Fingerprints: fresh[:min(len(fresh), listed)]}, Firing, s.Now)
+}
+
+func (j *judge) seeUnreadable(s Sight) {
+	if n := len(s.Unreadable); n > 0 {
+		summary := fmt.Sprintf("%d of the sources' files cannot be read, and their events do not land", n)
+		j.fire(s, Message{Alert: UnreadableSource, Summary: summary, Problems: s.Unreadable[:min(n, listed)]})
+	} else if s.IsSurveyed && !s.IsOut {
+		j.clear(s, UnreadableSource, "all can be read again")
+	}
 }
 
 // hasLasted times a condition, and reports whether it has held for a while.

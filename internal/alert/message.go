@@ -10,20 +10,21 @@ import (
 	"github.com/sluice/sluice/internal/schemas/failure"
 )
 
-// Kind is an alert's key in the contract.
+// Kind is an alert's key in the contract. UnreadableSource has none, and is always on.
 type Kind string
 
 // The kinds of alert.
 const (
-	FailureRate    Kind = "failure_rate"
-	NewFingerprint Kind = "new_fingerprint"
-	StalledSource  Kind = "stalled_source"
-	StalledCommit  Kind = "stalled_commit"
-	FailedAudit    Kind = "failed_audit"
+	FailureRate      Kind = "failure_rate"
+	NewFingerprint   Kind = "new_fingerprint"
+	StalledSource    Kind = "stalled_source"
+	StalledCommit    Kind = "stalled_commit"
+	FailedAudit      Kind = "failed_audit"
+	UnreadableSource Kind = "unreadable_source"
 )
 
 // Lasting lists the kinds that fire until they clear. A new fingerprint is only announced.
-var Lasting = []Kind{FailureRate, StalledSource, StalledCommit, FailedAudit}
+var Lasting = []Kind{FailureRate, StalledSource, StalledCommit, FailedAudit, UnreadableSource}
 
 // The statuses of a message.
 const (

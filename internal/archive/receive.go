@@ -17,7 +17,7 @@ func (w *Writer) Copy(input io.Reader, options framing.Options) (end int64, err 
 		return 0, err
 	}
 	defer decoded.Close()
-	input = decoded
+	input, options.Decoded = decoded, decoded
 	if options.Framing == framing.Auto {
 		sample, isAll, err := framing.Sample(decoded, options.Live, nil)
 		if err != nil {

@@ -103,8 +103,9 @@ func (r *Report) checkArchive(ctx context.Context) error {
 	return nil
 }
 
-// checkSources asks the sources for what has yet to land, and for losses that no run has met so far.
+// checkSources asks the sources for what has yet to land or cannot, and for losses that no run has met so far.
 func (r *Report) checkSources(ctx context.Context, in job.Inputs) error {
+	in.Remarks = &fileio.Remarks{}
 	survey, err := r.job.NewSurvey(ctx, in)
 	if err != nil {
 		return err
@@ -117,10 +118,17 @@ func (r *Report) checkSources(ctx context.Context, in job.Inputs) error {
 			return strings.HasPrefix(problem, "lost: the offsets") && strings.HasSuffix(problem, t.Source)
 		}
 		if !t.IsLoss {
-			r.notef("ingest cannot read %s: %s", t.Source, t.Message)
+			r.problemf("ingest cannot read %s: %s", t.Source, t.Message)
 		} else if !slices.ContainsFunc(r.Problems, isTold) {
 			r.problemf("lost: %s: %s", t.Source, t.Message)
 		}
+	}
+	for _, source := range in.Remarks.Missing {
+		r.notef("%s names no file now", source)
+	}
+	in.Remarks.Moved = nil // only an ingest decides that
+	for _, line := range in.Remarks.Lines() {
+		r.notef("%s", line)
 	}
 	return err
 }

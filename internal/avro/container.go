@@ -32,6 +32,8 @@ type Container struct {
 	SchemaText string
 	// Sync is the marker that ends the header and each block.
 	Sync []byte
+	// Size is the header's, with its marker.
+	Size int
 
 	schema   *Schema
 	inflate  func(out, block []byte) ([]byte, error)
@@ -54,6 +56,7 @@ func ParseHeader(start []byte) (*Container, error) {
 	if d.fault != nil {
 		return nil, ErrHeaderCutOff
 	}
+	c.Size = len(Magic) + d.at
 	if c.inflate == nil {
 		return nil, fmt.Errorf("its Avro codec %q is unknown", meta["avro.codec"])
 	}

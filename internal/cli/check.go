@@ -50,6 +50,7 @@ func (a *app) check(command *cobra.Command, f *checkFlags, file string, names []
 	return a.withJob(command, c, &f.setup, func(ctx context.Context, j *job.Job) (err error) {
 		s := a.newSummary(command, j, &f.setup)
 		if len(inputs.Names) > 0 {
+			inputs.Remarks = &s.files
 			hide := a.showProgress(ctx, j, true)
 			err = j.IngestInputs(ctx, inputs)
 			hide()

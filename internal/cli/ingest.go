@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -25,6 +24,7 @@ type ingestFlags struct {
 	watchFlags
 	commitEvery     time.Duration
 	reingestChanged bool
+	allowDoubles    bool
 	acceptGap       bool
 	archive         bool
 	maxFailureRate  string
@@ -65,6 +65,7 @@ With no SOURCE, the contract's is used, and with none there, the archive.`,
 	flags.BoolVar(&f.follow, "follow", false, "keep going as the sources grow, until interrupted")
 	flags.DurationVar(&f.commitEvery, "commit-every", 10*time.Second, "with --follow or --listen, how often to commit")
 	flags.BoolVar(&f.reingestChanged, "reingest-changed", false, "take a file that was rewritten or shortened as a new one")
+	flags.BoolVar(&f.allowDoubles, "allow-doubles", false, "take a changed or joined file even if some of its records have landed")
 	flags.BoolVar(&f.acceptGap, "accept-gap", false, "accept that a topic has deleted offsets before they were read")
 	flags.BoolVar(&f.archive, "archive", false, "take what the archive holds, and not the contract's source")
 	flags.StringVar(&f.maxFailureRate, "max-failure-rate", "", "exit 3 rather than make a commit with a larger `SHARE` of dead letters, such as 5%")
@@ -103,7 +104,7 @@ func (a *app) ingest(command *cobra.Command, f *ingestFlags, file string, names 
 	if err := cmp.Or(err, f.check(command)); err != nil {
 		return err
 	}
-	inputs.ReingestChanged, inputs.AcceptGaps = f.reingestChanged, f.acceptGap
+	inputs.ReingestChanged, inputs.AllowDoubles, inputs.AcceptGaps = f.reingestChanged, f.allowDoubles, f.acceptGap
 	if (len(f.sources) < len(inputs.Names) || f.listen != "") && (f.detach || f.dryRun && f.runner != "direct" && f.runner != "prism") {
 		return fault.Usagef("a pipe, Pub/Sub and HTTP are received by this command, so it cannot --detach, or hand them to a cluster in a dry run; run 'sluice collect', and ingest with --archive")
 	}
@@ -141,14 +142,11 @@ func (a *app) ingest(command *cobra.Command, f *ingestFlags, file string, names 
 				w.committed(r)
 			}
 		}
+		inputs.Remarks = &s.files
 		hide := a.showProgress(ctx, j, !f.follow)
 		err := j.IngestInputs(ctx, inputs)
 		hide()
-		troubles := j.Report.Troubles
-		if f.follow { // it has logged them, and a file's may have passed
-			troubles = slices.DeleteFunc(slices.Clone(troubles), func(t batch.Trouble) bool { return !t.IsLoss })
-		}
-		err = errors.Join(troubleError(troubles), err)
+		err = errors.Join(troubleError(j.Report.Troubles), err)
 		return errors.Join(err, s.ofIngest(ctx, len(inputs.Names) == 0 && f.listen == "", err))
 	})
 }

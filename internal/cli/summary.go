@@ -12,6 +12,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
+	"github.com/sluice/sluice/internal/io/fileio"
 	"github.com/sluice/sluice/internal/io/icebergio"
 	"github.com/sluice/sluice/internal/job"
 	"github.com/sluice/sluice/internal/schemas/batch"
@@ -32,6 +33,7 @@ type summary struct {
 	text    strings.Builder
 	// tables is set by a rebuild.
 	tables map[string]string
+	files  fileio.Remarks
 }
 
 func (a *app) newSummary(command *cobra.Command, j *job.Job, s *setup) *summary {
@@ -89,8 +91,11 @@ func (s *summary) ofIngest(ctx context.Context, fromArchive bool, failure error)
 			DeadLetters int64 `json:"dead_letters"`
 			Skipped     int64 `json:"skipped"`
 			Duplicates  int64 `json:"duplicates"`
+			// PassedOver counts files, as the others count events.
+			PassedOver int           `json:"passed_over"`
+			Moved      []fileio.Move `json:"moved,omitempty"`
 			common
-		}{r.Events, r.Facts, r.DeadLetters, r.Skipped, r.Duplicates, s.common(failure)})
+		}{r.Events, r.Facts, r.DeadLetters, r.Skipped, r.Duplicates, s.files.PassedOver.Count + len(s.files.Copies), s.files.Moved, s.common(failure)})
 	}
 	switch {
 	case len(s.job.Submitted) > 0:
@@ -114,6 +119,7 @@ func (s *summary) ofIngest(ctx context.Context, fromArchive bool, failure error)
 		}
 		s.repairs()
 	}
+	listLines(&s.text, "", s.files.Lines())
 	return s.finish(ctx, failure)
 }
 

@@ -40,8 +40,11 @@ func (c *Compressed) Explain(err error) error {
 	return &Unreadable{fmt.Sprintf("its %s data is damaged (%v); copy the file again", c.Format, err)}
 }
 
+// OnceWhole ends the message about an input that may be still being written.
+const OnceWhole = "run again once the file is whole"
+
 func cutOff(format string) error {
-	return &Unreadable{fmt.Sprintf("its %s data is cut off; run again once the file is whole", format)}
+	return &Unreadable{fmt.Sprintf("its %s data is cut off; %s", format, OnceWhole)}
 }
 
 // IsEnd reports whether a decompressor's error is the end of a whole input.

@@ -34,6 +34,8 @@ func ReadHeader(input io.Reader) (header *avro.Container, read []byte, err error
 // blockCutter cuts a container at its sync markers, which finds the next block however damaged one is.
 type blockCutter struct {
 	sync []byte
+	// headerLeft is how much of the header is still to come. It is cut by its size, since its metadata may hold the marker.
+	headerLeft int
 	// behind is the end of the last piece, in which a marker may have begun.
 	behind []byte
 }
@@ -42,6 +44,11 @@ func (*blockCutter) begin(data []byte) (int, bool) { return 0, len(data) > 0 }
 func (*blockCutter) trim(record []byte) []byte     { return record }
 
 func (c *blockCutter) end(data []byte) (int, bool) {
+	if c.headerLeft > 0 {
+		n := min(len(data), c.headerLeft)
+		c.headerLeft -= n
+		return n, c.headerLeft == 0
+	}
 	carried := len(c.behind)
 	c.behind = append(c.behind, data[:min(len(data), len(c.sync))]...)
 	end := bytes.Index(c.behind, c.sync) - carried
@@ -90,6 +97,7 @@ func (r *Reader) fillDatums(b *batch.Records) (done bool, err error) {
 			err = r.addDatum(b)
 		case len(d.queue) > 0:
 			r.openBlock(b)
+			err = r.allowInflated()
 		case d.isLast || r.options.Live && len(b.Items) > records:
 			return d.isLast, nil
 		default:
@@ -128,6 +136,9 @@ func (r *Reader) addDatum(b *batch.Records) error {
 		d.add(b, payload, offset, nil)
 		return nil
 	}
+	if err := r.allowOversize(len(payload)); err != nil {
+		return err
+	}
 	oversize, err := r.options.Spill.Record(payload, d.limit)
 	d.add(b, nil, offset, &batch.Detail{Oversize: oversize})
 	return err
@@ -141,7 +152,7 @@ func (r *Reader) openBlock(b *batch.Records) {
 	switch {
 	case item.Detail != 0:
 		d.add(b, nil, item.Offset, &d.blocks.Details[item.Detail-1])
-	case item.Offset == 0: // the header
+	case item.Offset < int64(d.header.Size):
 	case !bytes.HasSuffix(raw, d.header.Sync):
 		d.add(b, raw, item.Offset, &batch.Detail{Damage: damagedBlock})
 	default:

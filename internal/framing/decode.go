@@ -7,6 +7,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"io"
+	"sync/atomic"
 	"unicode/utf16"
 	"unicode/utf8"
 
@@ -26,6 +27,10 @@ type Decoded struct {
 	io.Reader
 	// Plain is set if there was nothing to undo, so that positions in the input are those of its records.
 	Plain bool
+
+	isCompressed bool
+	// taken counts the bytes that decompression has read.
+	taken atomic.Int64
 	close func()
 }
 
@@ -51,14 +56,14 @@ func Decode(input io.Reader, framing Framing) (*Decoded, error) {
 	d := &Decoded{Reader: rest}
 	switch magic := string(head); {
 	case bytes.HasPrefix(head, []byte(gzipMagic)):
-		packed := &Compressed{Format: "gzip", Input: rest}
+		packed := &Compressed{Format: "gzip", Input: counting{rest, &d.taken}}
 		unzipped, err := gzip.NewReader(bufio.NewReaderSize(packed, 32<<10))
 		if err != nil {
 			return nil, packed.Explain(err)
 		}
 		d.Reader = packed.Through(unzipped)
 	case magic == zstdMagic || len(head) == 4 && head[0]&0xF0 == 0x50 && magic[1:] == zstdSkippable:
-		packed := &Compressed{Format: "zstd", Input: rest}
+		packed := &Compressed{Format: "zstd", Input: counting{rest, &d.taken}}
 		decoder, err := zstd.NewReader(packed, zstd.WithDecoderMaxWindow(2<<30), zstd.WithDecoderLowmem(false))
 		if err != nil {
 			return nil, err
@@ -72,6 +77,7 @@ func Decode(input io.Reader, framing Framing) (*Decoded, error) {
 		d.Plain = true
 	}
 	if !d.Plain {
+		d.isCompressed = true
 		if head, d.Reader, err = peek(d.Reader, 4); err != nil {
 			d.Close()
 			return nil, err

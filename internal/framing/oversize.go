@@ -113,6 +113,9 @@ func (r *Reader) spillPiece(b *batch.Records, base int) (err error) {
 	if err := r.beginSpill(b, base, start); err != nil {
 		return err
 	}
+	if err := r.allowOversize(keep - start); err != nil {
+		return err
+	}
 	r.spilled.passed.Add(b.Data[base:keep])
 	err = r.spilled.write(b.Data[start:keep])
 	b.Data = append(b.Data[:base], b.Data[keep:]...)
@@ -151,6 +154,9 @@ func (r *Reader) addLarge(b *batch.Records, base, start, end int) error {
 // addOversize adds a record whose last piece is b.Data[start:end].
 func (r *Reader) addOversize(b *batch.Records, base, start, end int) error {
 	if err := r.beginSpill(b, base, start); err != nil {
+		return err
+	}
+	if err := r.allowOversize(end - start); err != nil {
 		return err
 	}
 	file := r.spilled

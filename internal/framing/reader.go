@@ -30,6 +30,8 @@ type Options struct {
 	// Limit is the largest record to hold in memory. A larger one goes to Spill.
 	Limit int
 	Spill Spill
+	// Decoded, if set, is where the input comes from. Its stored size bounds what it may decompress to.
+	Decoded *Decoded
 	// Live makes Fill return records as they come, and not wait for a full batch.
 	Live bool
 	// HoldTail leaves a last record that is cut short unread.
@@ -62,11 +64,14 @@ type Reader struct {
 	scanned, start int
 	spilled        *spilled
 	atEOF          bool
+
+	maxRecordBytes int
+	oversizeBytes  int64
 }
 
 // NewReader returns a Reader of a decoded input. The framing must not be Auto.
 func NewReader(input io.Reader, options Options) *Reader {
-	r := &Reader{End: options.Offset, InArray: options.InArray, options: options, input: input, start: -1}
+	r := &Reader{End: options.Offset, InArray: options.InArray, options: options, input: input, start: -1, maxRecordBytes: options.Limit}
 	r.values = &valueCutter{unwraps: options.Framing == Array, inArray: options.InArray}
 	switch options.Framing {
 	case Lines:
@@ -74,7 +79,8 @@ func NewReader(input io.Reader, options Options) *Reader {
 	case Whole:
 		r.cutter = wholeCutter{}
 	case Container:
-		r.cutter, r.datums = &blockCutter{sync: options.Header.Sync}, &datums{header: options.Header, limit: options.Limit}
+		r.cutter = &blockCutter{sync: options.Header.Sync, headerLeft: int(max(0, int64(options.Header.Size)-options.Offset))}
+		r.datums = &datums{header: options.Header, limit: options.Limit}
 		r.Inflated, r.options.Limit = options.Inflated, avro.MaxBlockBytes
 	default:
 		r.cutter = r.values
@@ -97,6 +103,9 @@ func (r *Reader) fillRecords(b *batch.Records) (done bool, err error) {
 	b.Data = append(b.Data, r.pending...)
 	for {
 		if base, err = r.cut(b, base); err != nil {
+			return false, err
+		}
+		if err := r.allowInflated(); err != nil {
 			return false, err
 		}
 		if r.atEOF {

@@ -5,8 +5,10 @@ import (
 	"encoding/csv"
 	"errors"
 	"io"
+	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/sluice/sluice/internal/avro"
 	"github.com/sluice/sluice/internal/jsonscan"
@@ -62,6 +64,9 @@ func Sniff(sample []byte, isAll bool) (Framing, error) {
 	if kind := byMagic(sample); kind != "" {
 		return "", notJSON(kind)
 	}
+	if kind := byCodec(sample); kind != "" {
+		return "", notJSON(kind)
+	}
 	text := bytes.TrimLeft(bytes.TrimPrefix(sample, []byte(jsonscan.BOM)), " \t\r\n")
 	if len(text) == 0 {
 		return Lines, nil
@@ -69,6 +74,9 @@ func Sniff(sample []byte, isAll bool) (Framing, error) {
 	lines := firstLines(text, isAll)
 	if isObject(lines[0]) && (len(lines) == 1 || isObject(lines[1])) && !bytes.Contains(text, []byte("\n{\n")) && !bytes.Contains(text, []byte("\n{\r\n")) {
 		return Lines, nil
+	}
+	if isBinary(text, lines) {
+		return "", notJSON(binaryData)
 	}
 	values, isValid := countValues(text, isAll)
 	objects := objectLines(lines)
@@ -156,7 +164,7 @@ func hasPrettyValue(lines [][]byte) bool {
 	return false
 }
 
-const avroContainer = "an Avro container"
+const avroContainer, binaryData = "an Avro container", "binary data"
 
 // IsAvro is why a container cannot be read as JSON.
 const IsAvro = "it is an Avro container, not JSON; add `format: avro` to the contract"
@@ -169,6 +177,9 @@ var magics = []struct {
 	{0, "PK\x03\x04", "a zip archive (or an Excel workbook)"}, {0, "PK\x05\x06", "a zip archive"}, {257, "ustar", "a tar archive"},
 	{0, "7z\xbc\xaf", "a 7z archive"}, {0, "Rar!\x1a", "a RAR archive"}, {4, "1AY&SY", "bzip2"}, {0, "\xfd7zXZ", "xz"},
 	{0, "\x04\x22\x4d\x18", "LZ4"}, {4, "sNaPpY", "Snappy"}, {0, gzipMagic, "gzip within compression"}, {0, zstdMagic, "zstd within compression"},
+	{0, "\x82SNAPPY\x00", "Snappy"}, {0, "\x02\x21\x4c\x18", "LZ4"}, {0, "\x89LZO\x00", "LZO"}, {0, "LZIP\x01", "lzip"},
+	{0, "\x5d\x00\x00", "LZMA"}, {0, "\x1f\x9d", "in the format of compress (.Z)"}, {0, "SEQ\x06", "a Hadoop SequenceFile"},
+	{0, "age-encryption.org/", "encrypted"}, {0, "-----BEGIN PGP MESSAGE", "encrypted"}, {0, "Salted__", "encrypted"},
 	{0, "%PDF-", "a PDF"}, {0, "\x89PNG", "a PNG image"}, {0, "\xff\xd8\xff", "a JPEG image"}, {0, "GIF8", "a GIF image"},
 	{0, "SQLite format 3", "a SQLite database"}, {0, "\xd0\xcf\x11\xe0", "an Office document"}, {0, "\x7fELF", "a program"},
 	{0, "\xff\xfe\x00\x00", "UTF-32 text"}, {0, "\x00\x00\xfe\xff", "UTF-32 text"},
@@ -199,7 +210,9 @@ func byText(text []byte, lines [][]byte) string {
 	case bytes.HasPrefix(lower, []byte("<!doctype html")) || bytes.HasPrefix(lower, []byte("<html>")) && len(lines) > 1:
 		return "HTML"
 	case len(text) >= 64 && bytes.Count(text, []byte{0}) > len(text)/1024:
-		return "binary data"
+		return binaryData
+	case isYAML(lines):
+		return "YAML"
 	}
 	for _, separator := range ",;\t|" {
 		table := csv.NewReader(bytes.NewReader(text))
@@ -216,4 +229,19 @@ func byText(text []byte, lines [][]byte) string {
 		}
 	}
 	return ""
+}
+
+var yamlLine = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^\s*(- |[a-z_][\w.-]*:( |$))`) })
+
+// isYAML reports whether most lines, comments aside, are a key or an item.
+func isYAML(lines [][]byte) bool {
+	entries, others := 0, 0
+	for _, line := range lines {
+		if yamlLine().Match(line) {
+			entries++
+		} else if !bytes.HasPrefix(bytes.TrimSpace(line), []byte("#")) {
+			others++
+		}
+	}
+	return entries > 1 && entries > others
 }

@@ -38,6 +38,12 @@ type Acknowledger interface {
 	Acknowledge(*ledger.State) func(context.Context)
 }
 
+// Refuser is a Planner that knows which of its troubles have passed.
+type Refuser interface {
+	// Standing returns those that have not.
+	Standing() []batch.Trouble
+}
+
 // Source is a planner with the reader of its units.
 type Source struct {
 	Planner
@@ -49,8 +55,11 @@ type Source struct {
 
 // Ingest lands all that the sources have. With a receiver, which may be nil, it goes on until that is done.
 func (j *Job) Ingest(ctx context.Context, sources []Source, receiver *Receiver) error {
-	works := j.worksOn(ctx, sources)
+	works, earlier := j.worksOn(ctx, sources), slices.Clone(j.Report.Troubles)
 	err := j.withPublisher(ctx, func() error { return j.ingest(ctx, works, receiver) })
+	if j.Follow {
+		j.keepStanding(earlier, sources)
+	}
 	// A source that was still being told of one commit has not heard of the next.
 	j.acknowledging.Wait()
 	for _, source := range sources {
@@ -60,6 +69,18 @@ func (j *Job) Ingest(ctx context.Context, sources []Source, receiver *Receiver) 
 	}
 	j.acknowledging.Wait()
 	return err
+}
+
+// keepStanding leaves a follower's report with its losses, some troubles to keep, and what its sources still cannot read.
+// It has logged the others, and they have passed.
+func (j *Job) keepStanding(keep []batch.Trouble, sources []Source) {
+	troubles := slices.DeleteFunc(j.Report.Troubles, func(t batch.Trouble) bool { return !t.IsLoss && !slices.Contains(keep, t) })
+	for _, source := range sources {
+		if refuser, ok := source.Planner.(Refuser); ok {
+			troubles = append(troubles, refuser.Standing()...)
+		}
+	}
+	j.Report.Troubles = troubles
 }
 
 func (j *Job) ingest(ctx context.Context, works []*work, receiver *Receiver) error {

@@ -31,12 +31,15 @@ type Inputs struct {
 	Stdin           io.Reader `json:"-"`
 	Framing         framing.Framing
 	ReingestChanged bool
+	AllowDoubles    bool
 	Start           kafkaio.Start
 	AcceptGaps      bool
 	// Serve, if set, takes HTTP until stop is closed.
 	Serve func(keeper archive.Keeper, stop <-chan struct{}) error `json:"-"`
 	// Receiver, if set, was started for these inputs before the tables were opened.
 	Receiver *Receiver `json:"-"`
+	// Remarks, if set, gets what the plans of files left out or took on trust.
+	Remarks *fileio.Remarks `json:"-"`
 	// Own and OnlyOwn are those of the archive's planner, once there is a receiver.
 	Own     []string
 	OnlyOwn bool
@@ -75,7 +78,7 @@ func (in Inputs) Check(c *contract.Contract, properties string) error {
 			return fault.Usagef("cannot read %s://; a source is a file, a folder or a glob (also on s3:// or gs://), kafka://HOST:PORT/TOPIC, pubsub://PROJECT/SUBSCRIPTION, or - for standard input", scheme)
 		}
 	}
-	return nil
+	return refuseContracts(c, in.Names)
 }
 
 // IngestInputs ingests what the inputs name.
@@ -136,7 +139,7 @@ func (j *Job) namedSources(ctx context.Context, in Inputs, isLook bool) (sources
 		}
 	}
 	if len(files) > 0 {
-		sources = append(sources, j.fileSource(j.filePlanner(files, in), j.sizeLimit()))
+		sources = append(sources, j.fileSource(j.remarkingPlanner(files, in, isLook), j.sizeLimit()))
 	}
 	return sources, nil
 }
@@ -210,21 +213,6 @@ func copiesOf(ctx context.Context, config lake.Config, c *contract.Contract) (co
 
 func archiveSource(planner *archive.Planner, limit framing.SizeLimit) Source {
 	return Source{Planner: planner, Read: func(s beam.Scope, units beam.PCollection) beam.PCollection { return archive.Read(s, limit, units) }}
-}
-
-func (j *Job) filePlanner(names []string, in Inputs) *fileio.Planner {
-	c, config := j.Stream.Contract, j.Stream.Sink.Lake
-	except := []string{c.File}
-	for _, location := range append(j.Stream.Locations(), config.Warehouse) {
-		if location != "" {
-			except = append(except, lake.LocalPath(location))
-		}
-	}
-	return &fileio.Planner{
-		Lake: config, Sources: names, Except: except,
-		Framing: in.framingFor(c), Follow: j.Follow, ReingestChanged: in.ReingestChanged,
-		Workers: j.Runner.Workers(), RecoveredTails: j.recoveredTails,
-	}
 }
 
 func (j *Job) fileSource(planner Planner, limit framing.SizeLimit) Source {

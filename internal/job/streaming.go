@@ -53,6 +53,7 @@ func (j *Job) stream(ctx context.Context, cluster *runners.Cluster, in Inputs, s
 			return err
 		}
 	}
+	j.keepStanding(nil, nil) // the job's own planner reports those that last
 	in.AcceptGaps = false
 	backoff := fault.Backoff{Patience: fault.Forever}
 	for {

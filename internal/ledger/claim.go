@@ -89,6 +89,8 @@ type File struct {
 	Head checksum.Mark `json:"head"`
 	Body checksum.Mark `json:"body"`
 	Edge checksum.Mark `json:"edge"`
+	// Samples are of a few of the records.
+	Samples []Sample `json:"samples,omitempty"`
 	Cursor
 	// Stat is set if the range reached the end that the file had then.
 	Stat *Stat `json:"stat,omitempty"`
@@ -100,10 +102,12 @@ type File struct {
 	Supersedes bool   `json:"supersedes,omitempty"`
 }
 
-// Stat is a file's size and its time of change, in nanoseconds.
+// Stat is a file's size and its times, in nanoseconds.
 type Stat struct {
 	Size    int64 `json:"size"`
 	ModTime int64 `json:"mod_time"`
+	// ChangeTime is the inode's, which no tool can set back. An object has none.
+	ChangeTime int64 `json:"change_time,omitempty"`
 }
 
 // Tail is a last record that was cut short. It is a dead letter for now, and
@@ -241,5 +245,9 @@ func (s *State) Changes(r *Range) bool {
 	if r.Partition.TopicID != "" && t.Partition.TopicID == "" {
 		return true
 	}
-	return r.Expired > t.Expired || t.URI != r.URI || t.Gone || r.File != nil && r.File.Stat != nil && (t.File.Stat == nil || *t.File.Stat != *r.File.Stat)
+	return r.Expired > t.Expired || t.URI != r.URI || t.Gone || r.File != nil && r.File.Stat != nil && t.File.isOutdatedBy(r.File)
+}
+
+func (f *File) isOutdatedBy(later *File) bool {
+	return f.Stat == nil || *f.Stat != *later.Stat || f.Identity != later.Identity
 }

@@ -217,6 +217,7 @@ func (t *Track) addFile(r *Range) {
 	if r.File.Head.Length > t.File.Head.Length {
 		t.File.Head = r.File.Head
 	}
+	t.File.Samples = MergeSamples(t.File.Samples, r.File.Samples)
 	if r.File.Stat != nil {
 		t.File.Stat = r.File.Stat
 	}

@@ -21,6 +21,8 @@ type Reading struct {
 	Ledger              *ledger.State
 	Lags                []batch.Lag
 	LedgerUp, SourcesUp bool
+	// Unreadable counts the files that cannot land as they are.
+	Unreadable int
 	// Audited and Maintained are when those last ran to their end, or zero.
 	Audited, Maintained      time.Time
 	AuditProblems            int
@@ -76,6 +78,7 @@ func (read collector) Collect(out chan<- prometheus.Metric) {
 	}
 	to.gauge("ledger_up", "1 if the ledger could be read at the last look.", oneIf(r.LedgerUp))
 	to.gauge("sources_up", "1 if all sources answered at the last look.", oneIf(r.SourcesUp))
+	to.gauge("unreadable_files", "Files that cannot land as they are, at the last look.", float64(r.Unreadable))
 	to.gauge("throttled", "1 while the failure rate has the ingest throttled.", oneIf(r.IsThrottled))
 	to.gauge("buffering", "1 while the failure rate has the ingest buffering.", oneIf(r.IsBuffering))
 	to.gauge("superseded", "1 once this follower has stood down for a later one with another contract.", oneIf(r.IsSuperseded))

@@ -19,6 +19,11 @@ func (w *Watch) audit(ctx context.Context) {
 	} else if report = audit.OfError(err); report != nil {
 		err = nil
 	}
+	w.mu.Lock()
+	if err == nil && report.OK && len(w.unreadable) > 0 { // it takes two looks to tell a cut-off file from one that is being written
+		report.OK, report.Problems = false, w.unreadable
+	}
+	w.mu.Unlock()
 	switch {
 	case ctx.Err() != nil:
 		return

@@ -78,7 +78,7 @@ func (w *Watch) followLedger(ctx context.Context) {
 			}
 			j = opened
 		}
-		m, err := j.Stream.Moment(limited)
+		m, err := j.Stream.MomentAfter(limited, w.latest())
 		if err != nil {
 			return err
 		}
@@ -121,10 +121,13 @@ func (w *Watch) followSources(ctx context.Context) {
 				return err
 			}
 		}
-		lags, _, err := survey.Lag(limited, w.latest().State) // the ingest and the audit tell of troubles
+		lags, troubles, err := survey.Lag(limited, w.latest().State)
 		w.mu.Lock()
 		defer w.mu.Unlock()
 		w.lags = bySource(lags)
+		if err == nil { // an outage cures nothing
+			w.unreadable = unreadable(troubles)
+		}
 		return err
 	}
 	for wait := time.Duration(0); sleep(ctx, wait); {
@@ -133,6 +136,16 @@ func (w *Watch) followSources(ctx context.Context) {
 	if survey != nil {
 		survey.Close()
 	}
+}
+
+// unreadable describes the troubles that are no losses. The audit tells of those.
+func unreadable(troubles []batch.Trouble) (problems []string) {
+	for _, t := range troubles {
+		if !t.IsLoss {
+			problems = append(problems, "ingest cannot read "+t.Source+": "+t.Message)
+		}
+	}
+	return problems
 }
 
 // bySource adds up topics of one name on several clusters, which would be one series twice.

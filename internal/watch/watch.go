@@ -57,11 +57,12 @@ type Watch struct {
 	lags                []batch.Lag
 	ledger, sources     probe
 	audited, maintained time.Time
-	problems            []string
-	isReceiving         bool
 	// writer is the ingest's, once that has opened the stream.
 	writer       ledger.Writer
 	isSuperseded bool
+	// problems are the last audit's, and unreadable those that the last look at the sources found.
+	problems, unreadable []string
+	isReceiving          bool
 }
 
 // New checks the contract's alerts, and starts nothing.
@@ -171,7 +172,7 @@ func (w *Watch) reading() metrics.Reading {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	r := metrics.Reading{
-		Ledger: w.moment.State, Lags: w.lags, LedgerUp: w.ledger.isUp(), SourcesUp: w.sources.isUp(),
+		Ledger: w.moment.State, Lags: w.lags, LedgerUp: w.ledger.isUp(), SourcesUp: w.sources.isUp(), Unreadable: len(w.unreadable),
 		Audited: w.audited, Maintained: w.maintained, AuditProblems: len(w.problems), Firing: firing, Undelivered: undelivered,
 		IsThrottled: w.isHeldBy(contract.Throttle), IsBuffering: w.isHeldBy(contract.Buffer), IsSuperseded: w.isSuperseded,
 	}
@@ -195,7 +196,7 @@ func (w *Watch) sight() alert.Sight {
 	defer w.mu.Unlock()
 	s := alert.Sight{
 		Now: time.Now(), IsSurveyed: w.sources.hasEnded, IsOut: w.ledger.isDown() || w.sources.isDown(),
-		IsBuffering: w.isHeldBy(contract.Buffer), IsAudited: !w.audited.IsZero(), Problems: w.problems,
+		IsBuffering: w.isHeldBy(contract.Buffer), IsAudited: !w.audited.IsZero(), Problems: w.problems, Unreadable: w.unreadable,
 	}
 	if w.moment.Ledger != nil {
 		s.Ledger, s.HasLag = w.moment.State, !w.moment.IsSettled()

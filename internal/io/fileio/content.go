@@ -108,6 +108,9 @@ func matches(f file, t *ledger.Track, endsOnly bool) (bool, error) {
 		return false, err
 	}
 	defer c.Close()
+	if c.Plain && f.Stat.Size < t.End() {
+		return false, nil
+	}
 	type stretch struct {
 		start int64
 		checksum.Mark
@@ -160,11 +163,41 @@ func (c *content) nextLine(position int64) (int64, error) {
 }
 
 // readHead returns the decoded bytes by which a file is first recognized.
-func readHead(f file) ([]byte, error) {
+func readHead(f file) ([]byte, error) { return readAt(f, 0, framing.EdgeBytes) }
+
+// readAt returns up to so many decoded bytes from a position on.
+func readAt(f file, position, most int64) ([]byte, error) {
 	c, err := openContent(f, framing.Auto)
 	if err != nil {
 		return nil, err
 	}
 	defer c.Close()
-	return io.ReadAll(io.LimitReader(c, framing.EdgeBytes))
+	if err := c.skipTo(position); err != nil {
+		return nil, err
+	}
+	return io.ReadAll(io.LimitReader(c, most))
+}
+
+// holdsAt reports whether a file's decoded bytes from a position on are those that a mark covers.
+func holdsAt(f file, position int64, want checksum.Mark) (bool, error) {
+	c, err := openContent(f, framing.Auto)
+	if err != nil {
+		return false, err
+	}
+	defer c.Close()
+	return c.holds(position, want)
+}
+
+// decodedSize counts a file's decoded bytes. It may stop once it has reached enough.
+func decodedSize(f file, enough int64) (int64, error) {
+	c, err := openContent(f, framing.Auto)
+	if err != nil {
+		return 0, err
+	}
+	defer c.Close()
+	if c.Plain {
+		return f.Stat.Size, nil
+	}
+	err = c.skipTo(enough)
+	return c.position, err
 }

@@ -48,7 +48,7 @@ func pathOf(uri string) string {
 func fileOf(path string, info fs.FileInfo) file {
 	f := file{URI: uriOf(path), Stat: ledger.Stat{Size: info.Size(), ModTime: info.ModTime().UnixNano()}}
 	if system, ok := info.Sys().(*syscall.Stat_t); ok {
-		f.Identity = fmt.Sprintf("%d:%d", system.Dev, system.Ino)
+		f.Identity, f.Stat.ChangeTime = fmt.Sprintf("%d:%d", system.Dev, system.Ino), changeTime(system)
 	}
 	return f
 }
@@ -74,23 +74,36 @@ func canonical(path string) (string, error) {
 	return filepath.EvalSymlinks(path)
 }
 
+// canonicalAsFarAsItExists is canonical for a path whose last names may be gone.
+func canonicalAsFarAsItExists(path string) string {
+	path = filepath.Clean(path)
+	resolved, err := canonical(path)
+	if parent := filepath.Dir(path); err != nil && parent != path {
+		return filepath.Join(canonicalAsFarAsItExists(parent), filepath.Base(path))
+	}
+	return resolved
+}
+
 // listing gathers the files that sources name, each once.
 type listing struct {
-	files    []file
-	troubles []batch.Trouble
+	files, folders []file
+	passedOver     PassedOver
+	troubles       []batch.Trouble
 	// missing are the troubles of sources that name nothing.
 	missing []batch.Trouble
 	// visited has canonical paths, and the identities of files, which hard links share.
 	visited map[string]bool
-	except  []string
-	lake    lake.Config
+	// passed has the paths that passedOver counts.
+	passed map[string]bool
+	except []string
+	lake   lake.Config
 	// err is an outage, after which the listing is not whole.
 	err error
 }
 
 // list finds the files of sources. Those under the paths in except are passed over.
 func list(config lake.Config, sources, except []string) *listing {
-	l := &listing{visited: map[string]bool{}, lake: config}
+	l := &listing{visited: map[string]bool{}, passed: map[string]bool{}, lake: config}
 	for _, path := range except {
 		if objects.IsURI(path) {
 			l.except = append(l.except, canonicalObject(path))
@@ -114,7 +127,22 @@ func list(config lake.Config, sources, except []string) *listing {
 			l.addSource(source)
 		}
 	}
+	if len(sources) > 1 {
+		l.dropTemporaryCopies()
+	}
 	return l
+}
+
+// dropTemporaryCopies passes over a temporary name beside its final one. A shell that expands * spells both out.
+func (l *listing) dropTemporaryCopies() {
+	l.files = slices.DeleteFunc(l.files, func(f file) bool {
+		final, isTemporary := finalName(pathOf(f.URI))
+		isCopy := isTemporary && l.visited[final]
+		if isCopy {
+			l.passedOver.add(pathOf(f.URI))
+		}
+		return isCopy
+	})
 }
 
 func schemeHint(source string) string {
@@ -128,7 +156,7 @@ func (l *listing) addSource(source string) {
 	path := pathOf(source)
 	if _, err := os.Lstat(path); err == nil || !strings.ContainsAny(path, "*?[{") {
 		if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
-			l.missing = append(l.missing, batch.Trouble{Source: source, Message: "it does not exist" + schemeHint(source)})
+			l.missing = append(l.missing, batch.Trouble{Source: source, Message: doesNotExist + schemeHint(source)})
 		} else {
 			l.add(path)
 		}
@@ -139,28 +167,67 @@ func (l *listing) addSource(source string) {
 		l.trouble(source, err)
 		return
 	}
-	matches = slices.DeleteFunc(matches, func(match string) bool { return isHiddenMatch(path, match) })
-	if len(matches) == 0 {
-		l.missing = append(l.missing, batch.Trouble{Source: source, Message: noMatch})
-	}
 	slices.Sort(matches)
-	for _, match := range matches {
+	base, _ := doublestar.SplitPattern(path)
+	l.watchFolder(base)
+	isMatched, pattern := false, filepath.Clean(path)
+	for i, match := range matches {
+		if i == 0 || filepath.Dir(match) != filepath.Dir(matches[i-1]) {
+			l.watchFolder(filepath.Dir(match))
+		}
+		if isPassedOverMatch(pattern, match, false) && (isPassedOverMatch(pattern, match, true) || !isFolder(match)) {
+			if resolved, err := canonical(match); err == nil {
+				l.passOver(resolved)
+			}
+			continue
+		}
+		isMatched = true
 		l.add(match)
+	}
+	if !isMatched {
+		l.missing = append(l.missing, batch.Trouble{Source: source, Message: noMatch})
 	}
 }
 
-const noMatch = "no file matches it"
+const noMatch, doesNotExist = "no file matches it", "it does not exist"
 
-func isHidden(name string) bool { return strings.HasPrefix(name, ".") || strings.HasPrefix(name, "_") }
+func isFolder(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.IsDir()
+}
 
-// isHiddenMatch reports whether a wildcard stood for the start of a hidden name.
-func isHiddenMatch(pattern, match string) bool {
-	asked := strings.Split(filepath.Clean(pattern), string(filepath.Separator))
-	return slices.ContainsFunc(strings.Split(match, string(filepath.Separator)), func(name string) bool {
-		return isHidden(name) && !slices.ContainsFunc(asked, func(part string) bool {
-			matches, _ := doublestar.Match(part, name)
-			return isHidden(part) && matches
-		})
+// watchFolder notes a folder in which a glob may get more matches.
+func (l *listing) watchFolder(path string) {
+	if info, err := os.Stat(path); err == nil {
+		if path, err := canonical(path); err == nil {
+			l.folders = append(l.folders, fileOf(path, info))
+		}
+	}
+}
+
+// countedPerFolder bounds the walk of a hidden folder, which may be a repository or a snapshot of the whole disk.
+const countedPerFolder = 10_000
+
+// passOver counts a file, or the files in a folder.
+func (l *listing) passOver(path string) {
+	entries := 0
+	_ = filepath.WalkDir(path, func(inner string, entry fs.DirEntry, err error) error { // the visit returns no error
+		entries++
+		switch {
+		case entries > countedPerFolder || l.isExcepted(inner):
+			return fs.SkipAll
+		case err == nil && !entry.IsDir() && !l.passed[inner] && !l.visited[inner]:
+			l.passed[inner] = true
+			l.passedOver.add(inner)
+		}
+		return nil
+	})
+}
+
+func (l *listing) isExcepted(path string) bool {
+	return slices.ContainsFunc(l.except, func(except string) bool {
+		rest, ok := strings.CutPrefix(path, except)
+		return ok && (rest == "" || rest[0] == filepath.Separator)
 	})
 }
 
@@ -181,11 +248,7 @@ func (l *listing) add(path string) {
 }
 
 func (l *listing) addCanonical(path string) {
-	isWithin := func(except string) bool {
-		rest, ok := strings.CutPrefix(path, except)
-		return ok && (rest == "" || rest[0] == filepath.Separator)
-	}
-	if l.visited[path] || slices.ContainsFunc(l.except, isWithin) {
+	if l.visited[path] || l.isExcepted(path) {
 		return
 	}
 	l.visited[path] = true
@@ -194,6 +257,7 @@ func (l *listing) addCanonical(path string) {
 	case err != nil:
 		l.trouble(path, err)
 	case info.IsDir():
+		l.folders = append(l.folders, fileOf(path, info))
 		l.addFolder(path)
 	case info.Mode().IsRegular():
 		if f := fileOf(path, info); !l.visited[f.Identity] {
@@ -209,7 +273,8 @@ func (l *listing) addFolder(path string) {
 	}
 	for _, entry := range entries {
 		switch inner := filepath.Join(path, entry.Name()); {
-		case isHidden(entry.Name()):
+		case isPassedOver(entry.Name(), false) && (isPassedOver(entry.Name(), true) || !isFolder(inner)):
+			l.passOver(inner)
 		case entry.Type()&fs.ModeSymlink != 0:
 			l.add(inner)
 		default:
@@ -226,7 +291,8 @@ func siblings(uri string) (files []file) {
 	folder := filepath.Dir(pathOf(uri))
 	entries, _ := os.ReadDir(folder) // if it cannot be read, the log is reported as changed
 	for _, entry := range entries {
-		if !entry.Type().IsRegular() {
+		// An editor's backup has the old bytes and the old inode, but the file that it leaves is no new log.
+		if _, isTemporary := finalName(entry.Name()); isTemporary || !entry.Type().IsRegular() {
 			continue
 		}
 		if f, exists := statPath(uriOf(filepath.Join(folder, entry.Name()))); exists {

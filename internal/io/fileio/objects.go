@@ -54,15 +54,24 @@ func (r objectReader) Close() error {
 // addObjects adds an object, all under a folder, or all that a glob matches.
 func (l *listing) addObjects(source string) {
 	store, err := l.lake.Objects(source)
-	found, isGlob := 0, strings.ContainsAny(source, "*?[{")
+	found, first := 0, len(l.files)
 	if err == nil {
-		err = eachObject(store, canonicalObject(source), isGlob, func(o objects.Object) {
-			isWithin := func(except string) bool { return strings.HasPrefix(o.URI, except+"/") }
-			if found++; !l.visited[o.URI] && !slices.ContainsFunc(l.except, isWithin) {
+		err = eachObject(store, canonicalObject(source), func(o objects.Object, isPassedOver bool) {
+			isExcepted := slices.ContainsFunc(l.except, func(except string) bool { return strings.HasPrefix(o.URI, except+"/") })
+			if !isPassedOver {
+				found++
+			}
+			switch {
+			case isExcepted || l.visited[o.URI] || o.Bytes == 0 && strings.HasSuffix(o.URI, "_$folder$"): // EMR marks a folder so
+			case !isPassedOver:
 				l.files, l.visited[o.URI] = append(l.files, objectFile(store, o)), true
+			case !l.passed[o.URI]:
+				l.passed[o.URI] = true
+				l.passedOver.add(o.URI)
 			}
 		})
 	}
+	l.files = append(l.files[:first], withoutFolderMarkers(l.files[first:])...)
 	switch {
 	case err != nil && fault.ClassOf(err) == fault.Lasting:
 		l.missing = append(l.missing, troubleOf(file{URI: source}, err))
@@ -73,15 +82,40 @@ func (l *listing) addObjects(source string) {
 	}
 }
 
-func eachObject(store *objects.Store, source string, isGlob bool, visit func(objects.Object)) error {
+// withoutFolderMarkers drops the empty objects that have the name of a folder, as some tools make one for each.
+func withoutFolderMarkers(files []file) []file {
+	if !slices.ContainsFunc(files, func(f file) bool { return f.Stat.Size == 0 }) {
+		return files
+	}
+	folders := map[string]bool{}
+	for _, f := range files {
+		for uri := f.URI; strings.Contains(uri, "/") && !folders[uri[:strings.LastIndexByte(uri, '/')]]; {
+			uri = uri[:strings.LastIndexByte(uri, '/')]
+			folders[uri] = true
+		}
+	}
+	return slices.DeleteFunc(files, func(f file) bool { return f.Stat.Size == 0 && folders[f.URI] })
+}
+
+// eachObject visits what a source names. One name can be that of an object and of a folder, and then it names both.
+func eachObject(store *objects.Store, source string, visit func(o objects.Object, isPassedOver bool)) error {
 	if strings.Count(source, "/") > 2 && !strings.HasSuffix(source, "/") {
-		if o, err := store.Head(source); err == nil {
-			visit(o)
+		o, err := store.Head(source)
+		if err == nil {
+			visit(o, false)
+			// A role may be allowed to read an object, and not to list.
+			if err := eachListed(store, source, false, visit); !errors.Is(err, objects.ErrRefused) || o.Bytes == 0 {
+				return err
+			}
 			return nil
 		} else if !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, objects.ErrRefused) { // a role may list only under a prefix
 			return err
 		}
 	}
+	return eachListed(store, source, strings.ContainsAny(source, "*?[{"), visit)
+}
+
+func eachListed(store *objects.Store, source string, isGlob bool, visit func(o objects.Object, isPassedOver bool)) error {
 	pattern := strings.TrimSuffix(source, "/")
 	prefix := pattern + "/"
 	if isGlob {
@@ -93,8 +127,8 @@ func eachObject(store *objects.Store, source string, isGlob bool, visit func(obj
 	}
 	return store.List(prefix, func(o objects.Object) error {
 		name := strings.TrimPrefix(o.URI, folder)
-		if !isHiddenMatch(pattern, name) && (!isGlob || matchesOrIsWithin(strings.TrimSuffix(pattern, "/"), name)) {
-			visit(o)
+		if !isGlob || matchesOrIsWithin(strings.TrimSuffix(pattern, "/"), name) {
+			visit(o, isPassedOverMatch(pattern, name, false))
 		}
 		return nil
 	})

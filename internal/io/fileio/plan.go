@@ -3,7 +3,7 @@
 // To the ledger a file is a key, a URI, and checksums of what was ingested. A
 // Planner compares a listing with that: a file that still has those bytes gives
 // only what is new; a new path with the bytes of a vanished or rewritten file is
-// that file, renamed; any other change is reported.
+// that file, renamed, if its inode, time or name says so too; any other change is reported.
 package fileio
 
 import (
@@ -15,6 +15,7 @@ import (
 	"maps"
 	"runtime"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -35,47 +36,80 @@ type Planner struct {
 	Lake    lake.Config
 	Framing framing.Framing
 	Follow  bool
+	// Stop is closed when a follower is about to make its last plan.
+	Stop <-chan struct{}
 	// ReingestChanged takes a file that was rewritten or shortened as a new one.
 	ReingestChanged bool
-	Workers         int
+	// A file with records that have landed is refused, unless AllowDoubles is set or the contract Dedupes.
+	AllowDoubles, Dedupes   bool
+	Workers, MaxRecordBytes int
 	// RecoveredTails says which dead letters of cut-off records a replay has landed.
 	RecoveredTails func(context.Context, []*ledger.Tail) (map[string]*RecoveredTail, error)
+	// HasErasures reports whether events of the source with a key were erased.
+	HasErasures func(ctx context.Context, key string) (bool, error)
+	// Remark, if set, is called for each listing.
+	Remark func(Remarks)
 
 	// planned has the files that need no look until they change, and refused those that had trouble.
-	planned, refused map[string]file
-	forgiven         time.Time
+	planned  map[string]file
+	refused  map[string]refusal
+	forgiven time.Time
 	// isRetry is set if the last plan came to less than it should.
 	isRetry bool
-	// untold has the troubles of plans that ended in an error.
-	untold []batch.Trouble
+	// untold has the troubles of plans that ended in an error, and unlisted those of the last listing.
+	untold, unlisted []batch.Trouble
 	// verified has the keys whose files this process has compared in full.
 	verified map[string]bool
-	// copies has, for each file that is passed over as a copy, itself and its original.
-	copies map[string][2]file
+	// copies and holes are by URI.
+	copies map[string]rotationCopy
+	holes  map[string]*hole
+	idle   idle
+	look   look
+}
+
+// refusal is a file that cannot be read as it is. Once the file has changed it has no trouble, and only marks a suspect.
+type refusal struct {
+	file    file
+	trouble batch.Trouble
+	// hasStayed is set once a later plan has found the file the same.
+	hasStayed bool
 }
 
 // Forget makes the next plan look again at all files but those refused, since a unit was not committed.
 func (p *Planner) Forget() {
 	clear(p.planned)
-	p.isRetry = true
+	p.isRetry, p.idle = true, idle{}
 }
 
 // Refuse leaves a file out of plans until it changes, and out of the next plan in any case.
-func (p *Planner) Refuse(t batch.Trouble) { p.refused[uriOf(t.Source)] = p.planned[uriOf(t.Source)] }
+func (p *Planner) Refuse(t batch.Trouble) {
+	uri := uriOf(t.Source)
+	p.refused[uri] = refusal{file: p.planned[uri], trouble: t}
+}
 
-// refusedFor is how long a follower leaves an object alone, whose permissions can change without a trace in a listing.
+// Standing returns what still cannot be read, as of the last plan.
+func (p *Planner) Standing() []batch.Trouble {
+	troubles := slices.Clone(p.unlisted)
+	for _, uri := range slices.Sorted(maps.Keys(p.refused)) {
+		if t := p.refused[uri].trouble; t != (batch.Trouble{}) {
+			troubles = append(troubles, t)
+		}
+	}
+	return troubles
+}
+
+// refusedFor is how long a follower leaves a refused file alone. An object's permissions, and the bytes
+// of a file on NFS, can change without a trace in a listing.
 const refusedFor = 10 * time.Minute
 
-func (p *Planner) forgiveObjects() {
+func (p *Planner) forgive() {
 	if !p.Follow || time.Since(p.forgiven) < refusedFor {
 		return
 	}
 	p.forgiven = time.Now()
-	for uri := range p.refused {
-		if objects.IsURI(uri) {
-			p.refused[uri] = file{}
-			delete(p.planned, uri)
-		}
+	for uri, refused := range p.refused {
+		p.refused[uri] = refusal{trouble: refused.trouble, hasStayed: refused.hasStayed}
+		delete(p.planned, uri)
 	}
 }
 
@@ -87,9 +121,20 @@ type round struct {
 	found  []found
 	// taken has the keys that a file has matched, and placed the URIs of those files.
 	taken, placed map[string]bool
+	// truncated has the keys of logs of which only a short copy is left.
+	truncated map[string]bool
 	// astray has the tracks of rotated logs whose files are not where the ledger says.
 	astray []*ledger.Track
-	err    error
+	// again has the URIs that the next plan must look at, even if they have not changed.
+	again []string
+	// blocked counts the bytes that wait behind holes.
+	blocked int64
+	// isReread is set if all that is planned has landed before.
+	isReread bool
+	remarks  Remarks
+	units    []batch.Unit
+	idle     idle
+	err      error
 }
 
 // found is a file with something to read or record. Its track is nil if it is new.
@@ -100,42 +145,117 @@ type found struct {
 
 // Plan returns units for all that the files have and the ledger lacks, and the files that cannot be read.
 func (p *Planner) Plan(ctx context.Context, state *ledger.State) ([]batch.Unit, []batch.Trouble, error) {
+	if p.Follow && !p.isStopped() && p.idle.isCurrent(time.Now()) {
+		return nil, nil, nil
+	}
+	p.idle = idle{}
+	r, err := p.plan(ctx, state)
+	if err != nil {
+		return nil, nil, err
+	}
+	if len(r.units) == 0 && len(p.holes) == 0 {
+		p.idle = r.idle
+	}
+	troubles := p.untold
+	p.untold = nil
+	return r.units, troubles, nil
+}
+
+func (p *Planner) isStopped() bool {
+	select {
+	case <-p.Stop:
+		return true
+	default:
+		return false
+	}
+}
+
+func (p *Planner) plan(ctx context.Context, state *ledger.State) (*round, error) {
 	l := list(p.Lake, p.Sources, p.Except)
 	if l.err != nil {
-		return nil, nil, l.err
+		return nil, l.err
 	}
-	isFirst := p.planned == nil
-	if isFirst {
-		p.planned, p.refused, p.verified, p.copies = map[string]file{}, map[string]file{}, map[string]bool{}, map[string][2]file{}
+	r := &round{
+		Planner: p, state: state, listed: make(map[string]file, len(l.files)), remarks: Remarks{PassedOver: l.passedOver},
+		taken: map[string]bool{}, placed: map[string]bool{}, truncated: map[string]bool{},
 	}
-	p.forgiveObjects()
-	p.untold = append(p.untold, l.troubles...)
-	for _, t := range l.missing {
-		if isFirst && p.Follow && t.Message != noMatch {
-			return nil, nil, fault.Lastingf("cannot read %s: %s", t.Source, t.Message)
-		} else if isFirst && !p.Follow {
-			p.untold = append(p.untold, t)
-		}
+	if err := r.noteListing(l); err != nil {
+		return nil, err
 	}
-	r := &round{Planner: p, state: state, listed: make(map[string]file, len(l.files)), taken: map[string]bool{}, placed: map[string]bool{}}
-	r.identify(l.files)
+	if p.refused == nil {
+		p.refused, p.verified, p.copies = map[string]refusal{}, map[string]bool{}, map[string]rotationCopy{}
+	}
+	p.forgive()
+	r.identify(ctx, l.files)
 	units, err := r.pack(r.parts(ctx))
 	if err := cmp.Or(r.err, err); err != nil {
 		p.Forget()
-		return nil, nil, err
+		return nil, err
 	}
-	troubles := p.untold
-	p.planned, p.isRetry, p.untold = r.listed, false, nil
-	return units, troubles, nil
+	for _, uri := range r.again {
+		delete(r.listed, uri)
+	}
+	slices.Sort(r.again)
+	maps.DeleteFunc(p.copies, func(uri string, _ rotationCopy) bool {
+		_, isAgain := slices.BinarySearch(r.again, uri)
+		return !isAgain
+	})
+	if p.Follow {
+		r.idle = idleAfter(l, time.Now())
+	}
+	r.units, p.planned, p.isRetry = units, r.listed, false
+	if p.Remark != nil {
+		p.Remark(r.remarks)
+	}
+	return r, nil
+}
+
+// noteListing takes in what could not be listed, and the sources that name nothing.
+func (r *round) noteListing(l *listing) error {
+	isFirst := r.refused == nil
+	unlisted := l.troubles
+	for _, t := range l.missing {
+		switch {
+		case isFirst && r.Follow && t.Message != noMatch:
+			return fault.Lastingf("cannot read %s: %s", t.Source, t.Message)
+		case r.mayBeMissing(t):
+			r.remarks.Missing = append(r.remarks.Missing, t.Source)
+			if isFirst && !r.Follow {
+				r.untold = append(r.untold, t)
+			}
+		case isFirst || r.Follow:
+			unlisted = append(unlisted, t)
+		}
+	}
+	r.unlisted, r.untold = unlisted, append(r.untold, unlisted...)
+	return nil
+}
+
+// mayBeMissing reports whether a source can name nothing with no mistake made: a glob's files are yet to come, or what has
+// landed was cleared away. A follower's folder that goes is a mistake, such as a lost mount.
+func (r *round) mayBeMissing(t batch.Trouble) bool {
+	if t.Message != doesNotExist {
+		return t.Message == noMatch
+	}
+	uri := uriOf(canonicalAsFarAsItExists(pathOf(t.Source)))
+	if r.state.Tracks[uri] != nil || r.state.At(uri) != nil {
+		return true
+	}
+	for key := range r.state.Tracks {
+		if !r.Follow && strings.HasPrefix(key, uri+"/") {
+			return true
+		}
+	}
+	return false
 }
 
 // fail sorts a file's error: it is refused, looked at again in the next plan, or the plan's error.
 func (r *round) fail(f file, err error) {
 	switch {
 	case errors.Is(err, errStale) && r.Follow:
-		delete(r.listed, f.URI)
+		r.again = append(r.again, f.URI)
 	case errors.As(err, new(*framing.Unreadable)) || fault.ClassOf(err) == fault.Lasting:
-		r.refused[f.URI] = f
+		r.refused[f.URI] = refusal{f, troubleOf(f, err), r.refused[f.URI].hasStayed}
 		r.untold = append(r.untold, troubleOf(f, err))
 	default:
 		r.err = fmt.Errorf("cannot read %s: %w", pathOf(f.URI), err)
@@ -175,50 +295,4 @@ func (r *round) sideBySide(n int, look func(i int, buffer *[]byte)) {
 		})
 	}
 	all.Wait()
-}
-
-// identify finds each file's track.
-func (r *round) identify(files []file) {
-	for _, f := range files {
-		r.listed[f.URI] = f
-	}
-	var strangers []file
-	for _, f := range r.withRotated(files) {
-		if refused, is := r.refused[f.URI]; r.planned[f.URI] == f || is && (refused == f || r.isRetry) {
-			continue
-		}
-		if track := r.state.At(f.URI); track == nil || !track.IsFile {
-			strangers = append(strangers, f)
-		} else if isComplete(f, track) {
-			r.place(f, track)
-		} else if same, err := r.matches(f, track); err != nil {
-			r.fail(f, err)
-		} else if same {
-			r.place(f, track)
-			r.found = append(r.found, found{f, track})
-		} else {
-			strangers = append(strangers, f)
-		}
-	}
-	maps.DeleteFunc(r.refused, func(uri string, _ file) bool { return r.listed[uri].URI == "" })
-	r.identifyStrangers(strangers)
-	for _, t := range r.astray {
-		if !r.taken[t.Key] {
-			r.findRotated(t)
-		}
-	}
-}
-
-func isComplete(f file, t *ledger.Track) bool {
-	return t.File.Stat != nil && *t.File.Stat == f.Stat && len(t.Spans) == 1 && t.Spans[0].Start == 0 && t.File.Identity == f.Identity
-}
-
-func (r *round) place(f file, t *ledger.Track) { r.taken[t.Key], r.placed[f.URI] = true, true }
-
-// matches compares a file in full, but for one that this process is following as it grows.
-func (r *round) matches(f file, t *ledger.Track) (bool, error) {
-	hasGrown := f.Identity == t.File.Identity && (t.File.Stat == nil || f.Stat.Size > t.File.Stat.Size)
-	same, err := matches(f, t, r.Follow && r.verified[t.Key] && hasGrown)
-	r.verified[t.Key] = r.verified[t.Key] || same
-	return same, err
 }

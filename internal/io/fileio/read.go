@@ -82,7 +82,7 @@ func (fn *readFn) readUnit(ctx context.Context, u batch.Unit) error {
 			HoldTail: s.Follow && p.Framing != framing.Whole && p.store == nil, // these have no line end to wait for
 		}
 		// After a trouble the unit is void, but reading on finds the others in one go.
-		switch err := fn.readPart(ctx, p, options); {
+		switch err := fn.readPart(ctx, p, options, s.IsReread); {
 		case errors.Is(err, errStale):
 			fn.claim.Stale = true
 			return nil
@@ -129,7 +129,7 @@ func (p *part) header() (*avro.Container, error) {
 	return header, err
 }
 
-func (fn *readFn) readPart(ctx context.Context, p *part, options framing.Options) error {
+func (fn *readFn) readPart(ctx context.Context, p *part, options framing.Options, isReread bool) error {
 	c, input, err := p.open()
 	if err != nil {
 		return err
@@ -144,6 +144,9 @@ func (fn *readFn) readPart(ctx context.Context, p *part, options framing.Options
 		early := readAhead(input)
 		defer early.Close()
 		input = early
+	}
+	if !isReread {
+		options.Decoded = c.Decoded
 	}
 	reader := framing.NewReader(input, options)
 	defer reader.Close()
@@ -167,10 +170,13 @@ func (fn *readFn) readPart(ctx context.Context, p *part, options framing.Options
 		position := min(max(c.reached.Load(), counted), counted+p.bytes())
 		run.Advance(position-counted, len(fn.out.Items)-first)
 		counted = position
+		whole := fn.out.Items[first:]
 		if done && reader.Tail != nil && !options.HoldTail {
 			last := fn.out.Items[len(fn.out.Items)-1]
+			whole = whole[:max(0, len(whole)-1)]
 			result.Tail = &ledger.Tail{Start: reader.End, Body: *reader.Tail, Letter: fn.idOf(p, last), Offset: last.Offset}
 		}
+		result.Samples = ledger.MergeSamples(result.Samples, samplesOf(&fn.out, whole))
 		if prior != nil && len(fn.out.Items) > first {
 			fn.settleTail(p, first, &result)
 			prior = nil

@@ -1,51 +1,15 @@
 package fileio
 
 import (
-	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 
 	"github.com/sluice/sluice/internal/framing"
 	"github.com/sluice/sluice/internal/lake"
 	"github.com/sluice/sluice/internal/ledger"
-	"github.com/sluice/sluice/internal/objects"
 	"github.com/sluice/sluice/internal/schemas/batch"
 )
-
-// Lag counts the bytes that a state lacks.
-func (p *Planner) Lag(ctx context.Context, state *ledger.State) (batch.Lag, []batch.Trouble, error) {
-	clear(p.planned)
-	units, troubles, err := p.Plan(ctx, state)
-	lag := batch.Lag{Source: "files", Amount: batch.Bytes(units), Unit: "bytes"}
-	for _, u := range units {
-		var s spec
-		if p.Follow && u.Bytes <= batch.TargetBytes && json.Unmarshal(u.Spec, &s) == nil {
-			for i := range s.Parts {
-				if s.Parts[i].isHeldTail() {
-					lag.Amount -= s.Parts[i].bytes()
-				}
-			}
-		}
-	}
-	return lag, troubles, err
-}
-
-// isHeldTail reports whether a part is only a line without its end. A follower waits for that, so it is no lag.
-func (p *part) isHeldTail() bool {
-	if !p.Plain || p.Framing != framing.Lines || objects.IsURI(p.URI) {
-		return false
-	}
-	c, input, err := p.open()
-	if err != nil {
-		return false
-	}
-	defer c.Close()
-	rest, err := io.ReadAll(io.LimitReader(input, p.bytes()))
-	return err == nil && bytes.IndexByte(rest, '\n') < 0
-}
 
 // Rereader plans what another ledger has of files. Its Sources are only where to look for one that has moved.
 type Rereader struct {
@@ -62,9 +26,9 @@ func (p *Rereader) Plan(_ context.Context, state *ledger.State) (units []batch.U
 		if l.err != nil {
 			return nil, nil, l.err
 		}
-		p.listed, p.planned, p.refused = l.files, map[string]file{}, map[string]file{}
+		p.listed, p.planned, p.refused = l.files, map[string]file{}, map[string]refusal{}
 	}
-	r, moved := &round{Planner: &p.Planner, state: state}, map[*ledger.Track][]file{}
+	r, moved := &round{Planner: &p.Planner, state: state, isReread: true}, map[*ledger.Track][]file{}
 	var parts []part
 	var sample []byte
 	for _, t := range p.Of.Sorted("") {
@@ -135,8 +99,8 @@ func (p *Rereader) find(r *round, t *ledger.Track, moved map[*ledger.Track][]fil
 	if _, isFilled := moved[nil]; !isFilled {
 		heads := newHeadIndex(p.Of)
 		for _, f := range p.listed {
-			candidates, _ := heads.candidates(f) // one that cannot be read is none of them
-			for _, candidate := range candidates {
+			head, _ := readHead(f) // one that cannot be read is none of them
+			for _, candidate := range heads.beginning(head) {
 				moved[candidate] = append(moved[candidate], f)
 			}
 		}

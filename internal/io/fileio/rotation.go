@@ -2,13 +2,8 @@ package fileio
 
 import (
 	"bytes"
-	"cmp"
 	"errors"
-	"fmt"
 	"io"
-	"io/fs"
-	"log/slog"
-	"regexp"
 	"slices"
 
 	"github.com/sluice/sluice/internal/checksum"
@@ -17,94 +12,38 @@ import (
 	"github.com/sluice/sluice/internal/ledger"
 )
 
-// keyOf names the n-th file that was met at a URI, counted from 1. Rivals choose
-// the same key, so that their ranges meet in the ledger.
-func keyOf(uri string, generation int) string {
-	if generation == 1 {
-		return uri
-	}
-	return fmt.Sprintf("%s#%d", uri, generation)
-}
-
-// generations counts the files that were first met at a URI.
-func (r *round) generations(uri string) (n int) {
-	for r.state.Tracks[keyOf(uri, n+1)] != nil {
-		n++
-	}
-	return n
-}
-
-// identifyStrangers sorts files that match no track at their own URI into renamed, new and changed.
-func (r *round) identifyStrangers(strangers []file) {
-	if len(strangers) == 0 {
-		return
-	}
-	heads := newHeadIndex(r.state)
-	candidates, errs := make([][]*ledger.Track, len(strangers)), make([]error, len(strangers))
-	r.sideBySide(len(strangers), func(i int, _ *[]byte) { candidates[i], errs[i] = heads.candidates(strangers[i]) })
-	var unknown []file
-	for i, f := range strangers {
-		isRenamed, err := r.findRenamed(f, candidates[i])
-		if err = cmp.Or(err, errs[i]); err != nil && !isRenamed {
-			r.fail(f, err)
-		} else if !isRenamed {
-			unknown = append(unknown, f)
-		}
-	}
-	for _, f := range unknown {
-		switch track := r.state.At(f.URI); {
-		case track != nil && track.IsFile && !r.taken[track.Key] && !r.findRotated(track) && !r.ReingestChanged:
-			r.fail(f, &framing.Unreadable{Why: "it was rewritten or shortened after it was ingested; give --reingest-changed to take all of it as a new file"})
-		case !r.isRotationCopy(f):
-			r.found = append(r.found, found{f, nil})
-		}
-	}
-}
-
-// findRenamed looks for a track whose bytes f has, and whose own file is gone, rewritten or f itself.
-func (r *round) findRenamed(f file, candidates []*ledger.Track) (bool, error) {
-	for _, t := range candidates {
-		// Part of one record says too little about a file: many begin alike.
-		if r.taken[t.Key] || t.End() == 0 && t.File.Identity != f.Identity {
-			continue
-		}
-		if own, exists := r.stat(t.URI); exists && !t.Gone && own.Identity != f.Identity {
-			if isComplete(own, t) {
-				continue
-			}
-			if same, err := r.matches(own, t); same {
-				continue
-			} else if own.store != nil && errors.As(err, new(*fs.PathError)) {
-				return false, err
-			}
-		}
-		if same, err := r.matches(f, t); err != nil {
-			return false, err
-		} else if same {
-			r.place(f, t)
-			r.found = append(r.found, found{f, t})
-			return true, nil
-		}
-	}
-	return false, nil
-}
-
 // findRotated looks beside a log for where it was moved to, which its source need not name.
 func (r *round) findRotated(t *ledger.Track) bool {
-	heads := headIndex{t.File.Head.Length: {t.File.Head.CRC: {t}}}
+	if t.File.Head.Length == 0 {
+		return false
+	}
+	heads := headIndex(nil).with(t)
+	var related []*stranger
 	for _, f := range siblings(t.URI) {
-		if _, isListed := r.listed[f.URI]; isListed || r.placed[f.URI] || t.File.Head.Length == 0 {
+		if _, isListed := r.listed[f.URI]; isListed || r.placed[f.URI] {
 			continue
 		}
 		if other := r.state.At(f.URI); other != nil && isComplete(f, other) {
 			continue
 		}
-		candidates, _ := heads.candidates(f) // one that cannot be read is not the log
-		if isRenamed, _ := r.findRenamed(f, candidates); isRenamed {
+		if known := r.copies[f.URI]; known.copy == f && known.key == t.Key {
+			r.passOver(known)
 			return true
 		}
+		s := strangerOf(f)
+		if s.evidenceFor(t, r.state.Last.Time) == unrelated {
+			continue
+		}
+		head, _ := readHead(f) // one that cannot be read is not the log
+		if isRenamed, _ := r.findRenamed(&s, heads.beginning(head)); isRenamed {
+			return true
+		}
+		related = append(related, &s)
 	}
-	return false
+	return slices.ContainsFunc(related, func(s *stranger) bool {
+		isCopy, _ := r.findShortCopy(s, []*ledger.Track{t})
+		return isCopy
+	})
 }
 
 // predecessorsKept is how many earlier files of a log are still read when the source names only the log.
@@ -112,6 +51,9 @@ const predecessorsKept = 3
 
 // predecessors returns the tracks of the files that had a URI before the one that has it now.
 func (r *round) predecessors(uri string) (tracks []*ledger.Track) {
+	if t := r.state.At(uri); t != nil && t.Key == uri && r.state.Tracks[uri+"#2"] == nil { // as for most files
+		return nil
+	}
 	last := r.generations(uri)
 	for generation := max(1, last-predecessorsKept); generation <= last; generation++ {
 		if t := r.state.Tracks[keyOf(uri, generation)]; t.Gone || t.URI != uri {
@@ -140,36 +82,113 @@ func (r *round) withRotated(files []file) []file {
 	return files
 }
 
-var rotationSuffix = regexp.MustCompile(`([.-][0-9][0-9_-]*)?(\.gz|\.zst)?$`)
+// rotationCopy is a file that rotation made, and that has nothing of its own. Either its original is a listed file,
+// or it is a short copy of the track with a key.
+type rotationCopy struct {
+	copy, original file
+	key            string
+}
+
+// passOver leaves a copy out of this plan. The next plan looks at it again, since its original may be gone by then.
+func (r *round) passOver(c rotationCopy) {
+	r.copies[c.copy.URI] = c
+	r.again = append(r.again, c.copy.URI)
+	r.remarks.Copies = append(r.remarks.Copies, pathOf(c.copy.URI))
+	if c.key != "" {
+		r.truncated[c.key] = true
+	}
+}
 
 // isRotationCopy reports whether f is named and filled as a copy of a listed
 // file, such as app.log.1.gz beside app.log.1. Rotation makes such a copy just
 // before it deletes or empties the original; until then the original counts.
 func (r *round) isRotationCopy(f file) bool {
-	suffix := rotationSuffix.FindStringSubmatchIndex(f.URI)
-	for _, cut := range []int{suffix[4], suffix[2]} {
-		original, isListed := r.listed[f.URI[:max(cut, 0)]]
+	folder, name := splitURI(f.URI)
+	for _, originalName := range originalNames(name) {
+		original, isListed := r.listed[folder+originalName]
 		if !isListed || r.Framing == framing.Whole || f.Stat.Size == 0 {
 			continue
 		}
-		if known := r.copies[f.URI]; known != [2]file{f, original} {
+		pair := rotationCopy{copy: f, original: original}
+		if r.copies[f.URI] != pair {
 			switch isStart, err := isStartOf(f, original); {
-			case err != nil && !errors.As(err, new(*framing.Unreadable)) && fault.ClassOf(err) == fault.Outage:
+			case errors.Is(err, errStale), isOutage(err):
 				r.fail(f, err) // it may be a copy all the same
 				return true
 			case !isStart:
 				continue
 			}
-			if known[0] != f {
-				slog.Warn(fmt.Sprintf("passing over %s while %s has the same records", pathOf(f.URI), pathOf(original.URI)))
-			}
 		}
-		r.copies[f.URI] = [2]file{f, original}
-		delete(r.listed, f.URI) // so that the next plan looks at it again
+		r.passOver(pair)
 		return true
 	}
 	delete(r.copies, f.URI)
 	return false
+}
+
+func isOutage(err error) bool {
+	return err != nil && !errors.As(err, new(*framing.Unreadable)) && fault.ClassOf(err) == fault.Outage
+}
+
+// isKnownShortCopy passes over a file that an earlier plan found to be a short copy.
+func (r *round) isKnownShortCopy(f file) bool {
+	known := r.copies[f.URI]
+	if known.copy != f || known.key == "" {
+		return false
+	}
+	r.passOver(known)
+	return true
+}
+
+// findShortCopy looks for a log of which a stranger has only the start. copytruncate leaves such a copy if
+// the log was written and read between the copy and the truncation. All of the copy has landed then.
+func (r *round) findShortCopy(s *stranger, tracks []*ledger.Track) (bool, error) {
+	for _, t := range tracks {
+		if r.taken[t.Key] || !s.isNamedAfter(t) || t.File.Framing == string(framing.Whole) {
+			continue
+		}
+		if _, exists := r.stat(t.URI); !exists {
+			continue
+		}
+		if isShort, err := isShortCopy(s.file, t); err != nil {
+			return false, err
+		} else if !isShort {
+			continue
+		}
+		if stays, err := r.isInPlace(t, s.file); err != nil {
+			return false, err
+		} else if !stays {
+			r.passOver(rotationCopy{copy: s.file, key: t.Key})
+			return true, nil
+		}
+	}
+	return false, nil
+}
+
+// isShortCopy reports whether f ends before a track does, and agrees with all that the ledger knows of the bytes up to there.
+func isShortCopy(f file, t *ledger.Track) (bool, error) {
+	head, err := readHead(f)
+	if err != nil {
+		return false, err
+	}
+	isCompared := int64(len(head)) >= t.File.Head.Length
+	if isCompared && checksum.Of(head[:t.File.Head.Length]) != t.File.Head {
+		return false, nil
+	}
+	size, err := decodedSize(f, t.End())
+	if err != nil || size >= t.End() {
+		return false, err
+	}
+	for _, sample := range t.File.Samples {
+		if sample.Offset()+sample.Mark().Length > size || t.File.Framing == string(framing.Container) { // a datum's offset is no position
+			continue
+		}
+		if same, err := holdsAt(f, sample.Offset(), sample.Mark()); err != nil || !same {
+			return false, err
+		}
+		isCompared = true
+	}
+	return isCompared, nil
 }
 
 // isStartOf reports whether whole begins with all the decoded bytes of f.
@@ -196,35 +215,4 @@ func isStartOf(f, whole file) (bool, error) {
 			return false, err
 		}
 	}
-}
-
-// headIndex finds tracks by the length and checksum of their first bytes.
-type headIndex map[int64]map[uint32][]*ledger.Track
-
-func newHeadIndex(state *ledger.State) headIndex {
-	index := headIndex{}
-	for _, t := range state.Tracks {
-		if head := t.File.Head; head.Length > 0 {
-			if index[head.Length] == nil {
-				index[head.Length] = map[uint32][]*ledger.Track{}
-			}
-			index[head.Length][head.CRC] = append(index[head.Length][head.CRC], t)
-		}
-	}
-	return index
-}
-
-// candidates returns the tracks that begin as f does, the longest first.
-func (index headIndex) candidates(f file) (tracks []*ledger.Track, err error) {
-	if len(index) == 0 {
-		return nil, nil
-	}
-	head, err := readHead(f)
-	for length, byCRC := range index {
-		if length <= int64(len(head)) {
-			tracks = append(tracks, byCRC[checksum.Of(head[:length]).CRC]...)
-		}
-	}
-	slices.SortFunc(tracks, func(a, b *ledger.Track) int { return int(b.End() - a.End()) })
-	return tracks, err
 }

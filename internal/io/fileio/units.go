@@ -1,13 +1,11 @@
 package fileio
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 
 	"github.com/sluice/sluice/internal/checksum"
@@ -27,9 +25,11 @@ const (
 
 // spec is what a unit of files reads.
 type spec struct {
-	PlannedAt int64  `json:"planned_at"`
-	Follow    bool   `json:"follow"`
-	Parts     []part `json:"parts"`
+	PlannedAt int64 `json:"planned_at"`
+	Follow    bool  `json:"follow"`
+	// IsReread is set if the parts have landed before, so that no limit may refuse them now.
+	IsReread bool   `json:"is_reread,omitempty"`
+	Parts    []part `json:"parts"`
 }
 
 // part is a stretch of a file that begins and ends between records.
@@ -79,21 +79,21 @@ func troubleOf(f file, err error) batch.Trouble {
 // parts lists what is to be read of the files that were found.
 func (r *round) parts(ctx context.Context) (parts []part) {
 	var tails []*ledger.Tail
-	type description struct {
-		whole   part
-		isEmpty bool
-		err     error
-	}
-	described := make([]description, len(r.found))
-	r.sideBySide(len(r.found), func(i int, sample *[]byte) {
-		described[i].whole, described[i].isEmpty, described[i].err = r.describe(r.found[i], sample)
-	})
+	described := r.describeFound()
+	r.holes = map[string]*hole{}
 	for i, f := range r.found {
-		whole, isEmpty, err := described[i].whole, described[i].isEmpty, described[i].err
-		if err != nil {
+		d := &described[i]
+		if err := cmp.Or(d.err, r.refuseJoined(f, d.joins)); err != nil {
 			r.fail(f.file, err)
 			continue
 		}
+		if d.sound.hole != nil {
+			r.holes[f.URI], r.again = d.sound.hole, append(r.again, f.URI)
+		}
+		if d.sound.isBlocking {
+			r.blocked += f.Stat.Size - d.sound.size
+		}
+		whole := d.whole
 		if f.track != nil {
 			for _, gap := range f.track.Gaps(0, f.track.End()) {
 				between := whole
@@ -105,7 +105,7 @@ func (r *round) parts(ctx context.Context) (parts []part) {
 				tails = append(tails, whole.Tail)
 			}
 		}
-		if !isEmpty || whole.Framing == framing.Whole {
+		if !d.isEmpty || whole.Framing == framing.Whole {
 			parts = append(parts, whole)
 		}
 	}
@@ -119,36 +119,6 @@ func (r *round) parts(ctx context.Context) (parts []part) {
 		r.err = cmp.Or(r.err, err)
 	}
 	return parts
-}
-
-// describe returns the part that is all of a file.
-func (r *round) describe(f found, buffer *[]byte) (p part, isEmpty bool, err error) {
-	p = part{file: f.file, Framing: cmp.Or(r.Framing, framing.Auto), End: toEnd}
-	if f.track == nil {
-		p.Key = keyOf(f.URI, r.generations(f.URI)+1)
-	} else if p.Key = f.track.Key; f.track.File.Framing == string(framing.Whole) {
-		p.Framing = framing.Whole
-	}
-	c, err := openContent(f.file, p.Framing)
-	if err != nil {
-		return p, false, err
-	}
-	defer c.Close()
-	sample, isAll, err := framing.Sample(c, false, *buffer)
-	if *buffer = sample; err != nil {
-		return p, false, err
-	}
-	p.Plain, p.Head = c.Plain, checksum.Of(sample[:min(len(sample), framing.EdgeBytes)])
-	switch t := f.track; {
-	case p.Framing == framing.Container && len(sample) > 0:
-		_, _, err = framing.ReadHeader(io.MultiReader(bytes.NewReader(sample), c))
-	case p.Framing != framing.Auto:
-	case t == nil || t.End() <= int64(len(sample)) && !t.Spans[0].InArray && !bytes.ContainsRune(sample[:t.End()], '\n'):
-		p.Framing, err = framing.Sniff(sample, isAll) // less than a line has settled nothing
-	default:
-		p.Framing = framing.Framing(t.File.Framing)
-	}
-	return p, len(sample) == 0, err
 }
 
 // pack makes units of like weight, as many for each worker. Plain files of lines are split to fit.
@@ -197,7 +167,7 @@ func (r *round) appendUnit(units []batch.Unit, parts ...part) (_ []batch.Unit, e
 	for i := range parts {
 		u.Bytes += parts[i].bytes()
 	}
-	u.Spec, err = json.Marshal(spec{PlannedAt: r.state.Last.Number, Follow: r.Follow, Parts: parts})
+	u.Spec, err = json.Marshal(spec{PlannedAt: r.state.Last.Number, Follow: r.Follow, IsReread: r.isReread, Parts: parts})
 	return append(units, u), err
 }
 

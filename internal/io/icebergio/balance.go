@@ -55,9 +55,15 @@ type Moment struct {
 }
 
 // Moment returns a copy of the latest, which later commits do not change.
-func (s *Stream) Moment(ctx context.Context) (m Moment, err error) {
+func (s *Stream) Moment(ctx context.Context) (Moment, error) { return s.MomentAfter(ctx, Moment{}) }
+
+// MomentAfter is Moment, but shares an earlier one's state if there has been no entry since. A copy costs time for each source.
+func (s *Stream) MomentAfter(ctx context.Context, earlier Moment) (m Moment, err error) {
 	err = s.View(ctx, func(state *ledger.State) error {
-		m = Moment{state.Clone(), s.facts.Load(), s.letters.Load(), s.ledger.Table}
+		m = Moment{earlier.State, s.facts.Load(), s.letters.Load(), s.ledger.Table}
+		if m.State == nil || m.Last.Number != state.Last.Number || !m.Last.Time.Equal(state.Last.Time) {
+			m.State = state.Clone()
+		}
 		return nil
 	})
 	return m, err
