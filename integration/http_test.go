@@ -164,7 +164,7 @@ func TestHTTPSWithATokenEndsWithALastCommit(t *testing.T) {
 	}
 	s.stops(e.process, "Ingested 20 events")
 	s.holdsOrders(20, false)
-	if letter := s.lines("dlq")[0]; !strings.Contains(letter, "x-shop") || strings.Contains(letter, "authorization") || strings.Contains(letter+e.said.String(), "hush") {
+	if letter := s.lines("dlq")[0]; !strings.Contains(letter, "x-shop") || strings.Contains(letter, "bm9ydGg") || strings.Contains(letter+e.said.String(), "hush") {
 		t.Errorf("it kept %s and said %s", letter, &e.said)
 	}
 }
@@ -175,8 +175,8 @@ func TestHTTPDoesNotStartUnguarded(t *testing.T) {
 		s.contract(ordersYAML)
 		s.fails(2, "verify", command, "--listen", "0.0.0.0:99999") // no port, so that nothing is bound even if the guard fails
 		s.fails(2, "--tls-key", command, "--listen", "127.0.0.1:0", "--tls-cert", s.path("none"))
-		s.contract("fields: {key: {type: string, meta: headers.X-Partition-Key}}")
-		s.fails(2, "x-partition-key is never stored", command, "--listen", "127.0.0.1:99999")
+		s.contract("fields: {key: {type: string, meta: headers.X-Api-Key, optional: true}}")
+		s.fails(2, "x-api-key is never stored", command, "--listen", "127.0.0.1:99999")
 		s.contract(ordersYAML + "listen: {verify: github, secret_env: [TEST_SECRET]}\n")
 		t.Setenv("TEST_SECRET", "")
 		s.fails(2, "TEST_SECRET is not set", command, "--listen", "127.0.0.1:0")

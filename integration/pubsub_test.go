@@ -208,7 +208,7 @@ func TestPubSubTroubleIsToldApart(t *testing.T) {
 	var pulls, acks atomic.Int64
 	s.hook(func(request any) error {
 		if _, isAck := request.(*pubsubpb.AcknowledgeRequest); isAck && acks.Add(1) < 3 || !isAck && pulls.Add(1) < 40 {
-			return status.Error(codes.Unavailable, "down")
+			return status.Error([]codes.Code{codes.Unavailable, codes.Unauthenticated}[pulls.Load()%2], "down, or no token")
 		}
 		return nil
 	})

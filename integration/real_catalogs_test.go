@@ -154,6 +154,19 @@ func TestWithREST(t *testing.T) {
 		s.ingest(9, 1, s.write("in", orders(0, 10)))
 	})
 
+	t.Run("a catalog that cleans its own folders", func(t *testing.T) {
+		s := newStream(t)
+		tables := at
+		tables.root = "s3://lake--table-s3"
+		s.makeBucket(tables)
+		catalog := s.startREST(tables)
+		s.useCatalog(catalog, "", at.options...)
+		s.fails(2, "give a location in another bucket as --warehouse", "ingest", "--listen", "127.0.0.1:0")
+		s.useCatalog(catalog, at.root+"/side", at.options...)
+		s.stdin = orders(0, 10)
+		s.ingest(9, 1, "-")
+	})
+
 	t.Run("PyIceberg's auth block", func(t *testing.T) {
 		s := newStream(t)
 		catalog := s.proxyTo(server, guard(func(r *http.Request) bool {

@@ -97,14 +97,18 @@ func (s *stream) startMinIO() store {
 	server.Env = []string{"HOME=" + s.dir, "MINIO_ROOT_USER=" + s3Key, "MINIO_ROOT_PASSWORD=" + s3Secret, "MINIO_BROWSER=off", "MINIO_UPDATE=off"}
 	at := store{root: "s3://lake", endpoint: "http://" + s.serve(port, server)}
 	at.options = []string{"s3.endpoint=" + at.endpoint, "s3.access-key-id=" + s3Key, "s3.secret-access-key=" + s3Secret}
+	s.makeBucket(at)
+	return at
+}
+
+func (s *stream) makeBucket(at store) {
 	config, err := objects.AWSConfig(asProperties(at.options), "s3")
 	s.must(err)
 	client := s3.NewFromConfig(config, func(o *s3.Options) { o.BaseEndpoint, o.UsePathStyle = &at.endpoint, true })
 	s.eventually("the bucket is made", func() bool {
-		_, err := client.CreateBucket(s.Context(), &s3.CreateBucketInput{Bucket: new("lake")})
+		_, err := client.CreateBucket(s.Context(), &s3.CreateBucketInput{Bucket: new(strings.TrimPrefix(at.root, "s3://"))})
 		return err == nil
 	})
-	return at
 }
 
 func (s *stream) startFakeGCS() store {

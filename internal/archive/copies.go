@@ -1,6 +1,7 @@
 package archive
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -79,20 +80,29 @@ func (c Copies) Read(uri string, start, end int64, visit func(payload []byte, of
 }
 
 // Draft is a segment in memory.
-type Draft struct{ frames, records []byte }
+type Draft struct {
+	frames []byte
+	last   block
+}
 
 // Add appends a record.
 func (d *Draft) Add(payload []byte, offset int64, detail *batch.Detail) {
-	if d.records = appendRecord(d.records, payload, offset, detail); len(d.records) >= batch.TargetBytes/4 {
-		d.frames, d.records = appendFrame(d.frames, d.records), d.records[:0]
+	d.last.add(payload, offset, detail)
+	if d.last.isFull() {
+		d.endFrame()
+	}
+}
+
+func (d *Draft) endFrame() {
+	if d.last.count > 0 {
+		d.frames = appendFrame(d.frames, d.last)
+		d.last = block{records: d.last.records[:0]}
 	}
 }
 
 func (d *Draft) save(storage lake.Storage, uri, source string) error {
+	d.endFrame()
 	content := append(header(source), d.frames...)
-	if len(d.records) > 0 {
-		content = appendFrame(content, d.records)
-	}
 	if err := lake.Replace(storage, uri, content); err != nil {
 		return fmt.Errorf("cannot write to the archive: %w", err)
 	}
@@ -108,10 +118,11 @@ func (c Copies) Save(r ledger.Range, d *Draft) error {
 type Edit func(one *batch.Records) (isChanged bool, err error)
 
 // Rewrite passes each record of a segment or a copy through an edit. Unless dryRun, it replaces the file if any has changed.
+// Damaged bytes stay as they are, and give a *Damage once the sound records are done.
 func Rewrite(storage lake.Storage, uri, key string, dryRun bool, edit Edit) (changed int64, err error) {
 	var d Draft
 	var name string
-	err = each(storage, uri, func(source string, one *batch.Records) error {
+	err = eachOrSkip(storage, uri, func(source string, one *batch.Records) error {
 		name, one.Origins[0] = source, batch.Origin{URI: source, Key: sourceKey(key, source)}
 		isChanged, err := edit(one)
 		if isChanged {
@@ -119,11 +130,14 @@ func Rewrite(storage lake.Storage, uri, key string, dryRun bool, edit Edit) (cha
 		}
 		d.Add(one.Payload(one.Items[0]), one.Items[0].Offset, one.DetailOf(one.Items[0]))
 		return err
+	}, func(damaged []byte) {
+		d.endFrame()
+		d.frames = append(d.frames, damaged...)
 	})
-	if err != nil || changed == 0 || dryRun {
+	if err != nil && !isDamage(err) || changed == 0 || dryRun {
 		return changed, err
 	}
-	return changed, d.save(storage, uri, name)
+	return changed, cmp.Or(d.save(storage, uri, name), err)
 }
 
 // Put writes a receiver's only segment, unless that is there, and returns the unit that reads it.

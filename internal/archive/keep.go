@@ -2,7 +2,6 @@ package archive
 
 import (
 	"context"
-	"fmt"
 	"math"
 	"strconv"
 	"sync"
@@ -10,7 +9,6 @@ import (
 
 	"github.com/zeebo/xxh3"
 
-	"github.com/sluice/sluice/internal/lake"
 	"github.com/sluice/sluice/internal/schemas/batch"
 	"github.com/sluice/sluice/internal/schemas/failure"
 )
@@ -51,10 +49,22 @@ type waiting struct {
 }
 
 type group struct {
-	records []byte
-	count   int64
-	done    chan struct{}
-	err     error
+	blocks []block
+	bytes  int
+	count  int64
+	done   chan struct{}
+	err    error
+}
+
+func (g *group) add(m *Message, offset int64) {
+	if len(g.blocks) == 0 || g.blocks[len(g.blocks)-1].isFull() {
+		g.blocks = append(g.blocks, block{})
+	}
+	last := &g.blocks[len(g.blocks)-1]
+	before := len(last.records)
+	last.add(m.Payload, offset, &batch.Detail{Meta: m.Meta})
+	g.bytes += len(last.records) - before
+	g.count++
 }
 
 func offsetOf(id string) int64 {
@@ -71,7 +81,7 @@ func (w *Writer) Keep(ctx context.Context, messages ...Message) error {
 	}
 	q := &w.waiting
 	q.Lock()
-	for q.next != nil && len(q.next.records) >= groupBytes {
+	for q.next != nil && q.next.bytes >= groupBytes {
 		full := q.next
 		q.Unlock()
 		select {
@@ -91,9 +101,8 @@ func (w *Writer) Keep(ctx context.Context, messages ...Message) error {
 		if q.offset++; m.ID != "" {
 			offset = offsetOf(m.ID)
 		}
-		g.records = appendRecord(g.records, m.Payload, offset, &batch.Detail{Meta: m.Meta})
+		g.add(m, offset)
 	}
-	g.count += int64(len(messages))
 	q.Unlock()
 	select {
 	case <-g.done:
@@ -115,21 +124,12 @@ func (w *Writer) writeWaiting() {
 	g := q.next
 	q.next = nil
 	q.Unlock()
-	if g.err = w.write(g.records, true); g.err == nil {
+	g.err = w.prove()
+	if g.err == nil {
+		g.err = w.write(g.blocks, true)
+	}
+	if g.err == nil {
 		w.records.Add(g.count)
 	}
 	close(g.done)
-}
-
-// Probe writes a small file to the archive and removes it. It waits for a write that has stalled.
-func (w *Writer) Probe() error {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	uri := w.folder + "/" + w.Name + lake.DraftSuffix
-	err := w.storage.WriteFile(uri, make([]byte, 4096))
-	_ = w.storage.Remove(uri) // a receiver need not have the right to, and no listing takes it for a segment
-	if err != nil {
-		return fmt.Errorf("cannot write to the archive: %w", err)
-	}
-	return nil
 }

@@ -27,6 +27,8 @@ const segmentSuffix = ".segment"
 type Archive struct {
 	Storage lake.Storage
 	Folder  string
+	// Marks is the folder of the receivers' high-water marks. Without it, none are kept.
+	Marks string
 }
 
 // Segment is one that a listing has found.
@@ -37,6 +39,8 @@ type Segment struct {
 	Size   int64  `json:"size"`
 	// Duplicates are the places, in order, of the messages that were delivered before.
 	Duplicates []int `json:"duplicates,omitempty"`
+	// IfDamaged is the loss to record if the segment is damaged. Without it, damage voids the attempt.
+	IfDamaged *ledger.Loss `json:"if_damaged,omitempty"`
 
 	Modified time.Time `json:"-"`
 	// IsOpen is set for one that is still growing, or whose receiver died.

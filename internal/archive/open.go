@@ -2,17 +2,18 @@ package archive
 
 import (
 	"bytes"
-	"encoding/binary"
+	"cmp"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"strings"
 	"syscall"
 
 	iceio "github.com/apache/iceberg-go/io"
-	"github.com/klauspost/compress/zstd"
 
 	"github.com/sluice/sluice/internal/lake"
 )
@@ -74,6 +75,43 @@ func (f *openFile) append(frames []byte, durably bool) error {
 	return err
 }
 
+// isInPlace reports whether the file still has its name. Writes to one that was deleted go on succeeding.
+func (f *openFile) isInPlace() (bool, error) {
+	var own, named syscall.Stat_t
+	err := errors.Join(syscall.Fstat(int(f.Fd()), &own), syscall.Stat(lake.LocalPath(f.uri+openSuffix), &named))
+	if errors.Is(err, fs.ErrNotExist) {
+		return false, nil
+	}
+	return own.Dev == named.Dev && own.Ino == named.Ino, err
+}
+
+// keepInPlace writes the segment again if it was deleted or moved, since its records were acknowledged.
+func (f *openFile) keepInPlace() error {
+	if isInPlace, err := f.isInPlace(); isInPlace || err != nil {
+		return err
+	}
+	path := lake.LocalPath(f.uri)
+	if _, err := os.Stat(path); err == nil {
+		return fmt.Errorf("another process has sealed %s while it was being written; the folder must have working flock", path)
+	}
+	content := make([]byte, f.size)
+	if n, err := syscall.Pread(int(f.Fd()), content, 0); err != nil || n < len(content) {
+		return fmt.Errorf("%s was removed while it was being written, and cannot be read back: %w", path, cmp.Or(err, io.ErrUnexpectedEOF))
+	}
+	again, err := createOpen(f.storage, f.uri)
+	if err != nil {
+		return err
+	}
+	if err := again.append(content, true); err != nil {
+		again.abandon()
+		return err
+	}
+	_ = f.Close() // it has no name any more
+	*f = *again
+	slog.Warn("a segment was removed while it was being written, so it was written again", "segment", path)
+	return nil
+}
+
 func (f *openFile) abandon() {
 	if f.size == 0 {
 		removeWithFolder(f.uri + openSuffix)
@@ -82,6 +120,9 @@ func (f *openFile) abandon() {
 }
 
 func (f *openFile) seal() error {
+	if err := f.keepInPlace(); err != nil {
+		return err
+	}
 	if err := f.Sync(); err != nil {
 		return err
 	}
@@ -131,50 +172,19 @@ func finish(openURI string) (isDone bool, err error) {
 	return true, lake.LocalFS{}.Rename(path, sealed)
 }
 
-// wholeFrames returns where the last whole frame ends, or 0 if there is none. Damage before that is no
-// crash's doing, so it stays for the reader to report, as does a format of which nothing is known.
+// wholeFrames returns where a segment ends without a frame that a crash has torn, or 0 if nothing is left.
+// Any other damage is no crash's doing, so it stays for the reader to report, as does a format of which nothing is known.
 func wholeFrames(content []byte) (end int) {
-	if ours := header("")[:len(header(""))-1]; bytes.HasPrefix(content, ours[:len(ours)-2]) && len(content) >= len(ours) && !bytes.HasPrefix(content, ours) {
+	frames := newFrameReader(bytes.NewReader(content))
+	defer frames.close()
+	if _, err := frames.readHeader(); err != nil {
 		return len(content)
 	}
-	decoder, _ := zstd.NewReader(nil, zstd.WithDecoderConcurrency(1)) // the option is valid
-	defer decoder.Close()
-	var records []byte
-	for at := 0; ; {
-		mark := bytes.Index(content[at:], []byte(frameMark))
-		if at += mark + len(frameMark); mark < 0 || at+4 > len(content) {
-			return end
-		}
-		if stop := at + 4 + int(binary.LittleEndian.Uint32(content[at:])); stop <= len(content) && stop > at+4 {
-			var err error
-			if records, err = decoder.DecodeAll(content[at+4:stop], records[:0]); err == nil {
-				at, end = stop, stop
-			}
-		} else if stop > len(content) && isCutShort(content[at+4:]) {
-			return end // what looks like a frame within it is a part of a payload
-		}
+	if len(content) < maxHeaderBytes && !bytes.Contains(content, []byte(zstdMagic)) && !bytes.Contains(content, []byte(frameMark)) {
+		return 0 // the header itself is torn
 	}
-}
-
-// isCutShort reports whether a zstd frame runs past the end of content by its own block headers,
-// which tells a torn frame from a whole one whose length is damaged.
-func isCutShort(content []byte) bool {
-	var h zstd.Header
-	if err := h.Decode(content); err != nil {
-		return errors.Is(err, io.ErrUnexpectedEOF)
+	for p, more := frames.next(); more && !p.isTorn; p, more = frames.next() {
+		end = int(p.start) + len(p.stored)
 	}
-	const repeatedByte, checksumBytes = 1, 4
-	at := h.HeaderSize
-	for isLast := false; !isLast; {
-		if at+3 > len(content) {
-			return true
-		}
-		block := int(content[at]) | int(content[at+1])<<8 | int(content[at+2])<<16
-		size := block >> 3
-		if block>>1&3 == repeatedByte {
-			size = 1
-		}
-		at, isLast = at+3+size, block&1 == 1
-	}
-	return at+checksumBytes > len(content)
+	return end
 }

@@ -19,6 +19,8 @@ const unitBytes = 24 << 20
 type spec struct {
 	Segments []Segment      `json:"segments"`
 	Known    []ledger.Range `json:"known,omitempty"`
+	// Accepted records that earlier losses are accepted.
+	Accepted []ledger.Range `json:"accepted,omitempty"`
 }
 
 // Planner finds the segments that the ledger lacks. It is not safe for concurrent use.
@@ -31,17 +33,42 @@ type Planner struct {
 	Once bool
 	// Of, if set, limits the plan to what that has, and makes a trouble of what is gone of it.
 	Of *ledger.State
+	// AcceptLosses accepts what damage has cost, now or before.
+	AcceptLosses bool
+	// AtOnce is for a job whose report nobody reads, so that no second plan could get past damage.
+	AtOnce bool
 
-	planned, refused map[string]bool
-	indexes          map[string]*index
-	hasMore          bool
+	planned, refused, damaged map[string]bool
+	indexes                   map[string]*index
+	hasMore                   bool
 }
 
 // Forget makes the next plan look at all segments again.
 func (p *Planner) Forget() { clear(p.planned) }
 
-// Refuse leaves a segment out of later plans.
-func (p *Planner) Refuse(t batch.Trouble) { p.refused[t.Source] = true }
+// Refuse leaves a segment out of later plans. If it is only damaged, the run has now said so, and the next plan lands the rest of it.
+func (p *Planner) Refuse(t batch.Trouble) {
+	if t.IsLoss {
+		p.damaged[t.Source] = true
+	} else {
+		p.refused[t.Source] = true
+	}
+}
+
+// ifDamaged returns a segment's IfDamaged.
+func (p *Planner) ifDamaged(s Segment) *ledger.Loss {
+	if p.Of != nil {
+		for _, known := range DamagedIn(p.Of.Tracks[s.Key]) {
+			if known.Start == s.Number {
+				return &known
+			}
+		}
+	}
+	if p.damaged[s.URI] || p.AcceptLosses || p.AtOnce {
+		return &ledger.Loss{Start: s.Number, End: s.Number + 1, Accepted: p.AcceptLosses}
+	}
+	return nil
+}
 
 // HasMore reports whether the last plan left something for the next.
 func (p *Planner) HasMore() bool { return p.hasMore }
@@ -59,7 +86,7 @@ func (p *Planner) Lag(_ context.Context, state *ledger.State) (batch.Lag, []batc
 // Plan returns units of segments.
 func (p *Planner) Plan(ctx context.Context, state *ledger.State) (units []batch.Unit, troubles []batch.Trouble, err error) {
 	if p.planned == nil {
-		p.planned, p.refused = map[string]bool{}, map[string]bool{}
+		p.planned, p.refused, p.damaged = map[string]bool{}, map[string]bool{}, map[string]bool{}
 	}
 	segments, err := p.pending(ctx, state)
 	if err != nil {
@@ -74,6 +101,7 @@ func (p *Planner) Plan(ctx context.Context, state *ledger.State) (units []batch.
 		if size >= unitBytes {
 			specs, size = append(specs, spec{}), 0
 		}
+		s.IfDamaged = p.ifDamaged(s)
 		switch mayGo, err := check.admit(&s, len(specs)); {
 		case errors.As(err, new(*framing.Unreadable)):
 			p.refused[s.URI], troubles = true, append(troubles, batch.Trouble{Source: s.URI, Message: err.Error()})
@@ -87,8 +115,14 @@ func (p *Planner) Plan(ctx context.Context, state *ledger.State) (units []batch.
 		}
 	}
 	known := check.finish()
+	if p.AcceptLosses && !p.Once {
+		specs = append(specs, spec{Accepted: acceptDamage(state)})
+	}
 	for _, s := range specs {
 		u := batch.Unit{}
+		if len(s.Accepted) > 0 {
+			u.ID = p.Folder
+		}
 		for _, segment := range s.Segments {
 			if u.ID, u.Bytes = segment.URI, u.Bytes+segment.Size; segment.mayRepeat() {
 				s.Known = known

@@ -45,16 +45,29 @@ func (fn *readFn) ProcessElement(ctx context.Context, u batch.Unit, emit func(ba
 		if err != nil || live.From(ctx).IsSpent() {
 			break
 		}
-		if err = fn.readSegment(ctx, s, len(claim.Ranges), emit); errors.As(err, new(*framing.Unreadable)) {
-			claim.Troubles, err = append(claim.Troubles, batch.Trouble{Source: s.URI, Message: err.Error()}), nil
-		} else if errors.Is(err, fs.ErrNotExist) { // a rival has landed it, and retention has taken it
-			claim.Stale, err = true, nil
-		}
-		claim.Ranges = append(claim.Ranges, s.asRange())
+		err = fn.readSegment(ctx, s, len(claim.Ranges), emit)
+		err = s.addTo(&claim, err)
 	}
+	claim.Ranges = append(claim.Ranges, planned.Accepted...)
 	claim.Error = fault.From(err)
 	fn.out.Claim = claim.Encode()
 	emit(fn.out)
+}
+
+// addTo puts a segment into a claim, with how its reading ended. It returns an error that is not the segment's own.
+func (s Segment) addTo(claim *ledger.Claim, outcome error) error {
+	claim.Ranges = append(claim.Ranges, s.asRange())
+	switch {
+	case isDamage(outcome) && s.IfDamaged != nil:
+		claim.Ranges[len(claim.Ranges)-1].Losses = []ledger.Loss{*s.IfDamaged}
+	case errors.As(outcome, new(*framing.Unreadable)):
+		claim.Troubles = append(claim.Troubles, batch.Trouble{Source: s.URI, Message: outcome.Error(), IsLoss: isDamage(outcome)})
+	case errors.Is(outcome, fs.ErrNotExist): // a rival has landed it, and retention has taken it
+		claim.Stale = true
+	default:
+		return outcome
+	}
+	return nil
 }
 
 // sourceKey is a record's in a segment. A message has the same in whichever segment it is.

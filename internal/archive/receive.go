@@ -12,6 +12,12 @@ import (
 // Copy cuts an input into records and appends them, until the input ends.
 // It returns an offset beyond those of its records.
 func (w *Writer) Copy(input io.Reader, options framing.Options) (end int64, err error) {
+	w.mu.Lock()
+	err = w.retry(w.prove) // before anything is taken from the input
+	w.mu.Unlock()
+	if err != nil {
+		return 0, err
+	}
 	decoded, err := framing.Decode(input, options.Framing)
 	if err != nil {
 		return 0, err

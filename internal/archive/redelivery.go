@@ -77,6 +77,9 @@ func (r *redeliveries) read(x *index) (all []delivery, err error) {
 		all = append(all, d)
 		return nil
 	})
+	if isDamage(err) { // the reader reports it, and counts places among the sound messages too
+		err = nil
+	}
 	if err == nil && len(all) > 0 {
 		x.sorted = slices.SortedFunc(slices.Values(all), delivery.compare)
 		x.first, x.last = x.sorted[0].published, x.sorted[len(all)-1].published
@@ -153,9 +156,11 @@ func (r *redeliveries) admit(s *Segment, unit int) (mayGo bool, err error) {
 	if err != nil {
 		return false, err
 	}
-	landed, err := r.overlapping(fresh)
-	if err != nil {
-		return false, err
+	var landed []*index
+	if len(messages) > 0 {
+		if landed, err = r.overlapping(fresh); err != nil {
+			return false, err
+		}
 	}
 	if !r.Once && slices.ContainsFunc(messages, func(d delivery) bool { return r.units[d] != 0 && r.units[d] != unit }) {
 		return false, nil

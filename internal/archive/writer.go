@@ -27,6 +27,7 @@ type Writer struct {
 	sealed chan<- struct{}
 	// Retry, if set, repeats an upload. That is for a source which cannot be refused.
 	Retry func(func() error) error
+	marks marker
 
 	// mu guards the segment in hand.
 	mu sync.Mutex
@@ -37,15 +38,17 @@ type Writer struct {
 	bytes            int
 	began            time.Time
 	encoded          []byte
+	// isProven is set once a listing has shown a file that this Writer wrote.
+	isProven bool
 
 	waiting waiting
 	records atomic.Int64
 }
 
-// NewWriter returns a Writer for records of a source, in the archive at folder.
-func NewWriter(storage lake.Storage, folder, source string, sealed chan<- struct{}) *Writer {
+// NewWriter returns a Writer for records of a source.
+func NewWriter(a Archive, source string, sealed chan<- struct{}) *Writer {
 	name := time.Now().UTC().Format("20060102T150405Z") + "-" + strings.ToLower(rand.Text()[:12])
-	return &Writer{Name: name, storage: storage, folder: folder, source: source, sealed: sealed}
+	return &Writer{Name: name, storage: a.Storage, folder: a.Folder, source: source, sealed: sealed, marks: marker{archive: a}}
 }
 
 func isRedelivered(source string) bool { return strings.HasPrefix(source, "pubsub://") }
@@ -71,7 +74,7 @@ func (w *Writer) Append(b *batch.Records) error {
 		return nil
 	}
 	w.records.Add(int64(len(b.Items)))
-	return w.write(w.encoded, false)
+	return w.write([]block{{records: w.encoded, count: len(b.Items)}}, false)
 }
 
 // Records counts those that it has taken.
@@ -80,19 +83,16 @@ func (w *Writer) Records() int64 { return w.records.Load() }
 // isOnDisk reports whether records reach the archive as they come, and not only with a Seal.
 func (w *Writer) isOnDisk() bool { return lake.IsLocal(w.folder) }
 
-func (w *Writer) write(records []byte, durably bool) (err error) {
+func (w *Writer) write(blocks []block, durably bool) (err error) {
 	if w.bytes == 0 {
 		w.held, w.began = append(w.held[:0], header(w.source)...), time.Now()
 	}
-	w.held, w.bytes = appendFrame(w.held, records), w.bytes+len(records)
+	for _, b := range blocks {
+		w.held = appendFrame(w.held, b)
+		w.bytes += len(b.records)
+	}
 	if w.isOnDisk() {
-		if w.open == nil {
-			w.open, err = createOpen(w.storage, w.uri())
-		}
-		if err == nil {
-			err = w.open.append(w.held, durably)
-		}
-		if w.held = w.held[:0]; err != nil {
+		if err := w.writeHeld(durably); err != nil {
 			return w.abandon(err)
 		}
 	} else if durably {
@@ -110,6 +110,33 @@ func (w *Writer) write(records []byte, durably bool) (err error) {
 	return err
 }
 
+// writeHeld appends to the open segment on a disk.
+func (w *Writer) writeHeld(durably bool) (err error) {
+	frames := w.held
+	w.held = w.held[:0]
+	if w.open == nil {
+		if w.open, err = createOpen(w.storage, w.uri()); err != nil {
+			return err
+		}
+	}
+	if err := w.open.append(frames, durably); err != nil || !durably {
+		return err
+	}
+	if err := w.open.keepInPlace(); err != nil {
+		return err
+	}
+	w.markSegment()
+	return nil
+}
+
+// markSegment notes that the segment in hand has durable records. In an object store, where a mark costs a request, Tend writes it.
+func (w *Writer) markSegment() {
+	w.marks.note(w.receiver(), int64(w.number)+1)
+	if w.isOnDisk() {
+		w.marks.write()
+	}
+}
+
 // abandon leaves the segment in hand as a dead receiver would, with all that was acknowledged.
 func (w *Writer) abandon(cause error) error {
 	if w.open != nil {
@@ -121,39 +148,49 @@ func (w *Writer) abandon(cause error) error {
 
 // Seal makes all that was appended durable, and ready to be ingested.
 func (w *Writer) Seal() error {
+	defer w.marks.flush()
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	return w.seal()
 }
 
 func (w *Writer) seal() (err error) {
-	upload := func() error { return w.storage.WriteFile(w.uri(), w.held) }
 	switch {
 	case w.bytes == 0:
 		return nil
 	case w.open != nil:
 		err = w.open.seal()
-	case w.Retry != nil:
-		err = w.Retry(upload)
 	default:
-		err = upload()
+		err = w.retry(func() error { return w.storage.WriteFile(w.uri(), w.held) })
 	}
 	if err != nil {
 		return w.abandon(err)
 	}
+	w.markSegment()
 	w.open, w.bytes, w.number = nil, 0, w.number+1
 	return nil
 }
 
-// Tend seals the segment in hand if it is older than age, or a planner has asked for it.
+func (w *Writer) retry(try func() error) error {
+	if w.Retry == nil {
+		return try()
+	}
+	return w.Retry(try)
+}
+
+// Tend seals the segment in hand if it is older than age, or a planner has asked for it. It also writes the marks that are due.
 func (w *Writer) Tend(age time.Duration) error {
+	w.marks.tend()
 	if !w.isOnDisk() { // where Keep seals, and a pipe's job must hear of a failed upload
 		return nil
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.bytes > 0 && (time.Since(w.began) >= age || w.open != nil && w.open.isWanted()) {
+	if w.open == nil {
+		return nil
+	}
+	if time.Since(w.began) >= age || w.open.isWanted() {
 		return w.seal()
 	}
-	return nil
+	return w.open.keepInPlace()
 }

@@ -63,9 +63,26 @@ func (r *Report) checkLosses(t *ledger.Track) {
 	}
 }
 
-// checkArchive goes by the numbers of each receiver's segments, which have no gap.
+// checkDamage tells of the segments that landed without their damaged records.
+func (r *Report) checkDamage(a archive.Archive, t *ledger.Track) {
+	for _, loss := range archive.DamagedIn(t) {
+		name := lake.LocalPath(a.URI(t.Key, loss.Start))
+		if loss.Accepted {
+			r.notef("%s has an accepted loss of damaged records", name)
+			continue
+		}
+		r.problemf("lost: %s: %s", name, a.DescribeDamage(t.Key, loss.Start))
+		r.notes = append(r.notes, archive.Accepting(t.Key, loss))
+	}
+}
+
+// checkArchive goes by the numbers of each receiver's segments, which have no gap and end at its high-water mark.
 func (r *Report) checkArchive(ctx context.Context) error {
 	a, err := r.job.Archive(ctx)
+	if err != nil {
+		return err
+	}
+	marks, err := a.ListMarks() // before the segments, so that each marked one has been written by then
 	if err != nil {
 		return err
 	}
@@ -76,6 +93,10 @@ func (r *Report) checkArchive(ctx context.Context) error {
 	there, known := archive.Cover(segments), archive.Cover(segments)
 	for _, t := range r.moment.Sorted(archive.KeyPrefix) {
 		known.Add(ledger.Range{Key: t.Key, Start: t.End(), End: t.End()})
+		r.checkDamage(a, t)
+	}
+	for _, m := range marks {
+		known.Add(ledger.Range{Key: m.Key, Start: m.Count, End: m.Count})
 	}
 	for _, receiver := range known.Sorted("") {
 		key, landed := receiver.Key, r.moment.Tracks[receiver.Key]

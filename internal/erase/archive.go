@@ -53,9 +53,10 @@ func (e *erasure) fromArchive(ctx context.Context, state *ledger.State) error {
 			continue
 		}
 		changed, err := archive.Rewrite(a.Storage, s.URI, s.Key, e.dryRun, func(one *batch.Records) (bool, error) { return e.finder.edit(ctx, one) })
+		e.Archived += changed
 		if errors.As(err, new(*framing.Unreadable)) {
-			e.unreachablef("%s could not be searched: %v", lake.LocalPath(s.URI), err)
-		} else if e.Archived += changed; err != nil && !errors.Is(err, fs.ErrNotExist) {
+			e.unreachablef("not all of %s could be searched: %v", lake.LocalPath(s.URI), err)
+		} else if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
 	}

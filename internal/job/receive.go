@@ -40,11 +40,12 @@ type Receiver struct {
 // Receive starts a Receiver. If a source fails, or stop is closed, all end.
 func Receive(ctx context.Context, sink icebergio.Sink, c *contract.Contract, in Inputs, follow bool, stop <-chan struct{}) (r *Receiver, err error) {
 	r = &Receiver{sealed: make(chan struct{}, 1), done: make(chan struct{})}
-	if r.archive.Folder = icebergio.SideFolder(sink.Lake.Warehouse, c, "archive"); sink.DryRun {
+	r.archive = archiveOf(sink.Lake.Warehouse, c)
+	if sink.DryRun {
 		if r.scratch, err = os.MkdirTemp("", "sluice-"); err != nil {
 			return nil, err
 		}
-		r.archive.Folder = "file://" + r.scratch
+		r.archive = archive.Archive{Folder: "file://" + r.scratch}
 	}
 	if r.archive.Storage, err = sink.Lake.StorageAt(ctx, r.archive.Folder); err != nil {
 		return nil, err
@@ -72,7 +73,7 @@ func Receive(ctx context.Context, sink icebergio.Sink, c *contract.Contract, in 
 
 func (r *Receiver) sources(ctx context.Context, sink icebergio.Sink, c *contract.Contract, in Inputs, follow bool, stop <-chan struct{}) (sources []func() error) {
 	writerOf := func(source string) *archive.Writer {
-		r.writers = append(r.writers, archive.NewWriter(r.archive.Storage, r.archive.Folder, source, r.sealed))
+		r.writers = append(r.writers, archive.NewWriter(r.archive, source, r.sealed))
 		return r.writers[len(r.writers)-1]
 	}
 	if in.Serve != nil {

@@ -101,7 +101,7 @@ func (j *Job) IngestInputs(ctx context.Context, in Inputs) (err error) {
 	if len(in.Names) > 0 && in.Own == nil {
 		return j.ingestOnRunner(ctx, in, sources, nil)
 	}
-	planner := &archive.Planner{Own: in.Own, OnlyOwn: in.OnlyOwn, Once: j.Stream.Sink.DryRun}
+	planner := &archive.Planner{Own: in.Own, OnlyOwn: in.OnlyOwn, Once: j.Stream.Sink.DryRun, AcceptLosses: in.AcceptGaps, AtOnce: j.Detach}
 	copies, err := j.Copies(ctx)
 	if receiver != nil {
 		planner.Archive = receiver.archive
@@ -192,10 +192,15 @@ func (j *Job) sizeLimit() framing.SizeLimit {
 // Archive returns the stream's.
 func (j *Job) Archive(ctx context.Context) (a archive.Archive, err error) {
 	if config := j.Stream.Sink.Lake; config.Warehouse != "" {
-		a.Folder = j.sideFolder("archive")
+		a = archiveOf(config.Warehouse, j.Stream.Contract)
 		a.Storage, err = config.StorageAt(ctx, a.Folder)
 	}
 	return a, err
+}
+
+// archiveOf names the folders of a stream's archive.
+func archiveOf(warehouse string, c *contract.Contract) archive.Archive {
+	return archive.Archive{Folder: icebergio.SideFolder(warehouse, c, "archive"), Marks: icebergio.SideFolder(warehouse, c, "receivers")}
 }
 
 // Copies returns the archive's copies of topics.

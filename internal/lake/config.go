@@ -179,9 +179,18 @@ func (c *Config) complete(p map[string]string, warehouse string) (err error) {
 	return err
 }
 
+// IsSelfCleaning reports whether a location is in a bucket of S3 Tables, which deletes each file that no table names.
+func IsSelfCleaning(uri string) bool {
+	_, rest, _ := strings.Cut(uri, "://")
+	bucket, _, _ := strings.Cut(rest, "/")
+	return strings.HasSuffix(bucket, "--table-s3")
+}
+
 // location returns a warehouse as a URI.
 func location(warehouse string) (string, error) {
-	if objects.IsURI(warehouse) {
+	if IsSelfCleaning(warehouse) {
+		return "", fault.Usagef("S3 Tables deletes what is in no table from %s; give a location in another bucket as --warehouse", warehouse)
+	} else if objects.IsURI(warehouse) {
 		return strings.TrimRight(warehouse, "/"), nil
 	} else if !IsLocal(warehouse) {
 		return "", fault.Usagef("cannot keep tables in %s; a warehouse is a folder, s3://BUCKET/FOLDER or gs://BUCKET/FOLDER", warehouse)

@@ -152,7 +152,10 @@ func (u *upkeep) sweepSideFolders(ctx context.Context, m icebergio.Moment) error
 		}
 		unneeded = append(unneeded, slices.DeleteFunc(oversize, func(f lake.Stored) bool { return refs[path.Base(f.URI)] })...)
 	}
-	if err := u.deleteAll(a.Storage, unneeded, &u.Deleted); err != nil || u.dryRun || !lake.IsLocal(a.Folder) {
+	if err := u.deleteAll(a.Storage, unneeded, &u.Deleted); err != nil || u.dryRun {
+		return err
+	}
+	if err := a.DeleteLandedMarks(m.State); err != nil || !lake.IsLocal(a.Folder) {
 		return err
 	}
 	for _, t := range m.Sorted(archive.KeyPrefix) {

@@ -18,6 +18,8 @@ import (
 type Receiver struct {
 	contract.Listen
 	verifier *verifier
+	headers  *headerFilter
+	splitter splitter
 	// memory bounds the bytes that all requests in flight hold.
 	memory int64
 }
@@ -25,13 +27,15 @@ type Receiver struct {
 // New reads the secrets. One that is not set is a mistake in the contract.
 func New(c *contract.Contract) (*Receiver, error) {
 	v, err := newVerifier(c)
-	if err == nil {
-		err = checkHeaderFields(c, v.header)
-	}
 	if err != nil {
 		return nil, err
 	}
-	return &Receiver{Listen: c.Listen, verifier: v, memory: max(256<<20, 4*int64(c.Listen.MaxBytes))}, nil
+	headers, err := newHeaderFilter(c, v)
+	if err != nil {
+		return nil, err
+	}
+	memory := max(256<<20, 4*int64(c.Listen.MaxBytes))
+	return &Receiver{Listen: c.Listen, verifier: v, headers: headers, splitter: newSplitter(c), memory: memory}, nil
 }
 
 // Handler answers 2xx only once the keeper has a request's records.
@@ -56,23 +60,27 @@ type refusal struct {
 }
 
 var (
-	retrySoon = [2]string{"Retry-After", "1"}
-	hangUp    = [2]string{"Connection", "close"}
+	retrySoon     = [2]string{"Retry-After", "1"}
+	hangUp        = [2]string{"Connection", "close"}
+	acceptCodings = [2]string{"Accept-Encoding", codings}
 
-	cutShort     = &refusal{http.StatusBadRequest, "the body was cut short", hangUp}
-	badGzip      = &refusal{status: http.StatusBadRequest, text: "the body is not whole gzip"}
-	unverified   = &refusal{status: http.StatusUnauthorized, text: "the signature is missing or wrong"}
-	stale        = &refusal{status: http.StatusUnauthorized, text: "the signature's time is beyond listen.tolerance"}
-	wrongToken   = &refusal{http.StatusUnauthorized, "the token is missing or wrong", [2]string{"WWW-Authenticate", "Bearer"}}
-	wrongMethod  = &refusal{http.StatusMethodNotAllowed, "send events with POST", [2]string{"Allow", "POST"}}
-	tooSlow      = &refusal{http.StatusRequestTimeout, "the body took longer than listen.timeout", hangUp}
-	tooLarge     = &refusal{http.StatusRequestEntityTooLarge, "the body is larger than listen.max_bytes", hangUp}
-	tooManyLines = &refusal{status: http.StatusRequestEntityTooLarge, text: "the body has too many lines; send it in parts"}
-	wrongCoding  = &refusal{http.StatusUnsupportedMediaType, "the only Content-Encoding is gzip", [2]string{"Accept-Encoding", "gzip"}}
-	tooMany      = &refusal{http.StatusTooManyRequests, "more requests are in flight than listen.max_in_flight", retrySoon}
-	tooManyBytes = &refusal{http.StatusTooManyRequests, "too many bytes are in flight", retrySoon}
-	notKept      = &refusal{http.StatusServiceUnavailable, "the archive cannot be written", retrySoon}
+	cutShort       = &refusal{http.StatusBadRequest, "the body was cut short", hangUp}
+	badCompression = &refusal{status: http.StatusBadRequest, text: "the body does not decompress as its Content-Encoding says"}
+	unverified     = &refusal{status: http.StatusUnauthorized, text: "the signature is missing or wrong"}
+	stale          = &refusal{status: http.StatusUnauthorized, text: "the signature's time is beyond listen.tolerance"}
+	wrongToken     = &refusal{http.StatusUnauthorized, "the token is missing or wrong", [2]string{"WWW-Authenticate", "Bearer"}}
+	wrongMethod    = &refusal{http.StatusMethodNotAllowed, "send events with POST", [2]string{"Allow", "POST"}}
+	tooSlow        = &refusal{http.StatusRequestTimeout, "the body took longer than listen.timeout", hangUp}
+	stalled        = &refusal{http.StatusRequestTimeout, "the body stalled while other requests needed its memory", hangUp}
+	tooLarge       = &refusal{http.StatusRequestEntityTooLarge, "the body is larger than listen.max_bytes", hangUp}
+	tooManyRecords = &refusal{status: http.StatusRequestEntityTooLarge, text: "the body has too many records; send it in parts"}
+	wrongCoding    = &refusal{http.StatusUnsupportedMediaType, "the Content-Encoding must be one of " + codings, acceptCodings}
+	tooMany        = &refusal{http.StatusTooManyRequests, "more requests are in flight than listen.max_in_flight", retrySoon}
+	tooManyBytes   = &refusal{http.StatusTooManyRequests, "too many bytes are in flight", retrySoon}
+	notKept        = &refusal{http.StatusServiceUnavailable, "the archive cannot be written", retrySoon}
 )
+
+const codings = "gzip, zstd, deflate, snappy"
 
 // drainFor is how long a refusal waits for the rest of a small body, which lets the connection be used again.
 const drainFor = time.Second
@@ -114,45 +122,63 @@ func (h *handler) take(w http.ResponseWriter, r *http.Request) *refusal {
 	if refused != nil {
 		return refused
 	}
-	isGzip, refused := encodingOf(r.Header)
+	decompress, refused := declaredCompression(r.Header)
 	if refused != nil {
 		return refused
 	}
 	limit := h.MaxBytes
-	if isGzip {
-		limit += limit/100 + 1024 // gzip makes some bodies larger
+	if decompress != nil {
+		limit += limit/100 + 1024 // compression makes some bodies larger
+	} else if h.splitter.isJSON {
+		decompress = decompressUndeclared
 	}
 	if r.ContentLength > int64(limit) {
 		return tooLarge
 	}
-	if !addWithin(&h.inFlight, 1, int64(h.MaxInFlight)) {
-		return tooMany
-	}
-	defer h.inFlight.Add(-1)
-	held := share{budget: &h.budget}
-	defer held.release()
-
 	readWithin(w, h.Timeout)
-	body, refused := held.read(r.Body, r.ContentLength, limit)
+	held := h.budget.open(func() { readWithin(w, -time.Second) })
+	defer held.release()
+	body, refused := held.receive(r, limit)
 	if refused != nil {
 		return refused
 	}
 	if !h.verifier.holds(claim, body) {
 		return unverified
 	}
-	if isGzip {
-		if body, refused = held.gunzip(body, h.MaxBytes); refused != nil {
+	// Only a whole and verified request takes a place, so that no stranger can take them all.
+	if !h.enter() {
+		return tooMany
+	}
+	defer h.inFlight.Add(-1)
+	if decompress != nil {
+		body, refused = decompress(held, body, h.MaxBytes)
+		if refused != nil {
 			return refused
 		}
 	}
-	meta := failure.Meta{SourceTime: arrival.UTC(), Headers: keptHeaders(r.Header, h.verifier.header)}
-	messages := []archive.Message{{Payload: body, Meta: meta}}
-	if isLines(r.Header) {
-		if messages, refused = held.split(body, meta); refused != nil || len(messages) == 0 {
-			return refused
-		}
+	meta := failure.Meta{SourceTime: arrival.UTC(), Headers: h.headers.stored(r)}
+	records := h.splitter.records(r.Header.Get("Content-Type"), body)
+	if records == nil {
+		return h.keep(r.Context(), []archive.Message{{Payload: body, Meta: meta}})
+	}
+	messages, refused := held.messages(records, len(body), meta)
+	if len(messages) == 0 {
+		return refused
 	}
 	return h.keep(r.Context(), messages)
+}
+
+// enter never lets the count pass its limit, even for a moment, which would refuse others that fit.
+func (h *handler) enter() bool {
+	for {
+		count := h.inFlight.Load()
+		if count >= int64(h.MaxInFlight) {
+			return false
+		}
+		if h.inFlight.CompareAndSwap(count, count+1) {
+			return true
+		}
+	}
 }
 
 func (h *handler) keep(ctx context.Context, messages []archive.Message) *refusal {

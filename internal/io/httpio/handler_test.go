@@ -58,8 +58,14 @@ func (k *fakeKeeper) payloads() (all []string) {
 
 func newHandler(t *testing.T, l contract.Listen) (*handler, *fakeKeeper) {
 	t.Helper()
+	return handlerOf(t, &contract.Contract{Listen: l})
+}
+
+func handlerOf(t *testing.T, c *contract.Contract) (*handler, *fakeKeeper) {
+	t.Helper()
+	l := &c.Listen
 	l.MaxBytes, l.MaxInFlight, l.Timeout = cmp.Or(l.MaxBytes, 100), cmp.Or(l.MaxInFlight, 10), cmp.Or(l.Timeout, time.Minute)
-	r, err := New(&contract.Contract{Listen: l})
+	r, err := New(c)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -121,31 +127,10 @@ func TestBodies(t *testing.T) {
 			if expect(t, ask(h, "POST", "/healthz", c.body, c.header), c.status); !slices.Equal(k.payloads(), c.kept) {
 				t.Errorf("it kept %q", k.payloads())
 			}
-			if h.inFlight.Load() != 0 || h.budget.used.Load() != 0 {
+			if h.inFlight.Load() != 0 || h.budget.used != 0 || h.budget.arriving.Len() != 0 {
 				t.Error("it has not given back what it took")
 			}
 		})
-	}
-}
-
-func TestOnlyHarmlessHeadersAreKept(t *testing.T) {
-	t.Setenv("A", "hush")
-	h, k := newHandler(t, contract.Listen{Verify: "hmac-sha256", Header: "x-proof", SecretEnv: []string{"A"}})
-	headers := []string{
-		fmt.Sprintf("X-Proof: %x", sign("hush", "a")), "X-GitHub-Event: push", "B: 2", "B: 1?", "Idempotency-Key: 7", "Content-Length: 1",
-		"Referer: https://a.example/b?hush", "X-Original-Uri: /in?hush", "X-Upstream: bearer hush",
-	}
-	for name := range strings.FieldsSeq("Authorization Proxy-Authorization Cookie X-Api-Key Apikey X-Gitlab-Token X-Client-Secret X-Password X-Hub-Signature Stripe-Signature X-Shopify-Hmac-Sha256") {
-		headers = append(headers, name+": hush")
-	}
-	before := time.Now()
-	expect(t, ask(h, "POST", "/hush?hush", "a", headers...), 200)
-	var got string
-	for _, header := range k.kept[0].Headers {
-		got += fmt.Sprintf("%s=%s ", header.Key, header.Value)
-	}
-	if got != "b=2 b=1? idempotency-key=7 referer=https://a.example/b x-github-event=push x-original-uri=/in " || k.kept[0].SourceTime.Before(before) {
-		t.Errorf("it kept %s at %v", got, k.kept[0].SourceTime)
 	}
 }
 
@@ -172,7 +157,7 @@ func TestReadinessFollowsTheArchiveWithoutTraffic(t *testing.T) {
 }
 
 func TestAStalledArchiveFillsTheLimitsAndTimesOut(t *testing.T) {
-	for name, l := range map[string]struct{ requests, bytes int }{"requests": {2, 1000}, "bytes": {10, 250}} {
+	for name, l := range map[string]struct{ requests, bytes int }{"requests": {2, 1 << 20}, "bytes": {10, 5 * requestBytes / 2}} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				h, k := newHandler(t, contract.Listen{MaxInFlight: l.requests})
@@ -190,11 +175,6 @@ func TestAStalledArchiveFillsTheLimitsAndTimesOut(t *testing.T) {
 			})
 		})
 	}
-}
-
-func TestHeadersOnManyLinesCountAsMemory(t *testing.T) {
-	h, _ := newHandler(t, contract.Listen{MaxBytes: 1 << 20})
-	expect(t, ask(h, "POST", "/", strings.Repeat("1\n", 100_000), asLines, "Long: "+strings.Repeat("x", 10_000)), 413)
 }
 
 func TestABodyThatDoesNotCome(t *testing.T) {

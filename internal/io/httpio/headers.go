@@ -9,66 +9,94 @@ import (
 	"github.com/sluice/sluice/internal/schemas/failure"
 )
 
-var (
-	// ofTransport describe how a body travelled, which is no longer true of a record.
-	ofTransport = []string{"accept-encoding", "connection", "content-encoding", "content-length", "expect", "keep-alive", "te", "upgrade"}
-	// secretParts err towards dropping: the archive is kept for long, and many read the dead letters.
-	secretParts = []string{
-		"auth", "cookie", "token", "secret", "key", "sign", "-sig", "hmac", "pass", "pwd", "credential", "session",
-		"jwt", "bearer", "assertion", "oidc", "csrf", "xsrf", "client-cert",
-	}
-	// addressParts name the headers in which browsers and proxies repeat a URL.
-	addressParts = []string{"referer", "uri", "url", "path", "location"}
+// treatment says how much of a header is stored.
+type treatment uint8
+
+const (
+	// nameOnly is the default, since a credential can travel under any name.
+	nameOnly treatment = iota
+	// omitted headers describe how a body travelled, which is no longer true of a record.
+	omitted
+	// harmless headers name an event or its sender. Their values are stored if they are short.
+	harmless
+	// named headers are those that a field reads.
+	named
 )
 
-func hasAny(name string, parts []string) bool {
-	return slices.ContainsFunc(parts, func(part string) bool { return strings.Contains(name, part) })
+const (
+	omittedHeaders  = "accept-encoding connection content-encoding content-length expect keep-alive te upgrade"
+	harmlessHeaders = `content-type user-agent traceparent x-request-id x-correlation-id idempotency-key x-idempotency-key
+		ce-id ce-source ce-specversion ce-subject ce-time ce-type webhook-id webhook-timestamp
+		x-github-delivery x-github-event x-gitlab-event x-shopify-topic x-shopify-webhook-id`
+	// maxHarmlessBytes is far above an id or a user agent. Each event of a request gets a copy of its headers.
+	maxHarmlessBytes = 1 << 10
+)
+
+// headerFilter chooses what is stored of a request's headers.
+type headerFilter struct {
+	// treatments has names in lower case.
+	treatments map[string]treatment
+	secrets    [][]byte
 }
 
-func isDropped(name string) bool {
-	if name == "idempotency-key" || name == "x-idempotency-key" { // which is what `dedupe` wants
-		return false
+// newHeaderFilter refuses a field that reads a credential, even an optional one, which would always be null.
+func newHeaderFilter(c *contract.Contract, v *verifier) (*headerFilter, error) {
+	f := &headerFilter{treatments: map[string]treatment{}, secrets: v.secrets}
+	for name := range strings.FieldsSeq(omittedHeaders) {
+		f.treatments[name] = omitted
 	}
-	return slices.Contains(ofTransport, name) || hasAny(name, secretParts) || strings.Contains(name, "query")
-}
-
-func cutPrefixFold(text, prefix string) (rest string, ok bool) {
-	if len(text) < len(prefix) || !strings.EqualFold(text[:len(prefix)], prefix) {
-		return text, false
+	for name := range strings.FieldsSeq(harmlessHeaders) {
+		f.treatments[name] = harmless
 	}
-	return text[len(prefix):], true
-}
-
-// keptHeaders returns those that are safe to store, sorted, with names in lower case as HTTP/2 has them.
-func keptHeaders(header http.Header, signature string) []failure.Header {
-	kept := make([]failure.Header, 0, len(header))
-	for name, values := range header {
-		if name == signature {
+	signature := strings.ToLower(v.header)
+	delete(f.treatments, signature)
+	for _, field := range c.Fields {
+		name, isHeader := strings.CutPrefix(strings.ToLower(field.Meta), "headers.")
+		if !isHeader {
 			continue
 		}
-		if name = strings.ToLower(name); isDropped(name) {
-			continue
+		if name == signature || isCredentialName(name) {
+			return nil, c.Errorf(field.Line, "the header %s is never stored, since it holds a credential; "+
+				"remove the field %s, or have the value sent under another name", name, field.Name)
 		}
-		for _, value := range values {
-			if at := strings.IndexAny(value, "?#"); at >= 0 && (hasAny(name, addressParts) || value[0] == '/' || strings.Contains(value[:at], "://")) {
-				value = value[:at]
-			}
-			if _, isToken := cutPrefixFold(value, "Bearer "); !isToken {
-				kept = append(kept, failure.Header{Key: name, Value: []byte(value)})
-			}
-		}
+		f.treatments[name] = named
 	}
-	slices.SortStableFunc(kept, func(a, b failure.Header) int { return strings.Compare(a.Key, b.Key) })
-	return kept
+	return f, nil
 }
 
-// checkHeaderFields refuses a field that needs a header which is never kept, since no replay could cure its events.
-func checkHeaderFields(c *contract.Contract, signature string) error {
-	for _, f := range c.Fields {
-		name, isHeader := strings.CutPrefix(strings.ToLower(f.Meta), "headers.")
-		if isHeader && !f.Optional && f.Default == "" && (isDropped(name) || strings.EqualFold(name, signature)) {
-			return c.Errorf(f.Line, "the header %s is never stored, as it may be a credential or is of the transport; have it sent under another name, or make %s optional", name, f.Name)
-		}
+// stored returns the headers to store, sorted, with names in lower case as HTTP/2 has them. A withheld value is null.
+func (f *headerFilter) stored(r *http.Request) []failure.Header {
+	headers := make([]failure.Header, 0, len(r.Header))
+	for name, values := range r.Header {
+		headers = f.appendHeader(headers, strings.ToLower(name), values)
 	}
-	return nil
+	// net/http takes these two out of the request's headers.
+	if f.treatments["host"] == named {
+		headers = f.appendHeader(headers, "host", []string{r.Host})
+	}
+	if f.treatments["transfer-encoding"] == named {
+		headers = f.appendHeader(headers, "transfer-encoding", r.TransferEncoding)
+	}
+	slices.SortStableFunc(headers, func(a, b failure.Header) int { return strings.Compare(a.Key, b.Key) })
+	return headers
+}
+
+func (f *headerFilter) appendHeader(headers []failure.Header, name string, values []string) []failure.Header {
+	how := f.treatments[name]
+	if how == omitted {
+		return headers
+	}
+	if how == nameOnly {
+		return append(headers, failure.Header{Key: name, IsNull: true})
+	}
+	for _, value := range values {
+		value = withoutURLSecrets(name, value)
+		header := failure.Header{Key: name, Value: []byte(value)}
+		isTooLong := how == harmless && len(value) > maxHarmlessBytes
+		if isTooLong || holdsCredential(value) || holdsSecret(header.Value, f.secrets) {
+			header = failure.Header{Key: name, IsNull: true}
+		}
+		headers = append(headers, header)
+	}
+	return headers
 }

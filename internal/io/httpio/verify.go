@@ -130,3 +130,10 @@ func (v *verifier) holds(c *claim, body []byte) bool {
 	}
 	return matches == 1
 }
+
+func cutPrefixFold(text, prefix string) (rest string, ok bool) {
+	if len(text) < len(prefix) || !strings.EqualFold(text[:len(prefix)], prefix) {
+		return text, false
+	}
+	return text[len(prefix):], true
+}

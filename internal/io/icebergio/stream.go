@@ -150,6 +150,10 @@ func Open(ctx context.Context, sink Sink) (s *Stream, err error) {
 	if t := s.ledger.Table; sink.Lake.Warehouse == "" && t != nil { // the catalog alone knows where things go
 		s.Sink.Lake.Warehouse, s.Sink.Lake.Through = t.Properties().Get(warehouseKey, t.Location()), t.Properties().Get(throughKey, t.Name)
 	}
+	if warehouse := s.Sink.Lake.Warehouse; lake.IsSelfCleaning(warehouse) && !s.Sink.DryRun {
+		return nil, errors.Join(fault.Usagef("the catalog deletes what is in no table from %s, where the archive and oversize records would go; "+
+			"give a location in another bucket as --warehouse, and copy any folders there whose names begin with _", warehouse), s.Close())
+	}
 	return s, nil
 }
 

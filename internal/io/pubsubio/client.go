@@ -113,8 +113,8 @@ func (c *client) explain(action string, err error) error {
 		return fault.Lastingf("%s does not exist; sluice reads a subscription, not a topic, and creates none", c.address)
 	case codes.PermissionDenied:
 		return fault.Lastingf("%s; the account needs roles/pubsub.subscriber on the subscription", text)
-	case codes.Unauthenticated:
-		return fault.Lastingf("%s; check the Application Default Credentials", text)
+	case codes.Unauthenticated: // gRPC also says so when the refresh of a token fails, which may pass
+		return &fault.Error{Class: fault.Outage, Message: text + "; if that lasts, check the Application Default Credentials"}
 	case codes.InvalidArgument, codes.FailedPrecondition, codes.Unimplemented:
 		return fault.Lastingf("%s", text)
 	default:

@@ -23,17 +23,23 @@ const maxWrappedEvents = 100_000
 var (
 	notEvents     = value.Expecting("an event as a string or an object, or an array of events")
 	tooManyEvents = &value.Mismatch{Code: failure.CodeSize, Message: fmt.Sprintf("more than %d events in one record", maxWrappedEvents)}
+	tooManyCopies = &value.Mismatch{Code: failure.CodeSize, Message: "too many events for the size of the key and headers, which each would carry"}
 )
 
-func hasTooManyEvents(data []byte, wrapped jsonscan.Value) bool {
-	if wrapped.Kind == jsonscan.Array && wrapped.End-wrapped.Start > 2*maxWrappedEvents {
+// checkCount refuses a wrapper whose events would cost far more than its bytes.
+func (p *Parser) checkCount(data []byte, wrapped jsonscan.Value) *value.Mismatch {
+	most, tooMany := maxWrappedEvents, tooManyEvents
+	if copies := p.detail.MaxCopies(len(data)); copies < most {
+		most, tooMany = copies, tooManyCopies
+	}
+	if wrapped.Kind == jsonscan.Array && int(wrapped.End-wrapped.Start) > 2*most {
 		for index := range jsonscan.Elements(data, wrapped) {
-			if index == maxWrappedEvents {
-				return true
+			if index == most {
+				return tooMany
 			}
 		}
 	}
-	return false
+	return nil
 }
 
 func newEnvelope(path contract.Path) *envelope {
@@ -74,10 +80,9 @@ func (p *Parser) open(data []byte) (wrapped jsonscan.Value, ok bool) {
 		path = p.envelope.route.path()
 		switch wrapped.Kind {
 		case jsonscan.String, jsonscan.Object, jsonscan.Array:
-			if !hasTooManyEvents(data, wrapped) {
+			if mismatch = p.checkCount(data, wrapped); mismatch == nil {
 				return wrapped, true
 			}
-			mismatch = tooManyEvents
 		case jsonscan.Absent:
 			mismatch = missing
 		case jsonscan.Null:
