@@ -136,11 +136,14 @@ func (s *stream) registry() *registry {
 		defer r.mu.Unlock()
 		r.requests++
 		answer := r.answers[request.URL.Path]
+		if inContext := r.answers[request.URL.RequestURI()]; inContext != nil {
+			answer = inContext
+		}
 		switch {
 		case len(r.failures) > 0:
 			w.WriteHeader(r.failures[0])
 			r.failures, answer = r.failures[1:], map[string]any{"message": "no backend"}
-		case request.Header.Get("Authorization") != r.auth:
+		case request.Header.Get("Authorization")+request.Header.Get("Target-Sr-Cluster") != r.auth:
 			w.WriteHeader(http.StatusUnauthorized)
 		case answer == nil:
 			w.WriteHeader(http.StatusNotFound)
@@ -159,6 +162,31 @@ func (r *registry) change(do func()) {
 	do()
 }
 
+func TestASchemaIsAskedForInItsTopicsContext(t *testing.T) {
+	s, b := newStream(t), fakeBroker(t)
+	r, topic := s.registry(), b.topic(1)
+	r.answers["/schemas/ids/1?subject="+topic.name+"-value"] = r.answers["/schemas/ids/1"]
+	r.answers["/schemas/ids/1"] = map[string]any{"schema": `"string"`}
+	topic.send(framed(1, datum(1)), framed(1, datum(10)))
+	s.ingest(1, 1, topic.url)
+	s.replay(1, 0, "--all", "--jq", addUser)
+}
+
+func TestARegistryTakesTheTokensOfAnIssuer(t *testing.T) {
+	issuer := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		_, secret, _ := r.BasicAuth()
+		w.Header().Set("Content-Type", "application/json")
+		fmt.Fprintf(w, `{"access_token":"for-%s","token_type":"bearer"}`, secret)
+	}))
+	defer issuer.Close()
+	s, b := newStream(t), fakeBroker(t)
+	r, topic := s.registry(), b.topic(1)
+	r.auth = "Bearer for-hush" + "lsrc-1"
+	topic.send(framed(1, datum(1)))
+	s.ingest(1, 0, topic.url, "--retry-for", "0s", s.settings("bearer.auth.credentials.source=OAUTHBEARER", "bearer.auth.issuer.endpoint.url="+issuer.URL,
+		"bearer.auth.client.id=tester", "bearer.auth.client.secret=hush", "bearer.auth.logical.cluster=lsrc-1"))
+}
+
 func TestAvroFromARegistry(t *testing.T) {
 	s, b := newStream(t), fakeBroker(t)
 	r, topic := s.registry(), b.topic(1)
@@ -168,8 +196,8 @@ func TestAvroFromARegistry(t *testing.T) {
 	wrapped := `{"type":"record","name":"Later","fields":[{"name":"note","type":"Note"},` + strings.SplitN(orderSchema, "[", 2)[1]
 	topic.send(framed(1, datum(1)), framed(2, "\x00"+datum(2)), framed(1, datum(3)), framed(3, order(4)), framed(4, "x"), order(5), "\x00\x00", framed(1, datum(10)))
 	s.ingest(3, 5, topic.url)
-	if r.requests != 3+4 {
-		t.Errorf("%d requests for four schemas and three failures", r.requests)
+	if r.requests != 3+4+1 {
+		t.Errorf("%d requests for four schemas, of which one is lacking, and three failures", r.requests)
 	}
 	s.has("dlq", "error_message",
 		"$: the registry lacks the schema 2, or one that it refers to", "$: the schema 4 is PROTOBUF, not Avro or JSON", "$.user_id: required, but null",

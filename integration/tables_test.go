@@ -164,9 +164,9 @@ func TestTablesThatNoLongerFitTheLedgerStopTheRun(t *testing.T) {
 		"the ledger shop.orders_ledger was dropped": drop("orders_ledger"),
 		"the table shop.dlq was rolled back":        rollBack("dlq"),
 		"the ledger was rolled back":                rollBack("orders_ledger"),
-		"has format version 2": func(s *stream) {
+		"has format version 99": func(s *stream) {
 			s.alter("orders_ledger", func(tx *table.Transaction) error {
-				return tx.SetProperties(iceberg.Properties{ledger.FormatVersionKey: "2"})
+				return tx.SetProperties(iceberg.Properties{ledger.FormatVersionKey: "99"})
 			})
 		},
 	} {

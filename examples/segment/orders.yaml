@@ -9,7 +9,7 @@ fields:
   user_id: {type: string, from: [userId, anonymousId]}
   order_id: {type: string, from: properties.order_id}
   total: {type: "decimal(18,2)", from: properties.total}
-  currency: {type: string, from: properties.currency, default: USD}
+  currency: {type: string, from: properties.currency}
   products:
     type: list
     from: properties.products

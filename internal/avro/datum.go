@@ -153,6 +153,9 @@ func (d *decoder) value(n *node, depth int) {
 	switch n.kind {
 	case hamba.Record:
 		d.out = append(d.out, '{')
+		if n.unwritten != nil {
+			d.out = append(d.out, n.unwritten...)
+		}
 		for i := 0; i < len(n.parts) && d.fault == nil; i++ {
 			d.out = append(append(d.out, n.names[i]...), ':')
 			d.value(n.parts[i], depth+1)

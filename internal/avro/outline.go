@@ -34,3 +34,19 @@ func (t Type) FieldName(i int) (name string) {
 	_ = json.Unmarshal(t.node.names[i], &name) // compile quoted it
 	return name
 }
+
+// FieldAliases returns the earlier names of a record's i-th part.
+func (t Type) FieldAliases(i int) []string { return t.node.fields[i].aliases }
+
+// FieldDefault returns the default of a record's i-th part as a datum's JSON would have it, or "".
+func (t Type) FieldDefault(i int) string {
+	r := resolver{records: map[[2]*node]*node{}}
+	text, _ := r.fieldDefault(t.node, i)
+	return string(text)
+}
+
+// IsTagged reports whether it is a union that a View with TagsUnions tags.
+func (t Type) IsTagged() bool { return t.node.isAmbiguous() }
+
+// BranchName returns the tag of one of a union's branches.
+func (t Type) BranchName(branch Type) string { return t.node.branchName(branch.node) }

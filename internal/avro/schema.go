@@ -7,10 +7,8 @@
 package avro
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
-	"strings"
 
 	hamba "github.com/hamba/avro/v2"
 	"github.com/hamba/avro/v2/pkg/crc64"
@@ -40,6 +38,22 @@ type node struct {
 	// names are a record's field names or an enum's symbols, as JSON strings.
 	names                  [][]byte
 	size, precision, scale int
+
+	// What follows matters only in a reader's schema. aliases are the type's earlier full names.
+	aliases []string
+	fields  []readerField
+	// defaultSymbol is a JSON string, or empty.
+	defaultSymbol string
+
+	// unwritten has the members that a resolved record gets beside its datum's, each with a comma after it.
+	unwritten []byte
+}
+
+// readerField says how to find a field's value in older data.
+type readerField struct {
+	aliases []string
+	// defaultJSON is empty if it has no default.
+	defaultJSON string
 }
 
 // Parse reads a schema, after those that define the names which it refers to.
@@ -52,7 +66,7 @@ func Parse(text string, references ...string) (s *Schema, err error) {
 	var parsed hamba.Schema
 	cache := &hamba.SchemaCache{}
 	for _, each := range append(references[:len(references):len(references)], text) {
-		if parsed, err = hamba.ParseWithCache(withoutDefaults(each), "", cache); err != nil {
+		if parsed, err = hamba.ParseWithCache(withDefaultsAside(each), "", cache); err != nil {
 			return nil, err
 		}
 	}
@@ -106,39 +120,13 @@ func (n *node) appendCanonical(out []byte, defined map[string]bool) []byte {
 
 var errUnparsable = errors.New("avro: not a valid schema")
 
-// withoutDefaults drops defaults, which a writer's schema has no use for, and which registries let through unchecked.
-func withoutDefaults(text string) string {
-	var tree any
-	decoder := json.NewDecoder(strings.NewReader(text))
-	if decoder.UseNumber(); decoder.Decode(&tree) != nil {
-		return text
-	}
-	var strip func(any)
-	strip = func(v any) {
-		switch v := v.(type) {
-		case map[string]any:
-			delete(v, "default")
-			for _, inner := range v {
-				strip(inner)
-			}
-		case []any:
-			for _, inner := range v {
-				strip(inner)
-			}
-		}
-	}
-	strip(tree)
-	stripped, _ := json.Marshal(tree) // it was just decoded
-	return string(stripped)
-}
-
 func compile(s hamba.Schema, records map[string]*node) *node {
 	if reference, ok := s.(*hamba.RefSchema); ok {
 		s = reference.Schema()
 	}
 	n := &node{kind: s.Type()}
 	if named, ok := s.(hamba.NamedSchema); ok {
-		n.name = named.FullName()
+		n.name, n.aliases = named.FullName(), named.Aliases()
 	}
 	if annotated, ok := s.(hamba.LogicalTypeSchema); ok && annotated.Logical() != nil {
 		n.logical = annotated.Logical().Type()
@@ -158,6 +146,8 @@ func compile(s hamba.Schema, records map[string]*node) *node {
 		records[s.FullName()], n.kind = n, hamba.Record
 		for _, f := range s.Fields() {
 			n.names, n.parts = append(n.names, jsonscan.AppendQuoted(nil, []byte(f.Name()))), append(n.parts, compile(f.Type(), records))
+			defaultJSON, _ := f.Prop(defaultProperty).(string)
+			n.fields = append(n.fields, readerField{f.Aliases(), defaultJSON})
 		}
 	case *hamba.UnionSchema:
 		for _, branch := range s.Types() {
@@ -168,6 +158,7 @@ func compile(s hamba.Schema, records map[string]*node) *node {
 	case *hamba.MapSchema:
 		n.parts = []*node{compile(s.Values(), records)}
 	case *hamba.EnumSchema:
+		n.defaultSymbol, _ = s.Prop(defaultProperty).(string)
 		for _, symbol := range s.Symbols() {
 			n.names = append(n.names, jsonscan.AppendQuoted(nil, []byte(symbol)))
 		}

@@ -48,10 +48,14 @@ that on a sample, and prints the replay that does it. It writes nothing.`,
 	}
 	f.register(command)
 	f.registerPicks(command)
-	command.Flags().Uint16Var(&f.limit, "limit", 10, "look for cures for the `N` largest groups, and print those; 0 for all. --json lists every group, and has 100")
+	command.Flags().Uint16Var(&f.limit, "limit", 10,
+		"look for cures for the `N` largest groups, and print those; 0 for all. With --json it is 100, and up to 1,000 groups are listed")
 	command.Flags().BoolVar(&f.examples, "examples", false, "also print a payload of each group")
 	return command
 }
+
+// groupsListed bounds the JSON of a summary when every event fails in a way of its own.
+const groupsListed = 1000
 
 func (a *app) dlqSummary(ctx context.Context, s *summary, f *summaryFlags, pick icebergio.Pick) error {
 	all, err := triage.Summarize(ctx, s.job.Stream, pick)
@@ -72,6 +76,7 @@ func (a *app) dlqSummary(ctx context.Context, s *summary, f *summaryFlags, pick 
 		}
 	}
 	if f.json {
+		all.KeepLargest(max(shown, groupsListed))
 		return a.printJSON(all)
 	}
 	if all.Open == 0 {

@@ -64,6 +64,8 @@ If SOURCE is a JSON Schema or an Avro schema, the contract is made from that.`,
 	return command
 }
 
+const taggedUnions = "unions: tagged  # a union whose branches look alike keeps its branch"
+
 var notInName = regexp.MustCompile(`[^\pL\pN]+`)
 
 // nameOf makes a stream's name of a source's last plain part.
@@ -99,10 +101,13 @@ func (a *app) init(command *cobra.Command, f *initFlags, names []string) error {
 	} else if kind != fromSample {
 		return a.initFromSchema(f, options, kind, names[0])
 	}
+	if f.format == string(contract.Avro) {
+		options.Keys = append(options.Keys, taggedUnions)
+	}
 	sample, troubles, err := a.takeSample(command, f, options, names)
 	isAvro := func(t batch.Trouble) bool { return t.Message == framing.IsAvro }
 	if f.format == "" && slices.ContainsFunc(troubles, isAvro) {
-		options.Keys = append(options.Keys, "format: avro")
+		options.Keys = append(options.Keys, "format: avro", taggedUnions)
 		sample, troubles, err = a.takeSample(command, f, options, names)
 	}
 	if err := errors.Join(troubleError(troubles), err); err != nil {
@@ -131,9 +136,9 @@ func (a *app) printContract(f *initFlags, text string, sample *infer.Sample) err
 }
 
 func (a *app) takeSample(command *cobra.Command, f *initFlags, options infer.Options, names []string) (sample *infer.Sample, troubles []batch.Trouble, err error) {
-	// Readers need a contract for its format and its limit alone.
-	reading, err := contract.Parse("", fmt.Sprintf("name: %s\ntables: {facts: a.b, dead_letters: a.c}\nfields: {a: json}\nmax_record_bytes: 512MiB\n%s",
-		contract.Scalar(options.Name), strings.Join(options.Keys, "\n")))
+	// Readers need a contract for its format and its limit alone. With the envelope, several objects in a record decode as an array.
+	const keys = "tables: {facts: a.b, dead_letters: a.c}\nfields: {a: json}\nmax_record_bytes: 512MiB\nenvelope: {payload: $}"
+	reading, err := contract.Parse("", fmt.Sprintf("name: %s\n%s\n%s", contract.Scalar(options.Name), keys, strings.Join(options.Keys, "\n")))
 	if mistake, ok := errors.AsType[*contract.Error](err); ok {
 		return nil, nil, fault.Usagef("%s", mistake.Message)
 	} else if reading.Format == contract.Avro && f.registry == "" && strings.HasPrefix(names[0], "kafka:") {
@@ -156,9 +161,13 @@ func (a *app) takeSample(command *cobra.Command, f *initFlags, options infer.Opt
 				} else if records++; detail.Skip {
 					continue
 				} else if decoder.IsEncoded(text) {
-					text, _, outage = decoder.AppendJSON(ctx, nil, text, &detail.Meta)
+					text, _, outage = decoder.AppendJSON(ctx, nil, text, b.Origins[r.Origin].URI, &detail.Meta)
 				}
-				sample.Add(text, int(r.End-r.Start))
+				size := int(r.End - r.Start)
+				if reading.Format != contract.Avro { // the limit also holds for what a compressed record inflates to
+					size = max(size, len(text))
+				}
+				sample.Add(text, size)
 			}
 			return true
 		})

@@ -92,8 +92,12 @@ func (a *app) initFromSchema(f *initFlags, options infer.Options, kind, name str
 	case f.format == "":
 		options.Keys = append(options.Keys, "format: avro")
 	}
-	if kind == fromAvroSchema && f.registry == "" && f.format != string(contract.JSONFormat) {
-		options.Keys = append(options.Keys, "schema: "+contract.Scalar(file))
+	areJSON := f.format == string(contract.JSONFormat)
+	if kind == fromAvroSchema && !areJSON {
+		if f.registry == "" {
+			options.Keys = append(options.Keys, "schema: "+contract.Scalar(file))
+		}
+		options.Keys = append(options.Keys, "reader_schema: "+contract.Scalar(file)+"  # older data gets its aliases and defaults", taggedUnions)
 	}
 	c, err := contract.Parse("", "name: "+contract.Scalar(options.Name)+"\ntables: {facts: a.b, dead_letters: a.c}\nfields: {a: json}\n"+strings.Join(options.Keys, "\n"))
 	if mistake, ok := errors.AsType[*contract.Error](err); ok {
@@ -103,7 +107,7 @@ func (a *app) initFromSchema(f *initFlags, options infer.Options, kind, name str
 	if kind == fromJSONSchema {
 		text, err = contractOfJSONSchema(c, options)
 	} else {
-		text, err = contractOfAvro(file, options)
+		text, err = contractOfAvro(file, options, areJSON)
 	}
 	if errors.As(err, new(*contract.Error)) {
 		return err
@@ -121,7 +125,7 @@ func contractOfJSONSchema(c *contract.Contract, options infer.Options) (string, 
 	return infer.FromJSONSchema(validator, options)
 }
 
-func contractOfAvro(file string, options infer.Options) (string, error) {
+func contractOfAvro(file string, options infer.Options, areJSON bool) (string, error) {
 	text, err := readSchema(file)
 	if err != nil {
 		return "", err
@@ -130,5 +134,5 @@ func contractOfAvro(file string, options infer.Options) (string, error) {
 	if err != nil {
 		return "", &contract.Error{File: file, Line: 1, Message: "not an Avro schema: " + err.Error()}
 	}
-	return infer.FromAvro(schema, options)
+	return infer.FromAvro(schema, options, areJSON)
 }

@@ -26,10 +26,11 @@ type schema struct {
 	root        *jsonschema.Schema
 	isRecursive bool
 	steps       int
+	keys        keySet
 }
 
 func guarded(root *jsonschema.Schema) *schema {
-	s := &schema{root: root}
+	s := &schema{root: root, keys: keySet{}}
 	isOpen, heads := map[*jsonschema.Schema]bool{}, map[*jsonschema.Schema]bool{}
 	var visit func(*jsonschema.Schema)
 	visit = func(part *jsonschema.Schema) {
@@ -42,6 +43,7 @@ func guarded(root *jsonschema.Schema) *schema {
 		}
 		isOpen[part] = true
 		mendFormat(part)
+		s.keys.addThoseOf(part)
 		for _, inner := range partsOf(part) {
 			visit(inner)
 		}
@@ -109,7 +111,9 @@ func (v *Validator) validate(s *schema, value any, path string) {
 	err := s.validate(value, baseSteps+stepsEachValue*v.event.values-v.event.steps)
 	v.event.steps = baseSteps + stepsEachValue*v.event.values - max(s.steps, 0)
 	if violation, ok := errors.AsType[*jsonschema.ValidationError](err); ok {
+		before := len(v.problems)
 		v.report(violation, value, path)
+		s.keys.setShapes(v.problems[before:], path)
 	} else if err != nil {
 		v.add(failure.CodeDepth, path, "nested too deep for the branches of its schema to be tried")
 	}

@@ -1,4 +1,4 @@
-// Package decode gives the JSON that a record stands for, if it is Avro or has a registry's header.
+// Package decode gives the JSON that a record stands for, if it is Avro, is compressed, or has a registry's prefix.
 package decode
 
 import (
@@ -39,36 +39,49 @@ type Decoder struct {
 	files    []*avro.Schema
 	registry *registry
 	patience time.Duration
+	prefix   contract.Prefix
+	inflater inflater
+	// joins is set if several objects in a record stand for an array of them, as they do under an envelope.
+	joins bool
+
+	view avro.View
+	// viewed has each writer's schema in the view.
+	viewed map[*avro.Schema]*avro.Schema
+
+	// source is that of the record in hand, and subject the registry's name for its schemas.
+	source, subject string
 
 	// The last schemas spare most records a look-up.
-	lastID     uint32
+	lastID     schemaID
 	lastAnswer *answer
 	lastText   string
 	lastWriter *avro.Schema
 }
 
-// New returns a contract's Decoder, or nil if its records are plain JSON.
+// New returns a contract's Decoder.
 func New(c *contract.Contract, options Options) (d *Decoder, err error) {
-	if c.Format != contract.Avro && c.Registry == "" {
-		return nil, nil //nolint:nilnil // most contracts need none
+	d = &Decoder{
+		isAvro: c.Format == contract.Avro, patience: longestWait, prefix: c.Prefix, joins: c.Envelope != nil,
+		inflater: inflater{maxBytes: c.MaxRecordBytes}, view: avro.View{TagsUnions: c.TagsUnions}, viewed: map[*avro.Schema]*avro.Schema{},
 	}
-	d = &Decoder{isAvro: c.Format == contract.Avro, patience: longestWait}
 	if options.Patience != fault.Forever {
 		d.patience = min(options.Patience, longestWait)
 	}
 	var earlier []string
 	for _, file := range c.Schemas {
-		schema, err := avro.Parse(file.Text)
-		if err != nil { // it may use the names of the files before it
-			schema, err = avro.Parse(file.Text, earlier...)
-		}
+		schema, err := parseFile(c, file, earlier)
 		if err != nil {
-			return nil, c.Errorf(file.Line, "%s is no Avro schema: %v", file.Path, err)
+			return nil, err
 		}
 		if slices.ContainsFunc(d.files, func(other *avro.Schema) bool { return other.Fingerprint == schema.Fingerprint }) {
 			return nil, c.Errorf(file.Line, "%s has the fingerprint of an earlier schema, so a record cannot say which it means; keep one", file.Path)
 		}
 		d.files, earlier = append(d.files, schema), append(earlier, file.Text)
+	}
+	if c.ReaderSchema != nil {
+		if d.view.Reader, err = parseFile(c, *c.ReaderSchema, earlier); err != nil {
+			return nil, err
+		}
 	}
 	if c.Registry != "" {
 		d.registry, err = openRegistry(c.Registry, options)
@@ -80,29 +93,88 @@ func diagnose(t failure.Type, code, message string) *failure.Diagnosis {
 	return failure.Diagnose(t, failure.Problem{Code: code, Path: "$", Message: message})
 }
 
-// IsEncoded reports whether a record is anything else than JSON text.
+// diagnoseCause is for a fault of syntax whose cause is known, and gives that a group of its own.
+func diagnoseCause(cause, message string) *failure.Diagnosis {
+	return failure.Diagnose(failure.ParseError, failure.Problem{Code: failure.CodeSyntax, Path: "$", Message: message, Shape: "$ " + cause})
+}
+
+func parseFile(c *contract.Contract, file contract.Attachment, earlier []string) (*avro.Schema, error) {
+	schema, err := avro.Parse(file.Text)
+	if err != nil { // it may use the names of the files before it
+		schema, err = avro.Parse(file.Text, earlier...)
+	}
+	if err != nil {
+		return nil, c.Errorf(file.Line, "%s is no Avro schema: %v", file.Path, err)
+	}
+	return schema, nil
+}
+
+// IsBinary reports whether a record is Avro, is compressed, or has a prefix. It looks only at the first bytes.
+func (d *Decoder) IsBinary(record []byte) bool {
+	return d.isAvro || len(record) > 0 && record[0] != '{' && d.isPacked(record)
+}
+
+func (d *Decoder) isPacked(record []byte) bool {
+	return compressionOf(record) != "" || d.hasJSONPrefix(record)
+}
+
+// IsEncoded reports whether a record stands for other JSON than its own text.
 func (d *Decoder) IsEncoded(record []byte) bool {
-	return d != nil && (d.isAvro || len(record) >= registryHeader && record[0] == 0)
+	return d.IsBinary(record) || d.joins && HasSeveralObjects(record)
 }
 
 // AppendJSON appends the JSON of an encoded record, or says why it has none. An error is an outage of the registry.
-func (d *Decoder) AppendJSON(ctx context.Context, out, record []byte, meta *failure.Meta) ([]byte, *failure.Diagnosis, error) {
+// The source is the URI of where the record was read.
+func (d *Decoder) AppendJSON(ctx context.Context, out, record []byte, source string, meta *failure.Meta) ([]byte, *failure.Diagnosis, error) {
+	if d.registry != nil && source != d.source {
+		d.source, d.subject = source, subjectOf(source)
+	}
+	if !d.isAvro {
+		out, problem := d.fromJSON(out, record)
+		return out, problem, nil
+	}
+	text, problem, outage := d.fromAvro(ctx, out, record, meta)
+	if problem == nil || meta.WriterSchema != "" {
+		return text, problem, outage
+	}
+	if compressionOf(record) != "" { // this comes second, since a bare datum may begin with the same bytes
+		if inflated, damage := d.inflater.appendInflated(nil, record); damage == nil {
+			return d.fromAvro(ctx, out, inflated, meta)
+		}
+	}
+	return out, d.withPrefixAdvice(problem, record), nil
+}
+
+func (d *Decoder) fromJSON(out, record []byte) (_ []byte, problem *failure.Diagnosis) {
+	if compressionOf(record) != "" {
+		record, problem = d.inflater.appendInflated(nil, record)
+	}
+	if problem == nil && d.hasJSONPrefix(record) {
+		record, problem = d.bodyOf(record)
+	}
+	switch {
+	case problem != nil:
+		return out, problem
+	case d.joins && HasSeveralObjects(record):
+		return AppendAsArray(out, record), nil
+	}
+	return append(out, record...), nil
+}
+
+func (d *Decoder) fromAvro(ctx context.Context, out, record []byte, meta *failure.Meta) ([]byte, *failure.Diagnosis, error) {
 	isSingleObject := len(record) >= singleObjectHeader && bytes.HasPrefix(record, []byte(singleObjectMarker))
 	switch {
-	case !d.isAvro:
-		return append(out, record[registryHeader:]...), nil, nil
 	case meta.WriterSchema != "":
 		return d.fromContainer(out, record, meta.WriterSchema)
+	case d.prefix != "" && PrefixOf(record) == d.prefix:
+		return d.fromPrefixed(ctx, out, record)
 	case d.registry != nil && len(record) >= registryHeader && record[0] == 0:
-		return d.fromRegistry(ctx, out, record)
+		return d.fromRegistry(ctx, out, binary.BigEndian.Uint32(record[1:]), record[registryHeader:])
 	case isSingleObject:
 		out, problem := d.fromSingleObject(out, record)
 		return out, problem, nil
 	case d.registry == nil && len(d.files) > 0:
-		out, problem := datum(d.files[len(d.files)-1], out, record)
-		if problem != nil && len(record) >= registryHeader && record[0] == 0 && record[1] == 0 {
-			problem = diagnose(failure.ParseError, problem.Problems[0].Code, problem.Problems[0].Message+"; it looks like a registry's format, which needs `registry`")
-		}
+		out, problem := d.datum(d.files[len(d.files)-1], out, record)
 		return out, problem, nil
 	case d.registry == nil:
 		return out, diagnose(failure.SchemaNotFound, "not_found", "the record has no schema, and the contract has neither registry nor schema"), nil
@@ -122,8 +194,27 @@ func describe(record []byte) string {
 	return "another first byte"
 }
 
-func datum(schema *avro.Schema, out, data []byte) ([]byte, *failure.Diagnosis) {
-	out, f := schema.AppendJSON(out, data)
+// inView resolves a writer's schema once.
+func (d *Decoder) inView(writer *avro.Schema) *avro.Schema {
+	if d.view == (avro.View{}) {
+		return writer
+	}
+	viewed := d.viewed[writer]
+	if viewed == nil {
+		if len(d.viewed) >= maxViewed {
+			clear(d.viewed)
+		}
+		viewed = writer.In(d.view)
+		d.viewed[writer] = viewed
+	}
+	return viewed
+}
+
+// maxViewed bounds that cache, since each container brings a schema of its own.
+const maxViewed = 100
+
+func (d *Decoder) datum(schema *avro.Schema, out, data []byte) ([]byte, *failure.Diagnosis) {
+	out, f := d.inView(schema).AppendJSON(out, data)
 	switch {
 	case f == nil:
 		return out, nil
@@ -141,7 +232,7 @@ func (d *Decoder) fromContainer(out, record []byte, text string) ([]byte, *failu
 		}
 		d.lastText, d.lastWriter = text, schema
 	}
-	out, problem := datum(d.lastWriter, out, record)
+	out, problem := d.datum(d.lastWriter, out, record)
 	return out, problem, nil
 }
 
@@ -149,19 +240,19 @@ func (d *Decoder) fromSingleObject(out, record []byte) ([]byte, *failure.Diagnos
 	fingerprint := binary.LittleEndian.Uint64(record[len(singleObjectMarker):])
 	for _, schema := range d.files {
 		if schema.Fingerprint == fingerprint {
-			return datum(schema, out, record[singleObjectHeader:])
+			return d.datum(schema, out, record[singleObjectHeader:])
 		}
 	}
 	if d.registry == nil && len(d.files) > 0 { // a bare datum may begin with the same two bytes
-		if bare, problem := datum(d.files[len(d.files)-1], out, record); problem == nil {
+		if bare, problem := d.datum(d.files[len(d.files)-1], out, record); problem == nil {
 			return bare, nil
 		}
 	}
 	return out, diagnose(failure.SchemaNotFound, "not_found", fmt.Sprintf("no schema file of the contract has the fingerprint %016x", fingerprint))
 }
 
-func (d *Decoder) fromRegistry(ctx context.Context, out, record []byte) ([]byte, *failure.Diagnosis, error) {
-	id, body := binary.BigEndian.Uint32(record[1:]), record[registryHeader:]
+func (d *Decoder) fromRegistry(ctx context.Context, out []byte, number uint32, body []byte) ([]byte, *failure.Diagnosis, error) {
+	id := schemaID{number, d.subject}
 	if id != d.lastID || !d.lastAnswer.isFresh() {
 		err := fault.Retry(ctx, d.patience, func() (err error) {
 			d.lastID = id
@@ -178,6 +269,6 @@ func (d *Decoder) fromRegistry(ctx context.Context, out, record []byte) ([]byte,
 	case a.isJSON:
 		return append(out, body...), nil, nil
 	}
-	out, problem := datum(d.lastAnswer.schema, out, body)
+	out, problem := d.datum(d.lastAnswer.schema, out, body)
 	return out, problem, nil
 }

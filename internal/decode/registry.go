@@ -29,13 +29,28 @@ const (
 
 // registry is a client of a Confluent-compatible schema registry.
 type registry struct {
-	url string
-	// settings is the path of the properties, which are read for each request, since tokens expire.
-	settings string
-	client   *http.Client
+	url    string
+	auth   *registryAuth
+	client *http.Client
 
 	mu    sync.Mutex
-	known map[uint32]*answer
+	known map[schemaID]*answer
+}
+
+// schemaID names a schema. A number is unique only within one of a registry's contexts, which the subject tells.
+type schemaID struct {
+	number  uint32
+	subject string
+}
+
+// subjectOf returns the subject of a topic's values, as Confluent's clients name it by default, or "" for any other source.
+func subjectOf(source string) string {
+	partition, isTopic := strings.CutPrefix(source, "kafka://")
+	if !isTopic {
+		return ""
+	}
+	topic, _, _ := strings.Cut(partition, "/")
+	return topic + "-value"
 }
 
 // answer is what the registry has under an id: an Avro schema, a JSON one, or a reason why there is none to use.
@@ -66,15 +81,17 @@ func openRegistry(address string, options Options) (*registry, error) {
 	if transport.TLSClientConfig, err = p.TLS("schema.registry."); err != nil {
 		return nil, err
 	}
-	r, _ := registries.LoadOrStore(key, &registry{
-		url: strings.TrimSuffix(address, "/"), settings: options.Properties, known: map[uint32]*answer{},
-		client: &http.Client{Transport: transport, Timeout: requestTimeout},
-	})
+	client := &http.Client{Transport: transport, Timeout: requestTimeout}
+	auth, err := newRegistryAuth(options.Properties, p)
+	if err != nil {
+		return nil, err
+	}
+	r, _ := registries.LoadOrStore(key, &registry{url: strings.TrimSuffix(address, "/"), auth: auth, client: client, known: map[schemaID]*answer{}})
 	return r.(*registry), nil
 }
 
 // lookUp returns an error only for an outage.
-func (r *registry) lookUp(ctx context.Context, id uint32) (*answer, error) {
+func (r *registry) lookUp(ctx context.Context, id schemaID) (*answer, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if known := r.known[id]; known.isFresh() {
@@ -82,7 +99,7 @@ func (r *registry) lookUp(ctx context.Context, id uint32) (*answer, error) {
 	}
 	a, err := r.fetch(ctx, id)
 	if errors.Is(err, errNotFound) {
-		a, err = refuse(failure.SchemaNotFound, "not_found", "the registry lacks the schema %d, or one that it refers to", id), nil
+		a, err = refuse(failure.SchemaNotFound, "not_found", "the registry lacks the schema %d, or one that it refers to", id.number), nil
 	}
 	if err != nil {
 		return nil, fmt.Errorf("the schema registry at %s: %w", r.url, err)
@@ -100,6 +117,7 @@ func refuse(t failure.Type, code, format string, args ...any) *answer {
 
 type registered struct {
 	Schema     string `json:"schema"`
+	Subject    string `json:"subject"`
 	SchemaType string `json:"schemaType"`
 	References []struct {
 		Subject string `json:"subject"`
@@ -108,11 +126,33 @@ type registered struct {
 	ErrorCode int `json:"error_code"`
 }
 
-func (r *registry) fetch(ctx context.Context, id uint32) (*answer, error) {
+// byID asks with the subject, by which a registry finds the context. Some know no schema under a subject that lacks it,
+// as a topic's does if its schemas are named after their records.
+func (r *registry) byID(ctx context.Context, id schemaID) (registered, error) {
+	path := fmt.Sprintf("/schemas/ids/%d", id.number)
+	if id.subject != "" {
+		if found, err := r.get(ctx, path+"?subject="+url.QueryEscape(id.subject)); !errors.Is(err, errNotFound) {
+			return found, err
+		}
+	}
+	return r.get(ctx, path)
+}
+
+// qualified puts a subject that this schema refers to into this schema's context, unless it names its own.
+func (s registered) qualified(subject string) string {
+	name, _, isQualified := strings.Cut(strings.TrimPrefix(s.Subject, ":"), ":")
+	if !isQualified || !strings.HasPrefix(s.Subject, ":.") || strings.HasPrefix(subject, ":.") {
+		return subject
+	}
+	return ":" + name + ":" + subject
+}
+
+func (r *registry) fetch(ctx context.Context, wanted schemaID) (*answer, error) {
+	id := wanted.number
 	if id >= 1<<31 { // ids are Java's ints, and a registry calls such a path malformed
 		return nil, errNotFound
 	}
-	top, err := r.get(ctx, fmt.Sprintf("/schemas/ids/%d", id))
+	top, err := r.byID(ctx, wanted)
 	switch {
 	case err != nil:
 		return nil, err
@@ -135,7 +175,7 @@ func (r *registry) fetch(ctx context.Context, id uint32) (*answer, error) {
 // references returns the schemas that one refers to, each after those that it refers to in turn.
 func (r *registry) references(ctx context.Context, of registered, seen map[string]bool) (texts []string, err error) {
 	for _, reference := range of.References {
-		path := fmt.Sprintf("/subjects/%s/versions/%d?deleted=true", url.PathEscape(reference.Subject), reference.Version)
+		path := fmt.Sprintf("/subjects/%s/versions/%d?deleted=true", url.PathEscape(of.qualified(reference.Subject)), reference.Version)
 		if seen[path] || len(seen) >= maxReferences {
 			continue
 		}
@@ -161,14 +201,8 @@ func (r *registry) get(ctx context.Context, path string) (found registered, err 
 		return found, err
 	}
 	request.Header.Set("Accept", "application/vnd.schemaregistry.v1+json, application/json")
-	p, err := properties.Load(r.settings)
-	if err != nil {
+	if err := r.auth.sign(request); err != nil {
 		return found, err
-	}
-	if user, password, ok := strings.Cut(p.First("basic.auth.user.info", "schema.registry.basic.auth.user.info"), ":"); ok {
-		request.SetBasicAuth(user, password)
-	} else if token := p.First("bearer.auth.token", "schema.registry.bearer.auth.token"); token != "" {
-		request.Header.Set("Authorization", "Bearer "+token)
 	}
 	response, err := r.client.Do(request)
 	if err != nil {
@@ -180,7 +214,7 @@ func (r *registry) get(ctx context.Context, path string) (found registered, err 
 	case status == http.StatusNotFound && (found.ErrorCode/100 == http.StatusNotFound || errors.Is(err, io.EOF)): // else it is a proxy's, or a wrong URL's
 		return found, errNotFound
 	case status == http.StatusUnauthorized || status == http.StatusForbidden:
-		return found, fmt.Errorf("it answered %d; check basic.auth.user.info or bearer.auth.token", status)
+		return found, fmt.Errorf("it answered %d; check basic.auth.user.info or the bearer.auth settings", status)
 	case status != http.StatusOK:
 		return found, fmt.Errorf("it answered %d", status)
 	case err != nil || found.Schema == "":

@@ -12,9 +12,9 @@ import (
 )
 
 // asJSON returns a record's text.
-func (f *finder) asJSON(ctx context.Context, record []byte, detail *batch.Detail) []byte {
+func (f *finder) asJSON(ctx context.Context, record []byte, source string, detail *batch.Detail) []byte {
 	if f.decoder.IsEncoded(record) && !detail.IsJSON {
-		if text, diagnosis, outage := f.decoder.AppendJSON(ctx, nil, record, &detail.Meta); diagnosis == nil && outage == nil {
+		if text, diagnosis, outage := f.decoder.AppendJSON(ctx, nil, record, source, &detail.Meta); diagnosis == nil && outage == nil {
 			return text
 		}
 	}
@@ -54,11 +54,11 @@ func (f *finder) bare(wrapper []byte) []byte {
 }
 
 // reopen returns the bare wrapper that a replay's repair got out of a record, or nil.
-func (f *finder) reopen(ctx context.Context, record []byte, detail *batch.Detail, once batch.Past) []byte {
+func (f *finder) reopen(ctx context.Context, record []byte, source string, detail *batch.Detail, once batch.Past) []byte {
 	if detail.IsJSON && f.bare(record) != nil { // an erasure has stored it
 		return nil
 	}
-	repaired, err := f.repairs.Apply(ctx, once, f.asJSON(ctx, record, detail))
+	repaired, err := f.repairs.Apply(ctx, once, f.asJSON(ctx, record, source, detail))
 	if err != nil {
 		return nil
 	}
@@ -78,7 +78,7 @@ func (f *finder) findLanded(ctx context.Context, records *batch.Records, isSameC
 		if at < 0 && h.isShut && !isSameContract { // it never was a dead letter, so an earlier contract took it
 			*h = hit{isSpared: true}
 		} else if at >= 0 && detail.Past[at].Skip == "" {
-			err = f.findWithin(ctx, records, r, f.reopen(ctx, records.Payload(r), detail, detail.Past[at]), h)
+			err = f.findWithin(ctx, records, r, f.reopen(ctx, records.Payload(r), records.Origins[r.Origin].URI, detail, detail.Past[at]), h)
 		}
 	}
 	return hits, err

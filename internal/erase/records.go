@@ -146,7 +146,7 @@ func (f *finder) isInWrapper(ctx context.Context, b *batch.Records, r batch.Reco
 	}
 	rest := b.Payload(r)
 	if h.indexes != nil && f.subject.texts != nil && !detail.Unwrapped {
-		rest = f.without(f.asJSON(ctx, rest, detail), h.indexes)
+		rest = f.without(f.asJSON(ctx, rest, b.Origins[r.Origin].URI, detail), h.indexes)
 	}
 	return f.subject.hasText(rest)
 }
@@ -176,7 +176,7 @@ func (f *finder) edit(ctx context.Context, one *batch.Records) (isChanged bool, 
 		payload, detail = nil, &batch.Detail{Skip: true, Meta: failure.Meta{SourceTime: detail.SourceTime}}
 	} else {
 		if payload == nil {
-			payload = f.asJSON(ctx, one.Payload(r), detail)
+			payload = f.asJSON(ctx, one.Payload(r), one.Origins[0].URI, detail)
 		}
 		if payload = f.bare(f.without(payload, h.indexes)); payload == nil || bytes.Equal(payload, one.Payload(r)) {
 			return false, nil
@@ -202,7 +202,7 @@ func (f *finder) hasLetter(ctx context.Context, l *failure.Letter) (bool, error)
 		return true, nil
 	}
 	var one batch.Records
-	one.Add(l.Payload, batch.Origin{}, 0, &batch.Detail{Meta: l.Meta, Unwrapped: l.Unwrapped, EventIndex: l.EventIndex})
+	one.Add(l.Payload, batch.Origin{URI: l.Source}, 0, &batch.Detail{Meta: l.Meta, Unwrapped: l.Unwrapped, EventIndex: l.EventIndex})
 	hits, err := f.find(ctx, &one)
 	return err == nil && hits[0].isAny(), err
 }

@@ -9,9 +9,10 @@ import (
 	"github.com/sluice/sluice/internal/schemas/contract"
 )
 
-// FromAvro returns a contract for the datums of a schema.
-func FromAvro(schema *avro.Schema, o Options) (string, error) {
-	root, a := schema.Type(), &avroFields{}
+// FromAvro returns a contract for the datums of a schema. Its options must make that the reader's schema, and
+// tag unions. If areJSON is set the events are JSON instead, so the fields themselves get the aliases and defaults.
+func FromAvro(schema *avro.Schema, o Options, areJSON bool) (string, error) {
+	root, a := schema.Type(), &avroFields{areJSON: areJSON}
 	branches, _ := branchesOf(root)
 	if len(branches) == 0 || slices.ContainsFunc(branches, func(t avro.Type) bool { return t.Kind() != "record" && t.Kind() != "map" }) {
 		return "", errors.New("an event must be a record, and the schema describes something else")
@@ -19,6 +20,8 @@ func FromAvro(schema *avro.Schema, o Options) (string, error) {
 	var fields []*field
 	if len(branches) == 1 && branches[0].Kind() == "record" {
 		fields = a.fieldsOf(branches[0], reservedNames())
+	} else if root.IsTagged() && !areJSON {
+		fields = a.fieldsOfUnion(root, reservedNames())
 	}
 	return declared(o, "an Avro schema", fields, false), nil
 }
@@ -35,8 +38,9 @@ func branchesOf(t avro.Type) (branches []avro.Type, isNullable bool) {
 
 type avroFields struct {
 	// within are the types around the one in hand.
-	within []avro.Type
-	count  int
+	within  []avro.Type
+	count   int
+	areJSON bool
 }
 
 func (a *avroFields) fieldsOf(record avro.Type, taken []string) (fields []*field) {
@@ -44,8 +48,37 @@ func (a *avroFields) fieldsOf(record avro.Type, taken []string) (fields []*field
 	for i, part := range record.Parts() {
 		f := a.fieldOf(part)
 		fields, taken = append(fields, f), f.named(record.FieldName(i), taken)
+		if a.areJSON {
+			f.resolve(record, i)
+		}
 	}
 	a.within = a.within[:len(a.within)-1]
+	return fields
+}
+
+// resolve gives the field the aliases and the default of a record's i-th part.
+func (f *field) resolve(record avro.Type, i int) {
+	for _, alias := range record.FieldAliases(i) {
+		f.From = append(f.From, contract.Path{{Key: alias}})
+	}
+	text := record.FieldDefault(i)
+	isNaN := f.Type == contract.Double && strings.HasPrefix(text, `"`)
+	if text != "null" && !isNaN {
+		f.Default = text
+	}
+}
+
+// fieldsOfUnion gives the name of the branch, and a field for each branch, of which an event has one.
+func (a *avroFields) fieldsOfUnion(union avro.Type, taken []string) []*field {
+	name := &field{}
+	name.is(contract.String, "the branch of the union; only its field has a value")
+	fields, taken := []*field{name}, name.named(avro.BranchKey, taken)
+	branches, _ := branchesOf(union)
+	for _, branch := range branches {
+		f := a.fieldOf(branch)
+		f.Optional = true
+		fields, taken = append(fields, f), f.named(union.BranchName(branch), taken)
+	}
 	return fields
 }
 
@@ -53,7 +86,12 @@ func (a *avroFields) fieldOf(t avro.Type) *field {
 	f := &field{}
 	branches, isNullable := branchesOf(t)
 	f.Optional = isNullable
-	if a.count++; len(branches) != 1 {
+	a.count++
+	if t.IsTagged() && !a.areJSON && a.count <= maxDeclared {
+		f.Type, f.inner = contract.Struct, a.fieldsOfUnion(t, nil)
+		return f
+	}
+	if len(branches) != 1 {
 		f.is(contract.JSON, "the schema gives it no single type")
 		return f
 	}

@@ -70,7 +70,7 @@ func writeFields(out *strings.Builder, fields []*field, hasMoreKeys bool) {
 	if hasMoreKeys {
 		line("unknown: keep  # some keys have no field, being too many or standing twice; they land in _unknown")
 	} else {
-		line("# unknown: keep  # keys that no field reads are dropped; keep has them in _unknown, and reject fails the event")
+		line("unknown: keep  # keys that no field reads land in _unknown; ignore drops them, and reject fails the event")
 	}
 	line("# rules:  # CEL that is true for a good event\n#   name: expression")
 }

@@ -2,13 +2,13 @@ package infer
 
 import (
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 	"unicode"
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/sluice/sluice/internal/avro"
 	"github.com/sluice/sluice/internal/column"
 	"github.com/sluice/sluice/internal/jsonscan"
 	"github.com/sluice/sluice/internal/schemas/contract"
@@ -29,6 +29,8 @@ func (s *Sample) fieldsOf(object *shape, taken []string) (fields []*field) {
 			continue
 		}
 		f := s.fieldOf(member, member.key, object.kinds[jsonscan.Object])
+		// The next event may take another branch of a tagged union, even if no event of the sample did.
+		f.Optional = f.Optional || object.byKey[avro.BranchKey] != nil && member.key != avro.BranchKey
 		fields, taken = append(fields, f), f.named(member.key, taken)
 	}
 	return fields
@@ -86,22 +88,12 @@ func (s *Sample) fieldOf(at *shape, key string, places int) *field {
 	return f
 }
 
-var (
-	timeName = regexp.MustCompile(`(?i:time|epoch|created|updated|modified|expire|(^|[^a-z])(date|ts|at|dt|when|since|until|ms)($|[^a-z]))|[a-z](At|Ts|TS|Ms|Date)$`)
-	// countName is that of a number which may be as large as a time, and be named after one.
-	countName = regexp.MustCompile(`(?i:duration|elapsed|latency|timeout|uptime|(^|[^a-z])(id|by|count|bytes)$)|[a-z](Id|ID|By|Count|Bytes)$`)
-	moneyName = regexp.MustCompile(`(?i)price|amount|total|cost|fee|tax|revenue|balance|discount|value`)
-	// moneyWord has the names that are too short, or too often part of another word, to be looked for anywhere.
-	moneyWord = regexp.MustCompile(`(^|[^a-z])(fare|tip|toll|charge|surcharge|refund|payment|payout|paid|salary|wage|rent|spend|budget|amt|usd|eur|gbp)s?($|[^a-z])`)
-	wordStart = regexp.MustCompile(`([a-z])([A-Z])`)
-)
-
 // unitOf returns the index of the unit in which all values are times, or -1.
 func unitOf(at *shape, key string) int {
+	// Among texts of times a number is one too, if it has the size of one. Alone, it also needs the name of one.
+	isNamed := at.refuses(asDouble) || isTimeName(key)
 	for i := range units {
-		// Among texts of times a number is one too. Alone, it takes both the name and the size of one.
-		isLikely := at.refuses(asDouble) || at.oddUnits&(1<<i) == 0 && timeName.MatchString(key) && !countName.MatchString(key)
-		if isLikely && !at.refuses(asTime+candidate(i)) {
+		if isNamed && at.oddUnits&(1<<i) == 0 && !at.refuses(asTime+candidate(i)) {
 			return i
 		}
 	}
@@ -109,39 +101,64 @@ func unitOf(at *shape, key string) int {
 }
 
 func (s *Sample) typeScalar(f *field, at *shape, key string) {
-	numbers, areAllNumeric := at.kinds[jsonscan.Number], !at.refuses(asDouble)
+	numbers, texts, areAllNumeric := at.kinds[jsonscan.Number], at.kinds[jsonscan.String], !at.refuses(asDouble)
 	unit := unitOf(at, key)
 	switch {
 	case at.kinds[jsonscan.Bool] > 0:
 		f.Type = contract.Boolean
 	case !at.refuses(asDate):
 		f.Type = contract.Date
-	case unit >= 0 && !areAllNumeric && numbers == 0 && !at.refuses(asTime+1):
+	case at.compactLayout != "" && texts == 0 && isTimeName(key):
+		f.is(contract.Long, "digits that spell dates, "+at.compactLayout+", and so not read as times since 1970")
+	case at.compactLayout != "" && (unit >= 0 || isTimeName(key)):
+		f.is(contract.String, "digits that spell dates; if they are: "+timeOfLayout(at.compactLayout))
+	case unit >= 0 && at.numerals == 0:
 		f.Type = contract.Timestamp
+	case unit >= 0 && numbers == 0 && areAllNumeric:
+		f.is(contract.String, "quoted numbers, kept as written; if they are times: {type: timestamp, unit: "+units[unit].Symbol+"}")
 	case unit >= 0:
 		f.Type, f.Unit = contract.Timestamp, units[unit].Symbol
 		f.notes = append(f.notes, "its numbers are times if read as "+units[unit].Name)
 		if units[unit].Scale < at.scale {
 			f.notes = append(f.notes, "what is finer than a microsecond is dropped")
 		}
-	case !areAllNumeric && numbers == 0 && !at.refuses(asLocalTime):
-		f.Type, f.notes = contract.String, append(f.notes, "times without an offset; once you know their zone: {type: timestamp, zone: Europe/Berlin}")
-	case !areAllNumeric || numbers == 0 && !moneyName.MatchString(key):
-		if f.Type = contract.String; numbers > 0 {
-			f.notes = append(f.notes, "some are numbers")
-		}
+	case at.numerals == 0 && !at.refuses(asLocalTime):
+		f.is(contract.String, "times without an offset; once you know their zone: {type: timestamp, zone: Europe/Berlin}")
+	case !areAllNumeric && numbers == 0:
+		f.Type = contract.String
+	case !areAllNumeric || texts > 0 && numbers > 0 && !isAmountName(key):
+		f.is(contract.String, "some are numbers")
+	case numbers == 0 && isAmountName(key):
+		f.is(contract.String, "quoted numbers, kept as written; if they are amounts, use a decimal such as decimal(18,2)")
+	case numbers == 0:
+		f.is(contract.String, "quoted numbers, kept as written; a numeric type would make 7 of 007")
+	case at.scale == 0 && isCodeName(key):
+		f.is(contract.String, "named like a code, which may begin with a zero")
 	default:
 		typeNumber(f, at, key)
 	}
 }
 
+// timeOfLayout spells the field that reads a compact date.
+func timeOfLayout(layout string) string {
+	if layout == "%Y%m%d" {
+		return `{type: date, layout: "%Y%m%d"}`
+	}
+	return fmt.Sprintf("{type: timestamp, layout: %q, zone: Europe/Berlin}", layout)
+}
+
 func typeNumber(f *field, at *shape, key string) {
+	isWhole := at.scale == 0 && !at.refuses(asLong)
 	// Whatever their name, numbers that end at the hundredths are most often money.
-	isMoney := moneyName.MatchString(key) || moneyWord.MatchString(strings.ToLower(wordStart.ReplaceAllString(key, "${1}_$2"))) || at.scale == 2
+	isMeasure := endsIn(key, measureWords) && !isMoneyName(key)
+	isMoney := isMoneyName(key) || at.scale == 2 && !isMeasure
+	fitsDecimal := !at.hasExponent && at.scale+at.digits <= 38
 	switch {
-	case at.scale == 0 && !at.refuses(asLong):
+	case isWhole && isMeasure && at.digits <= sureDigits && !at.hasExponent:
+		f.is(contract.Double, "whole so far, but named like a measure")
+	case isWhole && (!isAmountName(key) || !fitsDecimal):
 		f.Type = contract.Long
-	case !at.hasExponent && (isMoney && at.scale <= 6 || at.scale == 0 || at.isBeyondDouble) && at.scale+at.digits <= 38:
+	case fitsDecimal && (isMoney && at.scale <= 6 || at.scale == 0 || at.isBeyondDouble):
 		f.Type, f.Precision, f.Scale = contract.Decimal, column.MaxIntDigits, at.scale
 		if isMoney && at.digits < 30 {
 			f.Scale = max(2, f.Scale)
@@ -151,8 +168,8 @@ func typeNumber(f *field, at *shape, key string) {
 		}
 		f.notes = append(f.notes, "a table's scale cannot change later, so check it")
 	case !at.isBeyondDouble:
-		f.Type, f.notes = contract.Double, append(f.notes, "not exact: for money, use a decimal such as decimal(18,4)")
+		f.is(contract.Double, "not exact: for money, use a decimal such as decimal(18,4)")
 	default:
-		f.Type, f.notes = contract.String, append(f.notes, "numbers with more digits than any type holds")
+		f.is(contract.String, "numbers with more digits than any type holds")
 	}
 }

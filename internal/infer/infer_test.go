@@ -110,7 +110,8 @@ func TestAContractTakesAllOfItsSample(t *testing.T) {
 func TestEachKeyLandsItsOwnValue(t *testing.T) {
 	for _, key := range awkwardKeys {
 		c, facts := land(t, `{"n":1,`+key+`:42}`)
-		if isKept := c.Unknown == contract.Keep; isKept != (key == `"\ud800"`) || !isKept && !strings.HasSuffix(facts[0], ":42}") {
+		hasField := key != `"\ud800"`
+		if c.Unknown != contract.Keep || hasField && !strings.HasSuffix(strings.Replace(facts[0], ".00", "", 1), ":42}") {
 			t.Errorf("the key %s gave %s", key, facts)
 		}
 	}

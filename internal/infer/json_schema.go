@@ -53,7 +53,7 @@ func (j *schemaFields) fieldsOf(object *allowed, keys, taken []string) (fields [
 	outer := j.within
 	j.within = slices.Concat(outer, slices.DeleteFunc(object.everyPart(), func(part *schema) bool { return len(part.Properties) == 0 }))
 	for _, key := range keys {
-		f := j.fieldOf(object.inner(objects, func(part *schema) *schema { return cmp.Or(part.Properties[key], otherMembers(part)) }))
+		f := j.fieldOf(object.inner(objects, func(part *schema) *schema { return cmp.Or(part.Properties[key], otherMembers(part)) }), key)
 		f.Optional = f.Optional || !object.ensures(objects, func(part *schema) bool { return slices.Contains(part.Required, key) })
 		fields, taken = append(fields, f), f.named(key, taken)
 	}
@@ -61,7 +61,7 @@ func (j *schemaFields) fieldsOf(object *allowed, keys, taken []string) (fields [
 	return fields
 }
 
-func (j *schemaFields) fieldOf(s *schema) *field {
+func (j *schemaFields) fieldOf(s *schema, key string) *field {
 	a, f := allowedBy(s), &field{}
 	f.Optional = a.kinds&nulls != 0
 	if i := slices.IndexFunc(a.parts, func(part *schema) bool { return part.Description != "" }); i >= 0 {
@@ -82,22 +82,22 @@ func (j *schemaFields) fieldOf(s *schema) *field {
 	case kinds == texts:
 		f.Type = contract.String
 	case kinds == wholes || kinds == wholes|fractions:
-		typeDeclaredNumber(f, a)
+		typeDeclaredNumber(f, a, key)
 	case kinds != arrays && kinds != objects:
 		f.is(contract.JSON, "the schema gives it no single type")
 	case j.depth >= maxDepth || j.count > maxDeclared:
 		f.is(contract.JSON, "too much for columns")
 	default:
 		j.depth++
-		j.typeNested(f, a)
+		j.typeNested(f, a, key)
 		j.depth--
 	}
 	return f
 }
 
-func (j *schemaFields) typeNested(f *field, a *allowed) {
+func (j *schemaFields) typeNested(f *field, a *allowed, key string) {
 	if a.kinds&arrays != 0 {
-		f.Type, f.of = contract.List, j.fieldOf(a.inner(arrays, everyItem))
+		f.Type, f.of = contract.List, j.fieldOf(a.inner(arrays, everyItem), key)
 		return
 	}
 	switch keys := j.keysOf(a); {
@@ -108,7 +108,7 @@ func (j *schemaFields) typeNested(f *field, a *allowed) {
 	case keys != nil:
 		f.Type, f.inner = contract.Struct, j.fieldsOf(a, keys, nil)
 	default:
-		if of := j.fieldOf(a.inner(objects, otherMembers)); of.Type != contract.JSON {
+		if of := j.fieldOf(a.inner(objects, otherMembers), key); of.Type != contract.JSON {
 			f.Type, f.of = contract.Map, of
 		} else {
 			f.is(contract.JSON, "the schema names none of its keys")
@@ -116,7 +116,7 @@ func (j *schemaFields) typeNested(f *field, a *allowed) {
 	}
 }
 
-func typeDeclaredNumber(f *field, a *allowed) {
+func typeDeclaredNumber(f *field, a *allowed, key string) {
 	const numbers = wholes | fractions
 	// largest is the size of the largest bound, which is what the schema expects even where it is not held to it.
 	largest, fitsLong := new(big.Int), true
@@ -143,6 +143,10 @@ func typeDeclaredNumber(f *field, a *allowed) {
 		}
 	}
 	switch {
+	case scale > maxDeclaredScale && isAmountName(key) && len(largest.String())+moneyScale <= 38:
+		f.Precision, f.Scale = 38, moneyScale
+		f.is(contract.Decimal, "named like money; a table's scale cannot change later, so check it")
+		return
 	case scale > maxDeclaredScale:
 		f.is(contract.Double, "not exact: for money, use a decimal such as decimal(18,4)")
 		return
@@ -159,7 +163,8 @@ func typeDeclaredNumber(f *field, a *allowed) {
 	}
 }
 
-const maxDeclaredScale = 18
+// moneyScale is for amounts whose schema gives no step. It holds the price of a fraction of a unit.
+const maxDeclaredScale, moneyScale = 18, 9
 
 // hasStep reports whether a schema's multipleOf has at most so many digits after the point.
 func hasStep(s *schema, scale int) bool {

@@ -47,6 +47,10 @@ type shape struct {
 	isBeyondDouble bool
 	// oddUnits has a bit for each unit in which a number is not a time of our days.
 	oddUnits uint8
+	// numerals counts the values that spell a number, quoted or not.
+	numerals int
+	// compactLayout is set while each of those is also a date in this one layout, as 2024050112 is.
+	compactLayout string
 }
 
 // present counts the values that are not null.
@@ -204,12 +208,29 @@ func (s *Sample) observeScalar(at *shape, data []byte, v jsonscan.Value) {
 			}
 		}
 	}
-	if !at.refuses(asDouble) {
+	if at.refused != refusesAll && isNumeral(text) {
 		at.measure(text)
 	}
 }
 
+// refusesAll is a shape's refused once only a string takes its values.
+const refusesAll = 1<<(asTime+4) - 1
+
 var units = value.Units()
+
+// isNumeral reports whether a text has a digit, and only the characters of a number. A date has a hyphen after a digit.
+func isNumeral(text []byte) bool {
+	hasDigit := false
+	for i, c := range text {
+		isSign := (c == '-' || c == '+') && (i == 0 || text[i-1] < '0' || text[i-1] > '9')
+		if c >= '0' && c <= '9' {
+			hasDigit = true
+		} else if !isSign && strings.IndexByte(" .eE", c) < 0 {
+			return false
+		}
+	}
+	return hasDigit
+}
 
 // measure takes in the text of a number.
 func (s *shape) measure(text []byte) {
@@ -217,8 +238,14 @@ func (s *shape) measure(text []byte) {
 	whole, fraction, _ := bytes.Cut(number, []byte("."))
 	n, err := strconv.ParseFloat(string(text), 64)
 	if err != nil || text[0] == '+' || len(whole) > 1 && whole[0] == '0' { // 007 and +4930123456 are names
-		s.refused = math.MaxUint32
+		s.refused = refusesAll
 		return
+	}
+	s.numerals++
+	if s.numerals == 1 {
+		s.compactLayout = value.CompactLayout(text)
+	} else if s.compactLayout != "" && s.compactLayout != value.CompactLayout(text) {
+		s.compactLayout = ""
 	}
 	s.scale, s.digits, s.hasExponent = max(s.scale, len(fraction)), max(s.digits, len(whole)), s.hasExponent || hasExponent
 	s.isBeyondDouble = s.isBeyondDouble || (hasExponent || len(number) > sureDigits) && !hasDigits(n, string(whole)+string(fraction))

@@ -5,8 +5,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/base64"
-	"errors"
-	"fmt"
 	"io"
 	"net/http"
 	"os"
@@ -21,6 +19,7 @@ import (
 	"golang.org/x/oauth2/google"
 
 	"github.com/sluice/sluice/internal/fault"
+	"github.com/sluice/sluice/internal/properties"
 )
 
 const (
@@ -82,14 +81,10 @@ func googleTokens(ctx context.Context, keyFile string) (oauth2.TokenSource, erro
 }
 
 func bearer(tokens oauth2.TokenSource) authHeader {
+	nextToken := properties.TokensOf(tokens)
 	return func() (string, error) {
-		token, err := tokens.Token()
-		if refused, ok := errors.AsType[*oauth2.RetrieveError](err); ok { // its text has the answer's body, which may repeat a secret
-			return "", fmt.Errorf("the token endpoint answered %d", refused.Response.StatusCode)
-		} else if err != nil {
-			return "", err
-		}
-		return "Bearer " + token.AccessToken, nil
+		token, err := nextToken()
+		return "Bearer " + token, err
 	}
 }
 

@@ -40,6 +40,7 @@ func (r *LetterRows) Fill(letters []failure.Letter) {
 	r.texts(Stream, func(l *failure.Letter) string { return l.Stream })
 	r.texts(SourceKey, func(l *failure.Letter) string { return l.SourceKey })
 	r.texts(WriterSchema, func(l *failure.Letter) string { return l.WriterSchema })
+	r.texts(Wrapper, func(l *failure.Letter) string { return l.Wrapper })
 	r.times(FailureTime, func(l *failure.Letter) time.Time { return l.FailureTime })
 	r.times(SourceTime, func(l *failure.Letter) time.Time { return l.SourceTime })
 	r.times(ResolvedTime, func(l *failure.Letter) time.Time { return l.ResolvedTime })

@@ -37,6 +37,7 @@ const (
 	Unwrapped
 	WriterSchema
 	Replays
+	Wrapper
 )
 
 func listOf(fields ...iceberg.NestedField) iceberg.Type {
@@ -73,9 +74,10 @@ func DeadLetters() Layout {
 			Unwrapped:       Optional("unwrapped", types.Bool),
 			WriterSchema:    Optional("writer_schema", types.String),
 			Replays:         Optional("replays", &iceberg.ListType{Element: types.String, ElementRequired: true}),
+			Wrapper:         Optional("wrapper", types.String),
 		},
 		Partition: []contract.Partition{{Transform: "day", Column: "failure_time"}},
-		Private:   []string{"payload", "payload_bytes", "key", "headers", "error_message", "errors", "resolution"},
+		Private:   []string{"payload", "payload_bytes", "key", "headers", "error_message", "errors", "resolution", "wrapper"},
 	}
 }
 
@@ -153,7 +155,7 @@ func (r *LetterReader) Letter(v []*column.Vector, row int) failure.Letter {
 		Resolution:      text(Resolution, r.last.Resolution),
 		Meta:            MetaAt(v, row),
 	}
-	l.WriterSchema = text(WriterSchema, r.last.WriterSchema)
+	l.WriterSchema, l.Wrapper = text(WriterSchema, r.last.WriterSchema), text(Wrapper, r.last.Wrapper)
 	if !v[PayloadBytes].IsNull(row) {
 		l.Text, l.Payload, l.IsBinary = l.Payload, v[PayloadBytes].Bytes(row), true
 	}

@@ -1,6 +1,7 @@
 package triage
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -36,7 +37,11 @@ type Cure struct {
 
 	// helpers are the repairs of the contract without which it recovers fewer.
 	helpers map[string]bool
+	plan    *plan
 }
+
+// premise is what the cure takes for granted.
+func (c *Cure) premise() string { return cmp.Or(c.Reading, strings.Join(c.Causes, "; ")) }
 
 // kind says what a step asks of the user.
 type kind uint8
@@ -55,8 +60,10 @@ type step struct {
 	reading string
 	repair.Repair
 	edit *edit
-	// isRescue is set if it recovers no event, but a value that would land as null.
+	// isRescue is set if it recovers no event, but a value that would land as null or in a wrong unit.
 	isRescue bool
+	// isWidening is set for an edit that lets larger values in.
+	isWidening bool
 }
 
 // plan is steps, with what they make of the sample.
@@ -87,14 +94,16 @@ type search struct {
 	trial  *Trial
 	pick   icebergio.Pick
 	trials int
+	// facts reads a sample of the fact table, once.
+	facts func() (profile, error)
 	// evidence has, by path, what the values with one reading say about those with two.
 	evidence map[string]string
 	// currencies has, by path, all that were seen, so that the last one left is not taken for the only one.
 	currencies map[string]map[string]bool
 }
 
-func advise(ctx context.Context, trial *Trial, pick icebergio.Pick) (advice Advice, err error) {
-	s := &search{trial: trial, pick: pick, evidence: map[string]string{}, currencies: map[string]map[string]bool{}}
+func advise(ctx context.Context, trial *Trial, pick icebergio.Pick, facts func() (profile, error)) (advice Advice, err error) {
+	s := &search{trial: trial, pick: pick, facts: facts, evidence: map[string]string{}, currencies: map[string]map[string]bool{}}
 	p, err := s.try(ctx, nil)
 	if err != nil {
 		return advice, err
@@ -107,8 +116,10 @@ func advise(ctx context.Context, trial *Trial, pick icebergio.Pick) (advice Advi
 	if advice.Choices, err = s.choices(ctx, p, recovered); err != nil {
 		return advice, err
 	}
-	_, advice.ContractChange, err = s.cure(ctx, p, contractEdit, recovered)
-	return advice, err
+	if _, advice.ContractChange, err = s.cure(ctx, p, contractEdit, recovered); err != nil {
+		return advice, err
+	}
+	return s.doubt(ctx, advice)
 }
 
 func (s *search) choices(ctx context.Context, p *plan, recovered int) (cures []*Cure, err error) {
@@ -180,15 +191,19 @@ func (s *search) cure(ctx context.Context, p *plan, most kind, toBeat int) (_ *p
 	if err != nil {
 		return nil, nil, err
 	}
-	cure := &Cure{Recovers: Recovered(lean.results), Tried: len(lean.results), Repair: lean.repair(), Edits: spellEdits(lean), helpers: helpersOf(lean)}
+	return p, s.cureOf(lean), nil
+}
+
+func (s *search) cureOf(p *plan) *Cure {
+	cure := &Cure{Recovers: Recovered(p.results), Tried: len(p.results), Repair: p.repair(), Edits: spellEdits(p), helpers: helpersOf(p), plan: p}
 	cure.Args = pipelines.Cure{Pick: s.pick, Repair: cure.Repair}.Args()
-	for _, step := range lean.steps {
+	for _, step := range p.steps {
 		cure.Causes = append(cure.Causes, step.cause)
 	}
-	if lean.steps == nil {
+	if p.steps == nil {
 		cure.Causes = []string{"they pass the contract as it is now"}
 	}
-	return p, cure, nil
+	return cure
 }
 
 // extend returns the plan with one more step that makes a flaw rarer, or nil.
@@ -246,7 +261,9 @@ func (s *search) try(ctx context.Context, steps []step) (p *plan, err error) {
 // stepsFor lists what might cure a flaw, the likeliest first.
 func (s *search) stepsFor(f *flaw) []step {
 	if !f.hasSteps {
-		f.steps, f.hasSteps = slices.Concat(textSteps(f), shapeSteps(f), keySteps(f), unknownKeySteps(f), s.numberSteps(f), s.timeSteps(f), editSteps(f)), true
+		f.hasSteps = true
+		f.steps = slices.Concat(
+			textSteps(f), shapeSteps(f), recordSteps(f), keySteps(f), unknownKeySteps(f), s.numberSteps(f), s.timeSteps(f), editSteps(f))
 	}
 	return f.steps
 }

@@ -27,7 +27,7 @@ func (l label) in(o occurrence) string {
 // labelOf returns the nearest. Of several in one object, total_currency comes before currency, and that before any other.
 func labelOf(o occurrence) (label, bool) {
 	rank := func(key string) int {
-		if areAkin(key, o.path[len(o.path)-1].Key) {
+		if shareAWord(key, o.path[len(o.path)-1].Key) {
 			return 0
 		}
 		return len(wordsOf(key))

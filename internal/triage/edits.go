@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math/bits"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/sluice/sluice/internal/column"
@@ -72,43 +73,73 @@ func spellEdits(p *plan) (edits []Edit) {
 // mostMebibytes is the highest max_record_bytes that a contract may have.
 const mostMebibytes = 512
 
+func fieldStep(f *flaw, cause string, change func(*contract.Field)) []step {
+	return []step{{kind: contractEdit, cause: f.name() + cause, edit: &edit{trail: f.site.trail, field: change}}}
+}
+
+func contractStep(cause, yaml string, change func(*contract.Contract)) []step {
+	return []step{{kind: contractEdit, cause: cause, edit: &edit{root: change, yaml: yaml}}}
+}
+
+func wideningStep(f *flaw, change func(*contract.Field)) []step {
+	steps := fieldStep(f, " needs a wider type", change)
+	steps[0].isWidening = true
+	return steps
+}
+
 // editSteps are for data that may be right as it is. Each is a change that Iceberg can make to a table.
 func editSteps(f *flaw) []step {
-	ofField := func(cause string, change func(*contract.Field)) []step {
-		return []step{{kind: contractEdit, cause: f.name() + cause, edit: &edit{trail: f.site.trail, field: change}}}
-	}
-	ofContract := func(cause, yaml string, change func(*contract.Contract)) []step {
-		return []step{{kind: contractEdit, cause: cause, edit: &edit{root: change, yaml: yaml}}}
-	}
 	field := f.site.field
 	switch {
 	case f.errorType == failure.SizeViolation:
 		largest := slices.MaxFunc(f.occurrences, func(a, b occurrence) int { return len(a.Text) - len(b.Text) })
 		mebibytes := min(1<<bits.Len(uint(max(len(largest.Text), f.contract.MaxRecordBytes)>>20)), mostMebibytes)
-		return ofContract("records may be that large", fmt.Sprintf("max_record_bytes: %dMiB", mebibytes), func(c *contract.Contract) { c.MaxRecordBytes = mebibytes << 20 })
+		return contractStep("records may be that large", fmt.Sprintf("max_record_bytes: %dMiB", mebibytes), func(c *contract.Contract) { c.MaxRecordBytes = mebibytes << 20 })
 	case f.errorType == failure.SchemaViolation && f.Code == failure.CodeUnknownField:
-		return ofContract("events may have keys that no field reads", "unknown: keep", func(c *contract.Contract) { c.Unknown = contract.Keep })
+		return contractStep("events may have keys that no field reads", "unknown: keep", func(c *contract.Contract) { c.Unknown = contract.Keep })
 	case field == nil:
 	case (f.Code == failure.CodeMissing || f.Code == failure.CodeNull) && slices.ContainsFunc(f.occurrences, f.isMostlyThere):
-		if f.strays() != nil { // the value is there, and would land as null
+		if f.strays() != nil || f.hasOtherUnit() { // the value is there, and would land as null
 			return nil
 		}
-		return ofField(" may have no value", func(f *contract.Field) { f.Optional = true })
+		return fieldStep(f, " may have no value", func(f *contract.Field) { f.Optional = true })
 	case f.Code == failure.CodePrecision && field.Type == contract.Decimal:
-		return ofField(" may be rounded (half_even, or half_up)", func(f *contract.Field) { f.Round = "half_even" })
+		return fieldStep(f, " may be rounded (half_even, or half_up)", func(f *contract.Field) { f.Round = "half_even" })
+	case f.Code == failure.CodePrecision && (field.Type == contract.Int || field.Type == contract.Long):
+		return newColumnSteps(f)
 	case f.Code == failure.CodeRange && field.Type == contract.Int:
-		return ofField(" needs a wider type", func(f *contract.Field) { f.Type = contract.Long })
+		return wideningStep(f, func(f *contract.Field) { f.Type = contract.Long })
 	case f.Code == failure.CodeRange && field.Type == contract.Decimal && field.Precision < 38:
 		wider := func(precision int) []step {
-			return ofField(" needs a wider type", func(f *contract.Field) { f.Precision = max(f.Precision, precision) })
+			return wideningStep(f, func(f *contract.Field) { f.Precision = max(f.Precision, precision) })
 		}
 		return append(wider(column.MaxIntDigits), wider(38)...)
 	case f.Message == value.NoOffset.Message:
-		return ofField(" needs a zone (that of the producer's clock, which may not be UTC)", func(f *contract.Field) { f.Zone = "UTC" })
+		return fieldStep(f, " needs a zone (that of the producer's clock, which may not be UTC)", func(f *contract.Field) { f.Zone = "UTC" })
 	case f.isOf(contract.Timestamp) && field.Layout == "" && slices.ContainsFunc(f.texts(), isDate):
-		return ofField(" may be a date alone, for its midnight", func(f *contract.Field) { f.Layout = "%Y-%m-%d" })
+		return fieldStep(f, " may be a date alone, for its midnight", func(f *contract.Field) { f.Layout = "%Y-%m-%d" })
 	}
 	return nil
+}
+
+// newColumnSteps are for fractions in a column of whole numbers. Iceberg cannot change that type, so the key gets another column.
+func newColumnSteps(f *flaw) (steps []step) {
+	field := f.site.field
+	name := field.Name + "_decimal"
+	isTaken := slices.ContainsFunc(f.site.siblings, func(other contract.Field) bool { return strings.EqualFold(other.Name, name) })
+	if field.Name == "" || isTaken || f.contract.Mentions(field.Name) {
+		return nil
+	}
+	scale := 2
+	for _, o := range f.occurrences {
+		_, fraction, _ := strings.Cut(fmt.Sprint(o.value()), ".")
+		scale = max(scale, len(fraction))
+	}
+	const mostScale = 18
+	cause := fmt.Sprintf(" may have a fraction, and needs a new column for that; %s keeps the old rows' values, and gets nulls", field.Name)
+	return fieldStep(f, cause, func(f *contract.Field) {
+		f.Name, f.Type, f.Precision, f.Scale = name, contract.Decimal, 38, min(scale, mostScale)
+	})
 }
 
 func isDate(text string) bool {

@@ -41,12 +41,12 @@ func (o *occurrence) value() any { return valueAt(o.event, o.path) }
 
 var digits = regexp.MustCompile(`\d+`)
 
-// shapeOf is the same for problems that differ only in a position.
+// shapeOf is the same for problems that differ only in a position, or in a key that is data.
 func shapeOf(p failure.Problem) string {
 	if p.Path == "$" {
 		p.Message = digits.ReplaceAllString(p.Message, "")
 	}
-	return p.Code + failure.WithoutPositions(p.Path) + p.Message
+	return p.Code + p.Place() + p.Message
 }
 
 // maxFlaws bounds the search in events that are wrong all over.
@@ -74,6 +74,7 @@ func flawsOf(p *plan) (flaws []*flaw) {
 				f = &flaw{Problem: problem, errorType: r.Type, contract: p.contract, path: path}
 				if r.Type == failure.SchemaViolation {
 					f.site = locate(p.contract.EventFields(), problem.Path, path)
+					f.path = f.site.inEveryItem(path)
 				}
 				byShape[shapeOf(problem)], flaws = f, append(flaws, f)
 			}
@@ -123,7 +124,12 @@ func (f *flaw) isOf(types ...contract.Type) bool {
 }
 
 // name is the flaw's path, for a person.
-func (f *flaw) name() string { return failure.WithoutPositions(f.Path) }
+func (f *flaw) name() string {
+	if f.site.mapKeys != nil {
+		return f.Place()
+	}
+	return failure.WithoutPositions(f.Path)
+}
 
 // update spells a step that passes the flaw's values through a filter. Unless
 // all events need it, it takes only those that a selector, such as strings, lets through.
@@ -200,8 +206,19 @@ type site struct {
 	// trail has the index of the field at each level.
 	trail []int
 	// depth is the number of steps to the value that siblings are read from.
-	depth    int
+	depth int
+	// isInList is also set within a map, and mapKeys has the places of the steps that are keys of maps.
 	isInList bool
+	mapKeys  []int
+}
+
+// inEveryItem returns a path with a position for each key of a map, since jq goes through a map's values as through a list's.
+func (s site) inEveryItem(path contract.Path) contract.Path {
+	path = slices.Clone(path)
+	for _, i := range s.mapKeys {
+		path[i] = contract.Step{IsIndex: true}
+	}
+	return path
 }
 
 // scopeOf returns the value that the flaw's field and its siblings are read from.
@@ -235,7 +252,13 @@ func locate(fields []contract.Field, name string, path contract.Path) site {
 				continue
 			}
 			inner := locate(innerFields(f), "", path[depth:])
-			inner.trail, inner.depth, inner.isInList = append([]int{i}, inner.trail...), depth+inner.depth, inner.isInList || f.Type == contract.List
+			inner.trail, inner.depth, inner.isInList = append([]int{i}, inner.trail...), depth+inner.depth, inner.isInList || f.Of != nil
+			for k := range inner.mapKeys {
+				inner.mapKeys[k] += depth
+			}
+			if f.Type == contract.Map {
+				inner.mapKeys = append(inner.mapKeys, depth-1)
+			}
 			if at = inner; at.field != nil {
 				return at
 			}

@@ -23,7 +23,8 @@ func keySteps(f *flaw) []step {
 	for _, c := range f.find(f.site.field).mostFirst() {
 		s := step{kind: c.kind, cause: fmt.Sprintf("%s is now %s", f.name(), c.jq)}
 		if s.JQ = f.move(c.path, f.site.field); c.kind == choice {
-			s.cause = fmt.Sprintf("%s stands for %s", c.jq, f.name())
+			_, units, _ := conversion(c.path[len(c.path)-1].Key, f.site.field)
+			s.cause = fmt.Sprintf("%s stands for %s%s", c.jq, f.name(), units)
 		}
 		steps = append(steps, f.withOptionalKeys(s, c.path))
 	}
@@ -80,13 +81,22 @@ func (f *flaw) move(path contract.Path, field *contract.Field) string {
 	filter := guardedMove(f.contract, path, field)
 	// //= is quicker, but it replaces false and makes absent null, so it is for a field that no event has.
 	if field == f.site.field && f.isEverywhere && !mayBeAbsent(field) {
-		filter = spellPath(field.From[0], 0) + " //= " + spellPath(path, 0) + drops(f.contract, path)
+		filter = spellPath(field.From[0], 0) + " //= " + movedValue(path, field) + drops(f.contract, path)
 	}
 	return within(f.path[:f.site.depth], filter)
 }
 
 func guardedMove(c *contract.Contract, path contract.Path, field *contract.Field) string {
-	return fmt.Sprintf("if %s != null and (%s | not) then %s = %[1]s%[4]s end", spellPath(path, 0), anyOf(*field), spellPath(field.From[0], 0), drops(c, path))
+	return fmt.Sprintf("if %s != null and (%s | not) then %s = %s%s end",
+		spellPath(path, 0), anyOf(*field), spellPath(field.From[0], 0), movedValue(path, field), drops(c, path))
+}
+
+// movedValue spells the value at a path, in the unit that the field's own key names.
+func movedValue(path contract.Path, field *contract.Field) string {
+	if arithmetic, _, _ := conversion(path[len(path)-1].Key, field); arithmetic != "" {
+		return fmt.Sprintf("(%s | tonumber %s)", spellPath(path, 0), arithmetic)
+	}
+	return spellPath(path, 0)
 }
 
 // drops spells the removal of a moved key, if the contract or its schema may mind unknown ones.
@@ -177,7 +187,6 @@ func namesakes(scope any, field *contract.Field, siblings []contract.Field) (twi
 	if len(field.From) == 0 || len(field.From[0]) == 0 {
 		return nil, nil
 	}
-	leaf := field.From[0][len(field.From[0])-1].Key
 	var visit func(v any, path contract.Path)
 	visit = func(v any, path contract.Path) {
 		object, _ := v.(map[string]any)
@@ -191,7 +200,7 @@ func namesakes(scope any, field *contract.Field, siblings []contract.Field) (twi
 			case isTwin(at, field):
 				twins = append(twins, at)
 				continue
-			case plainly(key) == plainly(leaf) || areAkin(key, leaf) || areAkin(key, field.Name):
+			case isCousin(at, field):
 				cousins = append(cousins, at)
 			}
 			if len(at) < maxMoveDepth {

@@ -84,6 +84,7 @@ func (l *Letter) Facts() (facts [][2]string) {
 	for _, h := range l.Headers {
 		add("header", true, "%s: %s", h.Key, h.Value)
 	}
+	add("wrapper", l.Wrapper != "", "%s", l.Wrapper)
 	add("whole record", l.PayloadRef != "", "%s; the payload is only its start", l.PayloadRef)
 	return facts
 }

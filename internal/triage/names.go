@@ -7,7 +7,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/sluice/sluice/internal/hint"
 	"github.com/sluice/sluice/internal/schemas/contract"
 )
 
@@ -36,7 +35,11 @@ func isTwin(at contract.Path, field *contract.Field) bool {
 	case name == leaf: // a country need not be shipping.country, even if the column has that name
 		return isNeutral(from[:len(from)-1]) && (isClear || whole == plainly(field.Name))
 	}
-	return field.Name != "" && isNamed(plainly(field.Name))
+	if field.Name == "" || !isNamed(plainly(field.Name)) {
+		return false
+	}
+	_, units, isSameThing := conversion(at[len(at)-1].Key, field)
+	return isSameThing && units == "" && !refines(from[len(from)-1].Key, field.Name)
 }
 
 var noSeparators = strings.NewReplacer("_", "", "-", "", ".", "", " ", "")
@@ -75,18 +78,19 @@ func stylesOf(name string) []string {
 var wordInName = regexp.MustCompile(`\p{Lu}?\p{Ll}+|\p{Lu}+|\d+`)
 
 // synonyms makes one word of several.
-var synonyms = map[string]string{"ts": "time", "timestamp": "time", "at": "time", "date": "time", "uid": "id", "amount": "value", "qty": "quantity"}
+var synonyms = map[string]string{
+	"ts": "time", "timestamp": "time", "datetime": "time", "at": "time", "date": "time", "uid": "user id", "uuid": "id", "customer": "user",
+	"amount": "value", "amt": "value", "qty": "quantity", "num": "number", "ccy": "currency", "mail": "email",
+}
 
 func wordsOf(name string) (words []string) {
 	for _, word := range wordInName.FindAllString(name, -1) {
 		word = strings.ToLower(word)
-		words = append(words, cmp.Or(synonyms[word], word))
+		words = append(words, strings.Fields(cmp.Or(synonyms[word], word))...)
 	}
 	return words
 }
 
-// areAkin reports whether two names share a word, or one is the other misspelt.
-func areAkin(a, b string) bool {
-	_, isNear := hint.Nearest(plainly(a), []string{plainly(b)})
-	return isNear && len(b) > 4 || slices.ContainsFunc(wordsOf(a), func(word string) bool { return slices.Contains(wordsOf(b), word) })
+func shareAWord(a, b string) bool {
+	return slices.ContainsFunc(wordsOf(a), func(word string) bool { return slices.Contains(wordsOf(b), word) })
 }

@@ -17,6 +17,14 @@ var textCures = []step{
 	{cause: "text such as a log's prefix stands before the JSON", Repair: repair.Repair{Replace: `^[^{"]*[^{"\[\s]\s*\{`, With: "{"}},
 	{cause: "a comma stands before a closing bracket", Repair: repair.Repair{Replace: `("(?:[^"\\]|\\.)*")|,\s*([}\]])`, With: "$1$2"}},
 	{cause: "a comma, a semicolon or NUL bytes follow the JSON", Repair: repair.Repair{Replace: `\}[,;\x00\s]+$`, With: "}"}},
+	{cause: "a bare NaN stands where there is no value", Repair: bareToNull("N", "NaN")},
+	{kind: choice, cause: "a bare Infinity, like NaN, may land as null", Repair: bareToNull("NI-", "NaN|-?Infinity")},
+}
+
+// bareToNull replaces the words that begin with some characters. Each match runs up to the next word, so none begins within a string.
+func bareToNull(firsts, words string) repair.Repair {
+	between := `((?:"(?:[^"\\]|\\.)*"|-\d|[^"` + firsts + `])*)`
+	return repair.Repair{Replace: between + "(?:" + words + ")" + between, With: "${1}null${2}"}
 }
 
 func textSteps(f *flaw) []step {
@@ -70,7 +78,7 @@ func shapeSteps(f *flaw) (steps []step) {
 			steps[0].JQ = "fromjson"
 		}
 	case f.Code == failure.CodeType && len(f.path) == 0 && has(isSingle):
-		steps = append(steps, step{cause: "the event is the one item of an array", Repair: repair.Repair{JQ: `if type == "array" then .[] end`}})
+		steps = append(steps, step{cause: "the event is the one item of an array", Repair: repair.Repair{JQ: `if type == "array" and length == 1 then .[0] end`}})
 	case f.Code == failure.CodeType && has(isText):
 		add("%s is JSON within a string", "strings", "fromjson")
 	case f.Code == failure.CodeType && has(isSingle):

@@ -6,6 +6,8 @@ import (
 	"context"
 	"runtime"
 	"slices"
+	"strings"
+	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -23,6 +25,8 @@ type Summary struct {
 	To   time.Time `json:"to,omitzero"`
 	// Groups has the largest first.
 	Groups []*Group `json:"groups"`
+	// MoreGroups counts those that KeepLargest left out. Open includes their dead letters.
+	MoreGroups int `json:"more_groups,omitempty"`
 
 	stream *icebergio.Stream
 	pick   icebergio.Pick
@@ -71,7 +75,7 @@ func Summarize(ctx context.Context, stream *icebergio.Stream, pick icebergio.Pic
 	s.From, s.To = time.Unix(from, 0).UTC(), time.Unix(to, 0).UTC()
 	for _, counted := range census.Groups {
 		g := &Group{
-			Fingerprint: counted.Fingerprint, Type: counted.Type, Message: counted.Message, Count: counted.Count,
+			Fingerprint: counted.Fingerprint, Type: counted.Type, Message: shortened(counted.Message), Count: counted.Count,
 			FirstSeen: time.UnixMicro(counted.First).UTC(), LastSeen: time.UnixMicro(counted.Last).UTC(), Sparkline: make([]int64, sparklineSteps),
 		}
 		if events := history.Between(g.FirstSeen, g.LastSeen).Events; events >= g.Count { // else they came out of a replay, or from another program
@@ -83,6 +87,23 @@ func Summarize(ctx context.Context, stream *icebergio.Stream, pick icebergio.Pic
 		s.Open, s.Groups = s.Open+g.Count, append(s.Groups, g)
 	}
 	return s, nil
+}
+
+// maxMessageBytes keeps a summary small when its messages name many long keys.
+const maxMessageBytes = 2000
+
+func shortened(message string) string {
+	if len(message) <= maxMessageBytes {
+		return message
+	}
+	return strings.ToValidUTF8(message[:maxMessageBytes], "") + "…"
+}
+
+// KeepLargest leaves out all but some groups.
+func (s *Summary) KeepLargest(groups int) {
+	if more := len(s.Groups) - groups; more > 0 {
+		s.Groups, s.MoreGroups = s.Groups[:groups], s.MoreGroups+more
+	}
 }
 
 // window reaches to the latest traffic, so that a fault which has stopped is seen to have.
@@ -114,13 +135,14 @@ func (s *Summary) Advise(ctx context.Context, groups int) error {
 	if err != nil {
 		return err
 	}
+	facts := sync.OnceValues(func() (profile, error) { return profileOfFacts(ctx, s.stream) })
 	var searches errgroup.Group
 	searches.SetLimit(runtime.GOMAXPROCS(0))
 	for _, g := range sampled {
 		searches.Go(func() (err error) {
 			// The ids of a pick may be of several groups.
 			pick := icebergio.Pick{Since: s.pick.Since, Until: s.pick.Until, IDs: s.pick.IDs, Fingerprints: []string{g.Fingerprint}}
-			g.Advice, err = advise(ctx, NewTrial(s.stream, &g.Sample.Records), pick)
+			g.Advice, err = advise(ctx, NewTrial(s.stream, &g.Sample.Records), pick, facts)
 			return err
 		})
 	}

@@ -16,6 +16,8 @@ import (
 
 func (s *search) timeSteps(f *flaw) []step {
 	switch {
+	case f.Message == value.CompactDate.Message && f.isOf(contract.Timestamp):
+		return compactSteps(f)
 	case f.Code == failure.CodeRange && f.isOf(contract.Timestamp):
 		return unitSteps(f)
 	case f.Code == failure.CodeFormat && f.isOf(contract.Timestamp, contract.Date):
@@ -28,11 +30,14 @@ func unitSteps(f *flaw) (steps []step) {
 	wanted := value.UnitOf(f.site.field.Unit)
 	for _, unit := range value.Units() {
 		first, last := unit.Recent()
-		found, areNumbers := 0, true
+		found, compact, areNumbers := 0, 0, true
 		for _, o := range f.occurrences {
 			_, isNumber := o.value().(json.Number)
 			if n, err := strconv.ParseFloat(strings.TrimSpace(fmt.Sprint(o.value())), 64); err == nil && float64(first) <= n && n < float64(last) {
 				found, areNumbers = found+1, areNumbers && isNumber
+				if value.CompactLayout(fmt.Append(nil, o.value())) != "" {
+					compact++
+				}
 			}
 		}
 		if found == 0 || unit == wanted {
@@ -47,6 +52,10 @@ func unitSteps(f *flaw) (steps []step) {
 		// Even then the range is tested: outside the sample may be a number that is no time, until it is scaled.
 		if f.isEverywhere && areNumbers && found == len(f.occurrences) {
 			s.JQ = fmt.Sprintf("%s |= if . >= %d and . < %d then . %s %s end", f.jqPath(), first, last, operator, factor)
+		}
+		if compact == found { // 2024010112 is more likely an hour of 2024 than a second of 2034
+			s.kind, s.cause = choice, s.cause+", though its digits also spell dates"
+			steps = append(steps, compactNumberStep(f))
 		}
 		steps = append(steps, s)
 	}

@@ -1,6 +1,7 @@
 package triage
 
 import (
+	"encoding/base64"
 	"maps"
 	"slices"
 	"strings"
@@ -29,7 +30,7 @@ func wrapperSteps(f *flaw) (steps []step) {
 		guard = "select(" + test + " | not) | "
 	}
 	for _, c := range found.mostFirst() {
-		name, _, _ := strings.Cut(c.jq, " | fromjson")
+		name, _, _ := strings.Cut(strings.ReplaceAll(c.jq, " | @base64d", ""), " | fromjson")
 		steps = append(steps, step{kind: c.kind, cause: "the event is wrapped in " + name, Repair: repair.Repair{JQ: guard + c.jq}})
 	}
 	return steps
@@ -62,6 +63,8 @@ func wrappers(fields []contract.Field, event map[string]any) (found []wrapper) {
 		each := "[]"
 		if inner := decoded(v); inner != nil {
 			v, at.jq, each = inner, at.jq+" | fromjson | ", ".[]"
+		} else if inner := decodedBase64(v); inner != nil {
+			v, at.jq, each = inner, at.jq+" | @base64d | fromjson | ", ".[]"
 		}
 		if items, _ := v.([]any); len(items) == 1 {
 			v, at.jq = items[0], at.jq+each
@@ -78,6 +81,16 @@ func wrappers(fields []contract.Field, event map[string]any) (found []wrapper) {
 	}
 	visit(event, wrapper{})
 	return found
+}
+
+// decodedBase64 returns what a string holds as JSON in base64, as Avro's bytes do, or nil.
+func decodedBase64(v any) any {
+	text, _ := v.(string)
+	inner, err := base64.StdEncoding.DecodeString(text)
+	if err != nil {
+		return nil
+	}
+	return decoded(string(inner))
 }
 
 // isEvent reports whether inner has most of what the fields require, and all that they would read of outer.

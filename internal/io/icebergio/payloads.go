@@ -55,7 +55,7 @@ func (p *payloads) columns() []int {
 		columns = append(columns, tables.ID)
 	}
 	if p.needsMeta {
-		columns = append(columns, tables.SourceTime, tables.Key, tables.Headers)
+		columns = append(columns, tables.SourceTime, tables.Key, tables.Headers, tables.Wrapper)
 	}
 	return append(columns, tables.Payload, tables.PayloadBytes, tables.PayloadRef, tables.Source, tables.SourceKey,
 		tables.SourceOffset, tables.EventIndex, tables.Unwrapped, tables.WriterSchema)
@@ -90,6 +90,7 @@ func (p *payloads) add(ctx context.Context, v []*column.Vector, row int, number 
 		}
 		if p.needsMeta {
 			detail.Meta = tables.MetaAt(v, row).Clone()
+			detail.Wrapper = string(v[tables.Wrapper].Bytes(row))
 		}
 		p.schema = tables.TextAt(v[tables.WriterSchema], row, p.schema)
 		detail.WriterSchema = p.schema

@@ -10,10 +10,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
-	"net/url"
-	"os"
-	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -25,8 +21,6 @@ import (
 	"github.com/twmb/franz-go/pkg/sasl/oauth"
 	"github.com/twmb/franz-go/pkg/sasl/plain"
 	"github.com/twmb/franz-go/pkg/sasl/scram"
-	"golang.org/x/oauth2"
-	"golang.org/x/oauth2/clientcredentials"
 
 	"github.com/sluice/sluice/internal/fault"
 	"github.com/sluice/sluice/internal/hint"
@@ -106,19 +100,8 @@ func (c Cluster) options() ([]kgo.Opt, error) {
 	return options, nil
 }
 
-var jaasOption = regexp.MustCompile(`([\w.]+)\s*=\s*(?:"((?:[^"\\]|\\.)*)"|'([^']*)'|([^\s;]+))`)
-
-// jaasOptions returns the options of sasl.jaas.config.
-func jaasOptions(p properties.Properties) map[string]string {
-	options, unescape := map[string]string{}, strings.NewReplacer(`\"`, `"`, `\\`, `\`)
-	for _, match := range jaasOption.FindAllStringSubmatch(p["sasl.jaas.config"], -1) {
-		options[match[1]] = unescape.Replace(match[2]) + match[3] + match[4]
-	}
-	return options
-}
-
 func saslMechanism(p properties.Properties) (sasl.Mechanism, error) {
-	name, jaas := strings.ToUpper(p.First("sasl.mechanism", "sasl.mechanisms")), jaasOptions(p)
+	name, jaas := strings.ToUpper(p.First("sasl.mechanism", "sasl.mechanisms")), p.JAAS()
 	user, password := cmp.Or(p["sasl.username"], jaas["username"]), cmp.Or(p["sasl.password"], jaas["password"])
 	mechanisms := map[string]sasl.Mechanism{
 		"PLAIN":         plain.Auth{User: user, Pass: password}.AsMechanism(),
@@ -127,7 +110,7 @@ func saslMechanism(p properties.Properties) (sasl.Mechanism, error) {
 	}
 	switch {
 	case name == "OAUTHBEARER":
-		return oauthMechanism(p, jaas)
+		return oauthMechanism(p)
 	case mechanisms[name] == nil:
 		return nil, fault.Usagef("set sasl.mechanism to PLAIN, SCRAM-SHA-256, SCRAM-SHA-512 or OAUTHBEARER")
 	case user == "" || password == "":
@@ -136,39 +119,14 @@ func saslMechanism(p properties.Properties) (sasl.Mechanism, error) {
 	return mechanisms[name], nil
 }
 
-// oauthMechanism gets tokens from a file: URL, or from an endpoint with the client's credentials.
-func oauthMechanism(p properties.Properties, jaas map[string]string) (sasl.Mechanism, error) {
-	endpoint, err := url.Parse(p["sasl.oauthbearer.token.endpoint.url"])
-	if err != nil || endpoint.Scheme == "" {
-		return nil, fault.Usagef("OAUTHBEARER needs sasl.oauthbearer.token.endpoint.url: that of the issuer, or a file: URL with the token")
+func oauthMechanism(p properties.Properties) (sasl.Mechanism, error) {
+	nextToken, err := p.SASLTokens()
+	if err != nil {
+		return nil, err
 	}
-	extensions := map[string]string{}
-	for pair := range strings.SplitSeq(p["sasl.oauthbearer.extensions"], ",") {
-		if name, value, ok := strings.Cut(pair, "="); ok {
-			extensions[name] = value
-		}
-	}
-	for option, value := range jaas {
-		if name, ok := strings.CutPrefix(option, "extension_"); ok {
-			extensions[name] = value
-		}
-	}
-	tokens := (&clientcredentials.Config{
-		TokenURL: endpoint.String(), Scopes: strings.Fields(cmp.Or(p["sasl.oauthbearer.scope"], jaas["scope"])),
-		ClientID: cmp.Or(p["sasl.oauthbearer.client.id"], jaas["clientId"]), ClientSecret: cmp.Or(p["sasl.oauthbearer.client.secret"], jaas["clientSecret"]),
-	}).TokenSource(context.WithValue(context.Background(), oauth2.HTTPClient, &http.Client{Timeout: requestTimeout}))
 	return oauth.Oauth(func(context.Context) (oauth.Auth, error) {
-		if endpoint.Scheme == "file" {
-			token, err := os.ReadFile(endpoint.Path)
-			return oauth.Auth{Token: strings.TrimSpace(string(token)), Extensions: extensions}, err
-		}
-		token, err := tokens.Token()
-		if refused, ok := errors.AsType[*oauth2.RetrieveError](err); ok { // its text has the answer's body, which may repeat a secret
-			return oauth.Auth{}, fmt.Errorf("the token endpoint answered %d", refused.Response.StatusCode)
-		} else if err != nil {
-			return oauth.Auth{}, err
-		}
-		return oauth.Auth{Token: token.AccessToken, Extensions: extensions}, nil
+		token, err := nextToken()
+		return oauth.Auth{Token: token, Extensions: p.SASLExtensions()}, err
 	}), nil
 }
 

@@ -57,6 +57,7 @@ type Contract struct {
 	Unknown        Unknown      `json:",omitempty"`
 	Envelope       *Path        `json:",omitempty"`
 	MaxRecordBytes int
+	AvroOptions
 }
 
 // Tables names a stream's tables, each as namespace.table.

@@ -68,6 +68,8 @@ func (l *loader) root(n *yaml.Node) {
 			c.Registry = l.webAddress(e, "set SLUICE_KAFKA_BASIC_AUTH_USER_INFO")
 		case "schema":
 			c.Schemas = l.attachments(e)
+		case "reader_schema", "unions", "prefix":
+			l.avroOption(e)
 		case "json_schema":
 			c.JSONSchema = l.jsonSchema(e)
 		case "dead_letter_topic":
@@ -111,9 +113,7 @@ func (l *loader) root(n *yaml.Node) {
 	if e := find(entries, "dedupe"); e != nil {
 		c.Dedupe = l.dedupe(*e)
 	}
-	if e := find(entries, "schema"); e != nil && c.Format != Avro {
-		l.failf(e.line, "schema is for Avro; add `format: avro`")
-	}
+	l.checkAvro(entries)
 	if l.err == nil {
 		l.checkNames()
 	}

@@ -44,6 +44,9 @@ func (c *Contract) Bundle() string {
 	for _, a := range c.Schemas {
 		b.Files[a.Path] = []byte(a.Text)
 	}
+	if a := c.ReaderSchema; a != nil {
+		b.Files[a.Path] = []byte(a.Text)
+	}
 	for _, f := range c.JSONSchema.all() {
 		b.Files[f.Path] = []byte(f.Text)
 	}

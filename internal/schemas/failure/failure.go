@@ -3,11 +3,13 @@
 package failure
 
 import (
+	"cmp"
 	"encoding/binary"
 	"encoding/hex"
 	"fmt"
 	"slices"
 	"strings"
+	"unicode"
 
 	"github.com/zeebo/xxh3"
 )
@@ -59,7 +61,22 @@ type Problem struct {
 	Code    string `json:"code"`
 	Path    string `json:"path"`
 	Message string `json:"message"`
+	// Shape, if set, stands for Path in the fingerprint. It has AnyKey for each key that the
+	// sender chose, or else tells a cause from others at the same path. It is not stored.
+	Shape string `json:"-"`
 }
+
+// AnyKey is the step of a Shape that stands for any key.
+const AnyKey = ".*"
+
+// IsName reports whether a key that no contract knows looks like a field's name. One with a digit or a sign is more likely data.
+func IsName(key string) bool {
+	const longestName = 40
+	return len(key) <= longestName && !strings.ContainsFunc(key, func(r rune) bool { return !unicode.IsLetter(r) && r != '_' && r != '-' })
+}
+
+// Place is the same for problems that differ only in a list's position, or in a key that the sender chose.
+func (p Problem) Place() string { return WithoutPositions(cmp.Or(p.Shape, p.Path)) }
 
 // Diagnosis is all that is wrong with an event.
 type Diagnosis struct {
@@ -77,7 +94,7 @@ func Diagnose(t Type, problems ...Problem) *Diagnosis {
 	var parts []string
 	shapes := make([]string, len(problems))
 	for i, p := range problems {
-		shapes[i] = p.Code + " " + WithoutPositions(p.Path)
+		shapes[i] = p.Code + " " + p.Place()
 		if i < ProblemsInMessage {
 			parts = append(parts, p.Path+": "+p.Message)
 		}

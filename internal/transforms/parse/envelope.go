@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/sluice/sluice/internal/decode"
 	"github.com/sluice/sluice/internal/jsonscan"
 	"github.com/sluice/sluice/internal/schemas/batch"
 	"github.com/sluice/sluice/internal/schemas/contract"
@@ -24,7 +25,24 @@ var (
 	notEvents     = value.Expecting("an event as a string or an object, or an array of events")
 	tooManyEvents = &value.Mismatch{Code: failure.CodeSize, Message: fmt.Sprintf("more than %d events in one record", maxWrappedEvents)}
 	tooManyCopies = &value.Mismatch{Code: failure.CodeSize, Message: "too many events for the size of the key and headers, which each would carry"}
+
+	severalWrappers = &value.Mismatch{Code: failure.CodeType, Message: "expected one wrapper in a record, found an array or a row of them"}
+	arrayOfEvents   = &value.Mismatch{Code: failure.CodeType, Message: "expected an object, found an array of them; " + needsEnvelope}
 )
+
+const needsEnvelope = "several events in one record need `envelope: {payload: $}`"
+
+func beginsWithObject(data []byte, v jsonscan.Value) bool {
+	return v.Kind == jsonscan.Array && data[jsonscan.SkipSpace(data, int(v.Start)+1)] == '{'
+}
+
+// whyNoEvent takes a value that is no object.
+func (p *Parser) whyNoEvent(data []byte, v jsonscan.Value) *value.Mismatch {
+	if p.envelope == nil && beginsWithObject(data, v) {
+		return arrayOfEvents
+	}
+	return notAnObject[v.Kind]
+}
 
 // checkCount refuses a wrapper whose events would cost far more than its bytes.
 func (p *Parser) checkCount(data []byte, wrapped jsonscan.Value) *value.Mismatch {
@@ -50,10 +68,13 @@ func newEnvelope(path contract.Path) *envelope {
 // unwrap gives each event of the record in hand its own verdict, or makes one
 // dead letter of a record that does not open.
 func (p *Parser) unwrap(ctx context.Context) {
-	data := p.event.text
-	wrapped, ok := p.open(data)
+	wrapped, ok := p.open()
 	if !ok {
 		return
+	}
+	data := p.event.text
+	if p.contract.Unknown == contract.Keep {
+		p.wrapper.read(data, p.envelope.finder.Root.Value, *p.contract.Envelope)
 	}
 	switch {
 	case wrapped.Kind != jsonscan.Array:
@@ -68,14 +89,25 @@ func (p *Parser) unwrap(ctx context.Context) {
 	p.verdict.Outcome = batch.Opened
 }
 
-func (p *Parser) open(data []byte) (wrapped jsonscan.Value, ok bool) {
+// open finds the events in the text of the record in hand, or fails the record.
+func (p *Parser) open() (wrapped jsonscan.Value, ok bool) {
 	defer p.survivePanic()
 	p.problems.reset()
-	if fault, position := p.envelope.finder.Scan(data); fault != jsonscan.None {
-		p.fail(p.problems.ofFault(failure.EnvelopeError, fault, position))
+	data := p.event.text
+	fault, position := p.envelope.finder.Scan(data)
+	if fault != jsonscan.None && decode.HasSeveralObjects(data) {
+		data = decode.AppendAsArray(nil, data)
+		p.event.text, p.event.isEncoded = data, true
+		fault, position = p.envelope.finder.Scan(data)
+	}
+	if fault != jsonscan.None {
+		p.fail(p.problems.ofFault(failure.EnvelopeError, data, fault, position))
 		return wrapped, false
 	}
 	wrapped, path, mismatch := p.envelope.route.follow()
+	if mismatch != nil && path == "$" && beginsWithObject(data, wrapped) {
+		mismatch = severalWrappers
+	}
 	if mismatch == nil {
 		path = p.envelope.route.path()
 		switch wrapped.Kind {
@@ -98,13 +130,22 @@ func (p *Parser) open(data []byte) (wrapped jsonscan.Value, ok bool) {
 
 func (p *Parser) parseWrapped(ctx context.Context, data []byte, v jsonscan.Value, index int) {
 	payload, kept, letters := v.In(data), len(p.kept), len(p.dead.Letters)
+	var sent []byte
 	if v.Kind == jsonscan.String {
 		// A lone surrogate comes out as bytes that are not UTF-8, and so fails the event.
 		p.kept, _ = jsonscan.AppendUnescaped(p.kept, data[v.Start+1:v.End-1])
 		payload = p.kept[kept:]
+		if both, ok := p.decoder.AppendEvent(p.kept, payload); ok {
+			sent, payload = payload, both[len(p.kept):]
+			p.kept = both
+		}
 	}
-	p.event = event{payload: payload, text: payload, index: index, unwrapped: true}
+	p.event = event{payload: payload, text: payload, index: index, unwrapped: true, sent: sent}
+	rows := p.rows
 	p.parseEvent(ctx)
+	if p.wrapper.text != "" && (p.rows > rows || len(p.dead.Letters) > letters) {
+		p.wrapper.charge()
+	}
 	p.release(kept, letters)
 }
 

@@ -196,14 +196,14 @@ func TestDeadLettersKeepTheirOwnBytesAndIDs(t *testing.T) {
 	}
 }
 
-func TestFingerprintsIgnoreOnlyListPositions(t *testing.T) {
+func TestFingerprintsIgnoreListPositionsAndMapKeys(t *testing.T) {
 	p := mustCompile(t, "fields: {l: {type: list, of: int}, m: {type: map, of: int, optional: true}}")
 	_, dead := p.Parse(context.Background(), recordsOf(`{"l":["x"]}`, `{"l":[1,"y","z"]}`, `{"l":[1.5]}`, `{"l":[],"m":{"[1]":"x"}}`, `{"l":[],"m":{"[2]":"x"}}`))
 	var prints []string
 	for _, l := range dead.Letters {
 		prints = append(prints, l.Fingerprint)
 	}
-	if prints[0] != prints[1] || len(slices.Compact(prints)) != 4 {
+	if prints[0] != prints[1] || prints[3] != prints[4] || len(slices.Compact(prints)) != 3 {
 		t.Errorf("the fingerprints are %v", prints)
 	}
 }

@@ -24,7 +24,7 @@ import (
 type Parser struct {
 	contract *contract.Contract
 	version  string
-	decoder  *decode.Decoder    // nil for plain JSON
+	decoder  *decode.Decoder
 	schemas  *conform.Validator // nil without json_schema
 	top      *level
 	envelope *envelope
@@ -56,6 +56,7 @@ type Parser struct {
 	counts   *batch.Counts
 	verdict  batch.Verdict
 	event    event
+	wrapper  wrapperKeys
 	problems problems
 	scratch  []byte
 }
@@ -69,6 +70,8 @@ type event struct {
 	index     int
 	// unwrapped is set if the payload came out of an envelope, now or before a replay.
 	unwrapped bool
+	// sent is set if the envelope held the payload in base64. The event's id is of those bytes.
+	sent []byte
 }
 
 // NewParser compiles a contract. A mistake in it is a *contract.Error.
@@ -170,8 +173,13 @@ func (p *Parser) parseBatch(ctx context.Context, in *batch.Records) {
 func (p *Parser) parseRecord(ctx context.Context) {
 	payload := p.in.Payload(p.record)
 	p.event.payload, p.event.text, p.event.isEncoded, p.event.index, p.event.unwrapped = payload, payload, false, failure.NoIndex, false
+	p.event.sent = nil
 	if p.detail.Unwrapped {
 		p.event.index, p.event.unwrapped = p.detail.EventIndex, true
+		p.wrapper.text = p.detail.Wrapper
+		if text, ok := p.decoder.AppendEvent(nil, payload); ok {
+			p.event.text = text
+		}
 	}
 	switch {
 	case p.detail.Skip:
@@ -181,7 +189,7 @@ func (p *Parser) parseRecord(ctx context.Context) {
 	case p.detail.Past != nil && p.recallRecord(ctx):
 	case p.detail.Oversize != nil || len(p.event.payload) > p.contract.MaxRecordBytes:
 		p.fail(p.oversize)
-	case p.decoder.IsEncoded(payload) && !p.event.unwrapped && !p.detail.IsJSON:
+	case p.decoder.IsBinary(payload) && !p.event.unwrapped && !p.detail.IsJSON:
 		kept, letters := len(p.kept), len(p.dead.Letters)
 		if p.decode(ctx) {
 			p.parseText(ctx)
@@ -208,7 +216,7 @@ func (p *Parser) decode(ctx context.Context) (ok bool) {
 		p.fail(failure.Diagnose(failure.ParseError, failure.Problem{Code: failure.CodeSyntax, Path: "$", Message: p.detail.Damage}))
 		return false
 	}
-	kept, diagnosis, outage := p.decoder.AppendJSON(ctx, p.kept, p.event.payload, &p.detail.Meta)
+	kept, diagnosis, outage := p.decoder.AppendJSON(ctx, p.kept, p.event.payload, p.source(), &p.detail.Meta)
 	switch {
 	case outage != nil:
 		p.void.Void = fault.From(outage)
@@ -272,7 +280,7 @@ func (p *Parser) tryMending(ctx context.Context, text []byte) *failure.Diagnosis
 func (p *Parser) try(ctx context.Context, data []byte) *failure.Diagnosis {
 	p.problems.reset()
 	if flaw, position := p.top.finder.Scan(data); flaw != jsonscan.None {
-		return p.problems.ofFault(failure.ParseError, flaw, position)
+		return p.problems.ofFault(failure.ParseError, data, flaw, position)
 	}
 	root := p.top.finder.Root.Value
 	if len(p.contract.Skips) > 0 {
@@ -285,7 +293,7 @@ func (p *Parser) try(ctx context.Context, data []byte) *failure.Diagnosis {
 		p.convertLevel(p.top, data, p.columns)
 		p.handleUnread(data, root)
 	} else {
-		p.problems.add("$", notAnObject[root.Kind])
+		p.problems.add("$", p.whyNoEvent(data, root))
 	}
 	if p.schemas != nil {
 		if diagnosis, isSettled := p.conform(ctx, data, root); isSettled {
@@ -338,7 +346,7 @@ func (p *Parser) land() {
 	if p.contract.Lineage {
 		lineage := p.columns[len(p.columns)-6:]
 		lineage[0].AppendString(p.eventID())
-		tables.AppendText(lineage[1], p.in.Origins[p.record.Origin].URI)
+		tables.AppendText(lineage[1], p.source())
 		lineage[2].AppendInt(p.record.Offset)
 		tables.AppendIndex(lineage[3], p.event.index)
 		lineage[4].AppendString(p.version)
@@ -371,6 +379,9 @@ func (p *Parser) fail(diagnosis *failure.Diagnosis) {
 	if p.detail != &noDetail {
 		letter.Meta = p.detail.Meta
 	}
+	if p.event.unwrapped {
+		letter.Wrapper = p.wrapper.text
+	}
 	if p.event.isEncoded {
 		letter.IsBinary, letter.Text = true, p.event.text
 	}
@@ -383,6 +394,9 @@ func (p *Parser) fail(diagnosis *failure.Diagnosis) {
 	p.verdict.Letters++
 }
 
+// source is the URI of where the record in hand was read.
+func (p *Parser) source() string { return p.in.Origins[p.record.Origin].URI }
+
 func (p *Parser) eventID() string {
 	if p.detail.ID != "" && p.event.unwrapped == p.detail.Unwrapped {
 		return p.detail.ID
@@ -390,6 +404,8 @@ func (p *Parser) eventID() string {
 	digest := failure.DigestOf(p.event.payload)
 	if p.detail.Oversize != nil {
 		digest = p.detail.Oversize.Digest
+	} else if p.event.sent != nil {
+		digest = failure.DigestOf(p.event.sent)
 	}
 	return failure.ID(p.contract.Name, p.in.Origins[p.record.Origin].Key, p.record.Offset, p.event.index, digest)
 }

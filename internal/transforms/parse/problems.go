@@ -1,10 +1,12 @@
 package parse
 
 import (
+	"bytes"
 	"fmt"
 	"slices"
 	"strings"
 
+	"github.com/sluice/sluice/internal/decode"
 	"github.com/sluice/sluice/internal/jsonscan"
 	"github.com/sluice/sluice/internal/schemas/contract"
 	"github.com/sluice/sluice/internal/schemas/failure"
@@ -45,7 +47,11 @@ type crumb struct {
 	key   []byte
 }
 
-const noStep = -1
+const (
+	noStep = -1
+	// namedKey is the index of a crumb whose key is a field's name. Any other key is data, and stays out of the fingerprint.
+	namedKey = -2
+)
 
 func (p *problems) reset()    { p.list, p.trail = p.list[:0], p.trail[:0] }
 func (p *problems) any() bool { return len(p.list) > 0 }
@@ -58,14 +64,20 @@ func (p *problems) add(path string, m *value.Mismatch) {
 	if len(p.list) >= maxProblems {
 		return
 	}
+	problem := failure.Problem{Code: m.Code, Path: path, Message: m.Message}
 	if len(p.trail) > 0 {
-		path = p.trailText() + path[1:]
+		problem.Path = p.trailText(false) + path[1:]
+	}
+	if slices.ContainsFunc(p.trail, crumb.isSendersKey) {
+		problem.Shape = p.trailText(true) + path[1:]
 	}
 	// Two fields may stumble over the same key.
-	if problem := (failure.Problem{Code: m.Code, Path: path, Message: m.Message}); !slices.Contains(p.list, problem) {
+	if !slices.ContainsFunc(p.list, func(other failure.Problem) bool { return other.Path == problem.Path && other == problem }) {
 		p.list = append(p.list, problem)
 	}
 }
+
+func (c crumb) isSendersKey() bool { return c.key != nil && c.index != namedKey }
 
 // addAt notes a mismatch one crumb further on.
 func (p *problems) addAt(c crumb, m *value.Mismatch) {
@@ -74,7 +86,8 @@ func (p *problems) addAt(c crumb, m *value.Mismatch) {
 	p.leave()
 }
 
-func (p *problems) trailText() string {
+// trailText spells the trail as a path, or as a problem's Shape.
+func (p *problems) trailText(asShape bool) string {
 	var text strings.Builder
 	text.WriteString(p.trail[0].path)
 	for i, c := range p.trail {
@@ -82,6 +95,8 @@ func (p *problems) trailText() string {
 			text.WriteString(c.path[1:])
 		}
 		switch {
+		case asShape && c.isSendersKey():
+			text.WriteString(failure.AnyKey)
 		case c.key != nil:
 			text.WriteString(contract.Step{Key: string(c.key[:min(len(c.key), maxKeyInPath)])}.String())
 		case c.index != noStep:
@@ -106,11 +121,30 @@ type faultAt struct {
 	errorType failure.Type
 	fault     jsonscan.Fault
 	position  int
+	cause     string
+}
+
+// causes has the advice for each cause of text that is not JSON.
+var causes = map[string]string{
+	"several": needsEnvelope,
+	"NaN":     "JSON has no NaN or Infinity",
+}
+
+// causeOf returns a key of causes, or "".
+func causeOf(t failure.Type, data []byte, fault jsonscan.Fault, position int) string {
+	rest := data[min(position, len(data)):]
+	switch {
+	case fault == jsonscan.TrailingText && t == failure.ParseError && decode.HasSeveralObjects(data):
+		return "several"
+	case fault == jsonscan.BadSyntax && (bytes.HasPrefix(rest, []byte("NaN")) || bytes.HasPrefix(rest, []byte("Infinity"))):
+		return "NaN"
+	}
+	return ""
 }
 
 // ofFault diagnoses text that is not JSON.
-func (p *problems) ofFault(t failure.Type, fault jsonscan.Fault, position int) *failure.Diagnosis {
-	key := faultAt{t, fault, position}
+func (p *problems) ofFault(t failure.Type, data []byte, fault jsonscan.Fault, position int) *failure.Diagnosis {
+	key := faultAt{t, fault, position, causeOf(t, data, fault, position)}
 	if d := p.faults[key]; d != nil {
 		return d
 	}
@@ -118,7 +152,11 @@ func (p *problems) ofFault(t failure.Type, fault jsonscan.Fault, position int) *
 		p.faults = map[faultAt]*failure.Diagnosis{}
 	}
 	m := mismatchOf(fault, position)
-	p.faults[key] = failure.Diagnose(t, failure.Problem{Code: m.Code, Path: "$", Message: m.Message})
+	problem := failure.Problem{Code: m.Code, Path: "$", Message: m.Message}
+	if key.cause != "" { // it has a cure of its own, and so a group
+		problem.Message, problem.Shape = m.Message+"; "+causes[key.cause], "$ "+key.cause
+	}
+	p.faults[key] = failure.Diagnose(t, problem)
 	return p.faults[key]
 }
 

@@ -6,6 +6,7 @@ import (
 
 	"github.com/sluice/sluice/internal/jsonscan"
 	"github.com/sluice/sluice/internal/schemas/batch"
+	"github.com/sluice/sluice/internal/schemas/contract"
 )
 
 // pastOf returns what was once done to the record or event in hand, or nil.
@@ -29,8 +30,8 @@ func (p *Parser) recallRecord(ctx context.Context) (isSettled bool) {
 		return false
 	}
 	text := p.event.payload
-	if p.decoder.IsEncoded(text) {
-		if decoded, diagnosis, outage := p.decoder.AppendJSON(ctx, nil, text, &p.detail.Meta); outage == nil && diagnosis == nil {
+	if p.decoder.IsEncoded(text) && !p.mendsBytes(ctx, past) {
+		if decoded, diagnosis, outage := p.decoder.AppendJSON(ctx, nil, text, p.source(), &p.detail.Meta); outage == nil && diagnosis == nil {
 			text = decoded
 		}
 	}
@@ -44,6 +45,15 @@ func (p *Parser) recallRecord(ctx context.Context) (isSettled bool) {
 	p.event.text = slices.Clone(repaired) // dead letters may point into it
 	p.unwrap(ctx)
 	return true
+}
+
+// mendsBytes reports whether a past replacement makes JSON of the undecoded record in hand, and so was written for its bytes.
+func (p *Parser) mendsBytes(ctx context.Context, past *batch.Past) bool {
+	if past.Replace == "" || p.contract.Format == contract.Avro {
+		return false
+	}
+	repaired, ok := p.repairAgain(ctx, past, p.event.payload)
+	return ok && jsonscan.Valid(repaired)
 }
 
 func (p *Parser) opens(wrapper []byte) bool {

@@ -1,8 +1,11 @@
 package parse
 
 import (
+	"slices"
+
 	"github.com/sluice/sluice/internal/jsonscan"
 	"github.com/sluice/sluice/internal/schemas/contract"
+	"github.com/sluice/sluice/internal/schemas/failure"
 )
 
 // shape says which parts of a value some field reads.
@@ -65,6 +68,14 @@ func below(shapes []*shape, step contract.Step) (inner []*shape) {
 	return inner
 }
 
+// isNamed reports whether a key is the name of a field, of the contract or of the sender, and not data such as a map's key.
+func isNamed(shapes []*shape, step contract.Step) bool {
+	if slices.ContainsFunc(shapes, func(s *shape) bool { return s.parts[step] != nil }) {
+		return true
+	}
+	return !slices.ContainsFunc(shapes, func(s *shape) bool { return s.each != nil }) && failure.IsName(step.Key)
+}
+
 // handleUnread rejects or keeps the keys that no field reads.
 func (p *Parser) handleUnread(data []byte, root jsonscan.Value) {
 	if p.unread == nil {
@@ -74,6 +85,9 @@ func (p *Parser) handleUnread(data []byte, root jsonscan.Value) {
 	p.scratch, found = p.appendUnread(p.scratch[:0], data, root, []*shape{p.unread})
 	if p.contract.Unknown != contract.Keep {
 		return
+	}
+	if p.event.unwrapped && p.wrapper.text != "" {
+		p.scratch, found = appendWrapper(p.scratch, p.wrapper.text), true
 	}
 	if out := p.columns[len(p.contract.Fields)]; found {
 		out.AppendBytes(p.scratch)
@@ -120,7 +134,11 @@ func (p *Parser) appendUnread(out, data []byte, v jsonscan.Value, shapes []*shap
 		for quoted, member := range jsonscan.Members(data, v) {
 			key, _ := quoted.Text(data, new([]byte))
 			before := len(out)
-			if out = append(append(out, quoted.In(data)...), ':'); !item(contract.Step{Key: string(key)}, crumb{path: "$", key: key}, member) {
+			step, at := contract.Step{Key: string(key)}, crumb{path: "$", key: key}
+			if p.contract.Unknown == contract.Reject && isNamed(shapes, step) {
+				at.index = namedKey
+			}
+			if out = append(append(out, quoted.In(data)...), ':'); !item(step, at, member) {
 				out = out[:before]
 			}
 		}

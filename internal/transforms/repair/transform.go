@@ -86,7 +86,7 @@ func (r *Repairer) Repair(ctx context.Context, in *batch.Records) *batch.Records
 			var err error
 			if r.decoder.IsEncoded(payload) && (detail == nil || !detail.Unwrapped) {
 				detail = cmp.Or(detail, &batch.Detail{})
-				payload, err = r.applyDecoded(ctx, payload, detail)
+				payload, err = r.applyDecoded(ctx, payload, in.Origins[record.Origin].URI, detail)
 			} else {
 				payload, err = r.program.Apply(ctx, payload)
 			}
@@ -102,8 +102,8 @@ func (r *Repairer) Repair(ctx context.Context, in *batch.Records) *batch.Records
 }
 
 // applyDecoded repairs the JSON that a payload stands for or, if it does not decode, its bytes.
-func (r *Repairer) applyDecoded(ctx context.Context, payload []byte, detail *batch.Detail) ([]byte, error) {
-	text, diagnosis, outage := r.decoder.AppendJSON(ctx, nil, payload, &detail.Meta)
+func (r *Repairer) applyDecoded(ctx context.Context, payload []byte, source string, detail *batch.Detail) ([]byte, error) {
+	text, diagnosis, outage := r.decoder.AppendJSON(ctx, nil, payload, source, &detail.Meta)
 	if r.out.Void = fault.From(outage); outage != nil || diagnosis != nil {
 		text = payload
 	}
