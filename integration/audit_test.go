@@ -8,6 +8,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/apache/iceberg-go/table"
+
 	"github.com/sluice/sluice/internal/lake"
 )
 
@@ -105,7 +107,12 @@ func TestADeepAuditAllowsForWhatAnEarlierContractSkipped(t *testing.T) {
 			s.contract(unpartitioned + removed)
 			s.run(0, "ingest", s.write("in", orders(0, 10)+strings.Repeat(order(7), 3)))
 			s.contract(unpartitioned)
-			s.says(0, []string{"skipped when they came", "All agrees"}, "audit", "--deep")
+			if isHiddenByADouble {
+				s.balances()
+			} else {
+				s.forgetContracts()
+				s.says(0, []string{"skipped when they came", "not all could be checked"}, "audit", "--deep")
+			}
 			s.tamper("facts", isHiddenByADouble)
 			s.says(3, []string{fmt.Sprintf("the event at offset %d of", len(orders(0, 2)))}, "audit", "--deep")
 		}
@@ -162,4 +169,32 @@ func TestAnAuditAllowsForOtherStreamsAndAcceptedDeletes(t *testing.T) {
 	s.run(0, "audit", "--accept")
 	s.ingest(9, 1, s.write("c", orders(30, 40)))
 	s.run(0, "audit")
+}
+
+func TestAnAuditAgreesOnlyWithWhatItHasRead(t *testing.T) {
+	s := newStream(t)
+	isHedged := func(why string) {
+		t.Helper()
+		if said, _ := s.run(0, "audit", "--deep"); !strings.Contains(said, "Not checked: "+why) || strings.Contains(said, "All agrees") {
+			t.Errorf("it said %s", said)
+		}
+	}
+	isHedged("nothing was ever ingested")
+	s.ingest(9, 1, s.write("in", orders(0, 10)))
+	s.must(os.Remove(s.path("in")))
+	isHedged("not compared")
+}
+
+func TestADeepAuditComparesAllValuesUnderEachVersionOfTheContract(t *testing.T) {
+	s := newStream(t)
+	s.contract("fields: {id: long, note: {type: string, optional: true}}")
+	s.ingest(1, 0, s.write("in", `{"id":1,"note":"a","n":1}`+"\n"))
+	s.contract("fields: {id: long, note: {type: string, optional: true, from: remark}, n: {type: int, optional: true}}")
+	s.ingest(1, 0, s.append("in", `{"id":2,"remark":"b","n":2}`+"\n"))
+	s.balances()
+	s.alter("facts", func(tx *table.Transaction) error {
+		return tx.UpdateSchema(true, false).DeleteColumn([]string{"n"}).Commit()
+	})
+	s.ingest(0, 0, s.path("in")) // which adds it again, empty
+	s.says(3, []string{"has no row, or one with other values"}, "audit", "--deep")
 }

@@ -95,6 +95,7 @@ func TestEraseLeavesAWrapperToTheContractThatOpensIt(t *testing.T) {
 	s.contract(old)
 	s.stdin = batched("", "events", order(1), theirs(100, "user_id"), order(10))
 	s.ingest(2, 1, "-")
+	s.forgetContracts()
 	s.contract(ordersYAML + "envelope: {payload: batch}")
 	if r := s.erase("--where", "user_id=zz-person"); r.Facts != 1 || r.Archived+r.DeadLetters > 0 || !asksForTheOldContract(r) {
 		t.Errorf("it did %+v", r)

@@ -163,7 +163,7 @@ func TestEraseNamesWhatATagKeeps(t *testing.T) {
 	defer embedded.(io.Closer).Close()
 	_, _, err = embedded.CommitTable(t.Context(), facts.Identifier(), nil, []table.Update{table.NewSetSnapshotRefUpdate("kept", facts.CurrentSnapshot().SnapshotID, table.TagRef, 0, 0, 0)})
 	s.must(err)
-	s.says(0, []string{"which a tag or branch of shop.facts keeps"}, "erase", "--text", "zz-person", "--reason", "r")
+	s.says(0, []string{"a file of shop.facts that a tag or branch keeps"}, "erase", "--text", "zz-person", "--reason", "r")
 	if len(s.stored("facts/data")) != 1 {
 		t.Error("the tag's file is gone")
 	}

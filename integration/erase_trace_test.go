@@ -58,6 +58,7 @@ func TestEraseTellsOfARecordThatItCannotFind(t *testing.T) {
 	s.contract(old)
 	s.stdin = order(1) + strings.Replace(order(10), "{", `{"uid":"17",`, 1)
 	s.ingest(2, 0, "-")
+	s.forgetContracts()
 	s.contract(ordersYAML)
 	if r := s.erase("--where", "user_id=u1", "--dry-run"); asksForTheOldContract(r) {
 		t.Errorf("for a record that it finds, it did %+v", r)
@@ -76,7 +77,7 @@ func TestTheDuplicateOfAnErasedFactIsNoLoss(t *testing.T) {
 	s.contract(ordersYAML + "dedupe: {key: [order_id], time: event_time, within: 1d}")
 	s.ingest(2, 0, s.write("in", order(1)+theirs(2, "user_id")+order(2)))
 	s.erase("--text", "zz-person")
-	s.says(0, []string{"skipped when they came", "All agrees"}, "audit", "--deep")
+	s.says(0, []string{"skipped when they came", "not all could be checked"}, "audit", "--deep")
 }
 
 func asksForTheOldContract(r erase.Report) bool {
@@ -84,15 +85,22 @@ func asksForTheOldContract(r erase.Report) bool {
 }
 
 func TestEraseByAColumnThatIsYoungerThanTheFact(t *testing.T) {
-	for lineage, erased := range map[string]int64{"lineage: true": 1, "": 0} {
+	for _, c := range []struct {
+		lineage string
+		isKept  bool
+		erased  int64
+	}{{"lineage: true", false, 1}, {"", true, 1}, {"", false, 0}} {
 		s := newStream(t)
-		s.contract(ordersYAML + lineage)
+		s.contract(ordersYAML + c.lineage)
 		s.stdin = order(1) + strings.Replace(order(2), "{", `{"mail":"jo@example.com",`, 1)
 		s.ingest(2, 0, "-")
-		s.contract(strings.Replace(ordersYAML, "  total:", "  mail: {type: string, optional: true}\n  total:", 1) + lineage)
+		if !c.isKept {
+			s.forgetContracts()
+		}
+		s.contract(strings.Replace(ordersYAML, "  total:", "  mail: {type: string, optional: true}\n  total:", 1) + c.lineage)
 		r := s.erase("--where", "mail=jo@example.com")
-		if isListed := strings.Contains(fmt.Sprint(r.Unreachable), "up to 1 facts"); r.Facts != erased || isListed != (erased == 0) {
-			t.Errorf("%q: it did %+v", lineage, r)
+		if isListed := strings.Contains(fmt.Sprint(r.Unreachable), "up to 1 facts"); r.Facts != c.erased || isListed != (c.erased == 0) {
+			t.Errorf("%+v: it did %+v", c, r)
 		}
 	}
 }

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/sluice/sluice/internal/lake"
 )
 
 const rebuiltYAML = "name: orders\ntables: {facts: shop.facts_rebuilt, dead_letters: shop.dlq_rebuilt, ledger: shop.orders_rebuilt_ledger}\n"
@@ -60,16 +62,81 @@ func TestARebuildRefusesByNameWhatIsGone(t *testing.T) {
 		t.Error("something was rebuilt")
 	}
 	s.says(0, []string{"LEFT OUT: kafka://", "have 16 of the old ones' 30 events"}, "rebuild", topic.url, s.path("elsewhere"), "--accept-gap")
+	s.write("c.yaml", rebuiltYAML+ordersYAML)
+	s.run(0, "audit", topic.url)
+	s.ingest(0, 0, topic.url)
 }
 
-func TestARebuildFromBeforeAnErasureIsNotTakenUp(t *testing.T) {
+func TestARebuildGoesOnAfterAnErasureOnlyIfThatReachedIt(t *testing.T) {
 	s := newStream(t)
 	s.ingest(9, 1, s.write("in", orders(0, 10)))
 	s.rebuilds(9, 1, 0)
-	s.says(0, []string{"shop.orders_rebuilt_ledger, from a rebuild"}, "erase", "--where", "order_id=1", "--reason", "r")
+	s.says(0, []string{"1 fact of shop.facts_rebuilt"}, "erase", "--where", "order_id=1", "--reason", "r")
+	s.rebuilds(0, 0, 0)
+	s.sql("UPDATE iceberg_tables SET table_name = 'away' WHERE table_name = 'orders_rebuilt_ledger'")
+	s.says(0, []string{"the tables of shop.orders_rebuilt_ledger"}, "erase", "--where", "order_id=2", "--reason", "r")
+	s.sql("UPDATE iceberg_tables SET table_name = 'orders_rebuilt_ledger' WHERE table_name = 'away'")
 	s.fails(1, "begun before the last erasure", "rebuild")
-	s.rebuilds(8, 1, 1, "--suffix", "_2")
-	s.rebuilds(0, 0, 0, "--suffix", "_2")
+	s.rebuilds(7, 1, 2, "--suffix", "_2")
+}
+
+func TestARebuildRefusesToDropOtherRows(t *testing.T) {
+	for name, addRows := range map[string]func(*stream){
+		"another stream": func(s *stream) {
+			s.write("c.yaml", strings.Replace(tablesYAML, "orders", "other", 1)+ordersYAML)
+			s.ingest(9, 1, s.write("other", orders(10, 20)))
+			s.contract(ordersYAML)
+		},
+		"another engine": func(s *stream) {
+			files, _, err := s.table("facts").Copy(s.Context(), s.files("facts"), nil)
+			s.must(err)
+			s.must(s.table("facts").Commit(s.Context(), lake.Change{Add: files}))
+		},
+	} {
+		s := newStream(t)
+		s.ingest(9, 1, s.write("in", orders(0, 10)))
+		addRows(s)
+		s.fails(1, "would lack 9 rows that other streams or programs put into shop.facts", "rebuild")
+		if s.lines("facts_rebuilt") != nil {
+			t.Errorf("%s: something was rebuilt", name)
+		}
+		s.says(0, []string{"LEFT OUT: 9 rows"}, "rebuild", "--sources-only")
+	}
+}
+
+func TestARebuildRefusesToDropAdoptedDeadLetters(t *testing.T) {
+	s := newStream(t)
+	s.leaveOldLetters(order(100), order(110))
+	s.ingest(9, 1, s.write("in", orders(0, 10)))
+	s.fails(1, "2 open dead letters that another program", "rebuild")
+}
+
+func TestAnAcceptedDeleteStaysDeleted(t *testing.T) {
+	for _, more := range []string{"", "lineage: true"} {
+		s := newStream(t)
+		s.contract(ordersYAML + more)
+		s.ingest(9, 1, s.write("in", orders(0, 10)))
+		s.tamper("facts", false)
+		s.run(0, "audit", "--accept")
+		s.balances()
+		s.rebuilds(8, 1, 1)
+		s.has("facts_rebuilt", "order_id", s.column("facts", "order_id")...)
+	}
+}
+
+func TestARemovedRepairStillMendsTheEventsThatItLanded(t *testing.T) {
+	s := newStream(t)
+	s.contract(ordersYAML + `repairs: {guest: '.user_id = "guest"'}`)
+	s.ingest(10, 0, s.write("in", orders(0, 10)))
+	s.contract(ordersYAML)
+	s.ingest(9, 1, s.append("in", orders(10, 20)))
+	s.balances()
+	s.rebuilds(19, 1, 0)
+	s.has("facts_rebuilt", "user_id", s.column("facts", "user_id")...)
+	s.contract(ordersYAML + "repairs: {guest: .}")
+	s.rebuilds(18, 2, 0, "--suffix", "_withdrawn")
+	s.write("c.yaml", rebuiltYAML+ordersYAML)
+	s.balances()
 }
 
 func TestTheArchiveStandsInForATopic(t *testing.T) {

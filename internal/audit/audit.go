@@ -34,8 +34,9 @@ type Report struct {
 	// Files counts those that were found whole, and Compared the events that a deep audit read again.
 	Files    int   `json:"files"`
 	Compared int64 `json:"compared"`
-	// IsPartial is set if some could not be.
-	IsPartial bool `json:"partial"`
+	// IsPartial is set if something could not be read or matched. Unchecked has those of the notes that say what.
+	IsPartial bool     `json:"partial"`
+	Unchecked []string `json:"unchecked"`
 
 	job    *job.Job
 	moment icebergio.Moment
@@ -46,15 +47,17 @@ type Report struct {
 	untold      int
 	// isDamaged is set if a table cannot be read.
 	isDamaged bool
-	// hasAdopted is set if some events came as another program's dead letters, and so have no source.
-	hasAdopted bool
+	// adopted counts the facts and open dead letters that came as another program's dead letters, and so have no source.
+	adopted batch.Counts
+	// openingRows counts those of a fact table to which no stream has committed yet.
+	openingRows int64
 }
 
 // problemsListed bounds a report in which all is wrong.
 const problemsListed = 100
 
 func newReport(j *job.Job) *Report {
-	return &Report{OK: true, Problems: []string{}, Notes: []string{}, Lag: []batch.Lag{}, job: j}
+	return &Report{OK: true, Problems: []string{}, Notes: []string{}, Unchecked: []string{}, Lag: []batch.Lag{}, job: j}
 }
 
 func (r *Report) problemf(format string, args ...any) {
@@ -69,6 +72,15 @@ func (r *Report) problemf(format string, args ...any) {
 func (r *Report) notef(format string, args ...any) {
 	if len(r.Notes) < problemsListed {
 		r.Notes = append(r.Notes, fmt.Sprintf(format, args...))
+	}
+}
+
+// uncheckedf notes something that the audit could not read or match, and that need be no problem.
+func (r *Report) uncheckedf(format string, args ...any) {
+	r.notef(format, args...)
+	r.IsPartial = true
+	if len(r.Unchecked) < problemsListed {
+		r.Unchecked = append(r.Unchecked, fmt.Sprintf(format, args...))
 	}
 }
 
@@ -97,18 +109,24 @@ func Quick(ctx context.Context, j *job.Job, in job.Inputs) (r *Report, err error
 	return r, err
 }
 
-func quick(ctx context.Context, j *job.Job, in job.Inputs) (r *Report, err error) {
-	r = newReport(j)
-	if r.moment, err = j.Stream.Moment(ctx); err != nil {
+func (r *Report) setMoment(m icebergio.Moment) {
+	t := m.Totals
+	r.moment, r.Removed = m, m.Last.Removed.DeadLetters
+	r.Events, r.Facts, r.Open, r.Discarded, r.Skipped = t.Events, t.Facts, t.Open(), t.Discarded, t.Skipped
+}
+
+func quick(ctx context.Context, j *job.Job, in job.Inputs) (*Report, error) {
+	m, err := j.Stream.Moment(ctx)
+	if err != nil {
 		return nil, err
 	}
-	t := r.moment.Totals
-	r.Events, r.Facts, r.Open, r.Discarded, r.Skipped, r.Removed = t.Events, t.Facts, t.Open(), t.Discarded, t.Skipped, r.moment.Last.Removed.DeadLetters
+	r := newReport(j)
+	r.setMoment(m)
 	if sum := r.Facts + r.Open + r.Discarded + r.Skipped; sum != r.Events {
 		r.problemf("the ledger has %d events, but its facts, dead letters and skips add up to %d", r.Events, sum)
 	}
 	if r.moment.Ledger == nil {
-		r.notef("nothing was ever ingested here")
+		r.uncheckedf("nothing was ever ingested here")
 	}
 	for _, check := range []func(context.Context) error{r.checkRanges, r.checkArchive, r.checkTables} {
 		if err := check(ctx); err != nil {

@@ -2,6 +2,7 @@ package audit
 
 import (
 	"context"
+	"os"
 	"slices"
 	"strings"
 
@@ -124,9 +125,25 @@ func (r *Report) checkArchive(ctx context.Context) error {
 	return nil
 }
 
+// knownFiles lists the files on this machine that the ledger has, and that are still there. One may have grown or been rewritten.
+func (r *Report) knownFiles() (paths []string) {
+	for _, t := range r.moment.Sorted("") {
+		if !t.IsFile || t.Gone || !lake.IsLocal(t.URI) {
+			continue
+		}
+		if info, err := os.Stat(lake.LocalPath(t.URI)); err == nil && info.Mode().IsRegular() {
+			paths = append(paths, lake.LocalPath(t.URI))
+		}
+	}
+	return paths
+}
+
 // checkSources asks the sources for what has yet to land or cannot, and for losses that no run has met so far.
 func (r *Report) checkSources(ctx context.Context, in job.Inputs) error {
 	in.Remarks = &fileio.Remarks{}
+	if !in.HasFiles() {
+		in.Names = append(slices.Clone(in.Names), r.knownFiles()...)
+	}
 	survey, err := r.job.NewSurvey(ctx, in)
 	if err != nil {
 		return err

@@ -35,6 +35,8 @@ func (r *Report) checkTables(ctx context.Context) error {
 		if r.moreFacts = rows - balance.Facts; err == nil && r.moreFacts != 0 {
 			r.problemf("%s has %d rows, and should have %d: %s", m.Facts.Name, rows, balance.Facts, difference(r.moreFacts))
 		}
+	} else if whole {
+		r.openingRows, err = m.Facts.CountRows(ctx, facts)
 	}
 	if err != nil {
 		return err

@@ -84,27 +84,44 @@ func (a *app) audit(command *cobra.Command, f *auditFlags, file string, names []
 }
 
 func (a *app) auditOnce(ctx context.Context, j *job.Job, f *auditFlags, inputs job.Inputs) (*audit.Report, error) {
+	report, err := a.runAudit(ctx, j, inputs, f.deep)
+	if err != nil || !f.accept || report.OK && !report.HasUntracedDeletes() {
+		return report, err
+	}
+	found := report.Problems
+	j.Stream.Sink.Command = []string{"audit", "--accept"}
+	if err := report.Accept(ctx); err != nil {
+		return nil, err
+	}
+	if report, err = audit.Quick(ctx, j, inputs); err != nil {
+		return nil, err
+	}
+	if f.deep || report.HasUntracedDeletes() {
+		hide := a.showProgress(ctx, j, true)
+		err = report.AcceptRows(ctx, inputs)
+		hide()
+		if err != nil {
+			return nil, err
+		}
+		if report, err = a.runAudit(ctx, j, inputs, f.deep); err != nil {
+			return nil, err
+		}
+	}
+	for _, problem := range found {
+		if !slices.Contains(report.Problems, problem) {
+			report.Notes = append(report.Notes, "accepted: "+problem)
+		}
+	}
+	return report, nil
+}
+
+func (a *app) runAudit(ctx context.Context, j *job.Job, inputs job.Inputs, isDeep bool) (*audit.Report, error) {
 	report, err := audit.Quick(ctx, j, inputs)
-	if err == nil && f.accept && !report.OK {
-		found := report.Problems
-		j.Stream.Sink.Command = []string{"audit", "--accept"}
-		if err := report.Accept(ctx); err != nil {
-			return nil, err
-		}
-		if report, err = audit.Quick(ctx, j, inputs); err != nil {
-			return nil, err
-		}
-		for _, problem := range found {
-			if !slices.Contains(report.Problems, problem) {
-				report.Notes = append(report.Notes, "accepted: "+problem)
-			}
-		}
+	if err != nil || !isDeep {
+		return report, err
 	}
-	if err == nil && f.deep {
-		defer a.showProgress(ctx, j, true)()
-		err = report.Deep(ctx, inputs)
-	}
-	return report, err
+	defer a.showProgress(ctx, j, true)()
+	return report, report.Deep(ctx, inputs)
 }
 
 func describeAudit(r *audit.Report) string {
@@ -116,15 +133,19 @@ func describeAudit(r *audit.Report) string {
 	for _, lag := range r.Lag {
 		fmt.Fprintf(&out, "Lag: %s %s of %s have yet to land, and are still there.\n", humanize.Comma(lag.Amount), lag.Unit, terminal.Escape(lag.Source))
 	}
-	listLines(&out, "Note: ", r.Notes)
-	if listLines(&out, "PROBLEM: ", r.Problems); r.OK {
-		fmt.Fprintf(&out, "All agrees. %s checked", counted(int64(r.Files), "file"))
-		if r.Compared > 0 {
-			fmt.Fprintf(&out, ", and %s read again", counted(r.Compared, "event"))
-		}
-		if out.WriteString(".\n"); r.IsPartial {
-			out.WriteString("The rows of the sources that were not compared were only counted.\n")
-		}
+	listLines(&out, "Note: ", slices.DeleteFunc(slices.Clone(r.Notes), func(note string) bool { return slices.Contains(r.Unchecked, note) }))
+	listLines(&out, "Not checked: ", r.Unchecked)
+	listLines(&out, "PROBLEM: ", r.Problems)
+	if !r.OK {
+		return out.String()
 	}
-	return out.String()
+	verdict := "All agrees."
+	if r.IsPartial {
+		verdict = "No problem was found, but not all could be checked."
+	}
+	fmt.Fprintf(&out, "%s %s checked", verdict, counted(int64(r.Files), "file"))
+	if r.Compared > 0 {
+		fmt.Fprintf(&out, ", and %s read again", counted(r.Compared, "event"))
+	}
+	return out.String() + ".\n"
 }

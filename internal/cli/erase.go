@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -11,6 +13,7 @@ import (
 	"github.com/sluice/sluice/internal/erase"
 	"github.com/sluice/sluice/internal/fault"
 	"github.com/sluice/sluice/internal/job"
+	"github.com/sluice/sluice/internal/terminal"
 )
 
 type eraseFlags struct {
@@ -26,7 +29,8 @@ func (a *app) eraseCommand() *cobra.Command {
 		Short: "Remove one person's events from every copy that sluice keeps",
 		Long: `Remove the events that have a column's value, or a text anywhere in their
 payload, from facts, dead letters, the archive, oversize files and older
-snapshots. It reads the sources again, so that no rebuild brings them back, and
+snapshots; also from a rebuild's tables, and from streams that share the fact
+table. It reads the sources again, so that no rebuild brings them back, and
 lists the copies that it cannot reach. It cannot be undone: try --dry-run first.
 
 The ledger knows where files are. Name each topic, here or in the contract.`,
@@ -65,6 +69,14 @@ func (a *app) erase(command *cobra.Command, f *eraseFlags, file string, names []
 		var out strings.Builder
 		fmt.Fprintf(&out, "Erased   %s, %s, %s, %s\n", counted(r.Facts, "fact"), counted(r.DeadLetters, "dead letter"), counted(r.Archived, "archived record"), counted(int64(r.Oversize), "oversize file"))
 		fmt.Fprintf(&out, "Deleted  %s, and %s\n", counted(int64(r.Files), "older file"), counted(int64(r.Snapshots), "snapshot"))
+		for _, name := range slices.Sorted(maps.Keys(r.OtherTables)) {
+			rows := r.OtherTables[name]
+			fmt.Fprintf(&out, "Also     %s of %s, and %s\n", counted(rows.Facts, "fact"), terminal.Escape(name), counted(rows.DeadLetters, "dead letter"))
+		}
+		if r.NearMatches > 0 {
+			fmt.Fprintf(&out, "Left     %s with the value somewhere else than in its field; --text takes such events too\n", counted(r.NearMatches, "event"))
+			listLines(&out, "         ", r.NearPlaces)
+		}
 		listLines(&out, "Out of reach: ", r.Unreachable)
 		return errors.Join(err, a.printReport(&f.setup, r, out.String()))
 	})

@@ -7,23 +7,22 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/apache/iceberg-go"
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
+	"github.com/sluice/sluice/internal/audit"
 	"github.com/sluice/sluice/internal/fault"
 	"github.com/sluice/sluice/internal/io/icebergio"
 	"github.com/sluice/sluice/internal/job"
-	"github.com/sluice/sluice/internal/ledger"
 	"github.com/sluice/sluice/internal/past"
-	"github.com/sluice/sluice/internal/schemas/batch"
+	"github.com/sluice/sluice/internal/pipelines"
 	"github.com/sluice/sluice/internal/terminal"
 )
 
 type rebuildFlags struct {
 	setup
-	suffix    string
-	acceptGap bool
+	suffix                 string
+	acceptGap, sourcesOnly bool
 }
 
 func (a *app) rebuildCommand() *cobra.Command {
@@ -32,8 +31,9 @@ func (a *app) rebuildCommand() *cobra.Command {
 		Use:   "rebuild CONTRACT [SOURCE...]",
 		Short: "Make a new fact table from the sources or the archive",
 		Long: `Read all that the stream has landed again, with the contract as it is now, into
-new tables beside the old ones. Past repairs, discards and erasures are applied
-again. It refuses if a range is gone. The old tables stay as they are; run it
+new tables beside the old ones. Past repairs, discards, erasures and accepted
+deletes are applied again. It refuses if a range is gone, or if the tables have
+rows of other streams or programs. The old tables stay as they are; run it
 again to catch up with them, and then name the new ones in the contract.
 
 The ledger knows where files are. Name each topic, here or in the contract, and
@@ -50,6 +50,7 @@ the folder of any file that has moved.`,
 	must(command.Flags().MarkHidden("detach"))
 	command.Flags().StringVar(&f.suffix, "suffix", "_rebuilt", "the `TEXT` that the new tables' names end with")
 	command.Flags().BoolVar(&f.acceptGap, "accept-gap", false, "go on without the ranges that are gone")
+	command.Flags().BoolVar(&f.sourcesOnly, "sources-only", false, "go on without the rows of other streams and programs")
 	return command
 }
 
@@ -78,7 +79,7 @@ func (a *app) rebuild(command *cobra.Command, f *rebuildFlags, file string, name
 			return err
 		case m.Last.Number == 0:
 			return fault.Lastingf("the stream %s has landed nothing here, so there is nothing to rebuild", c.Name)
-		case !m.IsSettled():
+		case !m.IsSettled() && !m.IsStuck():
 			return fault.Lastingf("the ledger's last entry is not yet in both tables; run an ingest or this again")
 		}
 		return a.rebuildFrom(ctx, command, f, j, m, inputs)
@@ -93,19 +94,16 @@ func (a *app) rebuildFrom(ctx context.Context, command *cobra.Command, f *rebuil
 		sink.Lake, sink.RebuildOf = old.Stream.Sink.Lake, original
 		return nil
 	}
-	look := f.setup
-	look.dryRun = true
-	err := look.open(ctx, c, a.Stop, func(ctx context.Context, j *job.Job) error {
-		if err := checkErasures(j, m); err != nil {
-			return err
-		}
-		gone, err := j.Gone(ctx, m.State, inputs)
-		if err == nil && gone != nil && !f.acceptGap {
-			return errors.Join(troubleError(gone), fault.Lastingf("nothing was rebuilt, since the new table would lack those events; --accept-gap goes on without them"))
-		}
+	if err := checkRebuild(ctx, a.Stop, f, c, m, inputs); err != nil {
 		return err
-	})
+	}
+	hide := a.showProgress(ctx, old, true)
+	changes, err := audit.FindChanges(ctx, old, m, inputs)
+	hide()
 	if err != nil {
+		return err
+	}
+	if err := refusalOf(changes, m); err != nil && !f.sourcesOnly {
 		return err
 	}
 	if f.dryRun {
@@ -115,54 +113,53 @@ func (a *app) rebuildFrom(ctx context.Context, command *cobra.Command, f *rebuil
 		}
 		defer os.RemoveAll(scratch)
 		known, err := store.Load(ctx)
-		if store.Folder = "file://" + scratch; err == nil {
-			err = store.Save(ctx, known)
-		}
 		if err != nil {
 			return err
 		}
-	} else if err := m.Ledger.SetProperties(ctx, iceberg.Properties{icebergio.RelativePrefix + c.Ledger(): "rebuild"}); err != nil {
+		changes.Deleted.AddAll(known)
+		store.Folder = "file://" + scratch
+	} else if err := m.NoteRebuild(ctx, c.Ledger()); err != nil {
 		return err
 	}
-	if err := store.SaveClosed(ctx, old.Stream, m.Letters); err != nil {
+	done, err := savePast(ctx, old.Stream, m, store, changes.Deleted)
+	if err != nil {
 		return err
 	}
 	return f.open(ctx, c, a.Stop, func(ctx context.Context, j *job.Job) error {
 		s := a.newSummary(command, j, &f.setup)
 		hide := a.showProgress(ctx, j, true)
-		err := j.Rebuild(ctx, m.State, inputs, store)
+		err := j.Rebuild(ctx, m.State, inputs, done)
 		hide()
 		if err == nil && !f.acceptGap {
 			err = errors.Join(troubleError(j.Report.Troubles), checkCompaction(j, m.State))
 		}
-		return errors.Join(err, s.ofRebuild(ctx, m.Totals, err))
+		if err == nil {
+			err = errors.Join(j.AcceptGaps(ctx, m.State), checkNoErasureSince(ctx, old, m))
+		}
+		return errors.Join(err, s.ofRebuild(ctx, m, changes, err))
 	})
 }
 
-// checkErasures refuses to go on with new tables that may have events which were erased since they were begun.
-func checkErasures(j *job.Job, old icebergio.Moment) (err error) {
-	j.Stream.Peek(func(state *ledger.State) {
-		if state.Last.Number > 0 && state.Last.Began.Before(old.Last.Fence) {
-			err = fault.Lastingf("%s was begun before the last erasure, so it may have those events; drop its three tables, and rebuild with another --suffix", j.Stream.Contract.Tables.Facts)
-		}
-	})
-	return err
-}
-
-// checkCompaction notices a topic that has dropped records from within its offsets.
-func checkCompaction(j *job.Job, of *ledger.State) (err error) {
-	j.Stream.Peek(func(state *ledger.State) {
-		for _, t := range of.Sorted("kafka://") {
-			if own := state.Tracks[t.Key]; own != nil && !j.Stream.Sink.DryRun && own.Counts().Events < t.Counts().Events {
-				err = errors.Join(err, fault.Lastingf("%s gave %d events, and once gave %d, as if it was compacted; --accept-gap accepts that", t.URI, own.Counts().Events, t.Counts().Events))
-			}
-		}
-	})
-	return err
+// savePast puts all that was done to the stream's events into a store, where a rebuild's workers find it.
+func savePast(ctx context.Context, old *icebergio.Stream, m icebergio.Moment, store past.Store, more *past.Past) (pipelines.Past, error) {
+	kept, err := old.KeptContracts(ctx, m)
+	if err != nil {
+		return pipelines.Past{}, err
+	}
+	done := pipelines.Past{Store: store, Earlier: old.Contract.WithRetiredRepairs(kept)}
+	tasks, err := m.LetterFiles(ctx)
+	if err != nil {
+		return done, err
+	}
+	ifOpen := ""
+	if len(done.Earlier) > 0 {
+		ifOpen = past.Failed
+	}
+	return done, errors.Join(store.Save(ctx, more), store.SaveLetters(ctx, old, m.Letters, tasks, ifOpen))
 }
 
 // ofRebuild is ofIngest, with the way to the new tables.
-func (s *summary) ofRebuild(ctx context.Context, old batch.Counts, failure error) error {
+func (s *summary) ofRebuild(ctx context.Context, old icebergio.Moment, changes audit.Changes, failure error) error {
 	c := s.job.Stream.Contract
 	s.tables = map[string]string{"facts": c.Tables.Facts, "dead_letters": c.Tables.DeadLetters, "ledger": c.Ledger()}
 	if err := s.ofIngest(ctx, false, failure); err != nil || failure != nil || s.setup.json || s.setup.dryRun {
@@ -175,8 +172,11 @@ func (s *summary) ofRebuild(ctx context.Context, old batch.Counts, failure error
 	for _, t := range s.job.Report.Troubles {
 		s.printf("LEFT OUT: %s: %s\n", terminal.Escape(t.Source), terminal.Escape(t.Message))
 	}
-	if totals, err := s.job.Totals(ctx); err == nil && totals.Events < old.Events {
-		s.printf("The new tables have %s of the old ones' %s.\n", humanize.Comma(totals.Events), counted(old.Events, "event"))
+	for _, line := range leftOut(changes, old) {
+		s.printf("LEFT OUT: %s\n", line)
+	}
+	if totals, err := s.job.Totals(ctx); err == nil && totals.Events < old.Totals.Events {
+		s.printf("The new tables have %s of the old ones' %s.\n", humanize.Comma(totals.Events), counted(old.Totals.Events, "event"))
 	}
 	s.printf("\nTo go on with the new tables, stop the ingest, run this once more, and write in %s:\n  tables: {facts: %s, dead_letters: %s, ledger: %s}\n",
 		terminal.Escape(c.File), c.Tables.Facts, c.Tables.DeadLetters, c.Ledger())

@@ -15,44 +15,91 @@ import (
 	"github.com/sluice/sluice/internal/schemas/batch"
 )
 
+// fromWaitingArchive leaves what any of the kin has landed, since that leads to its rows.
 func (e *erasure) fromWaitingArchive(ctx context.Context, m icebergio.Moment) error {
 	a, err := e.job.Archive(ctx)
-	if err != nil || e.dryRun { // which counts all of the archive at once
+	if err != nil || e.kin == nil || e.dryRun { // which counts all of the archive at once
 		return err
 	}
 	segments, err := a.List(m.State)
 	if err == nil {
 		_, err = a.Seal(ctx, segments)
 	}
+	if err == nil {
+		segments, err = e.segmentsBeyond(ctx, m.State)
+	}
+	for i := 1; i < len(e.kin) && err == nil; i++ {
+		segments, err = e.kin[i].lacking(ctx, segments)
+	}
 	if err != nil {
 		return err
 	}
-	return e.fromArchive(ctx, m.State)
+	return e.fromSegments(ctx, segments, segments)
+}
+
+// lacking returns those of some segments that have yet to land.
+func (e *erasure) lacking(ctx context.Context, segments []archive.Segment) ([]archive.Segment, error) {
+	m, err := e.stream.Moment(ctx)
+	if err != nil {
+		return nil, err
+	}
+	waiting, err := e.segmentsBeyond(ctx, m.State)
+	isWaiting := urisOf(waiting)
+	return slices.DeleteFunc(segments, func(s archive.Segment) bool { return !isWaiting[s.URI] }), err
+}
+
+func urisOf(segments []archive.Segment) map[string]bool {
+	uris := map[string]bool{}
+	for _, s := range segments {
+		uris[s.URI] = true
+	}
+	return uris
 }
 
 func (e *erasure) fromLandedArchive(ctx context.Context, _ icebergio.Moment) error {
-	return e.fromArchive(ctx, ledger.NewState())
+	if e.kin == nil {
+		return nil
+	}
+	segments, err1 := e.segmentsBeyond(ctx, ledger.NewState())
+	unsearched, err2 := e.segmentsBeyond(ctx, e.searchedState)
+	if err := errors.Join(err1, err2); err != nil {
+		return err
+	}
+	return e.fromSegments(ctx, segments, unsearched)
 }
 
-// fromArchive rewrites the segments and copies that a state lacks.
-func (e *erasure) fromArchive(ctx context.Context, state *ledger.State) error {
+// segmentsBeyond lists the segments and copies that a state lacks.
+func (e *erasure) segmentsBeyond(ctx context.Context, state *ledger.State) ([]archive.Segment, error) {
 	a, err1 := e.job.Archive(ctx)
 	copies, err2 := e.job.Copies(ctx)
 	segments, err3 := a.List(state)
 	all, err4 := copies.List("")
-	if err := errors.Join(err1, err2, err3, err4); err != nil {
-		return err
-	}
 	for _, c := range all {
 		if state.Tracks[c.Key].Gaps(c.Start, c.End) != nil {
 			segments = append(segments, archive.Segment{URI: c.URI, Key: c.Key})
 		}
 	}
+	return segments, errors.Join(err1, err2, err3, err4)
+}
+
+// fromSegments parses each record of those that are unsearched. Of the others, places tells which records to look at.
+func (e *erasure) fromSegments(ctx context.Context, segments, unsearched []archive.Segment) error {
+	isUnsearched := urisOf(unsearched)
+	a, err := e.job.Archive(ctx)
+	if err != nil {
+		return err
+	}
 	for _, s := range segments {
 		if s.IsOpen { // it began after the erasure did
 			continue
 		}
-		changed, err := archive.Rewrite(a.Storage, s.URI, s.Key, e.dryRun, func(one *batch.Records) (bool, error) { return e.finder.edit(ctx, one) })
+		isSearched := !isUnsearched[s.URI]
+		changed, err := archive.Rewrite(a.Storage, s.URI, s.Key, e.dryRun, func(one *batch.Records) (bool, error) {
+			if isSearched && e.places[placeOf(one, 0)] == nil {
+				return false, nil
+			}
+			return e.finder.edit(ctx, one)
+		})
 		e.Archived += changed
 		if errors.As(err, new(*framing.Unreadable)) {
 			e.unreachablef("not all of %s could be searched: %v", lake.LocalPath(s.URI), err)

@@ -21,9 +21,16 @@ func (f *finder) asJSON(ctx context.Context, record []byte, source string, detai
 	return record
 }
 
+func (f *finder) arrayIn(wrapper []byte) (array jsonscan.Value, ok bool) {
+	if f.contract.Envelope == nil {
+		return array, false
+	}
+	return parse.ArrayAt(*f.contract.Envelope, wrapper)
+}
+
 // without returns a wrapper with null in the place of some events, so that the others keep theirs.
 func (f *finder) without(wrapper []byte, indexes []int) (out []byte) {
-	array, ok := parse.ArrayAt(*f.stream.Contract.Envelope, wrapper)
+	array, ok := f.arrayIn(wrapper)
 	if !ok {
 		return wrapper
 	}
@@ -38,12 +45,12 @@ func (f *finder) without(wrapper []byte, indexes []int) (out []byte) {
 
 // bare returns a wrapper with nothing but its array of events, or nil if it has none. No field reads the rest, which may be the subject's.
 func (f *finder) bare(wrapper []byte) []byte {
-	array, ok := parse.ArrayAt(*f.stream.Contract.Envelope, wrapper)
+	array, ok := f.arrayIn(wrapper)
 	if !ok {
 		return nil
 	}
 	wrapper = slices.Clone(array.In(wrapper))
-	for _, step := range slices.Backward(*f.stream.Contract.Envelope) {
+	for _, step := range slices.Backward(*f.contract.Envelope) {
 		if step.IsIndex {
 			wrapper = fmt.Appendf(nil, "[%s%s]", strings.Repeat("null,", step.Index), wrapper)
 		} else {
@@ -68,7 +75,7 @@ func (f *finder) reopen(ctx context.Context, record []byte, source string, detai
 // findLanded is find for records with their past. It spares the others in a wrapper that opened once, and does not as it is.
 func (f *finder) findLanded(ctx context.Context, records *batch.Records, isSameContract bool) ([]hit, error) {
 	hits, err := f.find(ctx, records)
-	for i := 0; i < len(hits) && err == nil && f.stream.Contract.Envelope != nil; i++ {
+	for i := 0; i < len(hits) && err == nil && f.contract.Envelope != nil; i++ {
 		r, h := records.Items[i], &hits[i]
 		detail := records.DetailOf(r)
 		at := -1

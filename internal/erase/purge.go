@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"io/fs"
-	"maps"
 	"path"
 	"regexp"
 	"slices"
@@ -14,7 +13,6 @@ import (
 	"github.com/apache/iceberg-go/table"
 
 	"github.com/sluice/sluice/internal/io/icebergio"
-
 	"github.com/sluice/sluice/internal/lake"
 )
 
@@ -24,9 +22,15 @@ func (e *erasure) purge(ctx context.Context, m icebergio.Moment) error {
 		return nil
 	}
 	for _, t := range []*lake.Table{m.Facts, m.Letters} {
+		if t == m.Facts && e.sharers == nil {
+			continue
+		}
 		holders, err := e.formerHolders(ctx, m, t)
 		if err == nil && holders != nil {
 			err = e.purgeTable(ctx, t, holders)
+		}
+		if err == nil && t == m.Facts && t.MayDelete() && !e.dryRun {
+			err = t.DeleteEmptyFolders(e.subject.namesFolder)
 		}
 		if err != nil {
 			return err
@@ -73,16 +77,16 @@ func (e *erasure) filesOf(ctx context.Context, t *lake.Table) ([]lake.Stored, er
 	return append(listed, slices.DeleteFunc(named, func(f lake.Stored) bool { return isListed[path.Base(f.URI)] })...), err
 }
 
-// namesIn has those of a table's current data and delete files.
+// namesIn has those of a table's current data files, and of the delete files that apply to any.
 func namesIn(ctx context.Context, t *lake.Table) (names map[string]bool, err error) {
-	err = t.OnLatest(ctx, func(now *lake.Table) (err error) {
-		var others []int64
-		for _, s := range now.Metadata().Snapshots() {
-			if current := now.CurrentSnapshot(); current == nil || s.SnapshotID != current.SnapshotID {
-				others = append(others, s.SnapshotID)
+	err = t.OnLatest(ctx, func(now *lake.Table) error {
+		tasks, err := now.Tasks(ctx, nil)
+		names = map[string]bool{}
+		for _, task := range tasks {
+			for _, uri := range append(lake.Deletes(task), task.File.FilePath()) {
+				names[path.Base(uri)] = true
 			}
 		}
-		names, err = now.Reach(others)
 		return err
 	})
 	return names, err
@@ -122,63 +126,79 @@ func (e *erasure) holds(ctx context.Context, m icebergio.Moment, t *lake.Table, 
 	if err != nil {
 		return false, err
 	}
-	if t == m.Facts {
-		rows, err := e.countFacts(ctx, t, task, maps.Clone(e.everHashes))
+	if t == m.Facts && e.subject.namesFolder(strings.TrimPrefix(path.Dir(uri), path.Clean(t.Location()))) {
+		return true, nil // its rows need not have the partition's column
+	} else if t == m.Facts {
+		rows, err := e.countFacts(ctx, t, task, e.quotasOf(true))
 		return rows > 0, err
 	}
-	ids, err := e.lettersIn(ctx, t, task)
+	ids, err := e.lettersIn(ctx, t, task, false)
 	return len(ids) > 0, err
 }
 
-// purgeTable expires all snapshots but the current one, and deletes some files with the manifests that describe them.
+// purgeTable expires all snapshots but the current one, and deletes some files with the metadata that describes them.
 func (e *erasure) purgeTable(ctx context.Context, t *lake.Table, holders []lake.Stored) error {
 	if !t.MayDelete() {
 		e.unreachablef("%d older files of %s, which has gc.enabled=false", len(holders), t.Name)
 		return nil
 	} else if e.dryRun {
-		e.Files += len(holders)
-		return nil
+		return e.deleteFiles(t, holders)
 	}
-	// The commit also makes any other fail that has written manifests by now.
-	_, metadata, err := t.Stored()
-	if err == nil {
-		err = t.OnLatest(ctx, func(now *lake.Table) error { return now.Commit(ctx, lake.Change{Forget: true, SameRows: true}) })
-	}
-	if err == nil {
-		err = t.OnLatest(ctx, func(now *lake.Table) error {
-			older := now.Older(time.Now().Add(time.Hour), 1)
-			err := now.Expire(ctx, older)
-			if err == nil {
-				e.Snapshots += len(older)
-			}
-			return err
-		})
-	}
+	// The commit that follows makes any other fail that has written manifests by now.
+	var descriptions []lake.Stored
 	var needs map[string]bool
-	if err == nil {
-		err = t.OnLatest(ctx, func(now *lake.Table) (err error) {
+	for _, step := range []func(*lake.Table) error{
+		func(now *lake.Table) (err error) {
+			descriptions, err = now.Descriptions()
+			return err
+		},
+		func(now *lake.Table) error { return now.Forget(ctx) },
+		func(now *lake.Table) error { return e.expire(ctx, now) },
+		func(now *lake.Table) (err error) {
 			needs, err = now.Reach(nil)
 			return err
-		})
+		},
+	} {
+		if err := t.OnLatest(ctx, step); err != nil {
+			return err
+		}
 	}
+	holders = slices.DeleteFunc(slices.Clone(holders), func(f lake.Stored) bool {
+		if needs[path.Base(f.URI)] {
+			e.unreachablef("a file of %s that a tag or branch keeps (%s); drop that and run this again", t.Name, path.Base(f.URI))
+		}
+		return needs[path.Base(f.URI)]
+	})
+	outdated, err := t.Outdated(descriptions, needs, holders)
 	if err != nil {
 		return err
 	}
-	doomed := map[string]bool{}
-	for _, f := range holders {
-		if doomed[path.Base(f.URI)] = !needs[path.Base(f.URI)]; !doomed[path.Base(f.URI)] {
-			e.unreachablef("%s, which a tag or branch of %s keeps; drop that and run this again", lake.LocalPath(f.URI), t.Name)
-		}
+	return e.deleteFiles(t, slices.Concat(outdated, holders)) // the holders go last, since a second run begins with them
+}
+
+func (e *erasure) expire(ctx context.Context, t *lake.Table) error {
+	older := t.Older(time.Now().Add(time.Hour), 1)
+	if err := t.Expire(ctx, older); err != nil {
+		return err
 	}
-	// Manifests go first, since a second run finds them by their files.
-	for _, f := range slices.Concat(metadata, holders) {
-		name := path.Base(f.URI)
-		if !doomed[name] && (needs[name] || !strings.HasSuffix(name, ".avro") || strings.HasPrefix(name, "snap-") || !t.Describes(f, doomed)) {
+	e.Snapshots += len(older)
+	for range t.Metadata().PartitionStatistics() {
+		e.unreachablef("the partition statistics of %s, if its partitions name people; drop or compute them again", t.Name)
+	}
+	return nil
+}
+
+func (e *erasure) deleteFiles(t *lake.Table, files []lake.Stored) error {
+	for _, f := range files {
+		if !e.deleted[f.URI] {
+			e.Files, e.deleted[f.URI] = e.Files+1, true
+		}
+		if e.dryRun {
 			continue
 		}
-		if e.Files++; err == nil {
-			err = lake.Delete(t.Storage(), f.URI)
+		if err := lake.Delete(t.Storage(), f.URI); err != nil {
+			return err
 		}
 	}
-	return err
+	return nil
 }

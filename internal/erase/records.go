@@ -22,63 +22,33 @@ import (
 // finder finds the subject's events in records. It is for one goroutine.
 type finder struct {
 	*erasure
+	// contract is the version that it goes by, and subject is as that reads it.
+	contract *contract.Contract
+	subject  *Subject
 	// parser has a contract of only the wanted columns and then the whole event, so that no other fault hides them.
 	parser  *parse.Parser
-	rows    *rowMatcher
+	matcher *rowMatcher
 	decoder *decode.Decoder
 	repairs repair.Recalled
+	// mender has the whole contract. It is made when a recovered dead letter first needs it.
+	mender *parse.Parser
 }
 
-// hit is the subject's part of a record: all of it, or some events of its envelope's array.
-type hit struct {
-	isWhole bool
-	indexes []int
-	// traced has the indexes of the events that their facts led to.
-	traced []int
-	// reopened is set for a record that a repair has opened.
-	reopened []byte
-	// isShut is set for a wrapper that matches and does not open, and isSpared if it is not to go whole for that.
-	isShut, isSpared bool
-}
-
-func (h hit) has(index int) bool { return h.isWhole || slices.Contains(h.indexes, index) }
-
-func (h *hit) add(index int) {
-	if h.isWhole = h.isWhole || index == failure.NoIndex; !h.has(index) {
-		h.indexes = append(h.indexes, index)
-	}
-}
-
-func (h *hit) addTraced(index int) {
-	h.add(index)
-	h.traced = append(h.traced, index)
-}
-
-func (h hit) events() []int {
-	if h.isWhole {
-		return []int{failure.NoIndex}
-	}
-	return h.indexes
-}
-
-func (h hit) isAny() bool { return h.isWhole || h.indexes != nil }
-
-func (e *erasure) newFinder() (f *finder, err error) {
-	full := e.stream.Contract
-	c := &contract.Contract{
-		Name: full.Name, Format: full.Format, Schemas: full.Schemas, Registry: full.Registry, Envelope: full.Envelope,
-		Lineage: true, Unknown: contract.Ignore, MaxRecordBytes: math.MaxInt32,
-	}
-	for _, w := range e.subject.columns {
+func (e *erasure) newFinder(full *contract.Contract) (f *finder, err error) {
+	f = &finder{erasure: e, contract: full, subject: e.subject.in(full, true), repairs: repair.Recalled{}}
+	c := *full
+	c.Fields, c.Rules, c.Skips, c.Repairs, c.Enrich, c.JSONSchema, c.Partition = nil, nil, nil, nil, nil, nil, nil
+	c.Lineage, c.Unknown, c.MaxRecordBytes = true, contract.Ignore, math.MaxInt32
+	for _, w := range f.subject.columns {
 		w.field.Optional, w.field.Default = true, ""
 		if !slices.ContainsFunc(c.Fields, func(f contract.Field) bool { return f.Name == w.field.Name }) {
 			c.Fields = append(c.Fields, w.field)
 		}
 	}
 	c.Fields = append(c.Fields, contract.Field{Name: "_event", Type: contract.JSON, From: []contract.Path{{}}})
-	f = &finder{erasure: e, repairs: repair.Recalled{}, rows: e.subject.inRowsOf(tables.Facts(c).Fields)}
-	if f.decoder, err = decode.New(c, parse.RegistryOf(e.stream.Sink)); err == nil {
-		f.parser, err = parse.NewParser(c, parse.RegistryOf(e.stream.Sink))
+	f.matcher = f.subject.inRowsOf(tables.Facts(&c).Fields)
+	if f.decoder, err = decode.New(&c, parse.RegistryOf(e.stream.Sink)); err == nil {
+		f.parser, err = parse.NewParser(&c, parse.RegistryOf(e.stream.Sink))
 	}
 	return f, err
 }
@@ -104,52 +74,73 @@ func (f *finder) find(ctx context.Context, records *batch.Records) ([]hit, error
 	hits, row, letters := make([]hit, len(in.Items)), 0, dead.Letters
 	for i, verdict := range dead.Verdicts {
 		for end := row + int(verdict.Facts); row < end; row++ {
-			if id := facts.Columns[len(facts.Columns)-len(contract.LineageColumns())].Bytes(row); f.ids[string(id)] {
-				_, _, index := past.PlaceOf(facts.Columns, row)
-				hits[i].addTraced(index)
-			} else if f.isTheirs(facts.Columns, row) {
-				_, _, index := past.PlaceOf(facts.Columns, row)
-				hits[i].add(index)
-			}
+			f.judgeEvent(facts.Columns, row, &hits[i])
 		}
-		for _, l := range letters[:verdict.Letters] {
-			if f.ids[l.ID] {
-				hits[i].addTraced(l.EventIndex)
-			} else if f.subject.isInBytes(l.Payload) || f.subject.isInBytes(l.Text) {
-				hits[i].isShut = l.Type == failure.EnvelopeError
-				hits[i].add(l.EventIndex)
-			}
+		for n := range verdict.Letters {
+			f.judgeUnparsed(&letters[n], &hits[i])
 		}
 		letters = letters[verdict.Letters:]
-		if hits[i].isWhole = hits[i].isWhole || f.isInWrapper(ctx, in, in.Items[i], hits[i]); hits[i].isWhole {
+		if f.judgeWrapper(ctx, in, in.Items[i], &hits[i]); hits[i].isWhole {
 			hits[i].indexes = nil
 		}
 	}
 	return hits, nil
 }
 
-func (f *finder) isTheirs(columns []*column.Vector, row int) bool {
-	event := columns[len(columns)-len(contract.LineageColumns())-1].Bytes(row)
-	for i, w := range f.subject.columns {
-		if f.rows.hasValue(i, columns, row) || columns[f.rows.places[i]].IsNull(row) && w.isIn(event) {
-			return true
-		}
+// judgeEvent goes by the field's own path. Only an event that fails for lack of the field may have it under another spelling.
+func (f *finder) judgeEvent(columns []*column.Vector, row int, h *hit) {
+	lineage := len(columns) - len(contract.LineageColumns())
+	event, index := columns[lineage-1].Bytes(row), past.IndexOf(columns, row)
+	if f.ids[string(columns[lineage].Bytes(row))] {
+		h.addTraced(index)
+		return
 	}
-	return f.subject.hasText(event)
+	isTheirs, isNear := f.subject.hasText(event), false
+	for i := 0; i < len(f.subject.columns) && !isTheirs; i++ {
+		w := &f.subject.columns[i]
+		mention := w.mentionIn(event)
+		isMissed := !w.field.Optional && w.field.Default == "" && columns[f.matcher.places[i]].IsNull(row)
+		isTheirs, isNear = f.matcher.hasValue(i, columns, row) || isMissed && mention == labelled, isNear || mention >= near
+	}
+	if isTheirs {
+		h.add(index)
+	} else if isNear {
+		h.near = append(h.near, index)
+	}
 }
 
-// isInWrapper reports whether the subject is in what all of a record's events share.
-func (f *finder) isInWrapper(ctx context.Context, b *batch.Records, r batch.Record, h hit) bool {
-	detail := cmp.Or(b.DetailOf(r), &batch.Detail{})
-	if f.subject.isInMeta(&detail.Meta) || detail.Oversize != nil && f.oversize[path.Base(detail.Oversize.Ref)] {
-		return true
+func (f *finder) judgeUnparsed(l *failure.Letter, h *hit) {
+	switch mention := max(f.subject.mentionIn(l.Payload), f.subject.mentionIn(l.Text)); {
+	case f.ids[l.ID]:
+		h.addTraced(l.EventIndex)
+	case mention == labelled || f.subject.hasText(l.Payload) || f.subject.hasText(l.Text):
+		h.isShut = l.Type == failure.EnvelopeError
+		h.add(l.EventIndex)
+	case mention == near:
+		h.near = append(h.near, l.EventIndex)
+	}
+}
+
+// judgeWrapper looks at what all of a record's events share.
+func (f *finder) judgeWrapper(ctx context.Context, b *batch.Records, r batch.Record, h *hit) {
+	detail := cmp.Or(b.DetailOf(r), &noDetail)
+	if f.subject.isInMeta(&detail.Meta) || f.subject.hasText([]byte(detail.Wrapper)) || detail.Oversize != nil && f.oversize[path.Base(detail.Oversize.Ref)] {
+		h.isWhole = true
+	}
+	if h.isWhole {
+		return
 	}
 	rest := b.Payload(r)
-	if h.indexes != nil && f.subject.texts != nil && !detail.Unwrapped {
+	if h.indexes != nil && !detail.Unwrapped {
 		rest = f.without(f.asJSON(ctx, rest, b.Origins[r.Origin].URI, detail), h.indexes)
 	}
-	return f.subject.hasText(rest)
+	h.isWhole = f.subject.hasText(rest)
+	if f.contract.Envelope != nil && h.near == nil && f.subject.mentionIn(rest) >= near {
+		h.near = []int{failure.NoIndex}
+	}
 }
+
+var noDetail batch.Detail
 
 // edit takes the subject out of an archived record. Its place, time and id stay, so it counts once and is never received again.
 func (f *finder) edit(ctx context.Context, one *batch.Records) (isChanged bool, err error) {
@@ -159,7 +150,8 @@ func (f *finder) edit(ctx context.Context, one *batch.Records) (isChanged bool, 
 	}
 	r, h := one.Items[0], hits[0]
 	at, detail := place{one.Origins[0].Key, r.Offset}, cmp.Or(one.DetailOf(r), &batch.Detail{})
-	payload, isJudged := f.judged[at]
+	opened, isJudged := f.judged[at]
+	payload, by := opened.reopened, cmp.Or(opened.by, f)
 	if isJudged {
 		h = hit{}
 	}
@@ -176,9 +168,9 @@ func (f *finder) edit(ctx context.Context, one *batch.Records) (isChanged bool, 
 		payload, detail = nil, &batch.Detail{Skip: true, Meta: failure.Meta{SourceTime: detail.SourceTime}}
 	} else {
 		if payload == nil {
-			payload = f.asJSON(ctx, one.Payload(r), one.Origins[0].URI, detail)
+			payload = by.asJSON(ctx, one.Payload(r), one.Origins[0].URI, detail)
 		}
-		if payload = f.bare(f.without(payload, h.indexes)); payload == nil || bytes.Equal(payload, one.Payload(r)) {
+		if payload = by.bare(by.without(payload, h.indexes)); payload == nil || bytes.Equal(payload, one.Payload(r)) {
 			return false, nil
 		}
 		detail.IsJSON, detail.Oversize = true, nil
@@ -192,17 +184,4 @@ func (f *finder) edit(ctx context.Context, one *batch.Records) (isChanged bool, 
 	one.Next()
 	one.Add(payload, origin, r.Offset, detail)
 	return true, nil
-}
-
-// hasLetter reports whether a dead letter is the subject's.
-func (f *finder) hasLetter(ctx context.Context, l *failure.Letter) (bool, error) {
-	indexes := f.places[place{l.SourceKey, l.SourceOffset}]
-	isPlaced := slices.Contains(indexes, failure.NoIndex) || slices.Contains(indexes, l.EventIndex) || !l.Unwrapped && l.Status != failure.Open && indexes != nil
-	if isPlaced && l.Source != "" || l.PayloadRef != "" && f.oversize[path.Base(l.PayloadRef)] {
-		return true, nil
-	}
-	var one batch.Records
-	one.Add(l.Payload, batch.Origin{URI: l.Source}, 0, &batch.Detail{Meta: l.Meta, Unwrapped: l.Unwrapped, EventIndex: l.EventIndex})
-	hits, err := f.find(ctx, &one)
-	return err == nil && hits[0].isAny(), err
 }

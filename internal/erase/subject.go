@@ -2,12 +2,10 @@ package erase
 
 import (
 	"bytes"
+	"net/url"
 	"regexp"
 	"slices"
 	"strings"
-	"unicode"
-
-	"github.com/apache/iceberg-go"
 
 	"github.com/sluice/sluice/internal/column"
 	"github.com/sluice/sluice/internal/fault"
@@ -31,8 +29,7 @@ type wanted struct {
 	// key is the value as column.Vector.AppendKey spells it.
 	key  []byte
 	text string
-	// token finds it in an event that does not have the field where the contract says.
-	token *regexp.Regexp
+	label
 }
 
 // shortestText keeps a slip from erasing everyone.
@@ -85,58 +82,41 @@ func newWanted(c *contract.Contract, pair string) (w wanted, err error) {
 		return w, fault.Usagef("the value for %s does not fit: %s", name, mismatch.Message)
 	}
 	w.key, w.text = v.AppendKey(nil, 0), text
-	w.token, err = tokenOf(&w.field, text)
-	return w, err
+	w.label = labelOf(c, &w.field)
+	return w, nil
 }
 
-var notALetter, oneWord = regexp.MustCompile(`[^\pL\pN]`), regexp.MustCompile(`^_?(\pL\p{Ll}*|\p{Lu}+)$`)
-
-// tokenOf matches the value after a key that is spelt much like the field's. A long value with a letter in it also matches as any whole string.
-func tokenOf(f *contract.Field, text string) (*regexp.Regexp, error) {
-	loosely := func(key string) string { return strings.Join(notALetter.Split(key, -1), `[_ -]?`) }
-	keys := []string{loosely(f.Name)}
-	for _, path := range f.From {
-		last := len(path) - 1
-		if last < 0 || path[last].IsIndex {
-			continue
+// in returns the subject as another contract reads it. A column that this lacks is left out, unless it is of the same stream.
+func (s *Subject) in(c *contract.Contract, isSameStream bool) *Subject {
+	other := &Subject{texts: s.texts}
+	for _, w := range s.columns {
+		if own, err := newWanted(c, w.field.Name+"="+w.text); err == nil {
+			other.columns = append(other.columns, own)
+		} else if isSameStream {
+			other.columns = append(other.columns, w)
 		}
-		key := loosely(path[last].Key)
-		if last > 0 && !path[last-1].IsIndex && oneWord.MatchString(path[last].Key) { // an order has an id too, so customer.id needs both
-			key = loosely(path[last-1].Key) + `(?:[_ .-]?|["']?\s*[:=]\s*\{(?:(?:[^{}]|\{[^{}]*\})*,)?\s*["']?)` + key
-		}
-		keys = append(keys, key)
 	}
-	literal := regexp.QuoteMeta(text)
-	pattern := `(?:^|[^\pL\pN_])(?i:` + strings.Join(keys, "|") + `)["']?\s*[:=]\s*(?:["']` + literal + `["']|` + literal + `(?:$|[\s,&}\]]))`
-	if len(text) >= shortestText && strings.ContainsFunc(text, unicode.IsLetter) {
-		pattern += `|"` + literal + `"`
-	}
-	return regexp.Compile(pattern)
-}
-
-var escape = regexp.MustCompile(`(\\u[0-9a-fA-F]{4})+|\\["\\/bfnrt]`)
-
-// anySpelling reports whether a text has something as it is, or with up to two rounds of JSON's escapes undone.
-func anySpelling(text []byte, has func([]byte) bool) bool {
-	for round := 0; !has(text); round++ {
-		if round == 2 || bytes.IndexByte(text, '\\') < 0 {
-			return false
-		}
-		text = escape.ReplaceAllFunc(text, func(escaped []byte) []byte {
-			plain, _ := jsonscan.AppendUnescaped(nil, escaped) // half of a pair matches nothing
-			return plain
-		})
-	}
-	return true
+	return other
 }
 
 func (s *Subject) hasText(text []byte) bool {
-	return s.texts != nil && anySpelling(text, func(text []byte) bool {
-		return slices.ContainsFunc(s.texts, func(wanted []byte) bool { return bytes.Contains(text, wanted) })
-	})
+	for _, wanted := range s.texts {
+		for spelling := range spellings(text, wanted) {
+			if bytes.Contains(spelling, wanted) {
+				return true
+			}
+		}
+	}
+	return false
 }
 
-func (w wanted) isIn(text []byte) bool { return anySpelling(text, w.token.Match) }
+// mentionIn returns the strongest mention of any wanted value.
+func (s *Subject) mentionIn(text []byte) (strongest mention) {
+	for i := range s.columns {
+		strongest = max(strongest, s.columns[i].mentionIn(text))
+	}
+	return strongest
+}
 
 // IsIn reports whether a person's own words give the subject away.
 func (s *Subject) IsIn(words string) bool {
@@ -145,65 +125,30 @@ func (s *Subject) IsIn(words string) bool {
 
 // isInBytes is for what cannot be parsed.
 func (s *Subject) isInBytes(text []byte) bool {
-	return s.hasText(text) || slices.ContainsFunc(s.columns, func(w wanted) bool { return w.isIn(text) })
+	return s.hasText(text) || s.mentionIn(text) == labelled
 }
 
-func (s *Subject) isInMeta(meta *failure.Meta) bool {
-	return s.hasText(meta.Key) || slices.ContainsFunc(meta.Headers, func(h failure.Header) bool { return s.hasText(h.Value) })
-}
+// truncation is what engines add to the name of a truncated column, whose short values stay whole.
+var truncation = regexp.MustCompile(`_trunc(ate)?(_\d+)?$`)
 
-// rowMatcher finds the subject in rows of some fields. It is for one goroutine.
-type rowMatcher struct {
-	*Subject
-	// places has that of each wanted column, or -1, and searched those of the columns with the user's text.
-	places, searched []int
-	key              []byte
-}
-
-func (s *Subject) inRowsOf(fields []iceberg.NestedField) *rowMatcher {
-	m := &rowMatcher{Subject: s}
-	for _, w := range s.columns {
-		m.places = append(m.places, slices.IndexFunc(fields, func(f iceberg.NestedField) bool { return strings.EqualFold(f.Name, w.field.Name) }))
-	}
-	for i, f := range fields {
-		if s.texts != nil && !slices.Contains(contract.LineageColumns(), f.Name) {
-			m.searched = append(m.searched, i)
+// namesFolder reports whether a path leads through a partition's folder that has a wanted value in its name.
+func (s *Subject) namesFolder(path string) bool {
+	for segment := range strings.SplitSeq(path, "/") {
+		name, escaped, _ := strings.Cut(segment, "=")
+		value, err := url.QueryUnescape(escaped)
+		if err != nil {
+			value = escaped
 		}
-	}
-	return m
-}
-
-func (m *rowMatcher) hasValue(i int, vectors []*column.Vector, row int) bool {
-	if m.places[i] < 0 {
-		return false
-	}
-	m.key = vectors[m.places[i]].AppendKey(m.key[:0], row)
-	return bytes.Equal(m.key, m.columns[i].key)
-}
-
-func (m *rowMatcher) matches(vectors []*column.Vector, row int) bool {
-	for i := range m.places {
-		if m.hasValue(i, vectors, row) {
-			return true
+		isWanted := func(w wanted) bool {
+			return w.text == value && strings.EqualFold(truncation.ReplaceAllString(name, ""), w.field.Name)
 		}
-	}
-	return slices.ContainsFunc(m.searched, func(i int) bool { return m.isInValue(vectors[i], row) })
-}
-
-func (s *Subject) isInValue(v *column.Vector, row int) bool {
-	first, end := row, row+1
-	switch {
-	case v.IsNull(row):
-		return false
-	case v.Kind == column.Bytes || v.Kind == column.Constant:
-		return s.hasText(v.Bytes(row))
-	case v.Kind == column.Repeated:
-		first, end = v.Items(row)
-	}
-	for item := first; item < end; item++ {
-		if slices.ContainsFunc(v.Children, func(child *column.Vector) bool { return s.isInValue(child, item) }) {
+		if s.hasText([]byte(value)) || slices.ContainsFunc(s.columns, isWanted) {
 			return true
 		}
 	}
 	return false
+}
+
+func (s *Subject) isInMeta(meta *failure.Meta) bool {
+	return s.hasText(meta.Key) || slices.ContainsFunc(meta.Headers, func(h failure.Header) bool { return s.hasText(h.Value) })
 }

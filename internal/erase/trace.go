@@ -5,15 +5,18 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/apache/iceberg-go"
+
 	"github.com/sluice/sluice/internal/column"
 	"github.com/sluice/sluice/internal/io/icebergio"
 	"github.com/sluice/sluice/internal/lake"
 	"github.com/sluice/sluice/internal/past"
 	"github.com/sluice/sluice/internal/schemas/batch"
+	"github.com/sluice/sluice/internal/schemas/contract"
 )
 
-// A fact may match where its event does not: a lookup, or a repair that has since
-// left the contract, gave it the value. Its record is then found by way of the fact.
+// A fact may match where its event does not: a lookup, an earlier version of the contract, or a wrapper
+// that an erasure has since made bare, gave it the value. Its record is then found by way of the fact.
 
 // trace is what the facts that match say of their events.
 type trace struct {
@@ -27,41 +30,79 @@ type trace struct {
 }
 
 type candidate struct {
-	hash     uint64
-	at       place
-	uri      string
-	index    int
-	reopened []byte
+	hash  uint64
+	at    place
+	uri   string
+	index int
+	opening
 }
 
 func (s *search) traceFacts(ctx context.Context, t *lake.Table, tasks []lake.Task) error {
-	if s.identity.IsSameContract && (s.stream.Contract.Enrich == nil || s.subject.texts == nil) {
+	c := s.stream.Contract
+	hasMore := c.Enrich != nil || c.Envelope != nil && c.Unknown == contract.Keep
+	if s.identity.IsSameContract && (!hasMore || s.subject.texts == nil) {
 		return nil
 	}
-	fields := t.Schema().Fields()
-	rows, hasher := s.subject.inRowsOf(fields), past.Hasher{Identity: s.identity}
-	var names []string
-	for _, f := range fields {
-		names = append(names, f.Name)
-	}
-	id := slices.Index(names, "_id")
 	s.matching, s.shared = map[uint64]int{}, map[uint64]bool{}
-	err := t.ReadColumns(ctx, tasks, names, func(vectors []*column.Vector, row int) {
-		if !rows.matches(vectors, row) {
+	err := s.eachStored(ctx, t, tasks, func(r *storedRow) {
+		if !r.matches() {
 			return
 		}
-		if s.matching[hasher.OfStored(fields, vectors, row)]++; id >= 0 && !vectors[id].IsNull(row) {
-			s.ids[string(vectors[id].Bytes(row))] = true
+		if s.matching[r.hash()]++; r.id() != "" {
+			s.ids[r.id()] = true
 		}
 	})
 	if err != nil || s.identity.HasIDs || len(s.matching) == 0 {
 		return err
 	}
-	return t.ReadColumns(ctx, tasks, names, func(vectors []*column.Vector, row int) {
-		if hash := hasher.OfStored(fields, vectors, row); s.matching[hash] > 0 && !rows.matches(vectors, row) {
+	return s.eachStored(ctx, t, tasks, func(r *storedRow) {
+		if hash := r.hash(); s.matching[hash] > 0 && !r.matches() {
 			s.shared[hash] = true
 		}
 	})
+}
+
+// storedRow is the row in hand of the fact table.
+type storedRow struct {
+	vectors []*column.Vector
+	// idAt is the place of the column _id, or -1.
+	row, idAt int
+	rows      *rowMatcher
+	hasher    *past.Hasher
+}
+
+func (r *storedRow) matches() bool { return r.rows.matches(r.vectors, r.row) }
+
+func (r *storedRow) hash() uint64 { return r.hasher.Of(r.vectors, r.row) }
+
+func (r *storedRow) id() string {
+	if r.idAt < 0 || r.vectors[r.idAt].IsNull(r.row) {
+		return ""
+	}
+	return string(r.vectors[r.idAt].Bytes(r.row))
+}
+
+func (s *search) eachStored(ctx context.Context, t *lake.Table, tasks []lake.Task, visit func(*storedRow)) error {
+	more := slices.Clone(s.identity.Fields)
+	if id, exists := t.Schema().FindFieldByName("_id"); exists {
+		more = append(more, id)
+	}
+	fields := s.subject.fieldsToRead(t.Schema().Fields(), more)
+	r := &storedRow{rows: s.subject.inRowsOf(fields), hasher: s.identity.Hasher(fields)}
+	r.idAt = slices.IndexFunc(fields, func(f iceberg.NestedField) bool { return f.Name == "_id" })
+	for _, task := range tasks {
+		err := t.Read(ctx, task, lake.Query{Fields: fields}, func(b *lake.Batch) error {
+			err := b.Load()
+			for r.vectors, r.row = b.Vectors, 0; r.row < b.Len && err == nil; r.row++ {
+				visit(r)
+			}
+			return err
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // takeCandidates takes those that can be no other person's, and returns the number of matching facts that are left without a record.
@@ -83,7 +124,7 @@ func (s *search) takeCandidates() (untraced int) {
 		return !s.shared[hash] && (s.identity.IsSameContract || offered[hash] <= left[hash])
 	}
 	for _, c := range s.candidates {
-		if h := (hit{reopened: c.reopened}); isSure(c.hash) {
+		if h := (hit{opening: c.opening}); isSure(c.hash) {
 			h.addTraced(c.index)
 			s.take(c.at, c.uri, h, nil)
 		}

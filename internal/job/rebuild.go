@@ -8,6 +8,7 @@ import (
 
 	"github.com/apache/beam/sdks/v2/go/pkg/beam"
 
+	"github.com/sluice/sluice/internal/archive"
 	"github.com/sluice/sluice/internal/io/icebergio"
 	"github.com/sluice/sluice/internal/ledger"
 	"github.com/sluice/sluice/internal/past"
@@ -17,21 +18,24 @@ import (
 	"github.com/sluice/sluice/internal/transforms/repair"
 )
 
-// Rebuild lands all that another ledger has, with the past that a store has.
-func (j *Job) Rebuild(ctx context.Context, of *ledger.State, in Inputs, store past.Store) error {
+// Rebuild lands all that another ledger has, with its past.
+func (j *Job) Rebuild(ctx context.Context, of *ledger.State, in Inputs, done pipelines.Past) error {
 	sources, err := j.rereaders(ctx, of, in, false)
 	defer closeAll(sources)
 	if err != nil {
 		return err
 	}
 	j.land = func(s beam.Scope, source Source, units beam.PCollection) beam.PCollection {
-		return pipelines.Rebuild(s, j.Stream.Sink, store, j.sizeLimit(), source.Read, units)
+		return pipelines.Rebuild(s, j.Stream.Sink, done, j.sizeLimit(), source.Read, units)
+	}
+	if err := j.Stream.Inherit(ctx, done.Earlier); err != nil {
+		return err
 	}
 	hadLanded := j.Stream.Entry() > 0
 	if err := j.Ingest(ctx, sources, nil); err != nil || !hadLanded || j.Stream.Sink.DryRun {
 		return err
 	}
-	known, err := store.Load(ctx)
+	known, err := done.Store.Load(ctx)
 	if err != nil {
 		return err
 	}
@@ -84,4 +88,49 @@ func (j *Job) repeatPast(ctx context.Context, known *past.Past, unwrapped bool) 
 		}
 	}
 	return err
+}
+
+// AcceptGaps follows a rebuild. It records as accepted losses what the old ledger has of topics and receivers and the new one
+// still lacks, so that an audit expects that and an ingest goes on after it.
+func (j *Job) AcceptGaps(ctx context.Context, of *ledger.State) error {
+	var notes []ledger.Range
+	err := j.Stream.View(ctx, func(state *ledger.State) error {
+		notes = nil
+		for _, t := range of.Sorted("") {
+			notes = append(notes, gapNotes(t, state.Tracks[t.Key])...)
+		}
+		return nil
+	})
+	if err != nil || j.Stream.Sink.DryRun {
+		return err
+	}
+	return j.Stream.Note(ctx, notes)
+}
+
+// gapNotes takes a source's track in the old ledger, and that in the new one, which may be nil.
+func gapNotes(old, own *ledger.Track) (notes []ledger.Range) {
+	var losses []ledger.Loss
+	for _, gap := range old.Beyond(own) {
+		losses = append(losses, ledger.Loss{Start: gap[0], End: gap[1], Accepted: true})
+	}
+	if !old.IsFile && !strings.HasPrefix(old.Key, archive.KeyPrefix) {
+		for _, loss := range losses {
+			notes = append(notes, ledger.Range{Key: old.Key, URI: old.URI, Start: loss.Start, End: loss.End, Losses: []ledger.Loss{loss}})
+		}
+		return notes
+	}
+	// Files and segments may be restored, so their gaps stay open.
+	if old.IsFile && (own == nil || own.Gone) {
+		return nil
+	}
+	losses = append(losses, old.Losses...)
+	note := ledger.Range{Key: old.Key, URI: old.URI, Expired: old.Expired}
+	if own != nil {
+		note.URI = own.URI
+		losses = slices.DeleteFunc(losses, func(loss ledger.Loss) bool { return slices.Contains(own.Losses, loss) })
+	}
+	if note.Losses = losses; len(losses) == 0 {
+		return nil
+	}
+	return []ledger.Range{note}
 }

@@ -25,8 +25,8 @@ type Change struct {
 	Remove []string
 	// SameRows says that Add holds the rows of Remove, only in other files.
 	SameRows bool
-	// Forget also rewrites the manifests that list deleted files, and so have the bounds of their columns.
-	Forget bool
+	// keptDeletes is set by Forget.
+	keptDeletes map[string]bool
 	// Summary is added to the snapshot's summary.
 	Summary iceberg.Properties
 	// Properties, if set, gives table properties to set in the same commit.
@@ -140,7 +140,7 @@ func (t *Table) writeSnapshot(change Change) (*table.Snapshot, error) {
 	if parent != nil {
 		snapshot.ParentSnapshotID = &parent.SnapshotID
 	}
-	set := manifestSet{table: t, snapshotID: snapshot.SnapshotID, forgets: change.Forget}
+	set := manifestSet{table: t, snapshotID: snapshot.SnapshotID, keptDeletes: change.keptDeletes}
 	if err := set.inherit(change.Remove); err != nil {
 		return nil, err
 	}
@@ -159,14 +159,14 @@ func (t *Table) writeSnapshot(change Change) (*table.Snapshot, error) {
 		return nil, err
 	}
 	snapshot.ManifestList = fmt.Sprintf("%s/snap-%d-0-%s.avro", metadataFolder(metadata), snapshot.SnapshotID, uuid.New())
-	snapshot.Summary = summarize(parent, change, set.removed)
+	snapshot.Summary = summarize(parent, change, set.removed, set.droppedDeletes)
 	return snapshot, t.fs.WriteFile(snapshot.ManifestList, list.Bytes())
 }
 
-func summarize(parent *table.Snapshot, change Change, removed []iceberg.DataFile) *table.Summary {
+func summarize(parent *table.Snapshot, change Change, removed, droppedDeletes []iceberg.DataFile) *table.Summary {
 	summary := &table.Summary{Operation: table.OpAppend, Properties: iceberg.Properties{engineKey: engineName}}
 	switch {
-	case len(removed) == 0 && !change.Forget:
+	case len(removed) == 0 && change.keptDeletes == nil:
 	case change.SameRows:
 		summary.Operation = table.OpReplace
 	case len(change.Add) == 0:
@@ -180,6 +180,11 @@ func summarize(parent *table.Snapshot, change Change, removed []iceberg.DataFile
 	}
 	for _, f := range removed {
 		removedSize, removedRows = removedSize+f.FileSizeBytes(), removedRows+f.Count()
+	}
+	deleted := map[iceberg.ManifestEntryContent]int64{}
+	for _, f := range droppedDeletes {
+		removedSize += f.FileSizeBytes()
+		deleted[f.ContentType()] += f.Count()
 	}
 	tally := func(what, removedKey string, added, removed int64) {
 		if added > 0 {
@@ -195,9 +200,9 @@ func summarize(parent *table.Snapshot, change Change, removed []iceberg.DataFile
 	tally("data-files", "deleted", int64(len(change.Add)), int64(len(removed)))
 	tally("records", "deleted", Rows(change.Add), removedRows)
 	tally("files-size", "removed", addedSize, removedSize)
-	for _, unchanged := range []string{"delete-files", "position-deletes", "equality-deletes"} {
-		tally(unchanged, "", 0, 0)
-	}
+	tally("delete-files", "removed", 0, int64(len(droppedDeletes)))
+	tally("position-deletes", "removed", 0, deleted[iceberg.EntryContentPosDeletes])
+	tally("equality-deletes", "removed", 0, deleted[iceberg.EntryContentEqDeletes])
 	maps.Copy(summary.Properties, change.Summary)
 	return summary
 }

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"fmt"
 	"math/bits"
-	"path"
 	"slices"
 
 	"github.com/apache/iceberg-go"
@@ -46,7 +45,10 @@ type manifestSet struct {
 	snapshotID int64
 	manifests  []iceberg.ManifestFile
 	removed    []iceberg.DataFile
-	forgets    bool
+	// keptDeletes, if not nil, has the only delete files that stay, and no manifest is to list a file that has left the table.
+	keptDeletes map[string]bool
+	// droppedDeletes are the others.
+	droppedDeletes []iceberg.DataFile
 }
 
 func liveFiles(m iceberg.ManifestFile) int { return int(m.AddedDataFiles() + m.ExistingDataFiles()) }
@@ -66,8 +68,14 @@ func (s *manifestSet) inherit(remove []string) error {
 		if !m.HasAddedFiles() && !m.HasExistingFiles() {
 			continue
 		}
+		if s.keptDeletes != nil && m.ManifestContent() == iceberg.ManifestContentDeletes {
+			if err := s.inheritDeletes(m); err != nil {
+				return err
+			}
+			continue
+		}
 		var entries []iceberg.ManifestEntry
-		mustForget := s.forgets && m.DeletedDataFiles() > 0 && m.ManifestContent() == iceberg.ManifestContentData
+		mustForget := s.keptDeletes != nil && m.DeletedDataFiles() > 0
 		if mustForget || len(s.removed) < len(doomed) && m.ManifestContent() == iceberg.ManifestContentData {
 			if entries, err = s.table.LiveEntries(m); err != nil {
 				return err
@@ -170,8 +178,12 @@ func (s *manifestSet) write(specID int, entries []iceberg.ManifestEntry, put fun
 	if err != nil {
 		return err
 	}
+	kind := iceberg.ManifestContentData
+	if entries[0].DataFile().ContentType() != iceberg.EntryContentData {
+		kind = iceberg.ManifestContentDeletes
+	}
 	var content bytes.Buffer
-	w, err := iceberg.NewManifestWriter(formatVersion, &content, spec, s.table.schemaFor(spec), s.snapshotID)
+	w, err := iceberg.NewManifestWriter(formatVersion, &content, spec, s.table.schemaFor(spec), s.snapshotID, iceberg.WithManifestWriterContent(kind))
 	if err != nil {
 		return err
 	}
@@ -184,23 +196,10 @@ func (s *manifestSet) write(specID int, entries []iceberg.ManifestEntry, put fun
 		return err
 	}
 	path := fmt.Sprintf("%s/%s-m0.avro", metadataFolder(s.table.Metadata()), uuid.New())
-	manifest, err := w.ToManifestFile(path, int64(content.Len()))
+	manifest, err := w.ToManifestFile(path, int64(content.Len()), iceberg.WithManifestFileContent(kind))
 	if err != nil {
 		return err
 	}
 	s.manifests = slices.Insert(s.manifests, 0, manifest)
 	return s.table.fs.WriteFile(path, content.Bytes())
-}
-
-// Describes reports whether a manifest, which need not be in a snapshot, has an entry for a file of one of some names.
-func (t *Table) Describes(manifest Stored, names map[string]bool) bool {
-	m := iceberg.NewManifestFile(formatVersion, manifest.URI, manifest.Size, 0, 0).SequenceNum(0, 0).Build()
-	for entry, err := range m.Entries(t.fs, false) {
-		if err != nil { // it is torn, or none
-			return false
-		} else if names[path.Base(entry.DataFile().FilePath())] {
-			return true
-		}
-	}
-	return false
 }

@@ -18,15 +18,18 @@ import (
 	"github.com/sluice/sluice/internal/tables"
 )
 
-// The reasons why an event is left out. Open stands for a dead letter that is still there.
+// The reasons why an event is left out. Open stands for a dead letter that is still there, and Deleted
+// for a row that another program deleted. Failed leaves nothing out: it says that an event once was a dead letter.
 const (
 	Expired   = "expired"
 	Discarded = "discarded"
 	Erased    = batch.Erased
 	Open      = "open"
+	Deleted   = "deleted"
+	Failed    = "failed"
 )
 
-var weights = map[string]int{Expired: -1, "": 1, Discarded: 2, Open: 3, Erased: 4}
+var weights = map[string]int{Failed: -2, Expired: -1, "": 1, Discarded: 2, Open: 3, Deleted: 4, Erased: 5}
 
 // weight settles what counts if an event has several outcomes. A retention may lose to a replay after it has noted its own.
 func (p *Past) weight(e event) int {
@@ -63,6 +66,17 @@ func (p *Past) Len() (n int) {
 		n += len(events)
 	}
 	return n
+}
+
+// AddAll notes all that another has.
+func (p *Past) AddAll(other *Past) {
+	for key, events := range other.events {
+		for _, e := range events {
+			outcome := other.outcomes[e.outcome]
+			outcome.Unwrapped, outcome.EventIndex = e.index != wholeRecord, int(e.index)
+			p.Add(key, e.offset, outcome)
+		}
+	}
 }
 
 // Add notes the outcome of an event or a record.
@@ -148,7 +162,7 @@ func (p *Past) Of(l *failure.Letter) (outcome batch.Past, ok bool) {
 	if ok {
 		outcome = p.outcomes[events[at].outcome]
 	}
-	return outcome, ok
+	return outcome, ok && outcome.Skip != Failed
 }
 
 // Recall gives each record of a batch its past. It changes no memory that the batch shares.
@@ -170,7 +184,11 @@ func (p *Past) Recall(b *batch.Records) {
 				continue
 			}
 			outcome.Unwrapped, outcome.EventIndex = events[at].index != wholeRecord, max(int(events[at].index), failure.NoIndex)
-			detail.Past = append(detail.Past, outcome)
+			if outcome.Skip == Failed {
+				detail.Failed = append(detail.Failed, outcome.EventIndex)
+			} else {
+				detail.Past = append(detail.Past, outcome)
+			}
 		}
 		b.Details = append(b.Details, *detail)
 		b.Items[i].Detail = int32(len(b.Details))

@@ -122,22 +122,21 @@ func (p *Past) read(content []byte) error {
 	}
 }
 
-// SaveClosed saves what became of all of a stream's closed dead letters, a file for each of theirs.
-func (s Store) SaveClosed(ctx context.Context, stream *icebergio.Stream, t *lake.Table) error {
-	tasks, err := t.Tasks(ctx, nil)
-	for i := 0; i < len(tasks) && err == nil; i++ {
+// SaveLetters saves what became of a stream's dead letters in some files, a file for each of theirs.
+// An open one gets ifOpen, or nothing if that is empty.
+func (s Store) SaveLetters(ctx context.Context, stream *icebergio.Stream, t *lake.Table, tasks []lake.Task, ifOpen string) error {
+	for _, task := range tasks {
 		p := New()
-		if err = p.AddFile(ctx, stream, t, tasks[i]); err == nil {
-			err = s.Save(ctx, p)
+		err := stream.EachOwn(ctx, t, task, Columns(), func(l *failure.Letter) error {
+			p.AddLetter(l, ifOpen)
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+		if err := s.Save(ctx, p); err != nil {
+			return err
 		}
 	}
-	return err
-}
-
-// AddFile notes what became of the stream's closed dead letters in a file.
-func (p *Past) AddFile(ctx context.Context, stream *icebergio.Stream, t *lake.Table, task lake.Task) error {
-	return stream.EachOwn(ctx, t, task, Columns(), func(l *failure.Letter) error {
-		p.AddLetter(l, "")
-		return nil
-	})
+	return nil
 }

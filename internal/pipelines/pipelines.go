@@ -29,12 +29,18 @@ func Ingest(s beam.Scope, sink icebergio.Sink, read Read, units beam.PCollection
 	return icebergio.Write(s, sink, facts, deadLetters)
 }
 
+// Past is what was done to a stream's events.
+type Past struct {
+	Store past.Store
+	// Earlier has the versions of the contract with repairs that it no longer has.
+	Earlier []contract.Kept
+}
+
 // Rebuild is Ingest for sources that were ingested before, with what was done to their events since.
-func Rebuild(s beam.Scope, sink icebergio.Sink, store past.Store, limit framing.SizeLimit, read Read, units beam.PCollection) beam.PCollection {
-	recalling := func(s beam.Scope, units beam.PCollection) beam.PCollection {
-		return past.Recall(s, store, sink.Run, limit, read(s, units))
-	}
-	return Ingest(s, sink, recalling, units)
+func Rebuild(s beam.Scope, sink icebergio.Sink, done Past, limit framing.SizeLimit, read Read, units beam.PCollection) beam.PCollection {
+	records := past.Recall(s, done.Store, sink.Run, limit, read(s, units))
+	facts, deadLetters := parse.Events(s, sink, records, done.Earlier...)
+	return icebergio.Write(s, sink, facts, deadLetters)
 }
 
 // Cure says which dead letters a replay takes, and how.

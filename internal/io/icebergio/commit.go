@@ -101,6 +101,9 @@ func (c *committer) try(ctx context.Context) error {
 		c.landed = admitted
 		return nil
 	}
+	if err := c.keepContract(ctx, &draft); err != nil {
+		return err
+	}
 	c.drafts[draft.ID], c.lastDraft = admitted, draft.ID
 	if err := c.ledger.Append(ctx, draft); err != nil {
 		c.yieldToPeers(ctx, time.Since(began))

@@ -93,6 +93,8 @@ type Stream struct {
 	ledger *ledger.Ledger
 	// lastDraft is the id of the entry that this process last tried to append.
 	lastDraft string
+	// hasKept is set once the contract is known to be among the kept versions.
+	hasKept bool
 	// settled is the latest entry that is known to be in both tables.
 	settled int64
 	// published is the latest entry whose dead letters this process has sent to the topic.

@@ -91,6 +91,8 @@ type Detail struct {
 	IsDuplicate bool
 	// Past is what was once done to the record's events, if it is read again.
 	Past []Past
+	// Failed has the indexes of those that were dead letters, and so were not mended by the contract.
+	Failed []int
 	// Damage says why the record could not be told from its neighbours, which are in it.
 	Damage string
 	// IsJSON marks a payload that a repair or an erasure has made, which is JSON whatever the contract's format.

@@ -22,6 +22,8 @@ type Contract struct {
 	// File is what it was read from.
 	File string `json:"-"`
 	text string
+	// keptAs is the version of a contract that a warehouse has kept, which may lack some parts.
+	keptAs string
 
 	Name   string `json:"-"`
 	Tables Tables `json:"-"`
@@ -168,6 +170,9 @@ func (f *Field) TypeName() string {
 // Version is a hash of all that decides an event's verdict. Comments, layout
 // and table names do not change it.
 func (c *Contract) Version() string {
+	if c.IsKept() {
+		return c.keptAs
+	}
 	text, err := json.Marshal(c)
 	if err != nil {
 		panic(err) // a Contract holds only strings, numbers and checked times

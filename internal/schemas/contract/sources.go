@@ -36,6 +36,9 @@ type bundle struct {
 	Tables Tables
 	// Lookups has the file of each step of `enrich`.
 	Lookups []LocalFile `json:",omitempty"`
+	// Kept, with the stream's Name, stands for all the rest but Tables.
+	Kept []byte `json:",omitempty"`
+	Name string `json:",omitempty"`
 }
 
 // Bundle returns the contract and the files that it names as one string, for a DoFn to carry.
@@ -59,6 +62,10 @@ func FromBundle(text string) (*Contract, error) {
 	var b bundle
 	if err := json.Unmarshal([]byte(text), &b); err != nil {
 		return nil, err
+	}
+	if b.Kept != nil {
+		kept, err := DecodeKept(b.Kept, b.Name, b.Tables)
+		return kept.Contract, err
 	}
 	c, err := parse(b.File, string(b.Text), func(path string) ([]byte, error) { return b.Files[path], nil }, b.schemas)
 	if err == nil {

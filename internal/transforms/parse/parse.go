@@ -32,8 +32,13 @@ func RegistryOf(sink icebergio.Sink) Registry {
 // Events parses a PCollection of batch.Records into one of batch.Facts and one
 // of batch.DeadLetters. Every batch goes to both, even if it has no rows for
 // one, so that a writer can tell when it has seen all of a unit.
-func Events(s beam.Scope, sink icebergio.Sink, records beam.PCollection) (facts, deadLetters beam.PCollection) {
-	return beam.ParDo2(s.Scope("Parse"), &parseFn{Sink: sink}, records)
+// Records that have landed before also get the retired repairs of earlier versions of the contract.
+func Events(s beam.Scope, sink icebergio.Sink, records beam.PCollection, earlier ...contract.Kept) (facts, deadLetters beam.PCollection) {
+	fn := &parseFn{Sink: sink}
+	for _, kept := range earlier {
+		fn.Earlier = append(fn.Earlier, string(kept.Encode()))
+	}
+	return beam.ParDo2(s.Scope("Parse"), fn, records)
 }
 
 // Check compiles a contract's expressions, layouts, defaults and schemas. A mistake in
@@ -44,7 +49,8 @@ func Check(c *contract.Contract, registry Registry) error {
 }
 
 type parseFn struct {
-	Sink icebergio.Sink
+	Sink    icebergio.Sink
+	Earlier []string
 
 	parser *Parser
 }
@@ -54,11 +60,18 @@ func (fn *parseFn) Setup() error {
 	if err != nil {
 		return err
 	}
-	if fn.parser, err = NewParser(c, RegistryOf(fn.Sink)); err == nil {
-		fn.parser.Dedupe(fn.Sink)
-		fn.parser.addFloors(fn.Sink.Partition)
+	if fn.parser, err = NewParser(c, RegistryOf(fn.Sink)); err != nil {
+		return err
 	}
-	return err
+	fn.parser.Dedupe(fn.Sink)
+	fn.parser.addFloors(fn.Sink.Partition)
+	earlier := make([]contract.Kept, len(fn.Earlier))
+	for i, text := range fn.Earlier {
+		if earlier[i], err = contract.DecodeKept([]byte(text), c.Name, c.Tables); err != nil {
+			return err
+		}
+	}
+	return fn.parser.UseRetiredRepairs(earlier, RegistryOf(fn.Sink))
 }
 
 const metricsNamespace = "sluice"

@@ -36,6 +36,7 @@ type Parser struct {
 	enricher *enricher // nil without lookups
 	floors   []floor
 	recalled repair.Recalled
+	earlier  []earlierVersion
 	// ruleProblems has, for each rule, the problem for each result but True.
 	ruleProblems [][expr.Unevaluable + 1]failure.Problem
 	oversize     *failure.Diagnosis
@@ -273,6 +274,9 @@ func (p *Parser) tryMending(ctx context.Context, text []byte) *failure.Diagnosis
 		}
 	}
 	column.Truncate(p.columns, p.rows)
+	if p.earlier != nil && !isOutage(diagnosis) && p.mendAsBefore(ctx, text) {
+		return nil
+	}
 	return diagnosis
 }
 
