@@ -77,7 +77,7 @@ func (b *browser) value(expression string) string {
 // until does not use chromedp.Poll, which compiles a text in the page, against the page's policy.
 func (b *browser) until(expression string) {
 	b.Helper()
-	for deadline := time.Now().Add(time.Minute); b.value(expression) != "true"; time.Sleep(30 * time.Millisecond) {
+	for deadline := time.Now().Add(30 * time.Second); b.value(expression) != "true"; time.Sleep(30 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			b.Fatalf("waited in vain for %s on:\n%s\n%s", expression, b.value("document.body.innerText"), &b.complaints)
 		}
@@ -103,6 +103,17 @@ func (b *browser) tabTo(words string) {
 		}
 	}
 	b.Fatalf("Tab does not reach %q on:\n%s", words, b.value("document.body.innerText"))
+}
+
+// click waits for an element. It does not go by the element's place, which a page that follows the tables may change.
+func (b *browser) click(selector string) {
+	b.Helper()
+	b.until(fmt.Sprintf("((e) => !!e && !e.disabled && (e.click(), true))(document.querySelector(%q))", selector))
+}
+
+func (b *browser) open(link string) {
+	b.Helper()
+	b.do(chromedp.Navigate("about:blank"), chromedp.Navigate(b.url+"/#"+link))
 }
 
 func (b *browser) choose(words string) {
@@ -132,7 +143,7 @@ func TestWithBrowserFromFailureToFacts(t *testing.T) {
 	b.sees("main", "4 open")
 	b.choose("orders")
 	b.sees("main", "Groups of failures")
-	b.tabTo("1 fact")
+	b.tabTo("chart")
 	b.press(kb.ArrowLeft)
 	b.sees("main [role=status]", " from ")
 	b.choose("$.user_id")
@@ -159,12 +170,12 @@ func TestWithBrowserFromFailureToFacts(t *testing.T) {
 	b.sees(`[aria-label="After"] .changed`, `"total": 2`)
 
 	b.choose("Replay 3")
-	b.sees("dialog", "Replay 3 dead letters?")
+	b.sees("dialog", "Replay 3 dead letters of orders?")
 	b.press(kb.Escape)
 	b.until(`!document.querySelector("dialog") && document.activeElement.id === "replay"`)
 	s.has("facts", "order_id", "1")
 	b.press(kb.Enter)
-	b.sees("dialog", "Replay 3 dead letters?")
+	b.sees("dialog", "Replay 3 dead letters of orders?")
 	b.do(chromedp.Click(chromedp.CSS("dialog button.primary")))
 	b.sees("dialog", "Recovered\n3")
 	s.has("facts", "total", "12.50", "2.00", "2.00", "2.00")
@@ -173,19 +184,19 @@ func TestWithBrowserFromFailureToFacts(t *testing.T) {
 	b.sees("h1", "No dead letter of this group is open")
 
 	b.choose("Back to orders")
-	b.sees("td code", "del(.userId)")
-	b.do(chromedp.Click(chromedp.CSS("td a")))
+	b.sees("td pre", "del(.userId)")
+	b.click("td a")
 	b.sees("#verdict", "of 1 tried")
-	b.do(chromedp.Click(chromedp.CSS("main a.mono")))
+	b.click("main a.mono")
 	b.sees("h1", "Dead letter")
 	staysText(`[aria-label="Payload"]`)
 	b.choose("Discard 1")
-	b.sees("dialog", "Discard 1 dead letter?")
+	b.sees("dialog", "Discard 1 dead letter of orders?")
 	b.press(markup + kb.Enter)
 	b.sees("dialog", "Discarded\n1")
 	b.press(kb.Escape)
-	staysText(".details")
 	b.sees(".tag", "discarded")
+	staysText(".details")
 	s.has("dlq", "status", "discarded", "recovered", "recovered", "recovered")
 
 	var grounds []string
@@ -207,23 +218,27 @@ func TestWithBrowserACancel(t *testing.T) {
 	b.do(chromedp.Navigate(b.url + "/#/streams/orders"))
 	b.sees("main", "Groups of failures")
 	b.startRun(`{"action":"replay","pick":{"since":"2000-01-01T00:00:00Z"},"repair":{"jq":%q}}`, endlessJQ)
-	b.choose("Refresh")
-	b.sees("main", "under way")
-	b.choose("Show it")
-	b.sees("dialog", "10 dead letters read")
+	b.sees("#run", "The replay in orders is under way")
+	b.click("#show-run")
+	b.sees("dialog", "10 of 10 dead letters read")
 	b.choose("Cancel the rest")
-	b.sees("dialog", "Cancelled")
+	b.choose("Hide")
+	b.sees("#run", "was cancelled")
+	b.click("#show-run")
+	b.sees("dialog", "Still open\n10")
 	b.holdsOrders(100, false)
 }
 
 func TestWithBrowserAToken(t *testing.T) {
-	t.Setenv("SLUICE_CONSOLE_TOKEN", consoleToken)
+	const token = "zwölf-Boxkämpfer-日本語"
+	t.Setenv("SLUICE_CONSOLE_TOKEN", token)
 	b := consoleOnOrders(t, "--read-only").browse()
 	b.do(chromedp.Navigate(b.url + "/#/streams/orders"))
 	b.sees("h1", "needs its token")
 	b.press("wrong" + kb.Enter)
 	b.sees(".alert", "not the console's token")
-	b.press(consoleToken + kb.Enter)
+	b.press(token + kb.Enter)
+	b.sees("header", "read-only")
 	b.sees("main", "Groups of failures")
 	b.choose("$.user_id")
 	b.sees("#verdict", "Recovers 0 of 10")

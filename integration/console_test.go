@@ -11,6 +11,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/sluice/sluice/internal/lake"
 )
 
 const (
@@ -349,4 +351,34 @@ func TestConsoleRefusesToStart(t *testing.T) {
 	s.fails(2, "HOST:PORT", "serve", "--listen=8080", noCertificate)
 	s.fails(2, "both name the stream", "serve", s.path("c.yaml"), noCertificate)
 	s.fails(2, "--tls-key", "serve", "--listen=127.0.0.1:0", noCertificate)
+}
+
+func TestConsoleRefusesALetterThatCameLateIntoWhatWasShown(t *testing.T) {
+	s := newStream(t)
+	s.leaveOldLetters(order(10))
+	s.ingest(0, 0, s.write("in", ""))
+	c := s.console()
+	pick := c.answer(ordersRoute, "").is("stream.open", "1").at("actions.pick")
+	files, _, err := s.table("dlq").Copy(t.Context(), s.files("dlq"), nil)
+	s.must(err)
+	s.must(s.table("dlq").Commit(t.Context(), lake.Change{Add: files}))
+	c.refuses(http.StatusPreconditionFailed, "2 match now", ordersRoute+"/runs", fmt.Sprintf(`{"action":"discard","pick":%s,"reason":"r"}`, pick))
+}
+
+func TestConsoleTellsTheLastLandingFromTheLastCommit(t *testing.T) {
+	s := newStream(t)
+	s.ingest(9, 1, s.write("in", orders(0, 10)))
+	c := s.console()
+	before := c.answer(ordersRoute, "")
+	s.run(0, "dlq discard", "--all", "--reason", "r")
+	after := c.answer(ordersRoute, "").is("stream.last_landing", before.at("stream.last_landing"), "stream.open", "0")
+	if after.at("stream.last_commit") == before.at("stream.last_commit") || after.at("version") == before.at("version") {
+		t.Errorf("the discard does not show in %v", after.value)
+	}
+}
+
+func TestOthersDeadLettersCountAsOpenInARunsLastLine(t *testing.T) {
+	s := newStream(t)
+	s.leaveOldLetters(order(10), order(20))
+	s.says(0, []string{"11 events = 9 facts + 2 open dead letters"}, "ingest", s.write("in", orders(1, 10)))
 }

@@ -301,7 +301,13 @@ func TestWithFlinkSQLsTablesSluiceTakesOver(t *testing.T) {
 	flinkSQL(job)
 
 	s.replay(0, 2, "--dry-run")
-	s.ingest(9, 1, s.write("in", strings.ReplaceAll(orders(20, 30), `"total"`, `"total_value"`)))
+	b := s.console().browse()
+	b.open("/")
+	b.sees("a.card", "2 open")
+	s.says(0, []string{"3 open dead letters"}, "ingest", s.write("in", strings.ReplaceAll(orders(20, 30), `"total"`, `"total_value"`)))
+	b.click("a.card")
+	b.sees(".figures", "Open dead letters\n3")
+	b.sees("#replay-all", "Replay all 3")
 	s.replay(3, 0, "--all", "--jq", addUser)
 	s.has("dlq_order_completed", "status", "recovered", "recovered", "recovered")
 	if tasks := s.files("fact_order_ingested"); !slices.ContainsFunc(tasks, func(task lake.Task) bool { return strings.Contains(task.File.FilePath(), "2023-11-14") }) {

@@ -71,7 +71,7 @@ func (a *app) dlqShow(ctx context.Context, stream *icebergio.Stream, id string, 
 	}
 	out.WriteString("\nHistory:\n")
 	for _, event := range l.History {
-		fmt.Fprintf(&out, "  %s  %s\n", event.Time.Format(time.RFC3339), terminal.Escape(event.Text))
+		fmt.Fprintf(&out, "  %s  %s\n", event.Time.Format(time.RFC3339), event.Text)
 	}
 	_, err = fmt.Fprint(a.Stdout, out.String())
 	return err

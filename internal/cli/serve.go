@@ -1,24 +1,32 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
+	"time"
+	"unicode"
+	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 
 	"github.com/sluice/sluice/internal/console"
 	"github.com/sluice/sluice/internal/fault"
 	"github.com/sluice/sluice/internal/job"
+	"github.com/sluice/sluice/internal/lake"
 	"github.com/sluice/sluice/internal/schemas/contract"
 )
 
 const (
 	tokenVariable = "SLUICE_CONSOLE_TOKEN"
 	shortestToken = 16
+	// shortestTimeout keeps a low --retry-for from failing every look at a slow catalog.
+	shortestTimeout = 5 * time.Second
 )
 
 type serveFlags struct {
@@ -56,7 +64,10 @@ func (a *app) serve(command *cobra.Command, f *serveFlags, files []string) error
 	host, _, _ := net.SplitHostPort(f.listen)
 	token := strings.TrimSpace(os.Getenv(tokenVariable)) // a secret from a file ends in a newline, which no header can carry
 	c := &console.Console{Deployment: f, ReadOnly: f.readOnly, Access: console.Access{Token: token, Hosts: f.hosts}}
-	if isShared := !isLocal || f.hosts != nil; (isShared || c.Access.Token != "") && len(c.Access.Token) < shortestToken {
+	if !utf8.ValidString(token) || strings.ContainsFunc(token, unicode.IsControl) {
+		return fault.Usagef("%s has a character that cannot be typed; take one such as that of 'openssl rand -hex 16'", tokenVariable)
+	}
+	if isShared := !isLocal || f.hosts != nil; (isShared || token != "") && len(token) < shortestToken {
 		return fault.Usagef("the console shows payloads and changes tables, so beyond this machine it needs a token: set %s to at least %d characters, such as those of 'openssl rand -hex 16'", tokenVariable, shortestToken)
 	} else if !isLocal && host != "" {
 		c.Access.Hosts = append(c.Access.Hosts, host)
@@ -64,10 +75,16 @@ func (a *app) serve(command *cobra.Command, f *serveFlags, files []string) error
 	if err := f.read(command); err != nil {
 		return err
 	}
-	if _, err := f.lakeConfig(); err != nil {
+	config, err := f.lakeConfig()
+	if err != nil {
 		return err
 	}
+	f.spellOut(config)
+	c.Place, c.Timeout = placeOf(config), max(f.retryFor, shortestTimeout)
 	for _, file := range files {
+		if file, err = filepath.Abs(file); err != nil {
+			return err
+		}
 		loaded, err := f.Load(file)
 		if err != nil {
 			return err
@@ -91,6 +108,33 @@ func (a *app) serve(command *cobra.Command, f *serveFlags, files []string) error
 		}
 	}
 	return server.serve(c.Handler(), a.Stop)
+}
+
+// spellOut makes the console's commands name its tables in full, since they are pasted in another folder and environment.
+func (f *serveFlags) spellOut(config lake.Config) {
+	named := f.deployment
+	if config.IsEmbedded() || f.Warehouse != "" && config.Warehouse != "" {
+		named.Warehouse = strings.TrimPrefix(config.Warehouse, "file://")
+	}
+	if strings.HasPrefix(f.Catalog, "sqlite") && config.IsSQLite() {
+		named.Catalog = config.Properties["uri"]
+	}
+	named.given = nil
+	named.noteGiven()
+	f.given = named.given
+}
+
+// placeOf says where tables are looked for.
+func placeOf(config lake.Config) string {
+	warehouse := cmp.Or(strings.TrimPrefix(config.Warehouse, "file://"), config.Properties["warehouse"])
+	if config.IsEmbedded() {
+		return "the warehouse " + warehouse
+	}
+	place := "the catalog " + cmp.Or(config.Properties["uri"], config.Properties["type"])
+	if warehouse != "" {
+		place += ", with the warehouse " + warehouse
+	}
+	return place
 }
 
 // Open gives a look no patience, since its page says what is wrong and can be loaded again.

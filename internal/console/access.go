@@ -9,6 +9,8 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+
+	"golang.org/x/text/unicode/norm"
 )
 
 // Access says who may use the console.
@@ -77,7 +79,8 @@ func (a Access) isOwnOrigin(r *http.Request) bool {
 	return err == nil && (strings.EqualFold(origin.Host, r.Host) || a.isNamed(origin.Hostname()) && !a.isNamed((&url.URL{Host: r.Host}).Hostname()))
 }
 
+// isSame does not care whether a keyboard sends an accent with its letter or after it.
 func isSame(a, b string) bool {
-	x, y := sha256.Sum256([]byte(a)), sha256.Sum256([]byte(b))
+	x, y := sha256.Sum256(norm.NFC.Bytes([]byte(a))), sha256.Sum256(norm.NFC.Bytes([]byte(b)))
 	return subtle.ConstantTimeCompare(x[:], y[:]) == 1
 }

@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"net/http"
 	"slices"
+	"time"
 
 	"github.com/sluice/sluice/internal/fault"
 	"github.com/sluice/sluice/internal/job"
@@ -37,7 +38,12 @@ type Console struct {
 	Streams  []Stream
 	Access   Access
 	ReadOnly bool
+	// Place says where the tables are looked for, and has no secret.
+	Place string
+	// Timeout is how long the catalog may take to give a stream's tables.
+	Timeout time.Duration
 
+	tiles   []tile
 	runs    runs
 	samples samples
 }
@@ -45,11 +51,14 @@ type Console struct {
 // Handler returns the page and its routes.
 func (c *Console) Handler() http.Handler {
 	page, _ := fs.Sub(web, "web") // the folder is embedded
+	c.tiles = make([]tile, len(c.Streams))
 	routes := http.NewServeMux()
 	routes.Handle("GET /", http.FileServerFS(page))
 	routes.HandleFunc("GET /api/", noRoute)
 	routes.HandleFunc("POST /api/", noRoute)
 	for pattern, answer := range map[string]func(*http.Request) (any, error){
+		"GET /api/console":                               c.status,
+		"GET /api/streams/{stream}/version":              c.looking(c.version),
 		"GET /api/streams":                               c.streams,
 		"GET /api/streams/{stream}":                      c.looking(c.stream),
 		"GET /api/streams/{stream}/groups/{fingerprint}": c.looking(c.group),
@@ -65,6 +74,11 @@ func (c *Console) Handler() http.Handler {
 		})
 	}
 	return c.Access.guard(routes)
+}
+
+// status answers without the catalog.
+func (c *Console) status(*http.Request) (any, error) {
+	return map[string]any{"read_only": c.ReadOnly, "place": c.Place, "run": c.runs.last()}, nil
 }
 
 func noRoute(w http.ResponseWriter, _ *http.Request) {
@@ -92,7 +106,11 @@ func reply(w http.ResponseWriter, body any, err error) {
 			status = http.StatusBadRequest
 		}
 		w.WriteHeader(status)
-		body = map[string]string{"error": err.Error()}
+		failure := map[string]any{"error": err.Error()}
+		if m, ok := errors.AsType[mistake](err); ok {
+			failure["place"] = m.place
+		}
+		body = failure
 	}
 	_ = json.NewEncoder(w).Encode(body) // the client has gone
 }
@@ -120,21 +138,38 @@ func (c *Console) contractOf(name string) (*contract.Contract, error) {
 	return loaded, err
 }
 
-// look answers with what a function makes of a stream as it is now.
-func (c *Console) look(ctx context.Context, name string, answer func(context.Context, *job.Job) (any, error)) (body any, err error) {
+// look calls visit with a stream as it is now.
+func (c *Console) look(ctx context.Context, name string, visit func(context.Context, *job.Job) error) error {
 	loaded, err := c.contractOf(name)
 	if err != nil {
-		return nil, err
-	}
-	err = c.Open(ctx, loaded, nil, func(ctx context.Context, j *job.Job) (err error) {
-		body, err = answer(ctx, j)
 		return err
+	}
+	return c.lookWith(ctx, loaded, visit)
+}
+
+// lookWith limits only the opening, since a large table may rightly take long to count.
+func (c *Console) lookWith(ctx context.Context, loaded *contract.Contract, visit func(context.Context, *job.Job) error) error {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	timedOut := fault.Lastingf("no answer within %s from %s; check that it is up and can be reached", c.Timeout, c.Place)
+	timer := time.AfterFunc(c.Timeout, func() { cancel(timedOut) })
+	defer timer.Stop()
+	err := c.Open(ctx, loaded, nil, func(ctx context.Context, j *job.Job) error {
+		timer.Stop()
+		return visit(ctx, j)
 	})
-	return body, err
+	if err != nil && errors.Is(context.Cause(ctx), timedOut) {
+		return timedOut
+	}
+	return err
 }
 
 func (c *Console) looking(answer func(context.Context, *job.Job, *http.Request) (any, error)) func(*http.Request) (any, error) {
-	return func(r *http.Request) (any, error) {
-		return c.look(r.Context(), r.PathValue("stream"), func(ctx context.Context, j *job.Job) (any, error) { return answer(ctx, j, r) })
+	return func(r *http.Request) (body any, err error) {
+		err = c.look(r.Context(), r.PathValue("stream"), func(ctx context.Context, j *job.Job) (err error) {
+			body, err = answer(ctx, j, r)
+			return err
+		})
+		return body, err
 	}
 }

@@ -1,11 +1,13 @@
 package console
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"net/http"
-	"sync"
+	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/sluice/sluice/internal/fault"
@@ -18,22 +20,19 @@ import (
 	"github.com/sluice/sluice/internal/triage"
 )
 
-// samples keeps the latest, so that a preview at each keystroke does not count the table again.
-type samples struct {
-	sync.Mutex
+// samples keeps the latest, so that a preview at each keystroke does not count an unchanged table again.
+type samples struct{ latest atomic.Pointer[drawn] }
+
+// drawn is a sample, with a key made of all that it depends on.
+type drawn struct {
 	key    string
-	drawn  time.Time
 	sample *icebergio.Sample
 }
 
-const sampleLife = time.Minute
-
 func (s *samples) of(ctx context.Context, stream *icebergio.Stream, p icebergio.Pick) (*icebergio.Sample, error) {
-	s.Lock()
-	defer s.Unlock()
-	key := fmt.Sprintf("%q", append(p.Args(), stream.Sink.Contract))
-	if key == s.key && time.Since(s.drawn) < sampleLife {
-		return s.sample, nil
+	key := fmt.Sprintf("%q", append(p.Args(), stream.Sink.Contract, stream.LettersVersion()))
+	if latest := s.latest.Load(); latest != nil && latest.key == key {
+		return latest.sample, nil
 	}
 	summary, err := triage.Summarize(ctx, stream, p)
 	if err != nil {
@@ -45,14 +44,8 @@ func (s *samples) of(ctx context.Context, stream *icebergio.Stream, p icebergio.
 	} else if len(groups) == 0 {
 		return nil, refusal{http.StatusNotFound, "no open dead letter matches"}
 	}
-	s.key, s.drawn, s.sample = key, time.Now(), groups[0].Sample
-	return s.sample, nil
-}
-
-func (s *samples) forget() {
-	s.Lock()
-	defer s.Unlock()
-	s.key, s.sample = "", nil
+	s.latest.Store(&drawn{key, groups[0].Sample})
+	return groups[0].Sample, nil
 }
 
 // previewTime is for a repair of a whole sample.
@@ -69,12 +62,14 @@ func (c *Console) preview(ctx context.Context, j *job.Job, r *http.Request) (any
 		Pick   pick          `json:"pick"`
 		Repair repair.Repair `json:"repair"`
 		Index  uint          `json:"index"`
+		// ID takes the place of Index while the sample has that letter.
+		ID string `json:"id"`
 	}
 	if err := readBody(r, &request); err != nil {
 		return nil, err
 	}
-	if _, err := request.Repair.Compile(); err != nil {
-		return nil, fault.Usagef("%w", err)
+	if err := checkRepair(request.Repair); err != nil {
+		return nil, err
 	}
 	sample, err := c.samples.of(ctx, j.Stream, request.Pick.forStream())
 	if err != nil {
@@ -98,19 +93,26 @@ func (c *Console) preview(ctx context.Context, j *job.Job, r *http.Request) (any
 	for i := range after {
 		letters[i] = previewed{sample.Letters[i].ID, after[i].Recovered}
 	}
-	result, text := after[shown], before[shown].Text
-	if l := &sample.Letters[shown]; len(l.Text) > 0 || len(text) == 0 {
-		text = []byte(l.PayloadText())
+	if i := slices.IndexFunc(letters, func(l previewed) bool { return l.ID == request.ID }); i >= 0 {
+		shown = i
+	}
+	cure := pipelines.Cure{Pick: request.Pick.forStream(), Repair: request.Repair}
+	result, letter := after[shown], &sample.Letters[shown]
+	text := []byte(letter.PayloadText())
+	if bytes.Equal(text, letter.Payload) && len(before[shown].Text) > 0 { // the trial has all of an oversize record
+		text = before[shown].Text
 	}
 	body := map[string]any{
 		"letters": letters, "index": shown, "recovers": triage.Recovered(after), "before": viewOf(text, problemsOf(before[shown])),
 		"why": result.Why, "skip": terminal.Escape(result.Skip),
-		"command": c.CommandLine(j.Stream.Contract, "replay", pipelines.Cure{Pick: request.Pick.forStream(), Repair: request.Repair}.Args()...),
+		"command": c.CommandLine(j.Stream.Contract, "replay", cure.Args()...), "contract": j.Stream.Contract.Version(),
 	}
 	if !request.Repair.IsSet() {
 		result.Text = text
 	}
-	if result.Why == "" {
+	if result.Recovered {
+		body["after"] = viewOfChange(text, result.Text)
+	} else if result.Why == "" {
 		body["after"] = viewOf(result.Text, problemsOf(result))
 	}
 	if result.Row != "" {

@@ -2,32 +2,31 @@ package console
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
-	"log/slog"
+	"maps"
 	"net/http"
-	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
-	"github.com/sluice/sluice/internal/fault"
 	"github.com/sluice/sluice/internal/job"
 	"github.com/sluice/sluice/internal/live"
-	"github.com/sluice/sluice/internal/pipelines"
 	"github.com/sluice/sluice/internal/schemas/batch"
-	"github.com/sluice/sluice/internal/transforms/repair"
 )
 
 // run is a replay or a discard. It goes on if its page is closed.
 type run struct {
-	id, action string
-	progress   live.Run
-	stop       chan struct{}
-	stopOnce   sync.Once
-	abandon    context.CancelFunc
+	id, action, stream string
+	// selected is how many open letters matched when it began.
+	selected int
+	progress live.Run
+	stop     chan struct{}
+	stopOnce sync.Once
+	abandon  context.CancelFunc
 
-	// report and err are set when done is closed.
+	// The rest is set when done is closed. open counts the selected letters that are still open, unless the table could not be read.
 	done   chan struct{}
+	open   *int64
 	report batch.Report
 	err    error
 }
@@ -55,7 +54,8 @@ func (r *run) isDone() bool {
 // runs has the latest of them, oldest first.
 type runs struct {
 	sync.Mutex
-	latest []*run
+	latest    []*run
+	isClosing atomic.Bool
 }
 
 const rememberedRuns = 20
@@ -76,18 +76,30 @@ func (rs *runs) unfinished() *run {
 	return nil
 }
 
-func (rs *runs) add(action string, abandon context.CancelFunc) (*run, error) {
+// last returns the status of the latest run, or nil.
+func (rs *runs) last() map[string]any {
+	rs.Lock()
+	defer rs.Unlock()
+	if len(rs.latest) == 0 {
+		return nil
+	}
+	return rs.latest[len(rs.latest)-1].status()
+}
+
+var errBusy = refusal{http.StatusConflict, "another replay or discard is under way"}
+
+func (rs *runs) add(r *run) error {
 	rs.Lock()
 	defer rs.Unlock()
 	if rs.unfinished() != nil {
-		return nil, refusal{http.StatusConflict, "another replay or discard is under way"}
+		return errBusy
 	}
-	r := &run{id: rand.Text(), action: action, abandon: abandon, stop: make(chan struct{}), done: make(chan struct{})}
 	rs.latest = append(rs.latest[max(0, len(rs.latest)+1-rememberedRuns):], r)
-	return r, nil
+	return nil
 }
 
 func (rs *runs) close() {
+	rs.isClosing.Store(true)
 	rs.Lock()
 	r := rs.unfinished()
 	rs.Unlock()
@@ -120,79 +132,29 @@ func (rs *runs) status(request *http.Request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	body := map[string]any{"id": r.id, "action": r.action, "state": "running", "read": r.progress.Records.Load(), "progress": 0}
+	return r.status(), nil
+}
+
+func (r *run) status() map[string]any {
+	body := map[string]any{
+		"id": r.id, "action": r.action, "stream": r.stream, "state": "running", "selected": r.selected,
+		"read": r.progress.Records.Load(), "progress": 0,
+	}
 	if planned := r.progress.Planned.Load(); planned > 0 {
 		body["progress"] = min(1, float64(r.progress.Read.Load())/float64(planned))
 	}
 	if !r.isDone() {
-		return body, nil
+		return body
 	}
-	body["state"], body["recovered"], body["discarded"], body["failed"], body["held"] = "done", r.report.Recovered, r.report.Discarded, r.report.Failed, r.report.Held
+	maps.Copy(body, map[string]any{
+		"state": "done", "recovered": r.report.Recovered, "discarded": r.report.Discarded, "failed": r.report.Failed, "held": r.report.Held,
+		"facts": r.report.Facts, "skipped": r.report.Skipped, "duplicates": r.report.Duplicates, "dead_letters": r.report.DeadLetters,
+		"open": r.open,
+	})
 	if errors.Is(r.err, job.ErrInterrupted) {
 		body["state"] = "cancelled"
 	} else if r.err != nil {
 		body["state"], body["error"] = "failed", r.err.Error()
 	}
-	return body, nil
-}
-
-type runRequest struct {
-	// Action is replay or discard.
-	Action       string        `json:"action"`
-	Pick         pick          `json:"pick"`
-	Repair       repair.Repair `json:"repair"`
-	AllowReorder bool          `json:"allow_reorder"`
-	Reason       string        `json:"reason"`
-}
-
-func (r *runRequest) check() error {
-	_, err := r.Repair.Compile()
-	switch isDiscard := r.Action == "discard"; {
-	case err != nil:
-		return fault.Usagef("%w", err)
-	case r.Action != "replay" && !isDiscard:
-		return fault.Usagef("the action must be replay or discard")
-	case (isDiscard || r.Repair.IsSet()) && !r.Pick.forStream().IsSet():
-		return fault.Usagef("a repair or a discard cannot be undone, so it needs a pick")
-	case isDiscard && strings.TrimSpace(r.Reason) == "":
-		return fault.Usagef("a discard needs a reason")
-	}
-	return nil
-}
-
-func (c *Console) startRun(request *http.Request) (any, error) {
-	if c.ReadOnly {
-		return nil, refusal{http.StatusForbidden, "this console is read-only"}
-	}
-	var asked runRequest
-	if err := readBody(request, &asked); err != nil {
-		return nil, err
-	}
-	loaded, err := c.contractOf(request.PathValue("stream"))
-	if err := errors.Join(err, asked.check()); err != nil {
-		return nil, err
-	}
-	ctx, abandon := context.WithCancel(context.WithoutCancel(request.Context()))
-	r, err := c.runs.add(asked.Action, abandon)
-	if err != nil {
-		abandon()
-		return nil, err
-	}
-	go func() {
-		defer close(r.done)
-		defer abandon()
-		defer c.samples.forget()
-		r.err = c.Open(live.With(ctx, &r.progress), loaded, r.stop, func(ctx context.Context, j *job.Job) error {
-			defer func() { r.report = j.Report }()
-			if asked.Action == "discard" {
-				return j.Discard(ctx, asked.Pick.forStream(), asked.Reason)
-			}
-			return j.Replay(ctx, pipelines.Cure{Pick: asked.Pick.forStream(), Repair: asked.Repair, AllowReorder: asked.AllowReorder})
-		})
-		if r.err != nil && ctx.Err() != nil { // a pipeline passes on only the text of its cause
-			r.err = job.ErrInterrupted
-		}
-		slog.Info("ran a "+r.action, "stream", loaded.Name, "for", request.RemoteAddr, "recovered", r.report.Recovered, "discarded", r.report.Discarded, "finished", r.err == nil)
-	}()
-	return map[string]string{"id": r.id}, nil
+	return body
 }

@@ -15,7 +15,6 @@ import (
 
 	"github.com/sluice/sluice/internal/fault"
 	"github.com/sluice/sluice/internal/io/icebergio"
-	"github.com/sluice/sluice/internal/ledger"
 	"github.com/sluice/sluice/internal/live"
 	"github.com/sluice/sluice/internal/runners"
 	"github.com/sluice/sluice/internal/schemas/batch"
@@ -165,11 +164,11 @@ func (j *Job) isStopped() bool {
 	}
 }
 
-// Totals returns the counts of the stream's whole life.
-func (j *Job) Totals(ctx context.Context) (totals batch.Counts, err error) {
-	err = j.Stream.View(ctx, func(state *ledger.State) error {
-		totals = state.Totals
-		return nil
-	})
-	return totals, err
+// Totals returns the counts of the stream's whole life, with the dead letters that another program wrote.
+func (j *Job) Totals(ctx context.Context) (batch.Counts, error) {
+	m, err := j.Stream.Moment(ctx)
+	if err != nil {
+		return batch.Counts{}, err
+	}
+	return m.AllTime(ctx)
 }

@@ -5,19 +5,19 @@ package terminal
 import (
 	"bytes"
 	"fmt"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 	"unicode"
+	"unicode/utf16"
 	"unicode/utf8"
 
 	"github.com/dustin/go-humanize"
 	"golang.org/x/text/width"
 )
 
-// Escape spells out control characters, those that reorder text, and bytes that are not UTF-8.
+// Escape spells out control characters, those that reorder text or cannot be seen, and bytes that are not UTF-8.
 func Escape(text string) string {
 	var out strings.Builder
 	for i := 0; i < len(text); {
@@ -28,7 +28,9 @@ func Escape(text string) string {
 		case r == '\n' || r == '\r' || r == '\t':
 			out.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
 		case isActive(r):
-			fmt.Fprintf(&out, `\u%04x`, r)
+			for _, unit := range utf16.AppendRune(nil, r) {
+				fmt.Fprintf(&out, `\u%04x`, unit)
+			}
 		default:
 			out.WriteRune(r)
 		}
@@ -37,8 +39,12 @@ func Escape(text string) string {
 	return out.String()
 }
 
+// isActive reports whether a character acts on the text around it, or hides in it. Joiners are left, since scripts and emoji need them.
 func isActive(r rune) bool {
-	return unicode.IsControl(r) || r >= utf8.RuneSelf && unicode.In(r, unicode.Bidi_Control, unicode.Zl, unicode.Zp)
+	if r < utf8.RuneSelf {
+		return unicode.IsControl(r)
+	}
+	return unicode.In(r, unicode.Cc, unicode.Cf, unicode.Zl, unicode.Zp) && !unicode.Is(unicode.Join_Control, r)
 }
 
 // EscapeJSON escapes, in JSON without white space, those characters that JSON allows and Escape does not.
@@ -107,19 +113,6 @@ func Shorten(text string, most int) string {
 		return text
 	}
 	return fmt.Sprintf("%.*s…", most-1, text)
-}
-
-var plainWord = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
-
-// ShellWords joins words so that a POSIX shell reads each as it is.
-func ShellWords(words ...string) string {
-	quoted := make([]string, len(words))
-	for i, word := range words {
-		if quoted[i] = word; !plainWord.MatchString(word) {
-			quoted[i] = "'" + strings.ReplaceAll(Escape(word), "'", `'\''`) + "'"
-		}
-	}
-	return strings.Join(quoted, " ")
 }
 
 // Duration spells a time to about two digits.

@@ -21,7 +21,7 @@ type Letter struct {
 	History []Happening
 }
 
-// Happening is a line of a dead letter's history.
+// Happening is a step of a dead letter's history. Its text is safe to print, and a command in it can be pasted.
 type Happening struct {
 	Time time.Time `json:"time"`
 	Text string    `json:"text"`
@@ -61,7 +61,7 @@ func (l *Letter) tell(actions []ledger.Action) {
 		l.History = append(l.History, h)
 	}
 	if l.Status != failure.Open {
-		l.History = append(l.History, Happening{l.ResolvedTime, fmt.Sprintf("%s: %s", l.Status, l.Resolution)})
+		l.History = append(l.History, Happening{l.ResolvedTime, terminal.Escape(string(l.Status) + ": " + l.Resolution)})
 	}
 }
 

@@ -1,5 +1,5 @@
 // Elements are only ever built from text nodes, so a payload cannot become markup.
-/** @import { Child, View } from "./types" */
+/** @import { Child } from "./types" */
 
 /**
  * @template {Element} E
@@ -15,6 +15,12 @@ function fill(element, attributes, children) {
   return put(element, ...children);
 }
 
+/** Such a mark would reorder the text around it. @param {string} text */
+const spelledOut = (text) => text.replace(/\p{Bidi_Control}/gu, (mark) => `\\u${mark.charCodeAt(0).toString(16).padStart(4, "0")}`);
+
+/** @param {Child[]} children */
+const present = (children) => children.flatMap((child) => (!child ? [] : typeof child === "string" ? spelledOut(child) : child));
+
 /**
  * Replaces an element's children.
  * @template {Element} E
@@ -22,8 +28,34 @@ function fill(element, attributes, children) {
  * @param {Child[]} children
  */
 export function put(element, ...children) {
-  element.replaceChildren(...children.filter((child) => child !== false && child !== null && child !== undefined));
+  element.replaceChildren(...present(children));
   return element;
+}
+
+/** @param {Element} element */
+const identityOf = (element) => element.id || element.getAttribute("href") || element.getAttribute("aria-label");
+
+/**
+ * Is put for a page that is in use: it leaves what has not changed or is selected, and keeps the focus.
+ * @param {Element} element
+ * @param {Element[]} sections
+ * @returns {boolean} Whether all is up to date.
+ */
+export function update(element, sections) {
+  const focused = document.activeElement;
+  const selection = getSelection();
+  const old = [...element.children];
+  const kept = sections.map((section, i) => {
+    const isSelected = old.length === sections.length && !!selection?.toString() && selection.containsNode(old[i], true);
+    return (!old.includes(section) && (old.find((each) => each.isEqualNode(section)) ?? (isSelected && old[i]))) || section;
+  });
+  for (const section of old) if (!kept.includes(section)) section.remove();
+  for (const [i, section] of kept.entries()) if (element.children[i] !== section) element.insertBefore(section, element.children[i] ?? null);
+  if (focused && !focused.isConnected && identityOf(focused)) {
+    const heir = [...element.querySelectorAll(focused.tagName)].find((each) => identityOf(each) === identityOf(focused));
+    /** @type {HTMLElement | undefined} */ (heir)?.focus({ preventScroll: true });
+  }
+  return kept.every((section, i) => section.isEqualNode(sections[i]));
 }
 
 /**
@@ -66,15 +98,26 @@ export function percent(share) {
 /** @param {number | string} at Milliseconds, or RFC 3339. */
 export const moment = (at) => `${new Date(at).toISOString().slice(0, 19).replace("T", " ")} UTC`;
 
-/** @param {string | undefined} at */
-export function ago(at) {
-  if (!at) return "never";
+/** @param {string} at */
+function age(at) {
   const seconds = (Date.now() - Date.parse(at)) / 1000;
   /** @type {[number, string][]} */
-  const units = [[86400, "day"], [3600, "hour"], [60, "minute"]];
+  const units = [[86400, "day"], [3600, "hour"], [60, "minute"], [10, ""]];
   const unit = units.find(([size]) => seconds >= size);
-  return h("time", { datetime: at, title: moment(at) }, unit ? `${counted(Math.floor(seconds / unit[0]), unit[1])} ago` : "just now");
+  if (!unit) return "just now";
+  return `${unit[1] ? counted(Math.floor(seconds / unit[0]), unit[1]) : counted(Math.floor(seconds), "second")} ago`;
 }
+
+/** @param {string | undefined} at */
+export const ago = (at) => (at ? h("time", { datetime: at, title: moment(at) }, age(at)) : "never");
+
+/** Lets time pass for all that ago has made. */
+export function renewAges() {
+  for (const time of document.querySelectorAll("time")) if (time.textContent !== age(time.dateTime)) put(time, age(time.dateTime));
+}
+
+/** @param {string} tone @param {string} text */
+export const tag = (tone, text) => h("span", { class: `tag ${tone}` }, text);
 
 /** @param {[string, Child, string?][]} all Each a name, a value, and perhaps a class. */
 export const figures = (all) =>
@@ -88,36 +131,4 @@ export const card = (title, beside, ...children) =>
 export const table = (columns, rows) =>
   h("div", { class: "scroll" }, h("table", {},
     h("thead", {}, h("tr", {}, ...columns.map(([name, kind]) => h("th", { scope: "col", class: kind }, name)))),
-    h("tbody", {}, ...rows.map((cells) => h("tr", {}, ...cells.map((cell, i) => h("td", { class: columns[i][1] }, cell)))))));
-
-/** @param {View["lines"][number]} line */
-const textOf = (line) => line.parts.join("").replace(/,$/, "");
-
-/** @param {string} label @param {View} view @param {View} [earlier] Lines that it lacks are shown as changed. */
-export function payload(label, view, earlier) {
-  const known = earlier && new Set(earlier.lines.map(textOf));
-  /** @param {string} text */
-  const note = (text) => h("span", { class: "note" }, text);
-  return h("pre", { class: "payload", tabindex: 0, role: "group", "aria-label": label },
-    ...view.problems.map(note),
-    ...view.lines.flatMap((line) => [
-      h("span", { class: known && !known.has(textOf(line)) && "changed" }, ...line.parts.map((part, i) => (i % 2 ? h("mark", {}, part || " ") : part))),
-      ...(line.notes ?? []).map(note),
-    ]),
-    view.is_cut && h("span", { class: "soft" }, "… sluice dlq show prints the rest"));
-}
-
-/** A command that wraps between its words, and never inside the dashes of a flag. @param {string} text */
-export const words = (text) => text.split(/( +)/).map((word, i) => (i % 2 ? word : h("span", { class: "word" }, word)));
-
-/** @param {string} text */
-export function command(text) {
-  const code = h("pre", {}, ...words(text));
-  const copy = h("button", { type: "button" }, "Copy");
-  copy.addEventListener("click", async () => {
-    getSelection()?.selectAllChildren(code);
-    // Over plain HTTP there is no clipboard, and the selection must do.
-    await navigator.clipboard?.writeText(text).then(() => announce(put(copy, "Copied").textContent), () => undefined);
-  });
-  return h("div", { class: "command" }, code, copy);
-}
+    h("tbody", {}, ...rows.map((cells) => h("tr", {}, ...cells.map((cell, i) => h("td", { class: columns[i][1], "data-name": columns[i][0] }, cell)))))));

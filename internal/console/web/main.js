@@ -1,9 +1,14 @@
 // Draws the page that the link names: #/streams/NAME, then /groups/FINGERPRINT or /letters/ID.
-import { link, Locked, reload, useToken } from "./api.js";
-import { byID, h, messageOf, put } from "./dom.js";
+import { ask, link, Locked, rangeIn, refresh, Refusal, remember, route, useToken } from "./api.js";
+import { ago, byID, h, messageOf, put, renewAges, tag, update } from "./dom.js";
 import { groupPage, letterPage } from "./letters.js";
-import { streamPage, streamsPage } from "./streams.js";
-/** @import { Child, Place } from "./types" */
+import { showLatestRun } from "./runs.js";
+import { streamPage } from "./stream.js";
+import { streamsPage } from "./streams.js";
+/** @import { Page, Place, Status } from "./types" */
+
+/** In milliseconds: between looks at the tables, until a slow first look is named, and until a range has moved on. */
+const [lookEvery, patience, redrawEvery] = [2000, 1500, 30000];
 
 /** @returns {Place} */
 function placeOf() {
@@ -22,40 +27,106 @@ function drawTrail(place) {
 
 /** @param {string} message */
 function lock(message) {
-  // A header cannot carry other characters, and one that was kept would fail every request.
-  const token = h("input", { id: "token", type: "password", pattern: "[ -~]+", required: true, autocomplete: "current-password" });
+  const token = h("input", { id: "token", type: "password", required: true, autocomplete: "current-password" });
   /** @type {EventListener} */
   const submit = (event) => {
     event.preventDefault();
     useToken(token.value.trim());
-    reload();
+    show();
   };
-  return h("form", { class: "card lock", submit },
-    h("h1", {}, "This console needs its token"), h("label", {}, "Token", token), h("p", { class: "alert", role: "alert" }, message || null), h("button", { class: "primary" }, "Open"));
+  put(byID("page"), h("form", { class: "card lock", submit },
+    h("h1", {}, "This console needs its token"), h("label", {}, "Token", token), h("p", { class: "alert", role: "alert" }, message), h("button", { class: "primary" }, "Open")));
+  token.focus();
 }
 
-let draws = 0;
+/** Ends early on a call of refresh, or when the tab is looked at again. A hidden tab waits for that. @param {AbortSignal} signal */
+function pause(signal) {
+  const waking = new AbortController();
+  return new Promise((resolve) => {
+    const options = { signal: waking.signal };
+    addEventListener("refresh", resolve, options);
+    document.addEventListener("visibilitychange", resolve, options);
+    signal.addEventListener("abort", resolve, options);
+    if (!document.hidden) setTimeout(resolve, lookEvery);
+  }).finally(() => waking.abort());
+}
+
+/** @param {Place} place @param {unknown} error */
+function failure(place, error) {
+  const wayOut = error instanceof Refusal && rangeIn(place) && h("a", { href: location.hash.split("?")[0] }, "Show all time");
+  return h("div", { class: "stack" }, h("p", { class: "alert", role: "alert" }, messageOf(error)), h("div", { class: "row" }, h("button", { id: "again", click: refresh }, "Try again"), wayOut));
+}
+
 let drawnPath = "";
 
-async function draw() {
-  const page = byID("page");
-  const mine = ++draws;
-  page.setAttribute("aria-busy", "true");
-  /** @type {Child[]} */
-  let children;
-  try {
-    const place = placeOf();
-    drawTrail(place);
-    children = await (!place.stream ? streamsPage : !place.key ? streamPage : place.kind === "letters" ? letterPage : groupPage)(place);
-  } catch (error) {
-    children = error instanceof Locked ? [lock(error.message)] : [h("p", { class: "alert", role: "alert" }, messageOf(error)), h("p", {}, h("button", { click: reload }, "Try again"))];
-  }
-  if (mine !== draws) return;
-  put(page, ...children).removeAttribute("aria-busy");
+/** Puts a new page where it was left, or else at its top. */
+function arrive() {
   const [path] = location.hash.split("?");
-  if (path !== drawnPath) scrollTo(0, 0);
+  if (history.state?.y !== undefined || path !== drawnPath) scrollTo(0, history.state?.y ?? 0);
   drawnPath = path;
-  (document.getElementById("token") ?? page).focus({ preventScroll: true });
+  byID("page").focus({ preventScroll: true });
+}
+
+/** Keeps a page up to date until the signal. @param {Place} place @param {Page} page @param {AbortSignal} signal */
+async function follow(place, page, signal) {
+  const main = byID("page");
+  let [version, drawnAt, isNew] = ["", 0, true];
+  while (!signal.aborted) {
+    let slow = 0;
+    try {
+      /** @type {Status} */
+      const status = await ask("console", undefined, signal);
+      put(byID("mode"), status.read_only && tag("", "read-only"));
+      showLatestRun(status.run);
+      const waiting = h("p", { class: "soft", role: "status" }, `Waiting for ${status.place}…`);
+      if (isNew) slow = setTimeout(() => put(main, waiting).removeAttribute("aria-busy"), patience);
+      const began = new Date().toISOString();
+      let isWhole = true;
+      const isDue = !version || Date.now() - drawnAt > redrawEvery;
+      if (isDue || version !== (await ask(route(place.stream, "version"), undefined, signal)).version) {
+        const drawn = await page(signal);
+        if (signal.aborted) return;
+        if (!drawnAt) put(main); // like parts of the page before would act on that
+        isWhole = update(main, drawn.sections.flatMap((section) => section || []));
+        [version, drawnAt] = [(isWhole && drawn.version) || "", Date.now()];
+      }
+      if (isWhole) put(byID("age"), "Figures from ", ago(began));
+      put(byID("trouble"));
+      main.classList.remove("stale");
+    } catch (error) {
+      if (signal.aborted) return;
+      if (error instanceof Locked) return lock(error.message);
+      version = "";
+      if (!drawnAt) update(main, [failure(place, error)]);
+      else put(byID("trouble"), `These figures are not up to date. ${messageOf(error)}`);
+      main.classList.toggle("stale", drawnAt > 0);
+    } finally {
+      clearTimeout(slow);
+      if (!signal.aborted) main.removeAttribute("aria-busy");
+    }
+    if (isNew) arrive();
+    isNew = false;
+    await pause(signal);
+  }
+}
+
+let showing = new AbortController();
+
+function show() {
+  showing.abort();
+  showing = new AbortController();
+  for (const dialog of document.querySelectorAll("dialog")) dialog.close();
+  for (const id of ["age", "trouble"]) put(byID(id));
+  let place;
+  try {
+    place = placeOf();
+  } catch {
+    put(byID("page"), h("p", { class: "alert", role: "alert" }, "This link is broken."), h("a", { href: "#/" }, "All streams"));
+    return;
+  }
+  drawTrail(place);
+  byID("page").setAttribute("aria-busy", "true");
+  follow(place, (!place.stream ? streamsPage : !place.key ? streamPage : place.kind === "letters" ? letterPage : groupPage)(place), showing.signal);
 }
 
 const themes = ["system", "light", "dark"];
@@ -69,5 +140,8 @@ function useTheme(theme) {
 
 byID("theme").addEventListener("click", () => useTheme(themes[(themes.indexOf(document.documentElement.dataset.theme ?? "") + 1) % themes.length]));
 useTheme(localStorage.getItem("theme") ?? themes[0]);
-addEventListener("hashchange", draw);
-draw();
+history.scrollRestoration = "manual"; // the browser would restore it before the page is there
+for (const name of ["click", "scrollend"]) addEventListener(name, () => !byID("page").hasAttribute("aria-busy") && remember({ y: scrollY }), true);
+addEventListener("hashchange", show);
+setInterval(renewAges, 1000);
+show();

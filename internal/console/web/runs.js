@@ -1,7 +1,10 @@
 // The dialog in which a replay or a discard is confirmed, watched and cancelled.
-import { ask, reload, route } from "./api.js";
-import { counted, figures, h, messageOf, number, put } from "./dom.js";
-/** @import { Actions, Child, Repair, Run } from "./types" */
+import { ask, refresh, Refusal, route } from "./api.js";
+import { byID, counted, figures, h, messageOf, number, put, update } from "./dom.js";
+/** @import { Child, Repair, Run, Target } from "./types" */
+
+/** The run that this page has seen under way, and whose end it has yet to show. */
+let awaited = "";
 
 function openDialog() {
   const form = h("form", { method: "dialog" });
@@ -18,47 +21,68 @@ function openDialog() {
 
 /** @param {Run} run */
 function outcome(run) {
-  if (run.action === "discard") return figures([["Discarded", number(run.discarded)]]);
-  /** @type {[string, string][]} */
-  const held = run.held ? [["Held, as overtaken", number(run.held)]] : [];
-  return figures([["Recovered", number(run.recovered), "good"], ["Still open", number(run.failed)], ...held]);
+  const { duplicates = 0, skipped = 0 } = run;
+  /** @type {[string, number | undefined][]} */
+  const others = [["Of those, duplicates", duplicates], ["Of those, skipped", skipped - duplicates], ["Failed again", run.failed], ["Held, as overtaken", run.held]];
+  return figures([
+    run.action === "discard" ? ["Discarded", number(run.discarded)] : ["Recovered", number(run.recovered), run.recovered ? "good" : ""],
+    ...others.filter(([, count]) => (count ?? 0) > 0).map(([name, count]) => /** @type {[string, string]} */ ([name, number(count)])),
+    ["Still open", run.open === null ? "not known" : number(run.open), run.open === 0 ? "" : "bad"],
+  ]);
 }
 
+const endings = { running: "is under way", done: "is done", cancelled: "was cancelled; what was committed stays", failed: "could not finish; what was committed stays" };
+
+/** @param {Run} run */
+const headline = (run) => `The ${run.action} in ${run.stream} ${endings[run.state]}`;
+
 /** Shows a run until it ends. It goes on if the dialog is closed. @param {string} id @param {ReturnType<typeof openDialog>} [opened] */
-export async function watch(id, opened) {
-  const { dialog, show } = opened ?? openDialog();
+async function watch(id, opened) {
+  const { dialog, form, show } = opened ?? openDialog();
   const bar = h("progress", { "aria-label": "Progress" });
   const words = h("p", { class: "soft" }, "Planning…");
   const cancel = h("button", { type: "button", class: "danger" }, "Cancel the rest");
   cancel.addEventListener("click", () => {
     put(cancel, "Committing what was read…").disabled = true;
-    ask(`runs/${id}/cancel`, {}).catch((error) => put(words, messageOf(error)));
+    ask(`runs/${id}/cancel`, {}).catch(() => { put(cancel, "Cancel the rest").disabled = false; });
   });
-  dialog.addEventListener("close", reload);
+  awaited = id;
+  dialog.addEventListener("close", refresh);
   show("Working", bar, words, h("div", { class: "row" }, h("button", { value: "close" }, "Hide"), cancel));
   const close = h("div", { class: "row" }, h("button", { class: "primary", value: "close" }, "Close"));
-  try {
-    while (dialog.open) {
+  while (dialog.open) {
+    try {
       /** @type {Run} */
       const run = await ask(`runs/${id}`);
+      if (!dialog.open) return;
       if (run.state !== "running") {
-        const title = { done: "Done", cancelled: "Cancelled; what was committed stays", failed: "It could not finish; what was committed stays" }[run.state];
-        if (dialog.open) show(title, outcome(run), h("p", { class: "alert" }, run.error), close);
-        return;
+        awaited = "";
+        return show(headline(run), outcome(run), h("p", { class: "alert" }, run.error), close);
       }
       bar.value = run.progress;
-      put(words, `${counted(run.read, "dead letter")} read`);
-      await new Promise((resolve) => setTimeout(resolve, 200));
+      form.firstElementChild?.replaceChildren(headline(run));
+      put(words, `${number(run.read)} of ${counted(run.selected, "dead letter")} read`);
+    } catch (error) {
+      if (error instanceof Refusal && dialog.open) return show("The run is not known", h("p", { class: "alert" }, error.message), close);
+      put(words, messageOf(error));
     }
-  } catch (error) {
-    show("The console does not answer", h("p", { class: "alert" }, messageOf(error)), close);
+    await new Promise((resolve) => setTimeout(resolve, 200));
   }
 }
 
-/** @param {string} stream @param {string} title @param {Child[]} children @param {Node} submit @param {() => object} request */
-function confirm(stream, title, children, submit, request) {
+/** Keeps a way back to a run that is under way, or has ended unseen. @param {Run | null} run */
+export function showLatestRun(run) {
+  if (run?.state === "running") awaited = run.id;
+  const row = run?.id === awaited && h("div", { class: "row spread", "data-run": run.id }, `${headline(run)}.`, h("button", { id: "show-run", click: () => watch(run.id) }, "Show it"));
+  update(byID("run"), row ? [row] : []);
+}
+
+/** @param {Target} target @param {"Replay" | "Discard"} verb @param {Child[]} children @param {() => object} request */
+function confirm({ stream, actions, count, scope }, verb, children, request) {
   const opened = openDialog();
   const trouble = h("p", { class: "alert", role: "alert" });
+  const submit = h("button", { class: verb === "Replay" ? "primary" : "danger" }, verb);
+  const back = h("button", { type: "button", click: () => opened.dialog.close() }, "Back");
   let isSent = false;
   opened.form.addEventListener("submit", async (event) => {
     if (event.submitter?.getAttribute("value") === "close") return;
@@ -66,36 +90,35 @@ function confirm(stream, title, children, submit, request) {
     if (isSent) return;
     isSent = true;
     try {
-      await watch((await ask(route(stream, "runs"), request())).id, opened);
+      const { id } = await ask(route(stream, "runs"), { action: verb.toLowerCase(), pick: actions.pick, ...request() });
+      awaited = id;
+      if (opened.dialog.open) await watch(id, opened);
     } catch (error) {
-      isSent = false;
       put(trouble, messageOf(error));
+      isSent = submit.disabled = error instanceof Refusal && error.status === 412; // what was shown no longer holds
+      if (isSent) put(back, "Look again").focus();
+      refresh();
     }
   });
-  opened.show(title, ...children, trouble, h("div", { class: "row" }, h("button", { type: "button", click: () => opened.dialog.close() }, "Back"), submit));
+  opened.show(`${verb} ${counted(count, "dead letter")} of ${stream}?`, scope && h("p", {}, scope), ...children, trouble, h("div", { class: "row" }, back, submit));
 }
 
-/** @param {string} stream @param {Actions} actions @param {number} count @param {Repair} repair @param {Child[]} details */
-export function confirmReplay(stream, actions, count, repair, ...details) {
+/** @param {Target} target @param {Repair} repair @param {Child[]} details */
+export function confirmReplay(target, repair, ...details) {
+  const { why_held: whyHeld, has_dedupe: hasDedupe, contract } = target.actions;
   const reorder = h("input", { type: "checkbox" });
-  confirm(stream, `Replay ${counted(count, "dead letter")}?`, [
-    h("p", {}, "Those that pass become facts, once, and cannot be taken back. The rest stay open."),
+  confirm(target, "Replay", [
+    h("p", {}, "Those that pass become facts, once, and cannot be taken back. The rest stay open.", hasDedupe && " A duplicate is closed, and gives no fact."),
     ...details,
-    actions.why_held && h("label", {}, reorder, ` Land an event even if ${actions.why_held}`),
-  ], h("button", { class: "primary" }, "Replay"), () => ({ action: "replay", pick: actions.pick, repair, allow_reorder: reorder.checked }));
+    whyHeld && h("label", {}, reorder, ` Land an event even if ${whyHeld}`),
+  ], () => ({ repair, contract, allow_reorder: reorder.checked }));
 }
 
-/** @param {string} stream @param {Actions} actions @param {number} count */
-export function confirmDiscard(stream, actions, count) {
+/** @param {Target} target */
+export function confirmDiscard(target) {
   const reason = h("input", { required: true, autofocus: true });
-  confirm(stream, `Discard ${counted(count, "dead letter")}?`, [
+  confirm(target, "Discard", [
     h("p", {}, "Their rows and payloads stay, but no replay will take them. This cannot be undone."),
     h("label", {}, "Reason", reason),
-  ], h("button", { class: "danger" }, "Discard"), () => ({ action: "discard", pick: actions.pick, reason: reason.value }));
-}
-
-/** A way back to a run that is under way. @param {Actions} actions */
-export function banner({ running }) {
-  if (!running) return null;
-  return h("div", { class: "card" }, h("div", { class: "row spread" }, "A replay or a discard is under way.", h("button", { click: () => watch(running) }, "Show it")));
+  ], () => ({ reason: reason.value }));
 }

@@ -21,6 +21,8 @@ type Pick struct {
 	Types, Fingerprints, IDs []string
 	// Statuses are only for looking. With none, it picks what is open.
 	Statuses []string
+	// Within, if not nil, has the letters that a person has agreed to. A plan that would take any other fails, so workers need no copy.
+	Within LetterSet `json:"-"`
 }
 
 // IsSet reports whether the pick narrows anything.
@@ -75,15 +77,25 @@ func (p Pick) files(ctx context.Context, t *lake.Table) ([]lake.Task, error) {
 			filter = iceberg.NewAnd(filter, iceberg.NewOr(iceberg.IsIn(iceberg.Reference(name), list.texts...), iceberg.IsNull(iceberg.Reference(name))))
 		}
 	}
-	if p.Since != nil {
-		filter = iceberg.NewAnd(filter, iceberg.GreaterThanEqual(iceberg.Reference("failure_time"), iceberg.Timestamp(*p.Since)))
-	}
-	if p.Until != nil {
-		filter = iceberg.NewAnd(filter, iceberg.LessThan(iceberg.Reference("failure_time"), iceberg.Timestamp(*p.Until)))
-	}
-	tasks, err := t.Tasks(ctx, filter)
+	tasks, err := t.Tasks(ctx, iceberg.NewAnd(filter, p.timeFilter()))
 	t.SortByTime(tasks, "failure_time")
 	return tasks, err
+}
+
+// timeFilter takes a null for the start of 1970, as match does. Only another program's rows have one.
+func (p Pick) timeFilter() iceberg.BooleanExpression {
+	failureTime := iceberg.Reference("failure_time")
+	var filter iceberg.BooleanExpression = iceberg.AlwaysTrue{}
+	if p.Since != nil {
+		filter = iceberg.NewAnd(filter, iceberg.GreaterThanEqual(failureTime, iceberg.Timestamp(*p.Since)))
+	}
+	if p.Until != nil {
+		filter = iceberg.NewAnd(filter, iceberg.LessThan(failureTime, iceberg.Timestamp(*p.Until)))
+	}
+	if p.Since == nil && p.Until == nil || p.Since != nil && *p.Since > 0 {
+		return filter
+	}
+	return iceberg.NewOr(filter, iceberg.IsNull(failureTime))
 }
 
 // matcher finds a pick's rows, and reads no more columns than that takes.
@@ -166,4 +178,33 @@ func (s *Stream) EachLetter(ctx context.Context, pick Pick, visit func(*failure.
 		})
 	}
 	return err
+}
+
+// eachPicked calls visit with the picked rows of a table, in batches that have some columns loaded.
+func (s *Stream) eachPicked(ctx context.Context, t *lake.Table, pick Pick, columns []int, visit func([]*column.Vector, []int32)) error {
+	if t == nil {
+		return nil
+	}
+	tasks, err := pick.files(ctx, t)
+	if err != nil {
+		return err
+	}
+	m := s.newMatcher(pick)
+	for _, task := range tasks {
+		_, err := s.readAdopting(ctx, t, task, lake.Query{Only: m.columns(slices.Clone(columns)...)}, func(b *lake.Batch) error {
+			rows, err := m.match(b)
+			if len(rows) == 0 {
+				return err
+			}
+			if err := b.Load(columns...); err != nil {
+				return err
+			}
+			visit(b.Vectors, rows)
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }

@@ -40,6 +40,9 @@ func (s *Stream) PlanReplay(ctx context.Context, pick Pick, workers int) (units 
 		if err := checkRewritable(t); err != nil {
 			return err
 		}
+		if err := s.checkWithin(ctx, t, pick); err != nil {
+			return err
+		}
 		tasks, err := pick.files(ctx, t)
 		if err == nil {
 			units, err = packFiles(t, tasks, workers)

@@ -112,9 +112,10 @@ var attached = struct {
 // attach returns the run's Stream. It does not touch the tables.
 func attach(ctx context.Context, sink Sink) (*Stream, error) {
 	attached.Lock()
-	defer attached.Unlock()
-	if s := attached.byRun[sink.Run]; s != nil {
-		return s, nil
+	known := attached.byRun[sink.Run]
+	attached.Unlock() // a catalog that hangs must hold up no other run
+	if known != nil {
+		return known, nil
 	}
 	c, err := contract.FromBundle(sink.Contract)
 	if err != nil {
@@ -125,6 +126,11 @@ func attach(ctx context.Context, sink Sink) (*Stream, error) {
 		if s.lake, err = lake.Open(ctx, sink.Lake); err != nil {
 			return nil, err
 		}
+	}
+	attached.Lock()
+	defer attached.Unlock()
+	if first := attached.byRun[sink.Run]; first != nil {
+		return first, s.lake.Close()
 	}
 	attached.byRun[sink.Run] = s
 	return s, nil

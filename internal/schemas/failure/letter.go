@@ -1,6 +1,7 @@
 package failure
 
 import (
+	"bytes"
 	"encoding/binary"
 	"encoding/hex"
 	"slices"
@@ -89,9 +90,10 @@ type Header struct {
 	IsNull bool
 }
 
-// PayloadText returns what there is to show of the payload.
+// PayloadText returns what there is to show of the payload: the JSON that it stands for, or else its exact bytes.
 func (l *Letter) PayloadText() string {
-	if len(l.Text) > 0 {
+	// For bytes that are not UTF-8, the table's text is only a copy without them.
+	if len(l.Text) > 0 && !bytes.Equal(l.Text, bytes.ToValidUTF8(l.Payload, []byte("\ufffd"))) {
 		return string(l.Text)
 	}
 	return string(l.Payload)
