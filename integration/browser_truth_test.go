@@ -57,7 +57,7 @@ func TestWithBrowserACopiedCommandDoesWhatWasShown(t *testing.T) {
 		b.sees(`[aria-label="The fact"]`, `"total": 26.00`)
 		line := b.copied("main")
 		s.inShell(shell, line)
-		if facts := strings.Join(s.lines("facts"), ""); !strings.Contains(facts, "\"it's $HOME\\t\u00a0`x`\",\"total\":26.00") {
+		if facts := strings.Join(s.lines("facts"), ""); !strings.Contains(facts, "\"it's $HOME\\u0009\u00a0`x`\",\"total\":26.00") {
 			t.Errorf("%s ran %s, which gave %s", shell, line, facts)
 		}
 		b.open(ordersPage)
@@ -97,7 +97,7 @@ func TestWithBrowserAFollowedTopic(t *testing.T) {
 	b.until(`document.getElementById("jq").value === ".total = 1"`)
 
 	b.click("#replay")
-	s.contract(ordersYAML + "lineage: true")
+	s.contract(ordersYAML + "unknown: reject")
 	b.click("dialog button.primary")
 	b.sees("dialog", "the contract has changed")
 	if said := strings.ReplaceAll(b.complaints.String(), "Failed to load resource: the server responded with a status of 412 (Precondition Failed)\n", ""); said != "" {

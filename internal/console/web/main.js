@@ -67,6 +67,11 @@ function arrive() {
   byID("page").focus({ preventScroll: true });
 }
 
+/** A scroll may end after a link was followed, and must not count for the new page. */
+function rememberScroll() {
+  if (location.hash.split("?")[0] === drawnPath && !byID("page").hasAttribute("aria-busy")) remember({ y: scrollY });
+}
+
 /** Keeps a page up to date until the signal. @param {Place} place @param {Page} page @param {AbortSignal} signal */
 async function follow(place, page, signal) {
   const main = byID("page");
@@ -141,7 +146,7 @@ function useTheme(theme) {
 byID("theme").addEventListener("click", () => useTheme(themes[(themes.indexOf(document.documentElement.dataset.theme ?? "") + 1) % themes.length]));
 useTheme(localStorage.getItem("theme") ?? themes[0]);
 history.scrollRestoration = "manual"; // the browser would restore it before the page is there
-for (const name of ["click", "scrollend"]) addEventListener(name, () => !byID("page").hasAttribute("aria-busy") && remember({ y: scrollY }), true);
+for (const name of ["click", "scrollend"]) addEventListener(name, rememberScroll, true);
 addEventListener("hashchange", show);
 setInterval(renewAges, 1000);
 show();
