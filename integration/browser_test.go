@@ -98,7 +98,7 @@ func (b *browser) press(keys string) {
 func (b *browser) tabTo(words string) {
 	b.Helper()
 	for range 60 {
-		if b.press(kb.Tab); strings.Contains(b.value(`((e) => e === document.body ? "" : [e.id, e.ariaLabel, e.innerText])(document.activeElement)`), words) {
+		if b.press(kb.Tab); strings.Contains(b.value(`((e) => e.matches("body, main") ? "" : [e.id, e.ariaLabel, e.innerText])(document.activeElement)`), words) {
 			return
 		}
 	}

@@ -85,6 +85,7 @@ func TestWithBrowserAFollowedTopic(t *testing.T) {
 	b.until(`!document.querySelector("dialog")`)
 
 	b.click("td a")
+	b.sees("#verdict", "of 10 tried")
 	b.tabTo("jq")
 	b.press(".total = 1")
 	b.click("#discard")
