@@ -60,7 +60,7 @@ func (r *frameReader) peek(n int) []byte {
 		read, err := r.in.Read(r.ahead[len(r.ahead):cap(r.ahead)])
 		r.ahead = r.ahead[:len(r.ahead)+read]
 		r.isAtEnd = err != nil
-		if err != io.EOF { //nolint:errorlint // an EOF inside another error is a broken connection's
+		if err != io.EOF { // an EOF inside another error is a broken connection's
 			r.err = err
 		}
 	}

@@ -197,7 +197,8 @@ func (n *node) jsonKind() jsonscan.Kind {
 	default:
 		if n.logical == hamba.Decimal {
 			return jsonscan.Number
-		} else if n.logical == hamba.Duration {
+		}
+		if n.logical == hamba.Duration {
 			return jsonscan.Object
 		}
 	}

@@ -138,7 +138,7 @@ func (d *Decoder) AppendJSON(ctx context.Context, out, record []byte, source str
 		return text, problem, outage
 	}
 	if compressionOf(record) != "" { // this comes second, since a bare datum may begin with the same bytes
-		if inflated, damage := d.inflater.appendInflated(nil, record); damage == nil {
+		if inflated, damage := d.inflater.inflate(record); damage == nil {
 			return d.fromAvro(ctx, out, inflated, meta)
 		}
 	}
@@ -147,7 +147,7 @@ func (d *Decoder) AppendJSON(ctx context.Context, out, record []byte, source str
 
 func (d *Decoder) fromJSON(out, record []byte) (_ []byte, problem *failure.Diagnosis) {
 	if compressionOf(record) != "" {
-		record, problem = d.inflater.appendInflated(nil, record)
+		record, problem = d.inflater.inflate(record)
 	}
 	if problem == nil && d.hasJSONPrefix(record) {
 		record, problem = d.bodyOf(record)

@@ -61,11 +61,11 @@ func (f *inflater) open(format string) (r io.Reader, err error) {
 	return f.zstd, f.zstd.Reset(&f.input)
 }
 
-// appendInflated appends the content of a record that compressionOf knows.
-func (f *inflater) appendInflated(out, record []byte) ([]byte, *failure.Diagnosis) {
+// inflate returns the content of a record that compressionOf knows.
+func (f *inflater) inflate(record []byte) ([]byte, *failure.Diagnosis) {
 	format, limit := compressionOf(record), min(inflationFactor*len(record), f.maxBytes)
 	f.input.Reset(record)
-	content, size := bytes.NewBuffer(out), int64(0)
+	content, size := new(bytes.Buffer), int64(0)
 	r, err := f.open(format)
 	if err == nil {
 		size, err = content.ReadFrom(io.LimitReader(r, int64(limit)+1))
@@ -73,13 +73,13 @@ func (f *inflater) appendInflated(out, record []byte) ([]byte, *failure.Diagnosi
 	switch {
 	case size > int64(f.maxBytes):
 		message := fmt.Sprintf("the record is %s of more than max_record_bytes (%d)", format, f.maxBytes)
-		return out, diagnose(failure.SizeViolation, failure.CodeSize, message)
+		return nil, diagnose(failure.SizeViolation, failure.CodeSize, message)
 	case size > int64(limit):
-		return out, diagnose(failure.ParseError, failure.CodeSize, fmt.Sprintf("the record is %s of more than %d times its size", format, inflationFactor))
+		return nil, diagnose(failure.ParseError, failure.CodeSize, fmt.Sprintf("the record is %s of more than %d times its size", format, inflationFactor))
 	case errors.Is(err, io.ErrUnexpectedEOF):
-		return out, diagnoseCause("compression", "the record is "+format+" that is cut short")
+		return nil, diagnoseCause("compression", "the record is "+format+" that is cut short")
 	case err != nil:
-		return out, diagnoseCause("compression", "the record begins like "+format+", but does not decompress")
+		return nil, diagnoseCause("compression", "the record begins like "+format+", but does not decompress")
 	}
 	return content.Bytes(), nil
 }
@@ -96,7 +96,7 @@ func (d *Decoder) AppendEvent(out, text []byte) (_ []byte, ok bool) {
 	}
 	event, err := encoding.AppendDecode(nil, bytes.TrimRight(text, "="))
 	if err == nil && compressionOf(event) != "" {
-		event, _ = d.inflater.appendInflated(nil, event) // the dead letter then has the text as it came
+		event, _ = d.inflater.inflate(event) // the dead letter then has the text as it came
 	}
 	if start := jsonscan.SkipSpace(event, 0); err != nil || start == len(event) || event[start] != '{' {
 		return out, false

@@ -55,7 +55,7 @@ func (d *Decoder) bodyOf(record []byte) ([]byte, *failure.Diagnosis) {
 	prefix := PrefixOf(record)
 	body := record[max(prefixBytes[prefix], registryHeader):]
 	if prefix == contract.Glue && record[1] == glueZlib && compressionOf(body) != "" {
-		return d.inflater.appendInflated(nil, body)
+		return d.inflater.inflate(body)
 	}
 	return body, nil
 }

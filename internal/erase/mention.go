@@ -95,8 +95,8 @@ func endsWith(text []byte, chars string) bool {
 
 func (w *wanted) mentionBetween(before, after []byte, budget *int) mention {
 	otherwise := unmentioned
-	isWord := !(len(before) > 0 && isLetterOrDigit(rune(before[len(before)-1])) || len(after) > 0 && isLetterOrDigit(rune(after[0])))
-	if !isWord {
+	isInsideWord := len(before) > 0 && isLetterOrDigit(rune(before[len(before)-1])) || len(after) > 0 && isLetterOrDigit(rune(after[0]))
+	if isInsideWord {
 		return unmentioned
 	} else if len(w.text) >= shortestText && strings.ContainsFunc(w.text, unicode.IsLetter) {
 		otherwise = near

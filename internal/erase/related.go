@@ -27,10 +27,10 @@ func (r *request) add(j *job.Job, in job.Inputs, subject *Subject) (err error) {
 	ofArchive := first(func(other *erasure) bool { return other.stream.Contract.QualifiedName() == c.QualifiedName() })
 	ofTable.sharers, ofArchive.kin = append(ofTable.sharers, e), append(ofArchive.kin, e)
 	e.events = cmp.Or(ofArchive.events, &events{places: map[place][]int{}, judged: map[place]opening{}})
-	switch {
-	case ofTable == r.erasures[0]:
+	switch ofTable {
+	case r.erasures[0]:
 		e.rows = &r.Rows
-	case ofTable == e:
+	case e:
 		e.rows = &Rows{}
 		r.OtherTables[c.Tables.Facts] = e.rows
 	default:

@@ -190,9 +190,11 @@ func IsSelfCleaning(uri string) bool {
 func location(warehouse string) (string, error) {
 	if IsSelfCleaning(warehouse) {
 		return "", fault.Usagef("S3 Tables deletes what is in no table from %s; give a location in another bucket as --warehouse", warehouse)
-	} else if objects.IsURI(warehouse) {
+	}
+	if objects.IsURI(warehouse) {
 		return strings.TrimRight(warehouse, "/"), nil
-	} else if !IsLocal(warehouse) {
+	}
+	if !IsLocal(warehouse) {
 		return "", fault.Usagef("cannot keep tables in %s; a warehouse is a folder, s3://BUCKET/FOLDER or gs://BUCKET/FOLDER", warehouse)
 	}
 	path, err := filepath.Abs(LocalPath(warehouse))

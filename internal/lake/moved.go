@@ -35,7 +35,7 @@ func (l *Lake) checkPlace(loaded *table.Table, err error) error {
 	link := "ln -s " + quoted(now) + " " + quoted(was)
 	switch _, wasErr := os.Lstat(was); {
 	case hereErr != nil || thereErr == nil && os.SameFile(here, there):
-		return nil
+		return nil //nolint:nilerr // a table that has no folder in this warehouse was made elsewhere, and has not moved
 	case wasErr == nil:
 		return fault.Lastingf("the warehouse was copied: its tables still name their files under %s. Use that one or, to go on with this one, run: mv %s %s && %s",
 			was, quoted(was), quoted(was+".before"), link)

@@ -90,7 +90,10 @@ func (r *round) tryCompressed(ctx context.Context, files []file) error {
 	slices.SortFunc(files, func(a, b file) int { return cmp.Compare(a.Stat.ModTime, b.Stat.ModTime) })
 	var tried int64
 	for _, f := range files {
-		if tried > triedBytes || ctx.Err() != nil || f.URI == "" {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		if tried > triedBytes || f.URI == "" {
 			break
 		}
 		tried += f.Stat.Size
