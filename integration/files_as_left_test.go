@@ -20,7 +20,7 @@ func TestHiveFoldersAreReadAndTemporaryNamesWait(t *testing.T) {
 	s := newStream(t)
 	s.write("in/_dt=2024-05-01/a.json", order(1))
 	s.write("in/b.json", order(2))
-	temporary := []string{"b.json._COPYING_", "c.json.tmp", "c.json.part", "c.json.inprogress", "c.json.tmp.4711", "c.json.Ab12cD34", "_temporary/0/dt=1/c.json"}
+	temporary := []string{"b.json._COPYING_", "c.json.tmp", "c.json.part", "c.json.inprogress", "c.json.tmp.4711", "c.json.Ab12cD34", "_temporary/0/dt=1/c.json", "dt=1._COPYING_/c.json"}
 	for _, name := range temporary {
 		s.write("in/"+name, order(3))
 	}
@@ -50,6 +50,8 @@ func TestACopyThatIsShorterThanWhatWasReadDoesNotLandAgain(t *testing.T) {
 	s.write("in/app.log.1", orders(0, 80)) // copytruncate copied it before the last 20 were written
 	s.write("in/app.log", orders(100, 110))
 	s.ingest(9, 1, s.path("in"))
+	s.ingest(0, 0, s.path("in"))
+	s.must(os.Remove(s.path("in/app.log")))
 	s.ingest(0, 0, s.path("in"))
 	s.holdsOrders(110, false)
 }
@@ -180,4 +182,46 @@ func TestAFollowerOfManyFilesStillSeesNewOnesAndOldOnesThatGrow(t *testing.T) {
 		}
 	}
 	s.stops(follower, "Ingested")
+}
+
+func TestAMoveByCopyThatWouldDoubleOrBringBackEventsIsRefused(t *testing.T) {
+	s := newStream(t)
+	s.ingest(90, 10, s.write("a", orders(0, 100)))
+	s.must(os.Remove(s.path("a")))
+	s.fails(1, "would land twice", "ingest", s.write("b", orders(0, 105)))
+
+	s.ingest(2, 0, s.write("c", orders(201, 203)))
+	s.run(0, "erase", "--where", "order_id=201", "--reason", "asked")
+	s.fails(1, "would come back", "ingest", s.write("d", orders(201, 203)))
+}
+
+func TestAFileThatIsUnpackedDoesNotLandAgain(t *testing.T) {
+	s := newStream(t)
+	s.write("in/a.json.gz", gzipped(orders(0, 10)))
+	s.ingest(9, 1, s.path("in"))
+	s.write("in/a.json", orders(0, 10))
+	s.ingest(0, 0, s.path("in"))
+	s.must(os.Remove(s.path("in/a.json.gz")))
+	s.ingest(0, 0, s.path("in"))
+	s.holdsOrders(10, false)
+}
+
+func TestAnEqualTimeIsNoSignOfAMoveForAFileOfAnotherSize(t *testing.T) {
+	s, unpacked := newStream(t), time.Now().Add(-time.Hour)
+	for name, n := range []int{1, 3} {
+		file := s.write(fmt.Sprint("in/", name), orders(1, 1+n))
+		s.must(os.Chtimes(file, unpacked, unpacked))
+		s.ingest(n, 0, s.path("in"))
+		s.must(os.Remove(file))
+	}
+}
+
+func TestARotatedLogThatOnlyBeginsLikeTheLastIsNotPassedOver(t *testing.T) {
+	s := newStream(t)
+	s.write("in/app.log", orders(1, 100))
+	s.ingest(90, 9, s.path("in"))
+	s.must(os.Remove(s.path("in/app.log")))
+	s.write("in/app.log.1", order(1)+order(101))
+	s.fails(1, "cannot tell whether it is a copy", "ingest", s.path("in"))
+	s.ingest(2, 0, s.path("in"), "--allow-doubles")
 }

@@ -92,6 +92,10 @@ func namedAsFilesAre(b *bucket) {
 func folderMarkers(b *bucket) {
 	folder := b.put("l/d=1", "")
 	b.put("l/d=1/a.json", orders(0, 10))
+	if strings.HasPrefix(folder, "s3:") { // no listing of MinIO's has the folder
+		b.fails(1, "delete the object", "ingest", folder)
+		b.must(b.client.Remove(folder))
+	}
 	b.ingest(9, 1, folder)
 }
 

@@ -16,7 +16,7 @@ type description struct {
 	whole   part
 	isEmpty bool
 	sound   soundSize
-	// joins has two files that have landed, if this one has both.
+	// joins has two files that have landed, if this one has both, or one that it begins with.
 	joins [2]*ledger.Track
 	err   error
 }

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"slices"
 
 	"github.com/sluice/sluice/internal/checksum"
@@ -24,6 +25,9 @@ const (
 func (r *round) allowChanged(ctx context.Context, f file, t *ledger.Track) error {
 	if !r.AllowDoubles && !r.Dedupes && isCutIntoRecords(t) {
 		const flags = "--reingest-changed --allow-doubles"
+		if len(t.File.Samples) == 0 && t.End() > 0 { // a ledger of format 1 has none
+			return &framing.Unreadable{Why: changed + ", and any records that it still has would land twice; " + avoidDouble + flags}
+		}
 		if hasLanded, err := hasLandedRecords(f, t); err != nil {
 			return err
 		} else if hasLanded {
@@ -68,12 +72,6 @@ func hasLandedRecords(f file, t *ledger.Track) (bool, error) {
 		return false, err
 	}
 	defer c.Close()
-	if len(t.File.Samples) == 0 { // a ledger of format 1 has none. Containers of one schema all begin alike.
-		if options.Framing == framing.Container {
-			return false, nil
-		}
-		return c.holds(0, t.File.Head)
-	}
 	if options.Decoded = c.Decoded; options.Framing == framing.Container {
 		if options.Header, err = (&part{file: f, Framing: framing.Container}).header(); err != nil {
 			return false, err
@@ -97,7 +95,7 @@ func hasLandedRecords(f file, t *ledger.Track) (bool, error) {
 }
 
 // joined returns the tracks of two different files that f has one after the other, as `cat a b >c` or `cat b >>a` leaves them.
-// One such file alone is no sign of that, since a new file may well begin with the same records as an old one.
+// If a new file begins with one such file, and no other follows, only the first is set.
 func joined(f found, head []byte, heads headIndex) (pair [2]*ledger.Track, err error) {
 	firsts := []*ledger.Track{f.track}
 	if f.track == nil {
@@ -109,6 +107,9 @@ func joined(f found, head []byte, heads headIndex) (pair [2]*ledger.Track, err e
 		second, err := following(f.file, first, heads)
 		if second != nil || err != nil {
 			return [2]*ledger.Track{first, second}, err
+		}
+		if f.track == nil {
+			pair[0] = first
 		}
 	}
 	return pair, nil
@@ -176,10 +177,13 @@ func wholeAt(f file, position int64, tracks []*ledger.Track) (matching []*ledger
 }
 
 // refuseJoined returns why a file that joins two tracks must not land, or nil.
-func (r *round) refuseJoined(f found, pair [2]*ledger.Track) error {
+func (r *round) refuseJoined(ctx context.Context, f found, pair [2]*ledger.Track) error {
 	first, second := pair[0], pair[1]
-	if second == nil {
+	if first == nil {
 		return nil
+	}
+	if second == nil {
+		return r.refuseRepeat(ctx, f, first)
 	}
 	// Two logs may get the same lines, so one that grows by another is a join only once that is gone.
 	if f.track != nil && !second.Gone {
@@ -189,4 +193,30 @@ func (r *round) refuseJoined(f found, pair [2]*ledger.Track) error {
 	}
 	why := fmt.Sprintf("it joins %s and %s, whose records would land twice; ", pathOf(first.URI), pathOf(second.URI))
 	return &framing.Unreadable{Why: why + avoidDouble + "--allow-doubles"}
+}
+
+// beyondChance is a number of events that no sender writes twice, byte for byte, by chance.
+const beyondChance = 100
+
+// refuseRepeat returns why a new file that begins with all of a track's records must not land, or nil.
+// Nothing but the bytes says that it is that track's file, moved, and a few events may well be sent again.
+func (r *round) refuseRepeat(ctx context.Context, f found, t *ledger.Track) error {
+	why := "it has all the records of " + pathOf(t.URI)
+	isErased, err := r.HasErasures(ctx, t.Key)
+	if err != nil {
+		return err
+	}
+	if isErased {
+		return &framing.Unreadable{Why: why + ", so events that were erased would come back; " + avoidDouble + "--allow-doubles"}
+	}
+	if _, exists := r.stat(t.URI); exists && !t.Gone {
+		return nil
+	}
+	switch events := t.Counts().Events; {
+	case events >= beyondChance:
+		return &framing.Unreadable{Why: why + ", which is gone, and they would land twice; " + avoidDouble + "--allow-doubles"}
+	case events > 1:
+		slog.WarnContext(ctx, fmt.Sprintf("%s lands as a new file, though %s, which is gone", pathOf(f.URI), why))
+	}
+	return nil
 }

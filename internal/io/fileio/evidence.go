@@ -25,14 +25,14 @@ const (
 // stranger is a file that matches no track at its own URI.
 type stranger struct {
 	file
-	// originals are the names that it may have been rotated from.
+	// originals are the names that it may have been rotated or unpacked from.
 	originals []string
 	// born is 0 if the system does not tell.
 	born int64
 }
 
 func strangerOf(f file) stranger {
-	s := stranger{file: f, originals: originalNames(nameOf(f.URI))}
+	s := stranger{file: f, originals: append(originalNames(nameOf(f.URI)), packedNames(nameOf(f.URI))...)}
 	if f.store == nil {
 		s.born = birthTime(pathOf(f.URI))
 	}
@@ -73,7 +73,7 @@ func (s *stranger) evidenceFor(t *ledger.Track, lastCommit time.Time) evidence {
 		return s.evidenceOfInode(then, lastCommit)
 	case then == nil:
 		return unrelated
-	case isSameTime(s.Stat.ModTime, then.ModTime):
+	case isSameTime(s.Stat.ModTime, then.ModTime) && (s.Stat.Size == then.Size || isCompressedName(s.URI) || isCompressedName(t.URI)):
 		// Files that are written within one tick of the clock have the same time too.
 		if s.born != 0 && s.born <= then.ChangeTime && deviceOf(s.Identity) == deviceOf(t.File.Identity) && !s.cameWithItsTime() {
 			return unrelated
@@ -89,7 +89,7 @@ func (s *stranger) evidenceFor(t *ledger.Track, lastCommit time.Time) evidence {
 func (s *stranger) evidenceOfInode(then *ledger.Stat, lastCommit time.Time) evidence {
 	hasChangeTime := then != nil && then.ChangeTime != 0
 	switch {
-	case then != nil && s.Stat.ModTime == then.ModTime:
+	case then != nil && s.Stat.ModTime == then.ModTime && s.Stat.Size == then.Size:
 		return proven
 	case s.born == 0 && (then == nil || s.Stat.Size > then.Size):
 		return assumed

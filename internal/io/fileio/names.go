@@ -48,11 +48,9 @@ func isPartition(name string) bool {
 
 // isPassedOver reports whether a name is hidden or temporary. Such a file or folder is read only if a source spells it out.
 func isPassedOver(name string, isFolder bool) bool {
-	if isFolder && isPartition(name) {
-		return false
-	}
 	_, isTemporary := finalName(name)
-	return isTemporary || strings.HasPrefix(name, ".") || strings.HasPrefix(name, "_")
+	isHidden := strings.HasPrefix(name, ".") || strings.HasPrefix(name, "_")
+	return isTemporary || isHidden && (!isFolder || !isPartition(name))
 }
 
 // isPassedOverMatch reports whether a path that a pattern matches has a hidden or temporary name which the pattern did not ask for.
@@ -81,10 +79,28 @@ var (
 	rotationInfix = regexp.MustCompile(`([._-]` + datePattern + `|\.[0-9]+)$`)
 )
 
+var compressedEndings = []string{".gz", ".gzip", ".zst", ".zstd"}
+
+func isCompressedName(name string) bool { return slices.Contains(compressedEndings, path.Ext(name)) }
+
+// packedNames returns the compressed names from which unpacking, or packing with another codec, makes this one.
+func packedNames(name string) (names []string) {
+	plain := name
+	if isCompressedName(name) {
+		plain = strings.TrimSuffix(name, path.Ext(name))
+	}
+	for _, ending := range compressedEndings {
+		if plain+ending != name {
+			names = append(names, plain+ending)
+		}
+	}
+	return names
+}
+
 // originalNames returns the names of which rotation or compression makes this one.
 func originalNames(name string) (originals []string) {
 	extension := path.Ext(name)
-	isCompressed := slices.Contains([]string{".gz", ".gzip", ".zst", ".zstd"}, extension)
+	isCompressed := isCompressedName(name)
 	if isCompressed {
 		name = strings.TrimSuffix(name, extension)
 		originals, extension = append(originals, name), path.Ext(name)

@@ -77,9 +77,18 @@ func (l *listing) addObjects(source string) {
 		l.missing = append(l.missing, troubleOf(file{URI: source}, err))
 	case err != nil:
 		l.err = err
+	case found == 1 && len(l.files) == first+1 && isFolderMarker(l.files[first], source):
+		l.files = l.files[:first]
+		l.missing = append(l.missing, batch.Trouble{Source: source, Message: "it is an empty object, and the store lists nothing under its name; " +
+			"MinIO hides a folder behind such an object, so delete the object"})
 	case found == 0: // a store has no empty folders, so a follower waits for the first object
 		l.missing = append(l.missing, batch.Trouble{Source: source, Message: noMatch})
 	}
+}
+
+// isFolderMarker reports whether a source that is named like a folder is an empty object.
+func isFolderMarker(f file, source string) bool {
+	return f.URI == canonicalObject(source) && f.Stat.Size == 0 && path.Ext(f.URI) == ""
 }
 
 // withoutFolderMarkers drops the empty objects that have the name of a folder, as some tools make one for each.

@@ -104,9 +104,13 @@ func (r *round) passOver(c rotationCopy) {
 // before it deletes or empties the original; until then the original counts.
 func (r *round) isRotationCopy(f file) bool {
 	folder, name := splitURI(f.URI)
-	for _, originalName := range originalNames(name) {
+	rotatedFrom := originalNames(name)
+	for i, originalName := range append(rotatedFrom, packedNames(name)...) {
 		original, isListed := r.listed[folder+originalName]
 		if !isListed || r.Framing == framing.Whole || f.Stat.Size == 0 {
+			continue
+		}
+		if i >= len(rotatedFrom) && !r.placed[original.URI] { // of two new files, each would pass for the other's copy
 			continue
 		}
 		pair := rotationCopy{copy: f, original: original}
@@ -147,17 +151,21 @@ func (r *round) findShortCopy(s *stranger, tracks []*ledger.Track) (bool, error)
 		if r.taken[t.Key] || !s.isNamedAfter(t) || t.File.Framing == string(framing.Whole) {
 			continue
 		}
-		if _, exists := r.stat(t.URI); !exists {
+		likeness, err := compareAsShortCopy(s.file, t)
+		if err != nil {
+			return false, err
+		}
+		if likeness == unrelated || likeness == assumed && (r.AllowDoubles || r.Dedupes) {
 			continue
 		}
-		if isShort, err := isShortCopy(s.file, t); err != nil {
+		switch stays, err := r.isInPlace(t, s.file); {
+		case err != nil:
 			return false, err
-		} else if !isShort {
-			continue
-		}
-		if stays, err := r.isInPlace(t, s.file); err != nil {
-			return false, err
-		} else if !stays {
+		case stays:
+		case likeness == assumed:
+			why := "it begins with the first record of " + pathOf(t.URI) + ", and the ledger cannot tell whether it is a copy of that; "
+			return false, &framing.Unreadable{Why: why + "if it is, move it out of the source, and else give --allow-doubles"}
+		default:
 			r.passOver(rotationCopy{copy: s.file, key: t.Key})
 			return true, nil
 		}
@@ -165,30 +173,46 @@ func (r *round) findShortCopy(s *stranger, tracks []*ledger.Track) (bool, error)
 	return false, nil
 }
 
-// isShortCopy reports whether f ends before a track does, and agrees with all that the ledger knows of the bytes up to there.
-func isShortCopy(f file, t *ledger.Track) (bool, error) {
+// compareAsShortCopy weighs whether f ends before a track does, and has the same bytes up to there.
+// The first record alone proves nothing, since each file of a log may begin with the same one.
+func compareAsShortCopy(f file, t *ledger.Track) (evidence, error) {
 	head, err := readHead(f)
 	if err != nil {
-		return false, err
+		return unrelated, err
 	}
-	isCompared := int64(len(head)) >= t.File.Head.Length
-	if isCompared && checksum.Of(head[:t.File.Head.Length]) != t.File.Head {
-		return false, nil
+	var compared int64 // the end of the last bytes that were found equal
+	if int64(len(head)) >= t.File.Head.Length {
+		if checksum.Of(head[:t.File.Head.Length]) != t.File.Head {
+			return unrelated, nil
+		}
+		compared = t.File.Head.Length
 	}
 	size, err := decodedSize(f, t.End())
 	if err != nil || size >= t.End() {
-		return false, err
+		return unrelated, err
 	}
-	for _, sample := range t.File.Samples {
-		if sample.Offset()+sample.Mark().Length > size || t.File.Framing == string(framing.Container) { // a datum's offset is no position
+	const lineEnd = int64(len("\r\n"))
+	var firstEnd int64
+	for i, sample := range t.File.Samples {
+		end := sample.Offset() + sample.Mark().Length
+		if end > size || t.File.Framing == string(framing.Container) { // a datum's offset is no position
 			continue
 		}
 		if same, err := holdsAt(f, sample.Offset(), sample.Mark()); err != nil || !same {
-			return false, err
+			return unrelated, err
 		}
-		isCompared = true
+		if i == 0 {
+			firstEnd = end + lineEnd
+		}
+		compared = max(compared, end)
 	}
-	return isCompared, nil
+	switch {
+	case compared == 0:
+		return unrelated, nil
+	case compared > firstEnd || size <= firstEnd:
+		return proven, nil
+	}
+	return assumed, nil
 }
 
 // isStartOf reports whether whole begins with all the decoded bytes of f.

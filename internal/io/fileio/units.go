@@ -83,7 +83,7 @@ func (r *round) parts(ctx context.Context) (parts []part) {
 	r.holes = map[string]*hole{}
 	for i, f := range r.found {
 		d := &described[i]
-		if err := cmp.Or(d.err, r.refuseJoined(f, d.joins)); err != nil {
+		if err := cmp.Or(d.err, r.refuseJoined(ctx, f, d.joins)); err != nil {
 			r.fail(f.file, err)
 			continue
 		}

@@ -63,7 +63,9 @@ func (r *Rereader) Plan(ctx context.Context, state *ledger.State) (units []batch
 		}
 		whole.Notes, whole.Parts = append(whole.Notes, notes...), append(whole.Parts, parts...)
 		e, isThere := atBrokers[t.URI]
-		isThere = isThere && l.holds(t)
+		// A ledger of format 1 has no topic ids in a track that began without one, and may have begun another since.
+		isEarlier := t.Partition.TopicID == "" && l.topicID != "" && !strings.Contains(t.Key, l.topicID) && of.Tracks[t.URI+"#"+l.topicID] != nil
+		isThere = isThere && l.holds(t) && !isEarlier
 		for _, loss := range t.Losses {
 			if loss.Reused {
 				e.end = min(e.end, loss.Start)
