@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"encoding/base64"
 	"fmt"
 	"strings"
 	"testing"
@@ -119,4 +120,43 @@ func TestARepairAfterAnErasureIsAppliedAgain(t *testing.T) {
 	s.erase("--where", "order_id=2")
 	s.has("facts", "order_id", "1")
 	s.rebuilds(1, 0, 2)
+}
+
+func TestEraseTakesTheSubjectOutOfOtherRowsCopiesOfTheWrapper(t *testing.T) {
+	s := newStream(t)
+	s.contract(ordersYAML + "envelope: {payload: batch}\nunknown: keep")
+	s.ingest(2, 1, s.write("in", batched(`"context":{"user_id":"zz-person"},`, "batch", order(1), theirs(100, "user_id"), order(10))))
+	if r := s.erase("--where", "user_id=zz-person"); r.Facts != 1 || r.DeadLetters != 0 {
+		t.Errorf("it did %+v", r)
+	}
+	s.has("facts", "_unknown", `{"_wrapper":{"_omitted":true}}`)
+	s.balances()
+	if s.rebuilds(1, 1, 1); s.holders() != nil {
+		t.Errorf("they are still in %q", s.holders())
+	}
+}
+
+func TestEraseWaitsForADeadLetterOfSeveralPeopleToBeReplayed(t *testing.T) {
+	s := newStream(t)
+	s.ingest(1, 1, s.write("in", order(1)+"["+strings.TrimSpace(order(2))+","+strings.TrimSpace(theirs(100, "user_id"))+"]\n"))
+	s.fails(1, "other people's events", "erase", "--where", "user_id=zz-person", "--reason", "asked")
+	s.contract(ordersYAML + "envelope: {payload: $}")
+	s.replay(1, 0)
+	s.erase("--where", "user_id=zz-person")
+	s.has("facts", "order_id", "1", "2")
+}
+
+func TestEraseFindsAnEventInBase64OrUTF16(t *testing.T) {
+	event := strings.TrimSpace(theirs(100, "user_id"))
+	for _, match := range [][]string{{"--where", "user_id=zz-person"}, {"--text", "zz-person"}} {
+		s := newStream(t)
+		records := []string{
+			fmt.Sprintf(`{"data":%q}`, base64.StdEncoding.EncodeToString([]byte(event))),
+			fmt.Sprintf(`{"data":%q}`, base64.StdEncoding.EncodeToString([]byte(gzipped(event)))),
+			strings.Join(strings.Split(event, ""), "\x00"),
+		}
+		s.ingest(1, 3, s.write("in", order(1)+strings.Join(records, "\n")+"\n"), "--framing", "lines")
+		s.erase(match...)
+		s.has("dlq", "id")
+	}
 }

@@ -38,7 +38,7 @@ func (s *stream) release(code int, command string, args ...string) (said string)
 func (s *stream) letterOf(n int) string {
 	s.Helper()
 	letters := s.rows("dlq")
-	i := slices.IndexFunc(letters, func(r row) bool { return r.text("payload")+"\n" == order(n) })
+	i := slices.IndexFunc(letters, func(r row) bool { return strings.TrimSpace(r.text("payload"))+"\n" == order(n) })
 	if i < 0 {
 		s.Fatalf("order %d is no dead letter", n)
 	}
@@ -189,4 +189,18 @@ func TestWithTheReleaseItsLibraryExamplesRun(t *testing.T) {
 	if said := s.in(root, nil, "go", "test", flag, "-vet=off", "-v", "-run", "^Example", "."); strings.Count(said, "--- PASS: Example") < 3 {
 		t.Error(said)
 	}
+}
+
+func TestWithTheReleaseAnErasureReachesItsOtherStreams(t *testing.T) {
+	s := newStream(t)
+	own, err := os.ReadFile(s.path("c.yaml"))
+	s.must(err)
+	s.write("c.yaml", strings.NewReplacer("name: orders", "name: other", "shop.dlq", "shop.other_dlq").Replace(string(own)))
+	s.release(0, "ingest", s.write("b", order(1)+theirs(100, "userId")))
+	s.write("c.yaml", string(own))
+	s.release(0, "ingest", s.write("a", order(2)+theirs(101, "user_id")))
+	if s.erase("--where", "user_id=zz-person"); s.holders() != nil {
+		t.Errorf("they are still in %q", s.holders())
+	}
+	s.has("facts", "order_id", "1", "2")
 }

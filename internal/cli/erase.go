@@ -68,7 +68,15 @@ func (a *app) erase(command *cobra.Command, f *eraseFlags, file string, names []
 		hide()
 		var out strings.Builder
 		fmt.Fprintf(&out, "Erased   %s, %s, %s, %s\n", counted(r.Facts, "fact"), counted(r.DeadLetters, "dead letter"), counted(r.Archived, "archived record"), counted(int64(r.Oversize), "oversize file"))
-		fmt.Fprintf(&out, "Deleted  %s, and %s\n", counted(int64(r.Files), "older file"), counted(int64(r.Snapshots), "snapshot"))
+		switch {
+		case err == nil && r.Facts+r.DeadLetters+r.Archived == 0 && r.Oversize == 0 && len(r.OtherTables) == 0:
+			out.WriteString("Nothing matched in the tables or the archive.\n")
+		case f.dryRun:
+			out.WriteString("Deleted  the older files that have them, and with those all snapshots of their table but the current one\n")
+		}
+		if !f.dryRun {
+			fmt.Fprintf(&out, "Deleted  %s, and %s, those of the ledger included\n", counted(int64(r.Files), "older file"), counted(int64(r.Snapshots), "snapshot"))
+		}
 		for _, name := range slices.Sorted(maps.Keys(r.OtherTables)) {
 			rows := r.OtherTables[name]
 			fmt.Fprintf(&out, "Also     %s of %s, and %s\n", counted(rows.Facts, "fact"), terminal.Escape(name), counted(rows.DeadLetters, "dead letter"))

@@ -110,6 +110,11 @@ func Run(ctx context.Context, j *job.Job, in job.Inputs, subject *Subject, dryRu
 	if err == nil {
 		err = r.addRelated(ctx)
 	}
+	for i := 0; i < len(r.erasures) && err == nil; i++ {
+		if err := r.erasures[i].checkSharedLetters(ctx); err != nil {
+			return r.Report, errors.Join(err, r.closeRelated())
+		}
+	}
 	if err == nil {
 		err = r.run(ctx)
 	}

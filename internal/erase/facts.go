@@ -9,6 +9,7 @@ import (
 
 	"github.com/apache/iceberg-go"
 
+	"github.com/sluice/sluice/internal/column"
 	"github.com/sluice/sluice/internal/io/icebergio"
 	"github.com/sluice/sluice/internal/lake"
 	"github.com/sluice/sluice/internal/past"
@@ -70,23 +71,25 @@ func asStored(task lake.Task) lake.Task {
 	return lake.Task{File: task.File, Length: task.Length}
 }
 
-func (e *erasure) countFacts(ctx context.Context, t *lake.Table, task lake.Task, left quotas) (rows int64, err error) {
+// countFacts counts the subject's rows in a file. The file may also hold the subject in the wrappers of other rows.
+func (e *erasure) countFacts(ctx context.Context, t *lake.Table, task lake.Task, left quotas) (rows int64, holds bool, err error) {
 	var hashed []iceberg.NestedField
 	for _, q := range left {
 		hashed = append(hashed, q.identity.Fields...)
 	}
 	fields := e.subject.fieldsToRead(t.Schema().Fields(), hashed)
-	picks := e.factPicker(fields, left)
+	picks, wrappers := e.factPicker(fields, left), e.subject.wrapperColumn(fields)
 	err = t.Read(ctx, task, lake.Query{Fields: fields}, func(b *lake.Batch) error {
 		err := b.Load()
 		for row := 0; row < b.Len && err == nil; row++ {
 			if picks(b, row) {
 				rows++
 			}
+			holds = holds || rows > 0 || wrappers >= 0 && e.subject.withoutWrapper(b.Vectors[wrappers].Bytes(row)) != nil
 		}
 		return err
 	})
-	return rows, err
+	return rows, holds, err
 }
 
 func (e *erasure) fromFacts(ctx context.Context, m icebergio.Moment) error {
@@ -117,25 +120,25 @@ func (e *erasure) dropFacts(ctx context.Context, m icebergio.Moment, live, ever 
 }
 
 // needsRewrite reports whether a data file has the subject, or depends on an equality delete that has.
-// Keyed remembers that of each delete file.
-func (e *erasure) needsRewrite(ctx context.Context, t *lake.Table, task lake.Task, left quotas, keyed map[string]bool) (bool, error) {
+// Holding remembers that of each delete file.
+func (e *erasure) needsRewrite(ctx context.Context, t *lake.Table, task lake.Task, left quotas, holding map[string]bool) (bool, error) {
 	for _, f := range task.EqualityDeleteFiles {
-		if _, isKnown := keyed[f.FilePath()]; !isKnown {
-			rows, err := e.countFacts(ctx, t, lake.Task{File: f, Length: f.FileSizeBytes()}, nil)
+		if _, isKnown := holding[f.FilePath()]; !isKnown {
+			_, holds, err := e.countFacts(ctx, t, lake.Task{File: f, Length: f.FileSizeBytes()}, nil)
 			if err != nil {
 				return false, err
 			}
-			keyed[f.FilePath()] = rows > 0
+			holding[f.FilePath()] = holds
 		}
-		if keyed[f.FilePath()] {
+		if holding[f.FilePath()] {
 			return true, nil
 		}
 	}
 	if e.searched[task.File.FilePath()] {
 		return false, nil
 	}
-	rows, err := e.countFacts(ctx, t, asStored(task), left.clone())
-	return rows > 0, err
+	_, holds, err := e.countFacts(ctx, t, asStored(task), left.clone())
+	return holds, err
 }
 
 func (e *erasure) swapFacts(ctx context.Context, t *lake.Table, left, ever quotas) error {
@@ -146,13 +149,13 @@ func (e *erasure) swapFacts(ctx context.Context, t *lake.Table, left, ever quota
 	var old []lake.Task
 	var change lake.Change
 	var dropped int64
-	keyed, isByMatchAlone := map[string]bool{}, e.quotasOf(true) == nil
+	holding, isByMatchAlone := map[string]bool{}, e.quotasOf(true) == nil
 	for _, task := range tasks {
 		sought := left
 		if len(lake.Deletes(task)) > 0 {
 			sought = ever
 		}
-		isHolder, err := e.needsRewrite(ctx, t, task, sought, keyed)
+		isHolder, err := e.needsRewrite(ctx, t, task, sought, holding)
 		if err != nil {
 			return err
 		} else if !isHolder {
@@ -162,9 +165,10 @@ func (e *erasure) swapFacts(ctx context.Context, t *lake.Table, left, ever quota
 		var files []lake.DataFile
 		var rows int64
 		if e.dryRun {
-			rows, err = e.countFacts(ctx, t, task, left)
+			rows, _, err = e.countFacts(ctx, t, task, left)
 		} else {
-			files, rows, err = t.Copy(ctx, []lake.Task{task}, e.factPicker(t.Schema().Fields(), left))
+			fields := t.Schema().Fields()
+			files, rows, err = t.Copy(ctx, []lake.Task{task}, e.factPicker(fields, left), func(kept []*column.Vector) { e.subject.clearWrappers(fields, kept) })
 		}
 		if err != nil {
 			return err

@@ -15,12 +15,16 @@ import (
 	"github.com/sluice/sluice/internal/transforms/parse"
 )
 
-// lettersIn returns the ids of the subject's dead letters in a file. Those that are in the table as they stand there are also noted.
+// lettersIn returns the ids of the subject's dead letters in a file and, as false, of those that only have the subject in their wrapper.
+// Those that are in the table as they stand there are also noted.
 func (e *erasure) lettersIn(ctx context.Context, t *lake.Table, task lake.Task, isLive bool) (ids map[string]bool, err error) {
 	ids = map[string]bool{}
 	err = e.stream.EachOwn(ctx, t, task, nil, func(l *failure.Letter) error {
 		isTheirs, err := e.finder.hasLetter(ctx, l)
 		if !isTheirs {
+			if e.subject.isInWrapper([]byte(l.Wrapper)) {
+				ids[l.ID] = false
+			}
 			return err
 		}
 		if ids[l.ID] = true; l.PayloadRef != "" {
@@ -74,9 +78,15 @@ func (e *erasure) fromLetters(ctx context.Context, m icebergio.Moment) error {
 			err = past.StoreOf(e.stream).Save(ctx, e.erased)
 		}
 		if !isDone && err == nil {
-			isDone, err = e.stream.MergeLetters(ctx, m.Letters, holders, func(l *failure.Letter) bool { return all[l.ID] })
+			isDone, err = e.stream.MergeLetters(ctx, m.Letters, holders, func(l *failure.Letter) bool {
+				if e.subject.isInWrapper([]byte(l.Wrapper)) {
+					l.Wrapper = parse.OmittedWrapper
+				}
+				return all[l.ID]
+			})
 		}
 		if isDone && err == nil {
+			maps.DeleteFunc(all, func(_ string, isTheirs bool) bool { return !isTheirs })
 			e.rows.DeadLetters += int64(len(all))
 		} else if err == nil {
 			m, err = e.stream.Moment(ctx)

@@ -2,14 +2,11 @@ package erase
 
 import (
 	"bytes"
-	"encoding/hex"
-	"iter"
 	"regexp"
 	"slices"
 	"strings"
 	"unicode"
 
-	"github.com/sluice/sluice/internal/jsonscan"
 	"github.com/sluice/sluice/internal/schemas/contract"
 )
 
@@ -20,8 +17,10 @@ type mention int
 
 const (
 	unmentioned mention = iota
-	// near is under a like key of some other object or, for a value that is no short word or number, anywhere.
+	// near is anywhere, for a value that is no short word or number.
 	near
+	// keyed is under a key that is spelt much like the field's, in some other object.
+	keyed
 	// labelled is under a key that is spelt much like the field's, in the event's own object.
 	labelled
 )
@@ -116,7 +115,7 @@ func (w *wanted) mentionBetween(before, after []byte, budget *int) mention {
 	case isKey && slices.Contains(w.owners, owner), slices.Contains(w.keys, owner+plainly(key)):
 		return labelled
 	case isKey:
-		return near
+		return keyed
 	}
 	return otherwise
 }
@@ -163,53 +162,4 @@ func (l *label) ownerOf(text []byte, budget *int) string {
 		}
 	}
 	return ""
-}
-
-// unescaped undoes those of a text's backslashes that are JSON's escapes.
-func unescaped(text []byte) []byte {
-	plain := make([]byte, 0, len(text))
-	for {
-		at := bytes.IndexByte(text, '\\')
-		if at < 0 {
-			return append(plain, text...)
-		}
-		plain, text = append(plain, text[:at]...), text[at:]
-		n := escapeLength(text)
-		if n == 0 {
-			plain, text = append(plain, '\\'), text[1:]
-			continue
-		}
-		plain, _ = jsonscan.AppendUnescaped(plain, text[:n]) // half of a pair matches nothing
-		text = text[n:]
-	}
-}
-
-// escapeLength takes a run of \u escapes as one, since two may be a pair.
-func escapeLength(text []byte) (n int) {
-	if len(text) > 1 && strings.IndexByte(`"\/bfnrt`, text[1]) >= 0 {
-		return 2
-	}
-	var unit [2]byte
-	for ; len(text) >= n+6 && text[n] == '\\' && text[n+1] == 'u'; n += 6 {
-		if _, err := hex.Decode(unit[:], text[n+2:n+6]); err != nil {
-			break
-		}
-	}
-	return n
-}
-
-// spellings yields a text as it is, and with up to two rounds of JSON's escapes undone. It yields none that cannot have a value.
-func spellings(text, value []byte) iter.Seq[[]byte] {
-	return func(yield func([]byte) bool) {
-		for round := 0; ; round++ {
-			has := bytes.Contains(text, value)
-			if has && !yield(text) || round == 2 || bytes.IndexByte(text, '\\') < 0 {
-				return
-			}
-			if !has && !bytes.Contains(text, []byte(`\u`)) && !bytes.ContainsAny(value, "\"\\/\b\f\n\r\t") {
-				return
-			}
-			text = unescaped(text)
-		}
-	}
 }

@@ -129,8 +129,8 @@ func (e *erasure) holds(ctx context.Context, m icebergio.Moment, t *lake.Table, 
 	if t == m.Facts && e.subject.namesFolder(strings.TrimPrefix(path.Dir(uri), path.Clean(t.Location()))) {
 		return true, nil // its rows need not have the partition's column
 	} else if t == m.Facts {
-		rows, err := e.countFacts(ctx, t, task, e.quotasOf(true))
-		return rows > 0, err
+		_, holds, err := e.countFacts(ctx, t, task, e.quotasOf(true))
+		return holds, err
 	}
 	ids, err := e.lettersIn(ctx, t, task, false)
 	return len(ids) > 0, err

@@ -116,7 +116,7 @@ func (f *finder) judgeUnparsed(l *failure.Letter, h *hit) {
 	case mention == labelled || f.subject.hasText(l.Payload) || f.subject.hasText(l.Text):
 		h.isShut = l.Type == failure.EnvelopeError
 		h.add(l.EventIndex)
-	case mention == near:
+	case mention >= near:
 		h.near = append(h.near, l.EventIndex)
 	}
 }

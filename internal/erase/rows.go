@@ -70,7 +70,7 @@ func (s *Subject) isInValue(v *column.Vector, row int) bool {
 // fieldsToRead returns those of a table's fields that may match, and some more.
 func (s *Subject) fieldsToRead(all, more []iceberg.NestedField) []iceberg.NestedField {
 	m, isRead := s.inRowsOf(all), map[int]bool{}
-	for _, i := range slices.Concat(m.places, m.searched) {
+	for _, i := range slices.Concat(m.places, m.searched, []int{s.wrapperColumn(all)}) {
 		if i >= 0 {
 			isRead[all[i].ID] = true
 		}

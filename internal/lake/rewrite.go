@@ -15,7 +15,8 @@ import (
 )
 
 // Copy writes the rows of tasks anew, with all columns, less those that drop picks. That may be nil.
-func (t *Table) Copy(ctx context.Context, tasks []Task, drop func(b *Batch, row int) bool) (files []DataFile, dropped int64, err error) {
+// With drop, each edit may replace vectors of the rows that are kept.
+func (t *Table) Copy(ctx context.Context, tasks []Task, drop func(b *Batch, row int) bool, edits ...func([]*column.Vector)) (files []DataFile, dropped int64, err error) {
 	layout := tables.Layout{Fields: t.Schema().Fields()}
 	w, err := t.NewWriter(layout)
 	if err != nil {
@@ -40,6 +41,9 @@ func (t *Table) Copy(ctx context.Context, tasks []Task, drop func(b *Batch, row 
 				for i, v := range kept {
 					v.AppendRow(b.Vectors[i], row)
 				}
+			}
+			for _, edit := range edits {
+				edit(kept)
 			}
 			return w.Append(kept, kept[0].Len())
 		})

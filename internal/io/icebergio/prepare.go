@@ -54,10 +54,14 @@ func (s *Stream) prepare(ctx context.Context) error {
 		{name: c.Ledger(), table: s.ledger.Table, layout: ledger.Layout(), properties: ledgerProperties},
 	}
 	for i, w := range wanted {
-		if w.table == nil || s.Sink.AsItIs || s.isSuperseded() {
+		if w.table == nil || s.isSuperseded() {
 			continue
 		}
 		err := w.table.CheckWritable()
+		// Dead letters have the same columns under every contract, and a table of an older sluice may lack some.
+		if s.Sink.AsItIs && (w.name != c.Tables.DeadLetters || s.Sink.DryRun || err != nil) {
+			continue
+		}
 		if err != nil && !s.Sink.DryRun {
 			return err
 		}

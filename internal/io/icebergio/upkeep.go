@@ -2,7 +2,6 @@ package icebergio
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"github.com/sluice/sluice/internal/lake"
@@ -64,7 +63,7 @@ func (s *Stream) EachOwn(ctx context.Context, t *lake.Table, task lake.Task, onl
 }
 
 // MergeLetters swaps dead-letter files for a copy without the stream's letters that drop, which may be nil, picks.
-// An open one counts as discarded. It reports false if a rival has changed one of the files.
+// It may change those that it keeps. An open one that goes counts as discarded. It reports false if a rival has changed one of the files.
 func (s *Stream) MergeLetters(ctx context.Context, t *lake.Table, tasks []lake.Task, drop func(*failure.Letter) bool) (landed bool, err error) {
 	if err := checkRewritable(t); err != nil {
 		return false, err
@@ -83,7 +82,15 @@ func (s *Stream) MergeLetters(ctx context.Context, t *lake.Table, tasks []lake.T
 			if letters, err = lettersOf(b, letters); err != nil {
 				return err
 			}
-			return w.append(slices.DeleteFunc(letters, func(l failure.Letter) bool { return l.Stream == s.Contract.Name && drop(&l) && u.remove(l.Status) }))
+			kept := letters[:0]
+			for _, l := range letters {
+				if l.Stream == s.Contract.Name && drop(&l) {
+					u.remove(l.Status)
+				} else {
+					kept = append(kept, l)
+				}
+			}
+			return w.append(kept)
 		})
 		if err != nil {
 			return false, err
@@ -97,13 +104,12 @@ func (s *Stream) MergeLetters(ctx context.Context, t *lake.Table, tasks []lake.T
 	return s.commitAlone(ctx, u)
 }
 
-func (u *unit) remove(status failure.Status) bool {
+func (u *unit) remove(status failure.Status) {
 	if u.claim.Removed.DeadLetters++; status == failure.Recovered {
 		u.claim.Removed.Recovered++
 	} else if u.claim.Removed.Discarded++; status == failure.Open {
 		u.report.Discarded++
 	}
-	return true
 }
 
 // CountLetters counts the stream's rows in some dead-letter files by status, and visits each payload_ref.

@@ -3,6 +3,7 @@ package parse
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/sluice/sluice/internal/decode"
 	"github.com/sluice/sluice/internal/jsonscan"
@@ -75,6 +76,10 @@ func (p *Parser) unwrap(ctx context.Context) {
 	data := p.event.text
 	if p.contract.Unknown == contract.Keep {
 		p.wrapper.read(data, p.envelope.finder.Root.Value, *p.contract.Envelope)
+		hasErased := p.detail != nil && slices.ContainsFunc(p.detail.Past, func(past batch.Past) bool { return past.Skip == batch.Erased })
+		if hasErased && p.wrapper.text != "" { // it may name that person
+			p.wrapper.text = OmittedWrapper
+		}
 	}
 	switch {
 	case wrapped.Kind != jsonscan.Array:

@@ -15,8 +15,8 @@ const (
 	wrapperKey = "_wrapper"
 	// Each event gets a copy of the wrapper's keys, until the copies are copyFactor times the record, or maxCopiedBytes.
 	copyFactor, maxCopiedBytes = 32, 64 << 20
-	// omittedWrapper is what the later events of such a record get.
-	omittedWrapper = `{"_omitted":true}`
+	// OmittedWrapper is what the later events of such a record get, and the others of one that an event was erased from.
+	OmittedWrapper = `{"_omitted":true}`
 	// maxKnownKeys bounds the cache of a sender's keys.
 	maxKnownKeys = 1000
 )
@@ -48,8 +48,8 @@ func (w *wrapperKeys) read(data []byte, root jsonscan.Value, events contract.Pat
 // charge counts one copy.
 func (w *wrapperKeys) charge() {
 	w.room -= len(w.text)
-	if w.room < 0 && len(w.text) > len(omittedWrapper) {
-		w.text = omittedWrapper
+	if w.room < 0 && len(w.text) > len(OmittedWrapper) {
+		w.text = OmittedWrapper
 	}
 }
 
@@ -161,6 +161,18 @@ func appendWrapper(unread []byte, wrapper string) []byte {
 	}
 	unread = append(jsonscan.AppendQuoted(unread, []byte(key)), ':')
 	return append(append(unread, wrapper...), '}')
+}
+
+// WrapperIn finds the copy of a wrapper in a fact's unread keys, which must be valid JSON.
+func WrapperIn(unread []byte) (wrapper jsonscan.Value, ok bool) {
+	object := jsonscan.ValueAt(unread, 0)
+	if object.Kind != jsonscan.Object {
+		return wrapper, false
+	}
+	for quoted, member := range jsonscan.Members(unread, object) { // it is the last
+		wrapper, ok = member, bytes.HasSuffix(quoted.In(unread), []byte(wrapperKey+`"`))
+	}
+	return wrapper, ok
 }
 
 func hasKey(object []byte, key string) bool {
