@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -86,5 +87,8 @@ func bootsTheStagedBinary(s *stream) {
 		log, err := os.ReadFile(tool(s.T, "flink-on-"+flinkPort+"/log"))
 		return err == nil && strings.Contains(string(log), "cannot read "+s.path("in/b.zip"))
 	})
-	s.stops(p, "Ingested 10 events")
+	s.must(p.Process.Signal(syscall.SIGTERM))
+	if s.exits(p, 1); !strings.Contains(p.said.String(), "Ingested 10 events") {
+		s.Errorf("it said:\n%s", &p.said)
+	}
 }

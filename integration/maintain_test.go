@@ -126,7 +126,7 @@ func TestRetentionRemovesWhatIsAskedAndStillBalances(t *testing.T) {
 		t.Fatalf("%+v; what has not landed must stay", r)
 	}
 	s.ingest(9, 1)
-	s.says(0, []string{"41 events = 37 facts + 1 open dead letter + 3 discarded", "All agrees"}, "audit", "--deep")
+	s.says(0, []string{"41 events = 37 facts + 1 open dead letter + 3 discarded", "No problem was found"}, "audit", "--deep")
 	s.age()
 	if s.maintain(); s.stored("_archive") != nil || s.stored("_oversize") != nil {
 		t.Errorf("%q is left", s.stored("/_"))

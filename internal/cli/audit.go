@@ -75,7 +75,7 @@ func (a *app) audit(command *cobra.Command, f *auditFlags, file string, names []
 	if f.json {
 		err = a.printJSON(report)
 	} else {
-		_, err = fmt.Fprint(a.Stdout, describeAudit(report))
+		_, err = fmt.Fprint(a.Stdout, describeAudit(report, len(inputs.Names) > 0))
 	}
 	if err == nil && !report.OK {
 		return fault.Checkf("the audit of %s has failed", c.Name)
@@ -124,7 +124,7 @@ func (a *app) runAudit(ctx context.Context, j *job.Job, inputs job.Inputs, isDee
 	return report, report.Deep(ctx, inputs)
 }
 
-func describeAudit(r *audit.Report) string {
+func describeAudit(r *audit.Report, hasSources bool) string {
 	var out strings.Builder
 	fmt.Fprintf(&out, "%s = %s + %s + %s discarded + %s skipped\n", counted(r.Events, "event"), counted(r.Facts, "fact"), counted(r.Open, "open dead letter"), humanize.Comma(r.Discarded), humanize.Comma(r.Skipped))
 	if r.Erased+r.Removed > 0 {
@@ -142,6 +142,9 @@ func describeAudit(r *audit.Report) string {
 	verdict := "All agrees."
 	if r.IsPartial {
 		verdict = "No problem was found, but not all could be checked."
+	}
+	if !hasSources {
+		out.WriteString("No source was named, so this covers what has landed or was received. Name the sources to learn what has not.\n")
 	}
 	fmt.Fprintf(&out, "%s %s checked", verdict, counted(int64(r.Files), "file"))
 	if r.Compared > 0 {

@@ -79,7 +79,7 @@ func refusalOf(changes audit.Changes, old icebergio.Moment) error {
 		return nil
 	}
 	return fault.Lastingf("nothing was rebuilt, since the new tables would lack %s; --sources-only goes on without them, "+
-		"and your query engine can then bring them over", strings.Join(lines, ", and "))
+		"and your query engine can then bring them over, by key where streams dedupe", strings.Join(lines, ", and "))
 }
 
 // checkCompaction notices a topic that has dropped records from within its offsets.

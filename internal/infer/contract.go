@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
 
 	"github.com/sluice/sluice/internal/schemas/contract"
 )
@@ -32,7 +33,8 @@ func (s *Sample) Contract(o Options) (string, error) {
 	}
 	var out strings.Builder
 	line := func(format string, args ...any) { fmt.Fprintf(&out, format+"\n", args...) }
-	line("# Inferred from %s events. A field that all of them had is required: make it optional if it may be absent.", humanize.Comma(int64(s.Events)))
+	line("# Inferred from %s %s. A field that every event had is required: make it optional if it may be absent.",
+		humanize.Comma(int64(s.Events)), english.PluralWord(int(s.Events), "event", ""))
 	if s.Others > 0 {
 		line("# %s more are no JSON objects, and will be dead letters.", humanize.Comma(int64(s.Others)))
 	}

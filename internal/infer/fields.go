@@ -2,6 +2,7 @@ package infer
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"unicode"
@@ -31,7 +32,12 @@ func (s *Sample) fieldsOf(object *shape, taken []string) (fields []*field) {
 		f := s.fieldOf(member, member.key, object.kinds[jsonscan.Object])
 		// The next event may take another branch of a tagged union, even if no event of the sample did.
 		f.Optional = f.Optional || object.byKey[avro.BranchKey] != nil && member.key != avro.BranchKey
-		fields, taken = append(fields, f), f.named(member.key, taken)
+		reserved := taken
+		if nameFor(member.key, nil) != member.key { // "User ID" must not take the name of the key user_id
+			reserved = slices.AppendSeq(slices.Clone(taken), maps.Keys(object.byKey))
+		}
+		f.named(member.key, reserved)
+		fields, taken = append(fields, f), append(taken, f.Name)
 	}
 	return fields
 }

@@ -21,6 +21,7 @@ import (
 
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/catalog"
+	iceio "github.com/apache/iceberg-go/io"
 	"github.com/apache/iceberg-go/table"
 )
 
@@ -97,7 +98,12 @@ func (l *Lake) Load(ctx context.Context, name string) (*Table, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Table{Table: loaded, Name: name, lake: l, fs: l.renewing(name, storage), loaded: time.Now()}, nil
+	if renewing := l.renewing(name, storage); renewing != storage { // iceberg-go's scans must use it too
+		storage = renewing
+		useStorage := func(context.Context) (iceio.IO, error) { return renewing, nil }
+		loaded = table.New(loaded.Identifier(), loaded.Metadata(), loaded.MetadataLocation(), useStorage, l.catalog)
+	}
+	return &Table{Table: loaded, Name: name, lake: l, fs: storage, loaded: time.Now()}, nil
 }
 
 func (l *Lake) load(ctx context.Context, name string) (*table.Table, Storage, error) {

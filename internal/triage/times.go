@@ -161,7 +161,7 @@ func (s *search) layoutSteps(f *flaw) (steps []step) {
 			}
 			parse(safe, "", " has another layout", formats...)
 		}
-		if dayFirst+monthFirst > 0 {
+		if dayFirst+monthFirst > 0 && len(found.formats) > 1 && strings.Contains(found.formats[0], "%m") { // a month's name says nothing of the order of digits
 			s.evidence[f.name()] = fmt.Sprintf(" (of those with one reading, %d have the day first and %d the month)", dayFirst, monthFirst)
 		}
 		if twofold > 0 {
