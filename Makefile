@@ -76,7 +76,7 @@ lint: lint-web $(GOLANGCI) $(VENV)/installed $(ENGINES)/installed
 	javac -Xlint:all,-path -Werror -proc:none -cp "$$(echo $(ENGINES)/lib/python*/site-packages/pyflink/lib)/*" -d build/javac integration/servers/*.java
 
 lint-web: $(WEB)/installed
-	$(WEB)/node_modules/.bin/biome lint --error-on-warnings internal/console/web
+	$(WEB)/node_modules/.bin/biome lint --error-on-warnings internal/cli/console/web
 	$(WEB)/node_modules/.bin/tsc --project integration/web
 
 integration: $(VENV)/installed $(ENGINES)/installed $(SERVERS) $(TOOLS)/chromium $(PROMTOOL) $(RELEASE)/bin/sluice
@@ -89,9 +89,9 @@ vulncheck:
 	go run golang.org/x/vuln/cmd/govulncheck@latest ./...
 
 fuzz:
-	go test -run '^$$' -fuzz FuzzScan -fuzztime $(FUZZ_TIME) ./internal/jsonscan
-	go test -run '^$$' -fuzz FuzzReader -fuzztime $(FUZZ_TIME) ./internal/framing
-	go test -run '^$$' -fuzz FuzzParse -fuzztime $(FUZZ_TIME) ./internal/transforms/parse
+	go test -run '^$$' -fuzz FuzzScan -fuzztime $(FUZZ_TIME) ./internal/base/jsonscan
+	go test -run '^$$' -fuzz FuzzReader -fuzztime $(FUZZ_TIME) ./internal/source/framing
+	go test -run '^$$' -fuzz FuzzParse -fuzztime $(FUZZ_TIME) ./internal/parser
 	go test -run '^$$' -fuzz FuzzDatum -fuzztime $(FUZZ_TIME) ./internal/avro
 
 bench: build $(VENV)/installed $(ENGINES)/installed $(RELEASE)/bin/sluice

@@ -12,15 +12,18 @@ import (
 	"github.com/apache/beam/sdks/v2/go/pkg/beam/register"
 	"github.com/zeebo/xxh3"
 
-	"github.com/sluice/sluice/internal/archive"
-	"github.com/sluice/sluice/internal/fault"
-	"github.com/sluice/sluice/internal/framing"
-	"github.com/sluice/sluice/internal/io/icebergio"
-	"github.com/sluice/sluice/internal/job"
+	"github.com/sluice/sluice/internal/base/fault"
+	"github.com/sluice/sluice/internal/batch"
+	"github.com/sluice/sluice/internal/driver"
+	"github.com/sluice/sluice/internal/driver/ingest"
+	"github.com/sluice/sluice/internal/driver/sources"
 	"github.com/sluice/sluice/internal/lake"
-	"github.com/sluice/sluice/internal/pipelines"
-	"github.com/sluice/sluice/internal/runners"
-	"github.com/sluice/sluice/internal/schemas/batch"
+	"github.com/sluice/sluice/internal/round"
+	"github.com/sluice/sluice/internal/source/archive"
+	"github.com/sluice/sluice/internal/source/framing"
+	"github.com/sluice/sluice/internal/stream"
+	"github.com/sluice/sluice/io/archiveio"
+	"github.com/sluice/sluice/pipelines"
 )
 
 func init() {
@@ -42,7 +45,7 @@ type IcebergOptions struct {
 
 // Iceberg is a stream's tables.
 type Iceberg struct {
-	sink   icebergio.Sink
+	spec   stream.Spec
 	folder string
 	limit  framing.SizeLimit
 	shards int
@@ -58,15 +61,15 @@ func OpenIceberg(ctx context.Context, c *Contract, options IcebergOptions) (*Ice
 	if err != nil {
 		return nil, err
 	}
-	stream, err := icebergio.Open(ctx, icebergio.Sink{Lake: config, Contract: c.checked.Bundle(), Run: icebergio.NewRun(), Patience: patience})
+	opened, err := stream.Open(ctx, stream.Spec{Lake: config, Contract: c.checked.Bundle(), Run: stream.NewRun(), RetryFor: retryFor})
 	if err != nil {
 		return nil, err
 	}
-	config = stream.Sink.Lake
+	config = opened.Spec().Lake
 	return &Iceberg{
-		sink: stream.Sink, folder: icebergio.SideFolder(config.Warehouse, c.checked, "archive"), shards: cmp.Or(max(options.Shards, 0), 4),
-		limit: framing.SizeLimit{MaxRecordBytes: c.checked.MaxRecordBytes, Lake: config, Folder: icebergio.OversizeFolder(config.Warehouse, c.checked)},
-	}, stream.Close()
+		spec: opened.Spec(), folder: stream.SideFolder(config.Warehouse, c.checked, "archive"), shards: cmp.Or(max(options.Shards, 0), 4),
+		limit: framing.SizeLimit{MaxRecordBytes: c.checked.MaxRecordBytes, Lake: config, Folder: stream.OversizeFolder(config.Warehouse, c.checked)},
+	}, opened.Close()
 }
 
 // Commit counts what has landed of one window. Events = Facts + DeadLetters + Skipped.
@@ -85,12 +88,12 @@ func (t *Iceberg) Write(s beam.Scope, payloads beam.PCollection) beam.PCollectio
 	if w := payloads.WindowingStrategy(); w.Fn.Kind == window.SlidingWindows && w.Fn.Size != w.Fn.Period || w.AccumulationMode == window.Accumulating {
 		panic("sluice.Write needs each element in one window and one pane; put it after beam.WindowInto with fixed windows")
 	}
-	s, sink := s.Scope("sluice.Write"), t.sink
-	sink.Run = icebergio.NewRun()
+	s, spec := s.Scope("sluice.Write"), t.spec
+	spec.Run = stream.NewRun()
 	shards := beam.GroupByKey(s, beam.ParDo(s, &shardFn{Shards: t.shards}, asMessages(s, payloads)))
-	units := beam.ParDo(s, &keepFn{Lake: sink.Lake, Folder: t.folder, Run: sink.Run}, shards)
-	read := func(s beam.Scope, units beam.PCollection) beam.PCollection { return archive.Read(s, t.limit, units) }
-	return beam.ParDo(s, &finishFn{Sink: sink}, pipelines.Ingest(s, sink, read, units))
+	units := beam.ParDo(s, &keepFn{Lake: spec.Lake, Folder: t.folder, Run: spec.Run}, shards)
+	read := func(s beam.Scope, units beam.PCollection) beam.PCollection { return archiveio.Read(s, t.limit, units) }
+	return beam.ParDo(s, &finishFn{Spec: spec}, pipelines.Ingest(s, spec, read, units))
 }
 
 type shardFn struct{ Shards int }
@@ -113,8 +116,8 @@ func (fn *keepFn) ProcessElement(ctx context.Context, pane beam.PaneInfo, w beam
 		sum += xxh3.HashSeed(m.Payload, xxh3.HashSeed(m.Key, uint64(m.Offset))) | 1
 	}
 	receiver := fmt.Sprintf("%s-%x", fn.Run, xxh3.HashString128(fmt.Sprint(w, pane.Index, sum)).Bytes())
-	err = fault.Retry(ctx, patience, func() error {
-		storage, err := fn.Lake.StorageAt(ctx, fn.Folder)
+	err = fault.Retry(ctx, retryFor, func() error {
+		storage, err := fn.Lake.StorageAt(fn.Folder)
 		if err == nil {
 			u, err = archive.Archive{Storage: storage, Folder: fn.Folder}.Put(receiver, "beam", &draft)
 		}
@@ -124,22 +127,22 @@ func (fn *keepFn) ProcessElement(ctx context.Context, pane beam.PaneInfo, w beam
 }
 
 // finishFn lands what a commit had to drop, since in another's pipeline no plan follows.
-type finishFn struct{ Sink icebergio.Sink }
+type finishFn struct{ Spec stream.Spec }
 
 func (fn *finishFn) ProcessElement(ctx context.Context, report batch.Report) (Commit, error) {
 	if report.Dropped > 0 || report.Error != nil {
-		sink := fn.Sink
-		sink.Run = icebergio.NewRun()
-		stream, err := icebergio.Open(ctx, sink)
+		spec := fn.Spec
+		spec.Run = stream.NewRun()
+		opened, err := stream.Open(ctx, spec)
 		if err != nil {
 			return Commit{}, err
 		}
-		j := &job.Job{Stream: stream, Runner: runners.Direct{}}
-		err = j.IngestInputs(ctx, job.Inputs{Own: []string{fn.Sink.Run}, OnlyOwn: true})
-		if report.Counts.Add(j.Report.Counts); err == nil && j.Report.Troubles != nil {
-			err = fmt.Errorf("cannot read %s: %s", j.Report.Troubles[0].Source, j.Report.Troubles[0].Message)
+		run := &driver.Run{Stream: opened, Runner: round.Direct()}
+		err = ingest.Run(ctx, run, ingest.Options{Inputs: sources.Inputs{Own: []string{fn.Spec.Run}, OnlyOwn: true}})
+		if report.Counts.Add(run.Report.Counts); err == nil && run.Report.SourceErrors != nil {
+			err = fmt.Errorf("cannot read %s: %s", run.Report.SourceErrors[0].Source, run.Report.SourceErrors[0].Message)
 		}
-		if err := errors.Join(err, stream.Close()); err != nil {
+		if err := errors.Join(err, opened.Close()); err != nil {
 			return Commit{}, err
 		}
 	}

@@ -12,11 +12,12 @@ import (
 	"github.com/apache/beam/sdks/v2/go/pkg/beam/io/rtrackers/offsetrange"
 	"github.com/apache/beam/sdks/v2/go/pkg/beam/register"
 
-	"github.com/sluice/sluice/internal/fault"
-	"github.com/sluice/sluice/internal/io/icebergio"
-	"github.com/sluice/sluice/internal/io/kafkaio"
-	"github.com/sluice/sluice/internal/runners"
-	"github.com/sluice/sluice/internal/schemas/batch"
+	"github.com/sluice/sluice/internal/base/fault"
+	"github.com/sluice/sluice/internal/batch"
+	"github.com/sluice/sluice/internal/round"
+	"github.com/sluice/sluice/internal/source"
+	"github.com/sluice/sluice/internal/stream"
+	"github.com/sluice/sluice/io/kafkaio"
 )
 
 func init() {
@@ -46,7 +47,7 @@ type KafkaOptions struct {
 // kafka://HOST:PORT/TOPIC. The runner keeps the positions, so a new job begins
 // anew. Offsets that are deleted before they are read fail the job. It panics on a bad URL or setting.
 func ReadKafka(s beam.Scope, url string, options KafkaOptions) beam.PCollection {
-	topic, err := kafkaio.ParseURL(url, options.Config, icebergio.NewRun())
+	topic, err := kafkaio.ParseURL(url, options.Config, stream.NewRun())
 	if err != nil {
 		panic(err)
 	}
@@ -69,11 +70,11 @@ type listPartitionsFn struct {
 }
 
 func (fn *listPartitionsFn) ProcessElement(ctx context.Context, _ []byte, emit func(kafkaio.Stretch)) error {
-	start := kafkaio.Start{Latest: fn.Latest}
+	start := source.Start{Latest: fn.Latest}
 	if fn.Since != 0 {
 		start.Time = time.UnixMilli(fn.Since)
 	}
-	return fault.Retry(ctx, patience, func() error {
+	return fault.Retry(ctx, retryFor, func() error {
 		stretches, err := fn.Topic.Stretches(ctx, start)
 		for i := 0; i < len(stretches) && err == nil; i++ {
 			emit(stretches[i])
@@ -88,7 +89,7 @@ const offsetsAtOnce = 100_000
 // claim emits the records of a stretch for as long as the tracker allows, and reports whether that was all.
 func claim(ctx context.Context, topic kafkaio.Topic, s kafkaio.Stretch, tracker *sdf.LockRTracker, emit func(Message)) (hasAll bool, err error) {
 	hasAll = true
-	err = fault.Retry(ctx, patience, func() error {
+	err = fault.Retry(ctx, retryFor, func() error {
 		return topic.Fetch(ctx, s, func(b *batch.Records) {
 			for _, r := range b.Items {
 				if hasAll = hasAll && tracker.TryClaim(r.Offset); hasAll {
@@ -144,7 +145,7 @@ func (*followPartitionFn) SplitRestriction(_ kafkaio.Stretch, r offsetrange.Rest
 func (*followPartitionFn) RestrictionSize(kafkaio.Stretch, offsetrange.Restriction) float64 { return 1 }
 
 func (*followPartitionFn) CreateTracker(r offsetrange.Restriction) *sdf.LockRTracker {
-	return sdf.NewLockRTracker(runners.Endless{Tracker: offsetrange.NewTracker(r)})
+	return sdf.NewLockRTracker(round.Endless{Tracker: offsetrange.NewTracker(r)})
 }
 
 // TruncateRestriction lets Dataflow drain the job.
@@ -161,7 +162,7 @@ func (fn *followPartitionFn) ProcessElement(ctx context.Context, tracker *sdf.Lo
 	if own.Start >= own.End {
 		return sdf.StopProcessing(), nil
 	}
-	err := fault.Retry(ctx, patience, func() (err error) {
+	err := fault.Retry(ctx, retryFor, func() (err error) {
 		latest, err = fn.Topic.Latest(ctx, s)
 		return err
 	})

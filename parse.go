@@ -6,18 +6,17 @@ import (
 	"crypto/rand"
 	"reflect"
 
-	"github.com/apache/iceberg-go"
-
 	"github.com/apache/beam/sdks/v2/go/pkg/beam"
 	"github.com/apache/beam/sdks/v2/go/pkg/beam/register"
+	"github.com/apache/iceberg-go"
 
-	"github.com/sluice/sluice/internal/column"
-	"github.com/sluice/sluice/internal/fault"
-	"github.com/sluice/sluice/internal/io/icebergio"
-	"github.com/sluice/sluice/internal/schemas/batch"
-	"github.com/sluice/sluice/internal/schemas/contract"
-	"github.com/sluice/sluice/internal/tables"
-	"github.com/sluice/sluice/internal/transforms/parse"
+	"github.com/sluice/sluice/internal/base/fault"
+	"github.com/sluice/sluice/internal/batch"
+	"github.com/sluice/sluice/internal/batch/column"
+	"github.com/sluice/sluice/internal/contract"
+	"github.com/sluice/sluice/internal/parser"
+	"github.com/sluice/sluice/internal/stream"
+	"github.com/sluice/sluice/schemas"
 )
 
 func init() {
@@ -41,13 +40,13 @@ type DeadLetter struct {
 // There is no table, so `dedupe` does not apply.
 func Parse(s beam.Scope, c *Contract, payloads beam.PCollection) (facts, deadLetters beam.PCollection) {
 	s = s.Scope("sluice.Parse")
-	return beam.ParDo2(s, &parseMessageFn{Contract: c.checked.Bundle(), Run: icebergio.NewRun()}, asMessages(s, payloads))
+	return beam.ParDo2(s, &parseMessageFn{Contract: c.checked.Bundle(), Run: stream.NewRun()}, asMessages(s, payloads))
 }
 
 type parseMessageFn struct {
 	Contract, Run string
 
-	parser *parse.Parser
+	parser *parser.Parser
 	fields []iceberg.NestedField
 	one    batch.Records
 }
@@ -55,8 +54,8 @@ type parseMessageFn struct {
 func (fn *parseMessageFn) Setup() error {
 	c, err := contract.FromBundle(fn.Contract)
 	if err == nil {
-		fn.fields = tables.Facts(c).Fields
-		fn.parser, err = parse.NewParser(c, parse.Registry{Run: fn.Run, Patience: patience})
+		fn.fields = schemas.Facts(c).Fields
+		fn.parser, err = parser.New(c, parser.Registry{Run: fn.Run, RetryFor: retryFor})
 	}
 	return err
 }
@@ -66,12 +65,13 @@ func (fn *parseMessageFn) ProcessElement(ctx context.Context, m Message, emitFac
 	fn.one.Add(m.Payload, batch.Origin{URI: m.Source, Key: m.Source}, m.Offset, m.detail())
 	var facts batch.Facts
 	var dead batch.DeadLetters
-	err := fault.Retry(ctx, patience, func() error { // the parser itself waits only for seconds
-		if facts, dead = fn.parser.Parse(ctx, &fn.one); dead.Void == nil {
+	var tally batch.Tally
+	err := fault.Retry(ctx, retryFor, func() error { // the parser itself waits only for seconds
+		if facts, dead, tally = fn.parser.Parse(ctx, &fn.one); tally.Abort == nil {
 			return nil
 		}
 		fn.one.Attempt = rand.Text() // the outage voids only this one
-		return dead.Void
+		return tally.Abort
 	})
 	if err != nil {
 		return err

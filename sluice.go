@@ -18,11 +18,11 @@ import (
 	"github.com/apache/beam/sdks/v2/go/pkg/beam"
 	"github.com/apache/beam/sdks/v2/go/pkg/beam/register"
 
-	"github.com/sluice/sluice/internal/enrich"
-	"github.com/sluice/sluice/internal/schemas/batch"
-	"github.com/sluice/sluice/internal/schemas/contract"
-	"github.com/sluice/sluice/internal/schemas/failure"
-	"github.com/sluice/sluice/internal/transforms/parse"
+	"github.com/sluice/sluice/internal/batch"
+	"github.com/sluice/sluice/internal/batch/failure"
+	"github.com/sluice/sluice/internal/contract"
+	"github.com/sluice/sluice/internal/parser"
+	"github.com/sluice/sluice/internal/parser/enrich"
 )
 
 func init() {
@@ -42,7 +42,7 @@ func ParseContract(text string) (*Contract, error) { return checked(contract.Par
 
 func checked(c *contract.Contract, err error) (*Contract, error) {
 	if err == nil {
-		err = parse.Check(c, parse.Registry{})
+		err = parser.Check(c, parser.Registry{})
 	}
 	if err == nil {
 		err = enrich.Check(context.Background(), c)
@@ -135,5 +135,5 @@ func messageAt(b *batch.Records, r batch.Record) Message {
 	return m
 }
 
-// patience is how long a transform retries an outage, before it fails its bundle and leaves that to the runner.
-const patience = 2 * time.Minute
+// retryFor is how long a transform retries an outage, before it fails its bundle and leaves that to the runner.
+const retryFor = 2 * time.Minute

@@ -8,14 +8,14 @@ import (
 
 	"github.com/apache/iceberg-go"
 
-	"github.com/sluice/sluice/internal/column"
+	"github.com/sluice/sluice/internal/batch/column"
+	"github.com/sluice/sluice/internal/contract"
 	"github.com/sluice/sluice/internal/lake"
-	"github.com/sluice/sluice/internal/schemas/contract"
-	"github.com/sluice/sluice/internal/tables"
+	"github.com/sluice/sluice/internal/lake/tables"
 )
 
 // leaveOldLetters appends to a dead-letter table as a Flink SQL job makes it. An empty payload is a null.
-func (s *stream) leaveOldLetters(payloads ...string) {
+func (s *fixture) leaveOldLetters(payloads ...string) {
 	types := iceberg.PrimitiveTypes
 	layout := tables.Layout{
 		Fields: []iceberg.NestedField{
@@ -41,7 +41,7 @@ func (s *stream) leaveOldLetters(payloads ...string) {
 	s.must(t.Commit(s.Context(), lake.Change{Add: files}))
 }
 
-func (s *stream) listedIDs() (ids []string) {
+func (s *fixture) listedIDs() (ids []string) {
 	var listed struct {
 		Letters []struct{ ID string } `json:"dead_letters"`
 	}
@@ -54,7 +54,7 @@ func (s *stream) listedIDs() (ids []string) {
 }
 
 func TestAnotherProgramsDeadLettersAreReplayed(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	s.contract(ordersYAML + "envelope: {payload: payload}")
 	s.leaveOldLetters(order(1), order(1), order(10), "")
 	ids := s.listedIDs()
@@ -76,7 +76,7 @@ func TestAnotherProgramsDeadLettersAreReplayed(t *testing.T) {
 }
 
 func TestAnotherProgramsDeadLettersLandOnceThoughTheirFileIsRewrittenMeanwhile(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	s.leaveOldLetters(order(10), order(10), order(20), "gone", "broken")
 	s.ingest(0, 0, s.write("in", ""))
 	deleteRow := s.before("commit", "dlq", func(string) {

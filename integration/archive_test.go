@@ -8,7 +8,7 @@ import (
 )
 
 func TestTheSoundRecordsOfADamagedSegmentLandAndTheRestIsANamedLoss(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	e := s.startEndpoint("collect", "--commit-every", "1h")
 	s.postsOrders(e, 0, 100, http.StatusOK)
 	e.ask("POST", "/", order(101))
@@ -29,7 +29,7 @@ func TestTheSoundRecordsOfADamagedSegmentLandAndTheRestIsANamedLoss(t *testing.T
 }
 
 func TestTheAuditSeesThatAReceiversNewestSegmentsAreGone(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	s.ingest(0, 0)
 	e := s.startEndpoint("collect")
 	s.postsOrders(e, 0, 10, http.StatusOK)
@@ -41,7 +41,7 @@ func TestTheAuditSeesThatAReceiversNewestSegmentsAreGone(t *testing.T) {
 }
 
 func TestWhatIsAcknowledgedAfterTheArchiveWasRemovedLands(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	e := s.startEndpoint("collect", "--commit-every", "1h")
 	s.postsOrders(e, 0, 10, http.StatusOK)
 	s.must(os.RemoveAll(s.path("warehouse/_archive")))
@@ -53,7 +53,7 @@ func TestWhatIsAcknowledgedAfterTheArchiveWasRemovedLands(t *testing.T) {
 }
 
 func TestAnEnvelopeCannotMultiplyItsHeaders(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	s.contract("envelope: {payload: events}\nfields: {a: int, long: {type: string, meta: headers.long}}")
 	e := s.startEndpoint("collect")
 	for _, events := range []int{25_000, 10} {
@@ -64,7 +64,7 @@ func TestAnEnvelopeCannotMultiplyItsHeaders(t *testing.T) {
 }
 
 func TestAWarehouseInS3TablesIsRefused(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	s.deployment = []string{"--catalog", "http://127.0.0.1:1", "--warehouse", "s3://63a8e430--table-s3/side"}
 	s.fails(2, "another bucket", "ingest", "--listen", "127.0.0.1:0")
 }

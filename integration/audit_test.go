@@ -13,7 +13,7 @@ import (
 	"github.com/sluice/sluice/internal/lake"
 )
 
-func (s *stream) balances(args ...string) {
+func (s *fixture) balances(args ...string) {
 	s.Helper()
 	stdout, _ := s.run(0, "audit", append(args, "--deep")...)
 	if !strings.Contains(stdout, "All agrees") {
@@ -22,7 +22,7 @@ func (s *stream) balances(args ...string) {
 }
 
 // stored lists the files under the warehouse whose paths have a text.
-func (s *stream) stored(text string) (paths []string) {
+func (s *fixture) stored(text string) (paths []string) {
 	s.Helper()
 	s.must(filepath.WalkDir(s.path("warehouse"), func(path string, entry fs.DirEntry, err error) error {
 		if err == nil && !entry.IsDir() && strings.Contains(strings.TrimPrefix(path, s.dir), text) {
@@ -34,7 +34,7 @@ func (s *stream) stored(text string) (paths []string) {
 }
 
 // tamper does to a table's first file what another program might: it leaves out one row, and perhaps has another file twice.
-func (s *stream) tamper(name string, doubles bool) {
+func (s *fixture) tamper(name string, doubles bool) {
 	s.Helper()
 	t, tasks := s.table(name), s.files(name)
 	files, _, err := t.Copy(s.Context(), tasks[:1], func(b *lake.Batch, row int) bool { return b.First+int64(row) == 1 })
@@ -49,7 +49,7 @@ func (s *stream) tamper(name string, doubles bool) {
 
 func TestAnAuditAccountsForAllThatSluiceDoes(t *testing.T) {
 	for _, more := range []string{"", "lineage: true\nunknown: keep"} {
-		s := newStream(t)
+		s := newFixture(t)
 		s.contract(ordersYAML + "skip: {seven: event.order_id == 7}\nmax_record_bytes: 300\n" + more)
 		s.says(0, []string{"nothing was ever ingested"}, "audit")
 		s.write("in/a", orders(0, 30)+`{"order_id":31,"user_id":"u","tot`)
@@ -67,21 +67,21 @@ func TestAnAuditAccountsForAllThatSluiceDoes(t *testing.T) {
 }
 
 func TestAnAuditNamesWhatIsWrong(t *testing.T) {
-	remove := func(text string, i int) func(*stream) {
-		return func(s *stream) { s.must(os.Remove(s.stored(text)[i])) }
+	remove := func(text string, i int) func(*fixture) {
+		return func(s *fixture) { s.must(os.Remove(s.stored(text)[i])) }
 	}
-	for want, harm := range map[string]func(*stream){
+	for want, harm := range map[string]func(*fixture){
 		"is gone, with 4 rows of shop.facts":            remove("facts/data/event_time_day=2023-11-14", 0),
 		"rows of shop.dlq":                              remove("dlq/data", 0),
 		"no such file":                                  remove("ledger/data", 0),
 		"all of an oversize dead letter":                remove("_oversize", 0),
 		"has no second copy":                            remove(".segment", 0),
-		"has 8 rows, and should have 9: 1 missing":      func(s *stream) { s.tamper("facts", false) },
-		"has 1 open dead letters, and should have 2":    func(s *stream) { s.tamper("dlq", false) },
-		"bytes and should have":                         func(s *stream) { s.must(os.Truncate(s.stored("facts/data")[0], 10)) },
-		"the table shop.facts was dropped or made anew": func(s *stream) { s.sql("DELETE FROM iceberg_tables WHERE table_name = 'facts'") },
+		"has 8 rows, and should have 9: 1 missing":      func(s *fixture) { s.tamper("facts", false) },
+		"has 1 open dead letters, and should have 2":    func(s *fixture) { s.tamper("dlq", false) },
+		"bytes and should have":                         func(s *fixture) { s.must(os.Truncate(s.stored("facts/data")[0], 10)) },
+		"the table shop.facts was dropped or made anew": func(s *fixture) { s.sql("DELETE FROM iceberg_tables WHERE table_name = 'facts'") },
 	} {
-		s := newStream(t)
+		s := newFixture(t)
 		s.contract(ordersYAML + "max_record_bytes: 300")
 		s.stdin = orders(0, 10) + strings.Repeat("x", 400)
 		s.ingest(9, 2, "-")
@@ -91,7 +91,7 @@ func TestAnAuditNamesWhatIsWrong(t *testing.T) {
 }
 
 func TestADeepAuditFindsALostRowThatADoubleHides(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	s.contract(strings.Replace(ordersYAML, "partition", "# ", 1))
 	s.ingest(9, 1, s.write("in", orders(0, 10)))
 	s.tamper("facts", true)
@@ -103,7 +103,7 @@ func TestADeepAuditAllowsForWhatAnEarlierContractSkipped(t *testing.T) {
 	unpartitioned := strings.Replace(ordersYAML, "partition", "# ", 1)
 	for _, removed := range []string{"skip: {sevens: event.order_id == 7}", "dedupe: {key: [order_id], time: event_time, within: 1d}"} {
 		for _, isHiddenByADouble := range []bool{false, true} {
-			s := newStream(t)
+			s := newFixture(t)
 			s.contract(unpartitioned + removed)
 			s.run(0, "ingest", s.write("in", orders(0, 10)+strings.Repeat(order(7), 3)))
 			s.contract(unpartitioned)
@@ -120,7 +120,7 @@ func TestADeepAuditAllowsForWhatAnEarlierContractSkipped(t *testing.T) {
 }
 
 func TestADeepAuditFindsDamageWithinAFile(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	s.ingest(900, 100, s.write("in", orders(0, 1000)))
 	content, err := os.ReadFile(s.stored("facts/data")[0])
 	s.must(err)
@@ -130,7 +130,7 @@ func TestADeepAuditFindsDamageWithinAFile(t *testing.T) {
 }
 
 func TestAnAuditTellsLagFromLoss(t *testing.T) {
-	s, topic := newStream(t), fakeBroker(t).topic(1)
+	s, topic := newFixture(t), fakeBroker(t).topic(1)
 	topic.sendOrders(0, 10)
 	s.ingest(9, 1, topic.url)
 	topic.sendOrders(10, 30)
@@ -144,7 +144,7 @@ func TestAnAuditTellsLagFromLoss(t *testing.T) {
 }
 
 func TestASegmentThatNeverLandedIsALoss(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	s.stdin = orders(0, 10)
 	s.run(0, "collect", "-")
 	segment := s.stored(".segment")[0]
@@ -157,7 +157,7 @@ func TestASegmentThatNeverLandedIsALoss(t *testing.T) {
 }
 
 func TestAnAuditAllowsForOtherStreamsAndAcceptedDeletes(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	s.ingest(9, 1, s.write("a", orders(0, 10)))
 	s.write("c.yaml", strings.Replace(tablesYAML, "orders", "other", 1)+ordersYAML)
 	s.ingest(18, 2, s.write("b", orders(10, 30)))
@@ -172,7 +172,7 @@ func TestAnAuditAllowsForOtherStreamsAndAcceptedDeletes(t *testing.T) {
 }
 
 func TestAnAuditAgreesOnlyWithWhatItHasRead(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	isHedged := func(why string) {
 		t.Helper()
 		if said, _ := s.run(0, "audit", "--deep"); !strings.Contains(said, "Not checked: "+why) || strings.Contains(said, "All agrees") {
@@ -186,7 +186,7 @@ func TestAnAuditAgreesOnlyWithWhatItHasRead(t *testing.T) {
 }
 
 func TestADeepAuditComparesAllValuesUnderEachVersionOfTheContract(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	s.contract("fields: {id: long, note: {type: string, optional: true}}")
 	s.ingest(1, 0, s.write("in", `{"id":1,"note":"a","n":1}`+"\n"))
 	s.contract("fields: {id: long, note: {type: string, optional: true, from: remark}, n: {type: int, optional: true}}")

@@ -44,7 +44,7 @@ func framed(id uint32, body string) string {
 }
 
 // container returns a file's header, and then blocks of ten orders each.
-func (s *stream) container(codec string, blocks int) (parts []string) {
+func (s *fixture) container(codec string, blocks int) (parts []string) {
 	var out bytes.Buffer
 	w, err := goavro.NewOCFWriter(goavro.OCFConfig{W: &out, Codec: orderCodec, CompressionName: codec})
 	s.must(err)
@@ -63,7 +63,7 @@ func (s *stream) container(codec string, blocks int) (parts []string) {
 func TestAvroContainers(t *testing.T) {
 	for _, codec := range []string{"null", "deflate", "snappy"} {
 		t.Run(codec, func(t *testing.T) {
-			s := newStream(t)
+			s := newFixture(t)
 			whole := strings.Join(s.container(codec, 3), "")
 			s.fails(1, "add `format: avro`", "ingest", s.write("in", whole[:len(whole)-30]))
 			s.contract(ordersYAML + "format: avro\nlineage: true")
@@ -88,7 +88,7 @@ func TestADamagedAvroBlockCostsOnlyThatBlock(t *testing.T) {
 		"count": func(int) int { return 0 }, "length": func(int) int { return 1 }, "data": func(size int) int { return size / 2 }, "marker": func(size int) int { return size - 3 },
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := newStream(t)
+			s := newFixture(t)
 			s.contract(ordersYAML + "format: avro")
 			parts := s.container("snappy", 3)
 			damaged := []byte(parts[2])
@@ -104,7 +104,7 @@ func TestADamagedAvroBlockCostsOnlyThatBlock(t *testing.T) {
 }
 
 func TestAvroWithSchemaFiles(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	const fingerprint = "\x85\x75\x46\xe0\x0d\x5f\x6f\x42" // as fastavro computes it
 	s.write("in/single", "\xc3\x01"+fingerprint+datum(1))
 	s.write("in/bare", datum(2))
@@ -129,7 +129,7 @@ type registry struct {
 	requests int
 }
 
-func (s *stream) registry() *registry {
+func (s *fixture) registry() *registry {
 	r := &registry{answers: map[string]map[string]any{"/schemas/ids/1": {"schema": orderSchema}}}
 	r.Server = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
 		r.mu.Lock()
@@ -163,7 +163,7 @@ func (r *registry) change(do func()) {
 }
 
 func TestASchemaIsAskedForInItsTopicsContext(t *testing.T) {
-	s, b := newStream(t), fakeBroker(t)
+	s, b := newFixture(t), fakeBroker(t)
 	r, topic := s.registry(), b.topic(1)
 	r.answers["/schemas/ids/1?subject="+topic.name+"-value"] = r.answers["/schemas/ids/1"]
 	r.answers["/schemas/ids/1"] = map[string]any{"schema": `"string"`}
@@ -179,7 +179,7 @@ func TestARegistryTakesTheTokensOfAnIssuer(t *testing.T) {
 		fmt.Fprintf(w, `{"access_token":"for-%s","token_type":"bearer"}`, secret)
 	}))
 	defer issuer.Close()
-	s, b := newStream(t), fakeBroker(t)
+	s, b := newFixture(t), fakeBroker(t)
 	r, topic := s.registry(), b.topic(1)
 	r.auth = "Bearer for-hush" + "lsrc-1"
 	topic.send(framed(1, datum(1)))
@@ -188,7 +188,7 @@ func TestARegistryTakesTheTokensOfAnIssuer(t *testing.T) {
 }
 
 func TestAvroFromARegistry(t *testing.T) {
-	s, b := newStream(t), fakeBroker(t)
+	s, b := newFixture(t), fakeBroker(t)
 	r, topic := s.registry(), b.topic(1)
 	r.failures = []int{503, 401, 404}
 	r.answers["/schemas/ids/3"] = map[string]any{"schema": "{}", "schemaType": "JSON"}
@@ -216,7 +216,7 @@ func TestAvroFromARegistry(t *testing.T) {
 }
 
 func TestARegistryThatRefusesOrIsDownMakesNoDeadLetter(t *testing.T) {
-	s, b := newStream(t), fakeBroker(t)
+	s, b := newFixture(t), fakeBroker(t)
 	r, topic := s.registry(), b.topic(1)
 	topic.send(framed(1, datum(1)))
 	r.auth = "Basic " + base64.StdEncoding.EncodeToString([]byte("user:secret"))
@@ -233,7 +233,7 @@ func TestARegistryThatRefusesOrIsDownMakesNoDeadLetter(t *testing.T) {
 }
 
 func TestJSONWithARegistrysHeader(t *testing.T) {
-	s, topic := newStream(t), fakeBroker(t).topic(1)
+	s, topic := newFixture(t), fakeBroker(t).topic(1)
 	s.contract(ordersYAML + "registry: " + s.registry().URL)
 	topic.send(framed(9, order(1)), order(2), framed(9, order(10)))
 	s.ingest(2, 1, topic.url)

@@ -16,7 +16,7 @@ import (
 
 // broker is a Kafka cluster, in this process or real.
 type broker struct {
-	*stream
+	*fixture
 	address string
 	options []kgo.Opt
 	admin   *kadm.Client
@@ -25,7 +25,7 @@ type broker struct {
 }
 
 func connect(t *testing.T, address string, options ...kgo.Opt) *broker {
-	b := &broker{stream: &stream{T: t}, address: address, options: options, compact: func() {}}
+	b := &broker{fixture: &fixture{T: t}, address: address, options: options, compact: func() {}}
 	b.admin = kadm.NewClient(b.client())
 	return b
 }

@@ -125,7 +125,7 @@ func (b *browser) choose(words string) {
 func TestWithBrowserFromFailureToFacts(t *testing.T) {
 	// Each is a value, or a key and so a part of a message. Were it markup, it would run or load something.
 	const markup = `<img src=http://127.0.0.1:1/x onerror=window.ran=1><script>window.ran=1</script>`
-	s := newStream(t)
+	s := newFixture(t)
 	s.contract(ordersYAML + "unknown: reject\n")
 	text := order(1) + fmt.Sprintf(`{"order_id":2,"user_id":"u","total":1,"event_ts":1700000000000,%q:1}`+"\n", markup)
 	for n := 3; n < 6; n++ {

@@ -19,7 +19,7 @@ import (
 const ordersPage = "/streams/orders"
 
 // inShell runs a command line as a person would: in another folder, with sluice on the path.
-func (s *stream) inShell(shell, line string) {
+func (s *fixture) inShell(shell, line string) {
 	s.Helper()
 	s.must(os.MkdirAll(s.path("bin"), 0o777))
 	self, err := os.Executable()
@@ -49,7 +49,7 @@ func (b *browser) copied(within string) string {
 func TestWithBrowserACopiedCommandDoesWhatWasShown(t *testing.T) {
 	const repair = ".user_id = \"it's $HOME\t\u00a0`x`\" # a comment\n| .total *= 2  # and another\n| .total += 1"
 	for _, shell := range []string{"sh", "bash"} {
-		s := newStream(t)
+		s := newFixture(t)
 		s.ingest(9, 1, s.write("in", orders(0, 10)))
 		b := s.console().browse()
 		b.open(ordersPage + "/groups/" + s.rows("dlq")[0].text("fingerprint") + "?jq=" + url.QueryEscape(strings.ReplaceAll(repair, "\t", `\t`)))
@@ -68,7 +68,7 @@ func TestWithBrowserACopiedCommandDoesWhatWasShown(t *testing.T) {
 }
 
 func TestWithBrowserAFollowedTopic(t *testing.T) {
-	s, topic := newStream(t), fakeBroker(t).topic(1)
+	s, topic := newFixture(t), fakeBroker(t).topic(1)
 	s.follower(topic.url, "--commit-every", "100ms")
 	topic.sendOrders(1, 10)
 	b := s.console().browse()
@@ -107,7 +107,7 @@ func TestWithBrowserAFollowedTopic(t *testing.T) {
 }
 
 func TestWithBrowserARemoteCatalog(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	at := s.startMinIO()
 	s.useCatalog(s.startREST(at), at.root+"/side", at.options...)
 	s.ingest(90, 10, s.write("in", orders(0, 100)))
@@ -127,7 +127,7 @@ func TestWithBrowserARemoteCatalog(t *testing.T) {
 }
 
 func TestWithBrowserEachStateOfAStream(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	b := s.console().browse()
 	b.open("/")
 	b.sees("a.card", "never ran")
@@ -162,7 +162,7 @@ func TestWithBrowserEachStateOfAStream(t *testing.T) {
 }
 
 func TestWithBrowserOddPayloads(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	long := fmt.Sprintf(`{"order_id":1,"user_id":"u","pad":%q,"total":"much","event_ts":1700000000000}`, strings.Repeat("x ", 450_000))
 	s.ingest(0, 3, s.write("in", long+"\n{\"order_id\":2,\"a\":\"\xff\xfe\"}\n{\"order_id\":3,\"a\":\"\u202eabc\",\"שלום\":12}\n"))
 	b := s.console().browse()
@@ -187,7 +187,7 @@ func TestWithBrowserOddPayloads(t *testing.T) {
 }
 
 func TestWithBrowserOnAPhone(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	name := strings.Repeat("a_long_name", 8)
 	s.write("c.yaml", fmt.Sprintf("name: %[1]s\ntables: {facts: shop.%[1]s, dead_letters: shop.%[1]s_dlq}\nfields: {id: long}\nunknown: reject\n", name))
 	var events strings.Builder

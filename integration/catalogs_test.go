@@ -12,12 +12,12 @@ import (
 )
 
 // catalogSuite is what must hold on every catalog and store. use points a new stream at them.
-func catalogSuite(t *testing.T, use func(*stream)) {
-	for name, check := range map[string]func(*stream){
-		"kills": (*stream).survivesKills, "rivals": (*stream).survivesRivals, "a stream's life": (*stream).livesItsLife,
+func catalogSuite(t *testing.T, use func(*fixture)) {
+	for name, check := range map[string]func(*fixture){
+		"kills": (*fixture).survivesKills, "rivals": (*fixture).survivesRivals, "a stream's life": (*fixture).livesItsLife,
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := newStream(t)
+			s := newFixture(t)
 			use(s)
 			check(s)
 		})
@@ -25,7 +25,7 @@ func catalogSuite(t *testing.T, use func(*stream)) {
 }
 
 // livesItsLife goes through all that sluice asks of a catalog and its store.
-func (s *stream) livesItsLife() {
+func (s *fixture) livesItsLife() {
 	s.contract(ordersYAML + "max_record_bytes: 200")
 	s.ingest(9, 1, s.write("in", orders(0, 10)), "--dry-run")
 	for n := 0; n < 200; n += 10 { // past the ledger's checkpoint and the expiry of its snapshots
@@ -51,11 +51,11 @@ func (s *stream) livesItsLife() {
 }
 
 func TestOnAHadoopCatalog(t *testing.T) {
-	catalogSuite(t, func(s *stream) { s.useCatalog("hadoop", s.path("warehouse")) })
+	catalogSuite(t, func(s *fixture) { s.useCatalog("hadoop", s.path("warehouse")) })
 }
 
 func TestAHadoopCatalogLooksPastItsHint(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	s.useCatalog("hadoop", s.path("warehouse"))
 	for n, hint := range []string{"1", "99", "", "soon"} {
 		s.ingest(9, 1, s.append("in", orders(10*n, 10*n+10)))
@@ -74,7 +74,7 @@ func TestACatalogIsFoundByItsName(t *testing.T) {
 		"variables":        "",
 	} {
 		t.Run(file, func(t *testing.T) {
-			s := newStream(t)
+			s := newFixture(t)
 			t.Setenv("HOME", s.dir)
 			s.deployment = []string{"--catalog", "prod"}
 			switch s.write(file, strings.ReplaceAll(text, "HERE", s.dir)); file {
@@ -94,7 +94,7 @@ func TestACatalogIsFoundByItsName(t *testing.T) {
 }
 
 func TestASetUpThatCannotWorkIsExit2(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	s.deployment = nil
 	for says, args := range map[string]string{
 		"cannot commit atomically on s3://b/w":   "--catalog hadoop --warehouse s3://b/w",
@@ -112,7 +112,7 @@ func TestASetUpThatCannotWorkIsExit2(t *testing.T) {
 }
 
 func TestAFolderHoldsOneTable(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	s.ingest(9, 1, s.write("in", orders(0, 10)))
 	s.fails(2, "holds a table of another kind of catalog", "ingest", "--catalog", "hadoop")
 	s.fails(2, "give --catalog-option name=default", "ingest", "--catalog", "sqlite:///"+s.path("warehouse/catalog.db"), "--catalog-option", "name=other")
@@ -131,7 +131,7 @@ func TestNoSecretTravelsWithAJobOrIsPrinted(t *testing.T) {
 			t.Errorf("a job would carry %s (%v)", sent, err)
 		}
 	}
-	s := newStream(t)
+	s := newFixture(t)
 	s.useCatalog("hadoop", s.path("warehouse"), options...)
 	if said, _ := s.run(0, "ingest", s.write("in", orders(0, 10))); strings.Contains(said, "hunter2") || !strings.Contains(said, "--catalog hadoop") {
 		t.Errorf("it said:\n%s", said)

@@ -18,7 +18,7 @@ var kills = flag.Int("kills", 1000, "how many processes TestChaosOfKills kills")
 
 // Two commands at a time are killed at random moments, while their source grows.
 func TestChaosOfKills(t *testing.T) {
-	s, r, sent := newStream(t), rand.New(rand.NewPCG(1, 1)), 0
+	s, r, sent := newFixture(t), rand.New(rand.NewPCG(1, 1)), 0
 	s.contract(ordersYAML + "retention: {snapshots: 1m}")
 	commands := [][]string{
 		{"ingest", s.path("in")}, {"ingest", s.path("in"), "--follow", "--commit-every", "20ms"}, {"replay", "--all", "--jq", addUser}, {"replay"}, {"maintain"},
@@ -51,7 +51,7 @@ func TestChaosOfKills(t *testing.T) {
 
 func TestChaosOfOneRowInTenMillion(t *testing.T) {
 	const events = 10_000_000
-	s := newStream(t)
+	s := newFixture(t)
 	file, err := os.Create(s.path("in"))
 	s.must(err)
 	out := bufio.NewWriter(file)

@@ -23,7 +23,7 @@ const (
 
 // served is a stream whose console runs.
 type served struct {
-	*stream
+	*fixture
 	server *process
 	url    string
 	client http.Client
@@ -31,9 +31,9 @@ type served struct {
 
 var consoleURL = regexp.MustCompile(`"url": ?"([^"]+)"`)
 
-func (s *stream) console(args ...string) *served {
+func (s *fixture) console(args ...string) *served {
 	s.Helper()
-	c := &served{stream: s, server: s.start("serve", append(args, "--listen", "127.0.0.1:0", "--json")...)}
+	c := &served{fixture: s, server: s.start("serve", append(args, "--listen", "127.0.0.1:0", "--json")...)}
 	s.eventually("the console listens", func() bool {
 		select {
 		case <-c.server.done:
@@ -51,7 +51,7 @@ func (s *stream) console(args ...string) *served {
 // consoleOnOrders serves 90 facts and 10 dead letters.
 func consoleOnOrders(t *testing.T, args ...string) *served {
 	t.Helper()
-	s := newStream(t)
+	s := newFixture(t)
 	s.ingest(90, 10, s.write("in.jsonl", orders(0, 100)))
 	return s.console(args...)
 }
@@ -166,7 +166,7 @@ func (c *served) outcome(route string) (run answered) {
 func previewOf(jq string) string { return fmt.Sprintf(`{"repair":{"jq":%q}}`, jq) }
 
 func TestConsoleShowsStreamsGroupsAndLetters(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	other := s.write("other.yaml", "name: other\ntables: {facts: shop.other, dead_letters: shop.other_dlq}\nfields: {id: long}\n")
 	c := s.console(other)
 	c.answer(ordersRoute, "").is("stream.open", "0", "summary.groups", "[]", "history", "[]")
@@ -328,7 +328,7 @@ func TestConsoleWithATokenAndReadOnly(t *testing.T) {
 }
 
 func TestConsoleServesHTTPS(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	pem, config := s.certificate("console.pem")
 	c := s.console("--tls-cert", pem, "--tls-key", pem)
 	c.client.Transport = &http.Transport{TLSClientConfig: config}
@@ -338,7 +338,7 @@ func TestConsoleServesHTTPS(t *testing.T) {
 }
 
 func TestConsoleRefusesToStart(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	// Were the guard broken, the missing certificate would still end the command before it binds.
 	noCertificate := "--tls-cert=" + os.DevNull
 	for _, token := range []string{"", "short"} {
@@ -354,7 +354,7 @@ func TestConsoleRefusesToStart(t *testing.T) {
 }
 
 func TestConsoleRefusesALetterThatCameLateIntoWhatWasShown(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	s.leaveOldLetters(order(10))
 	s.ingest(0, 0, s.write("in", ""))
 	c := s.console()
@@ -366,7 +366,7 @@ func TestConsoleRefusesALetterThatCameLateIntoWhatWasShown(t *testing.T) {
 }
 
 func TestConsoleTellsTheLastLandingFromTheLastCommit(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	s.ingest(9, 1, s.write("in", orders(0, 10)))
 	c := s.console()
 	before := c.answer(ordersRoute, "")
@@ -378,7 +378,7 @@ func TestConsoleTellsTheLastLandingFromTheLastCommit(t *testing.T) {
 }
 
 func TestOthersDeadLettersCountAsOpenInARunsLastLine(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	s.leaveOldLetters(order(10), order(20))
 	s.says(0, []string{"11 events = 9 facts + 2 open dead letters"}, "ingest", s.write("in", orders(1, 10)))
 }

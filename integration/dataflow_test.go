@@ -29,13 +29,13 @@ import (
 	api "google.golang.org/api/dataflow/v1b3"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/sluice/sluice/internal/objects"
-	"github.com/sluice/sluice/internal/runners"
+	"github.com/sluice/sluice/internal/lake/objects"
+	"github.com/sluice/sluice/runners"
 )
 
 // dataflowStandIn answers as Dataflow's API does. It runs each job from what was staged, on Prism.
 type dataflowStandIn struct {
-	*stream
+	*fixture
 	gcs   *objects.Store
 	prism jobpb.JobServiceClient
 
@@ -168,7 +168,7 @@ func (d *dataflowStandIn) types() (types []string) {
 }
 
 // serviceAccount returns a key whose tokens come from a server.
-func (s *stream) serviceAccount(server string) string {
+func (s *fixture) serviceAccount(server string) string {
 	key, err := rsa.GenerateKey(rand.Reader, 2048)
 	s.must(err)
 	text, err := json.Marshal(map[string]string{
@@ -180,8 +180,8 @@ func (s *stream) serviceAccount(server string) string {
 }
 
 func TestWithDataflowsStandIn(t *testing.T) {
-	s := newStream(t)
-	at, d := s.startFakeGCS(), &dataflowStandIn{stream: s}
+	s := newFixture(t)
+	at, d := s.startFakeGCS(), &dataflowStandIn{fixture: s}
 	endpoint, err := runners.OwnPrism()
 	s.must(err)
 	connection, err := grpcx.Dial(t.Context(), endpoint, time.Minute)

@@ -7,14 +7,14 @@ import (
 )
 
 // asPeer runs something with the contract of a second stream that shares the tables.
-func (s *stream) asPeer(run func()) {
+func (s *fixture) asPeer(run func()) {
 	s.write("c.yaml", strings.Replace(tablesYAML, "orders", "returns", 1)+dedupeYAML)
 	defer s.contract(dedupeYAML)
 	run()
 }
 
 func TestDedupeHoldsAgainstAPeerThatCommitsFirst(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	s.contract(dedupeYAML)
 	s.write("in", orderAt(1, 0)+orderAt(2, 0))
 	peer := s.before("commit", "orders_ledger", func(string) {
@@ -29,7 +29,7 @@ func TestDedupeHoldsAgainstAPeerThatCommitsFirst(t *testing.T) {
 }
 
 func TestDedupeHoldsAgainstAPeerThatWasKilledAfterItsDecision(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	s.contract(dedupeYAML)
 	s.write("in", orderAt(1, 0)+orderAt(2, 0))
 	isDecided := false
@@ -54,7 +54,7 @@ func TestDedupeHoldsAgainstAPeerThatWasKilledAfterItsDecision(t *testing.T) {
 
 func TestPeersThatFollowTheSameEventsLandEachOnce(t *testing.T) {
 	t.Parallel()
-	s := newStream(t)
+	s := newFixture(t)
 	s.contract(dedupeYAML)
 	in := s.write("in", orderAt(0, 0))
 	first := s.start("ingest", in, "--follow", "--commit-every", "20ms")

@@ -15,7 +15,7 @@ func orderAt(id int, millis int64) string {
 
 const hour = 3_600_000
 
-func (s *stream) dedupes(facts, duplicates int, command string, args ...string) {
+func (s *fixture) dedupes(facts, duplicates int, command string, args ...string) {
 	s.Helper()
 	if r := s.report(command, args...); r.Facts != facts || r.Duplicates != duplicates || r.Skipped != duplicates {
 		s.Fatalf("%s %q gave %+v, not %d facts and %d duplicates", command, args, r, facts, duplicates)
@@ -24,7 +24,7 @@ func (s *stream) dedupes(facts, duplicates int, command string, args ...string) 
 
 func TestDedupeHoldsWithinItsWindowAcrossRunsAndSources(t *testing.T) {
 	for _, runner := range []string{"direct", "prism"} {
-		s := newStream(t)
+		s := newFixture(t)
 		s.contract(dedupeYAML)
 		s.write("a", orderAt(1, 0)+orderAt(1, 0)+orderAt(2, 0)+orderAt(1, 3*hour))
 		s.dedupes(3, 1, "check", s.path("a"))
@@ -39,7 +39,7 @@ func TestDedupeHoldsWithinItsWindowAcrossRunsAndSources(t *testing.T) {
 }
 
 func TestDedupeTakesDatesAndLeavesNulls(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	s.contract("fields: {a: {type: string, optional: true}, b: string, day: date}\ndedupe: {key: [a, b], time: day, within: 1d}")
 	event := func(a, b, day string) string { return fmt.Sprintf(`{"a":%s,"b":%q,"day":%q}`+"\n", a, b, day) }
 	s.dedupes(3, 0, "ingest", s.write("a", event(`"x"`, "yz", "1969-12-31")+event("null", "", "1970-01-01")+event("null", "", "1970-01-01")))
@@ -47,7 +47,7 @@ func TestDedupeTakesDatesAndLeavesNulls(t *testing.T) {
 }
 
 func TestAReplayLandsNoDuplicate(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	s.contract(dedupeYAML)
 	s.ingest(1, 3, s.write("in", order(0)+orderAt(0, 5)+order(10)+order(10)))
 	s.replay(3, 0, "--all", "--jq", addUser)
@@ -59,7 +59,7 @@ func TestAReplayLandsNoDuplicate(t *testing.T) {
 }
 
 func TestDedupeHoldsAgainstARivalAndBetweenUnits(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	s.contract(dedupeYAML)
 	s.write("in", orderAt(1, 0)+orderAt(2, 0))
 	rival := s.before("commit", "orders_ledger", func(string) { s.dedupes(1, 0, "ingest", s.write("other", orderAt(2, 9))) })
@@ -75,7 +75,7 @@ func TestDedupeHoldsAgainstARivalAndBetweenUnits(t *testing.T) {
 }
 
 func TestAFollowerForgetsWhatWasErased(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	s.contract(dedupeYAML)
 	p := s.start("ingest", s.write("in", orderAt(1, 0)), "--follow", "--commit-every", "50ms")
 	s.eventually("it has landed", func() bool { return s.ledgerSum("events") == 1 })
@@ -88,7 +88,7 @@ func TestAFollowerForgetsWhatWasErased(t *testing.T) {
 }
 
 func TestDedupeReadsTheWindowAndNotTheTable(t *testing.T) {
-	s, days := newStream(t), ""
+	s, days := newFixture(t), ""
 	s.contract(dedupeYAML)
 	for day := range int64(50) {
 		days += orderAt(1, day*24*hour)

@@ -12,11 +12,11 @@ import (
 	"github.com/linkedin/goavro/v2"
 
 	"github.com/sluice/sluice/internal/cli"
-	"github.com/sluice/sluice/internal/triage"
+	"github.com/sluice/sluice/internal/ops/triage"
 )
 
 // draft makes the stream's contract with init, less its lineage.
-func (s *stream) draft(source string) {
+func (s *fixture) draft(source string) {
 	s.Helper()
 	var out, errs output
 	if code := cli.Run(s.Context(), []string{"init", source}, cli.Env{Stdout: &out, Stderr: &errs}); code != 0 {
@@ -25,7 +25,7 @@ func (s *stream) draft(source string) {
 	s.contract(regexp.MustCompile(`(?m)^(name|tables|  facts|  dead_letters|lineage|partition|source):.*\n`).ReplaceAllString(out.String(), ""))
 }
 
-func (s *stream) containerOf(schema string, values ...any) string {
+func (s *fixture) containerOf(schema string, values ...any) string {
 	var out bytes.Buffer
 	w, err := goavro.NewOCFWriter(goavro.OCFConfig{W: &out, Schema: schema})
 	s.must(err)
@@ -33,7 +33,7 @@ func (s *stream) containerOf(schema string, values ...any) string {
 	return out.String()
 }
 
-func (s *stream) hasFacts(want ...string) {
+func (s *fixture) hasFacts(want ...string) {
 	s.Helper()
 	if got := s.lines("facts"); !slices.Equal(got, slices.Sorted(slices.Values(want))) {
 		s.Errorf("the facts are\n%s\nand not\n%s", strings.Join(got, "\n"), strings.Join(want, "\n"))
@@ -45,7 +45,7 @@ func TestADraftKeepsTheBranchOfAUnion(t *testing.T) {
 	schema := fmt.Sprintf(`{"type":"record","name":"E","fields":[{"name":"change","type":[`+branch+`,`+branch+`]}]}`, "Deposit", "Withdrawal")
 	change := func(kind string) any { return map[string]any{"change": goavro.Union(kind, map[string]any{"n": 5})} }
 	for _, source := range []string{"e.avsc", "in.avro"} {
-		s := newStream(t)
+		s := newFixture(t)
 		s.write("e.avsc", schema)
 		s.write("in.avro", s.containerOf(schema, change("Deposit"), change("Withdrawal")))
 		s.draft(s.path(source))
@@ -57,7 +57,7 @@ func TestADraftKeepsTheBranchOfAUnion(t *testing.T) {
 }
 
 func TestADraftResolvesOlderAvroByAliasesAndDefaults(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	s.draft(s.write("u.avsc", `{"type":"record","name":"U","fields":[{"name":"email","type":["null","string"],"aliases":["mail"]},
 		{"name":"plan","type":["string","null"],"default":"free"},{"name":"n","type":"long","default":9007199254740993}]}`))
 	s.ingest(1, 0, s.write("in", s.containerOf(`{"type":"record","name":"U","fields":[{"name":"mail","type":"string"}]}`, map[string]any{"mail": "a@example.org"})))
@@ -65,14 +65,14 @@ func TestADraftResolvesOlderAvroByAliasesAndDefaults(t *testing.T) {
 }
 
 func TestADraftLosesNothingOfLaterEvents(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	s.draft(s.write("sample", `{"value":"123","price":5,"day":"202401011200"}`+"\n"+`{"value":"45","price":7,"day":"202401021200"}`))
 	s.ingest(1, 0, s.write("in", `{"value":"007","price":2.5,"day":"202401031200","channel":"app"}`))
 	s.hasFacts(`{"value":"007","price":2.50,"day":"202401031200","_unknown":"{\"channel\":\"app\"}"}`)
 }
 
 func TestAWrappersOtherKeysAreKeptLessCredentialsAlsoThroughAReplay(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	s.contract("fields: {id: long}\nunknown: keep\nenvelope: {payload: batch}")
 	s.ingest(1, 1, s.write("in", `{"batch":[{"id":1},{}],"sentAt":7,"writeKey":"hush","context":{"url":"https://u:hush@a.example","ip":"x"}}`))
 	s.replay(1, 0, "--all", "--jq", ".id = 2")
@@ -82,7 +82,7 @@ func TestAWrappersOtherKeysAreKeptLessCredentialsAlsoThroughAReplay(t *testing.T
 }
 
 func TestACureWhoseValuesAreFarFromTheFactsIsOnlyAChoice(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	s.contract("fields: {user_id: string, total: 'decimal(18,2)'}")
 	var events strings.Builder
 	for n := range 1000 {
@@ -136,13 +136,13 @@ func TestACompactDateAndAFractionInAWholeColumnHaveACure(t *testing.T) {
 
 func TestRecordsAsProducersPackThemLand(t *testing.T) {
 	const event = `{"id":1}`
-	s, b := newStream(t), fakeBroker(t)
+	s, b := newFixture(t), fakeBroker(t)
 	s.contract("fields: {id: long}")
 	topic := b.topic(1)
 	topic.send(gzipped(event), framed(7, event), "\x00\x00\x00\x00\x00\x00\x00\x00\x07"+event, "\x03\x00"+strings.Repeat("u", 16)+event)
 	s.ingest(4, 0, topic.url)
 
-	s = newStream(t)
+	s = newFixture(t)
 	s.contract("fields: {id: long}\nenvelope: {payload: data}")
 	s.ingest(1, 0, s.write("in", `{"data":"`+base64.StdEncoding.EncodeToString([]byte(event))+`"}`))
 }
@@ -166,7 +166,7 @@ func TestOneCauseUnderManyKeysIsOneGroup(t *testing.T) {
 		fmt.Fprintf(&events, `{"m":{"k%d":"x"}}`+"\n", n)
 	}
 	for _, body := range []string{"fields: {m: {type: map, of: int}}", "fields: {m: json}\njson_schema: s.json", "fields: {m: {type: struct, fields: {a: {type: int, optional: true}}}}\nunknown: reject"} {
-		s := newStream(t)
+		s := newFixture(t)
 		s.write("s.json", `{"properties":{"m":{"additionalProperties":{"type":"integer"}}}}`)
 		s.contract(body)
 		s.ingestBroken("in", events.String())

@@ -17,11 +17,11 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/internal/lake"
-	"github.com/sluice/sluice/internal/tables"
+	"github.com/sluice/sluice/schemas"
 )
 
 // landEveryType fills all three tables, with a column that older files lack.
-func (s *stream) landEveryType() {
+func (s *fixture) landEveryType() {
 	s.contract(everyTypeYAML + "partition: [days(ts), bucket(3, s)]")
 	s.ingest(3, 2, s.write("in", everyTypeEvents+"\xff\x00\n"))
 	s.contract(everyTypeYAML + "lineage: true")
@@ -29,7 +29,7 @@ func (s *stream) landEveryType() {
 }
 
 // landManyRows fills pages enough for every way that they are encoded, and returns the facts' digest in SQL.
-func (s *stream) landManyRows() (query, want string) {
+func (s *fixture) landManyRows() (query, want string) {
 	const n = 100_000
 	s.contract("fields: {n: long, id: string, kind: {type: string, optional: true}, later: string, amount: 'decimal(9,2)', same: long}")
 	var text strings.Builder
@@ -50,12 +50,12 @@ func (s *stream) landManyRows() (query, want string) {
 var allTables = []string{"facts", "dlq", "orders_ledger"}
 
 func TestWithDuckDBAllTablesReadTheSame(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	s.landEveryType()
 	for _, name := range allTables {
 		s.sameRows(s.duckdb(name), s.lines(name))
 	}
-	s = newStream(t)
+	s = newFixture(t)
 	query, want := s.landManyRows()
 	s.sameRows(s.duckdb("facts", query), []string{want})
 	s.sameRows(s.pyiceberg("shop.facts", "n < 20 or n > 99980"), slices.DeleteFunc(s.lines("facts"), func(line string) bool {
@@ -64,7 +64,7 @@ func TestWithDuckDBAllTablesReadTheSame(t *testing.T) {
 	}))
 }
 
-func (s *stream) duckdb(name string, query ...string) []string {
+func (s *fixture) duckdb(name string, query ...string) []string {
 	args := append([]string{"-B", "python/read_duckdb.py", s.table(name).MetadataLocation()}, query...)
 	reader := exec.CommandContext(s.Context(), tool(s.T, "engines/bin/python"), args...)
 	reader.Env = append(os.Environ(), "HOME="+s.dir)
@@ -73,7 +73,7 @@ func (s *stream) duckdb(name string, query ...string) []string {
 
 // spark is a shell on one stream's warehouse.
 type spark struct {
-	*stream
+	*fixture
 	in  io.Writer
 	out *bufio.Scanner
 }
@@ -105,7 +105,7 @@ const (
 )
 
 func TestWithSpark(t *testing.T) {
-	server := newStream(t)
+	server := newFixture(t)
 	script, err := filepath.Abs("python/spark_shell.py")
 	server.must(err)
 	shell := exec.Command(tool(t, "engines/bin/python"), "-B", script, server.jars("spark")) //nolint:noctx // it ends with its input
@@ -132,7 +132,7 @@ func TestWithSpark(t *testing.T) {
 		"its own types and deletes survive a rewrite":    sparksOwnTable,
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := spark{newStream(t), in, lines}
+			s := spark{newFixture(t), in, lines}
 			s.sql("%s", s.path("warehouse"))
 			check(s)
 		})
@@ -246,7 +246,7 @@ func sharedAndRolledBack(s spark) {
 // migratedFromHive has files with no field ids, no partition column, and timestamps in INT96.
 func migratedFromHive(s spark) {
 	s.contract("fields: {id: long, country: string}")
-	s.must(s.lake().Create(s.Context(), "shop.other", tables.DeadLetters(), nil)) // it makes the catalog and the namespace
+	s.must(s.lake().Create(s.Context(), "shop.other", schemas.DeadLetters(), nil)) // it makes the catalog and the namespace
 	s.sql("CREATE TABLE shop.facts (id BIGINT, at TIMESTAMP, country STRING) USING iceberg PARTITIONED BY (country)")
 	for id := range 3 {
 		s.sql("INSERT OVERWRITE DIRECTORY '%s' USING parquet SELECT CAST(%d AS BIGINT) AS id, TIMESTAMP '2500-01-02 03:04:05.678' AS at",
@@ -264,7 +264,7 @@ func migratedFromHive(s spark) {
 
 func sparksOwnTable(s spark) {
 	s.contract("fields: {id: long, who: string}")
-	s.must(s.lake().Create(s.Context(), "shop.other", tables.DeadLetters(), nil))
+	s.must(s.lake().Create(s.Context(), "shop.other", schemas.DeadLetters(), nil))
 	s.sql("CREATE TABLE shop.facts (id INT, who STRING, f FLOAT, local TIMESTAMP_NTZ, m MAP<INT, ARRAY<FLOAT>>, gone INT) USING iceberg " +
 		"TBLPROPERTIES ('write.delete.mode' = 'merge-on-read', 'write.parquet.compression-codec' = 'snappy')")
 	for id, who := range []string{"ann1", "bob2", "cy3"} {
@@ -285,7 +285,7 @@ func sparksOwnTable(s spark) {
 }
 
 func TestWithFlinkSQLsTablesSluiceTakesOver(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	s.useCatalog("hadoop", s.path("lake"))
 	s.namespace = "shop"
 	contract, err := os.ReadFile("../examples/orders/contract.yaml")

@@ -31,7 +31,7 @@ func keyed(keys ...string) string {
 }
 
 // hasCodes checks the first code of each dead letter, all of which are of a lookup.
-func (s *stream) hasCodes(want ...string) {
+func (s *fixture) hasCodes(want ...string) {
 	s.Helper()
 	var got []string
 	for _, letter := range s.rows("dlq") {
@@ -45,7 +45,7 @@ func (s *stream) hasCodes(want ...string) {
 }
 
 func TestEnrichFromFiles(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	s.write("products.csv", "\ufeffsku,price,maker\r\na,1.50,7\r\nb,-1,7\r\n\"c,d\",2,\r\ne,cheap,7\r\n")
 	s.write("makers.jsonl", `{"maker":7,"about":{"name":"Acme"}}`+"\n")
 	s.contract(keyedYAML + `unknown: reject
@@ -84,7 +84,7 @@ rules: {priced: price > 0}
 	}
 }
 
-func (s *stream) writeNetworks(name string) {
+func (s *fixture) writeNetworks(name string) {
 	tree, err := mmdbwriter.New(mmdbwriter.Options{DatabaseType: "Test", IncludeReservedNetworks: true})
 	s.must(err)
 	for cidr, code := range map[string]mmdbtype.String{"192.0.2.0/24": "SE", "2001:db8::/32": "JP"} {
@@ -101,7 +101,7 @@ func (s *stream) writeNetworks(name string) {
 const geoYAML = keyedYAML + "enrich:\n  geo: {maxmind: geo.mmdb, key: k, fields: {country: {type: string, from: country.iso_code}}}\n"
 
 func TestEnrichFromMaxMind(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	s.writeNetworks("geo.mmdb")
 	s.contract(geoYAML)
 	s.ingest(6, 0, s.write("in", keyed("192.0.2.1", "::ffff:192.0.2.9", "2001:db8::1", "198.51.100.1", "no address")+"{}\n"))
@@ -109,7 +109,7 @@ func TestEnrichFromMaxMind(t *testing.T) {
 }
 
 func TestEnrichCarriesASmallFileToPrismsWorkers(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	s.writeNetworks("geo.mmdb")
 	s.write("names.csv", "country,name\nSE,Sweden\n"+strings.Repeat(",filler\n", 40_000))
 	s.contract(geoYAML + "  names: {file: names.csv, key: country, fields: {name: string}}\n")
@@ -129,7 +129,7 @@ func customersYAML(database, query string) string {
 }
 
 // looksUpCustomers is the same for each database that has customersSQL.
-func (s *stream) looksUpCustomers(database string) {
+func (s *fixture) looksUpCustomers(database string) {
 	in := s.write("in", keyed("a", "a", "o'b", "twice", "' or '1'='1"))
 	for query, said := range map[string]string{
 		"select * from clients where id = $1":                               "c.yaml:8: in the lookup customer: the query must be",
@@ -149,7 +149,7 @@ func (s *stream) looksUpCustomers(database string) {
 }
 
 func TestEnrichFromSQLite(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	db, err := sql.Open("sqlite", s.path("crm.db"))
 	s.must(err)
 	defer db.Close()
@@ -159,7 +159,7 @@ func TestEnrichFromSQLite(t *testing.T) {
 }
 
 func TestEnrichReadsSQLiteAsItIsStored(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	db, err := sql.Open("sqlite", s.path("crm.db"))
 	s.must(err)
 	defer db.Close()
@@ -180,7 +180,7 @@ type lookupAPI struct {
 	asked    []string
 }
 
-func (s *stream) startLookupAPI(options string) *lookupAPI {
+func (s *fixture) startLookupAPI(options string) *lookupAPI {
 	elsewhere := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { s.Error("a redirect to another host was followed") }))
 	s.Cleanup(elsewhere.Close)
 	api := &lookupAPI{}
@@ -222,7 +222,7 @@ enrich:
 }
 
 func TestEnrichFromAnAPI(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	api := s.startLookupAPI("    on_miss: dead_letter\n")
 	s.ingest(50_002, 7, s.write("in", keyed("../a?b#c d", "é", "..", "", "nobody", "bad", "moved", "huge", "html")+strings.Repeat(keyed("é"), 50_000)))
 	s.hasCodes("no_match", "no_match", "no_match", "refused", "refused", "size", "syntax")
@@ -232,7 +232,7 @@ func TestEnrichFromAnAPI(t *testing.T) {
 }
 
 func TestEnrichGoesWithRepairsAndDedupe(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	s.startLookupAPI("    on_miss: dead_letter\nrepairs: {guest: '.k = \"guest\"'}\ndedupe: {key: [name], time: day, within: 1d}\n")
 	s.dedupes(2, 2, "ingest", s.write("in", keyed("a", "nobody", "a", "guest")))
 	s.has("facts", "name", "a", "guest")
@@ -240,7 +240,7 @@ func TestEnrichGoesWithRepairsAndDedupe(t *testing.T) {
 }
 
 func TestEnrichRetriesAnOutage(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	api := s.startLookupAPI("")
 	api.failures.Store(1 << 30)
 	in := s.write("in", keyed("alice", "bob"))
@@ -256,7 +256,7 @@ func TestEnrichRetriesAnOutage(t *testing.T) {
 }
 
 func TestEnrichMakesDeadLettersOfAnOutageIfAsked(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	api := s.startLookupAPI("    on_outage: dead_letter\n    timeout: 1s\nrepairs: {guest: '.k = \"guest\"'}\n")
 	api.failures.Store(1 << 30)
 	s.ingest(0, 3, s.write("in", keyed("a", "b", "slow")))
@@ -267,7 +267,7 @@ func TestEnrichMakesDeadLettersOfAnOutageIfAsked(t *testing.T) {
 }
 
 func TestAnOutageHidesNoCureAndDropsNoPastRepair(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	api := s.startLookupAPI("    on_outage: dead_letter\n")
 	s.ingest(0, 1, s.write("in", `{"K":"a"}`))
 	api.failures.Store(1 << 30)
@@ -283,14 +283,14 @@ func TestAnOutageHidesNoCureAndDropsNoPastRepair(t *testing.T) {
 }
 
 func TestAnOutageDoesNotChooseTheRepair(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	s.startLookupAPI("    on_outage: dead_letter\n    timeout: 300ms\nrepairs: {first: '.k = \"slow\"', second: '.k = \"a\"'}\n")
 	s.ingest(1, 1, s.write("in", keyed("a")+"{}\n"))
 	s.hasCodes("outage")
 }
 
 func TestADryRunThatStartsOverFindsNoDuplicatesOfItself(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	api := s.startLookupAPI("dedupe: {key: [k], time: day, within: 1d}\n")
 	answer, began := api.Config.Handler, sync.OnceValue(time.Now)
 	api.Config.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -304,7 +304,7 @@ func TestADryRunThatStartsOverFindsNoDuplicatesOfItself(t *testing.T) {
 }
 
 func TestEnrichRefusesWrongSettingsAtTheStart(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	in := s.write("in", keyed("a"))
 	s.write("t.csv", "k,name\na,b\n")
 	s.write("twice.csv", "k,name\na,b\na,c\n")

@@ -8,7 +8,7 @@ import (
 )
 
 func TestEraseSparesTheOthersInAnEnvelope(t *testing.T) {
-	s, topic := newStream(t), fakeBroker(t).topic(1)
+	s, topic := newFixture(t), fakeBroker(t).topic(1)
 	s.contract(ordersYAML + "envelope: {payload: batch}\narchive: true")
 	topic.send(batched("", "batch", order(1), theirs(100, "user_id"), order(10), theirs(101, "userId"), order(2)))
 	s.ingest(3, 2, topic.url)
@@ -22,7 +22,7 @@ func TestEraseSparesTheOthersInAnEnvelope(t *testing.T) {
 }
 
 func TestAnEventThatIsErasedBeforeItsEnvelopeLandsIsSkipped(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	s.contract(ordersYAML + "envelope: {payload: batch}")
 	s.stdin = batched("", "batch", order(1), theirs(100, "user_id"), order(2), order(3), "null")
 	s.run(0, "collect", "-")
@@ -45,7 +45,7 @@ func TestEraseSparesTheOthersInAnEnvelopeThatARepairOpened(t *testing.T) {
 		"del(.pad)":        batched(`"pad":"`+strings.Repeat("x", 800)+`",`, "batch", events),
 	} {
 		for _, match := range [][]string{{"--where", "user_id=zz-person"}, {"--text", "zz-person"}} {
-			s := newStream(t)
+			s := newFixture(t)
 			s.contract(ordersYAML + "max_record_bytes: 800\nenvelope: {payload: batch}")
 			s.stdin = record
 			s.ingest(0, 1, "-")
@@ -68,7 +68,7 @@ func batched(more, key string, events ...string) string {
 }
 
 func TestEraseTakesTheSubjectOutOfTheWrapperToo(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	s.contract(ordersYAML + "envelope: {payload: batch}")
 	s.stdin = batched(`"user_id":"zz-person",`, "batch", order(1), theirs(100, "user_id"))
 	s.ingest(2, 0, "-")
@@ -79,7 +79,7 @@ func TestEraseTakesTheSubjectOutOfTheWrapperToo(t *testing.T) {
 }
 
 func TestAMentionInARepairedEnvelopeErasesNoFact(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	s.contract(ordersYAML + "envelope: {payload: batch}")
 	s.stdin = batched("", "events", order(1), strings.Replace(order(2), "{", `{"friend":"zz-person",`, 1))
 	s.ingest(0, 1, "-")
@@ -91,7 +91,7 @@ func TestAMentionInARepairedEnvelopeErasesNoFact(t *testing.T) {
 }
 
 func TestEraseLeavesAWrapperToTheContractThatOpensIt(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	old := ordersYAML + "envelope: {payload: events}"
 	s.contract(old)
 	s.stdin = batched("", "events", order(1), theirs(100, "user_id"), order(10))
@@ -109,7 +109,7 @@ func TestEraseLeavesAWrapperToTheContractThatOpensIt(t *testing.T) {
 }
 
 func TestARepairAfterAnErasureIsAppliedAgain(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	s.contract(ordersYAML + "envelope: {payload: events}")
 	s.stdin = batched("", "events", order(1), theirs(100, "user_id"), order(2))
 	s.run(0, "collect", "-")
@@ -123,7 +123,7 @@ func TestARepairAfterAnErasureIsAppliedAgain(t *testing.T) {
 }
 
 func TestEraseTakesTheSubjectOutOfOtherRowsCopiesOfTheWrapper(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	s.contract(ordersYAML + "envelope: {payload: batch}\nunknown: keep")
 	s.ingest(2, 1, s.write("in", batched(`"context":{"user_id":"zz-person"},`, "batch", order(1), theirs(100, "user_id"), order(10))))
 	if r := s.erase("--where", "user_id=zz-person"); r.Facts != 1 || r.DeadLetters != 0 {
@@ -137,7 +137,7 @@ func TestEraseTakesTheSubjectOutOfOtherRowsCopiesOfTheWrapper(t *testing.T) {
 }
 
 func TestEraseWaitsForADeadLetterOfSeveralPeopleToBeReplayed(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	s.ingest(1, 1, s.write("in", order(1)+"["+strings.TrimSpace(order(2))+","+strings.TrimSpace(theirs(100, "user_id"))+"]\n"))
 	s.fails(1, "other people's events", "erase", "--where", "user_id=zz-person", "--reason", "asked")
 	s.contract(ordersYAML + "envelope: {payload: $}")
@@ -149,7 +149,7 @@ func TestEraseWaitsForADeadLetterOfSeveralPeopleToBeReplayed(t *testing.T) {
 func TestEraseFindsAnEventInBase64OrUTF16(t *testing.T) {
 	event := strings.TrimSpace(theirs(100, "user_id"))
 	for _, match := range [][]string{{"--where", "user_id=zz-person"}, {"--text", "zz-person"}} {
-		s := newStream(t)
+		s := newFixture(t)
 		records := []string{
 			fmt.Sprintf(`{"data":%q}`, base64.StdEncoding.EncodeToString([]byte(event))),
 			fmt.Sprintf(`{"data":%q}`, base64.StdEncoding.EncodeToString([]byte(gzipped(event)))),

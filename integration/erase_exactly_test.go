@@ -17,14 +17,14 @@ import (
 )
 
 // forgetContracts leaves the warehouse as a sluice that kept no contract would.
-func (s *stream) forgetContracts() {
+func (s *fixture) forgetContracts() {
 	for _, path := range s.stored("/_contracts/") {
 		s.must(os.Remove(path))
 	}
 }
 
 // hasNoTrace checks the bytes of every file, and the name of every folder.
-func (s *stream) hasNoTrace() {
+func (s *fixture) hasNoTrace() {
 	s.Helper()
 	left := s.holders()
 	s.must(filepath.WalkDir(s.path("warehouse"), func(path string, _ fs.DirEntry, err error) error {
@@ -40,7 +40,7 @@ func (s *stream) hasNoTrace() {
 
 func TestEraseLeavesAndListsNearMatches(t *testing.T) {
 	for _, value := range []string{"total", "chrome", "17"} {
-		s := newStream(t)
+		s := newFixture(t)
 		s.contract("fields: {id: long, user_id: {type: string, optional: true}}")
 		s.stdin = fmt.Sprintf(`{"id":1,"user_id":%[1]q}
 {"id":2,"total":5,"browser":"chrome","referrer":{"user_id":17}}
@@ -62,7 +62,7 @@ func TestEraseLeavesAndListsNearMatches(t *testing.T) {
 }
 
 func TestEraseTakesADeadLetterThatHasTheFieldUnderAnotherSpellingOfItsOwn(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	s.ingest(0, 4, s.write("in", `{"userId":"17"}`+"\n"+`{"data":{"user_id":17}}`+"\n"+`{"referrer":{"user_id":"17"}}`+"\n"+`{"friends":[{"user_id":17}]}`))
 	if r := s.erase("--where", "user_id=17"); r.DeadLetters != 2 || r.NearMatches != 2 {
 		t.Errorf("it did %+v", r)
@@ -71,7 +71,7 @@ func TestEraseTakesADeadLetterThatHasTheFieldUnderAnotherSpellingOfItsOwn(t *tes
 }
 
 func TestEraseTakesARecoveredDeadLetterWhoseSourceIsGone(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	s.ingest(0, 1, s.write("in", theirs(1, "buyer")))
 	s.replay(1, 0, "--all", "--jq", ".user_id = .buyer")
 	s.must(os.Remove(s.path("in")))
@@ -80,7 +80,7 @@ func TestEraseTakesARecoveredDeadLetterWhoseSourceIsGone(t *testing.T) {
 }
 
 func TestErasingASkippedDuplicateLeavesTheOthersFact(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	s.contract(ordersYAML + "dedupe: {key: [order_id], time: event_time, within: 1d}")
 	mailed := func(n int) string { return strings.Replace(order(n), "{", `{"mail":"zz-person",`, 1) }
 	s.stdin = order(1) + mailed(1) + mailed(2) + mailed(2)
@@ -100,7 +100,7 @@ func TestEraseFindsRecordsByTheContractThatLandedThem(t *testing.T) {
 		"fields: {id: long, user_id: string}\nenvelope: {payload: all}": `{"all":[{"id":1,"user_id":"zz-person"},{"id":2,"user_id":"else"}]}`,
 	} {
 		for _, match := range [][]string{{"--where", "user_id=zz-person"}, {"--text", "zz-person"}} {
-			s := newStream(t)
+			s := newFixture(t)
 			s.contract(old)
 			s.stdin = events
 			s.ingest(2, 0, "-")
@@ -119,7 +119,7 @@ func TestEraseFindsRecordsByTheContractThatLandedThem(t *testing.T) {
 
 func TestEraseLeavesAPartitionsValueNowhere(t *testing.T) {
 	for _, partition := range []string{"[user_id]", `["truncate(20, user_id)", days(event_time)]`} {
-		s := newStream(t)
+		s := newFixture(t)
 		s.contract(strings.Replace(ordersYAML, "partition:", "partition: "+partition+" #", 1))
 		for n := 1; n < 4; n++ {
 			s.stdin = order(n) + theirs(100+n, "user_id")
@@ -135,7 +135,7 @@ func TestEraseLeavesAPartitionsValueNowhere(t *testing.T) {
 }
 
 func TestEraseTakesTheDeleteFilesThatNameThem(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	s.contract("fields: {order_id: long, user_id: string}\npartition: []")
 	s.stdin = order(1) + order(2) + order(3)
 	s.ingest(3, 0, "-")
@@ -163,7 +163,7 @@ func TestEraseTakesTheDeleteFilesThatNameThem(t *testing.T) {
 
 func TestEraseReachesTheStreamsThatShareTheFactTable(t *testing.T) {
 	for _, isKept := range []bool{true, false} {
-		s := newStream(t)
+		s := newFixture(t)
 		other := strings.Replace(tablesYAML, "orders", "other", 1) + ordersYAML
 		s.write("c.yaml", other)
 		s.stdin = order(2) + theirs(3, "user_id") + theirs(4, "userId") + order(10)
@@ -187,7 +187,7 @@ func TestEraseReachesTheStreamsThatShareTheFactTable(t *testing.T) {
 }
 
 func TestEraseNamesAStreamThatSharesOnlyTheDeadLetters(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	s.write("c.yaml", strings.NewReplacer("orders", "other", "shop.facts", "shop.others").Replace(tablesYAML)+ordersYAML)
 	s.ingest(0, 1, s.write("a", theirs(4, "userId")))
 	s.contract(ordersYAML)
@@ -197,7 +197,7 @@ func TestEraseNamesAStreamThatSharesOnlyTheDeadLetters(t *testing.T) {
 
 func TestEraseReachesARebuildAndItsOriginal(t *testing.T) {
 	for _, through := range []string{tablesYAML, rebuiltYAML} {
-		s := newStream(t)
+		s := newFixture(t)
 		s.stdin = order(1) + strings.Replace(order(2), "{", `{"mail":"zz-person",`, 1) + theirs(3, "userId")
 		s.ingest(2, 1, "-")
 		s.rebuilds(2, 1, 0)
@@ -219,7 +219,7 @@ func TestEraseReachesARebuildAndItsOriginal(t *testing.T) {
 }
 
 func TestEraseNamesAWrapperThatOthersFactsKeep(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	s.contract(ordersYAML + "unknown: keep\nenvelope: {payload: batch}")
 	s.stdin = batched(`"sender":"zz-person",`, "batch", order(1), order(10), theirs(100, "user_id"))
 	s.ingest(2, 1, "-")

@@ -12,33 +12,33 @@ import (
 	"testing"
 
 	"github.com/apache/iceberg-go/table"
-
 	"github.com/klauspost/compress/zstd"
 	"github.com/linkedin/goavro/v2"
 
-	"github.com/sluice/sluice/internal/erase"
-	"github.com/sluice/sluice/internal/job"
+	"github.com/sluice/sluice/internal/driver"
+	"github.com/sluice/sluice/internal/driver/sources"
 	"github.com/sluice/sluice/internal/lake"
+	"github.com/sluice/sluice/internal/ops/erase"
 )
 
-func (s *stream) erase(args ...string) (r erase.Report) {
+func (s *fixture) erase(args ...string) (r erase.Report) {
 	s.Helper()
 	stdout, _ := s.run(0, "erase", append(args, "--json", "--reason", "a request")...)
 	s.must(json.Unmarshal([]byte(stdout), &r))
 	return r
 }
 
-func (s *stream) eraseJob(values, texts []string) func(*job.Job) error {
-	return func(j *job.Job) error {
-		subject, err := erase.NewSubject(j.Stream.Contract, values, texts)
+func (s *fixture) eraseJob(values, texts []string) func(*driver.Run) error {
+	return func(run *driver.Run) error {
+		subject, err := erase.NewSubject(run.Stream.Contract, values, texts)
 		s.must(err)
-		_, err = erase.Run(s.Context(), j, job.Inputs{}, subject, false)
+		_, err = erase.Run(s.Context(), run, sources.Inputs{}, subject, false)
 		return err
 	}
 }
 
 // plainly returns a file's bytes, and those of all zstd frames and Avro rows in it.
-func (s *stream) plainly(path string) []byte {
+func (s *fixture) plainly(path string) []byte {
 	content, err := os.ReadFile(path)
 	s.must(err)
 	all := bytes.Clone(content)
@@ -62,7 +62,7 @@ func (s *stream) plainly(path string) []byte {
 }
 
 // holders lists the files of the warehouse that have the person's name, also as the base64 of a column's bound.
-func (s *stream) holders() (paths []string) {
+func (s *fixture) holders() (paths []string) {
 	const text = "zz-person"
 	for _, path := range s.stored("") {
 		if all := s.plainly(path); bytes.Contains(all, []byte(text)) || bytes.Contains(all, []byte(base64.RawStdEncoding.EncodeToString([]byte(text[:len(text)/3*3])))) {
@@ -76,7 +76,7 @@ func theirs(n int, key string) string {
 	return fmt.Sprintf(`{"order_id":%d,%q:"zz-person","total":1,"event_ts":1700000000000}`+"\n", n, key)
 }
 
-func (s *stream) hasOnePersonEverywhere() {
+func (s *fixture) hasOnePersonEverywhere() {
 	s.contract(ordersYAML + "max_record_bytes: 300")
 	s.stdin = orders(0, 10) + theirs(100, "user_id") + theirs(101, "userId") + theirs(102, "user_id")[:45] + "\n" + strings.Repeat(" ", 5000) + theirs(103, "user_id")
 	s.ingest(10, 4, "-")
@@ -87,7 +87,7 @@ func (s *stream) hasOnePersonEverywhere() {
 	s.run(0, "collect", "-")
 }
 
-func (s *stream) hasForgottenThem() {
+func (s *fixture) hasForgottenThem() {
 	s.Helper()
 	if left := s.holders(); left != nil {
 		s.Fatalf("they are still in %q", left)
@@ -102,7 +102,7 @@ func (s *stream) hasForgottenThem() {
 
 func TestEraseLeavesNoCopy(t *testing.T) {
 	for _, subject := range [][]string{{"--where", "user_id=zz-person"}, {"--text", "zz-pers"}} {
-		s := newStream(t)
+		s := newFixture(t)
 		s.hasOnePersonEverywhere()
 		before := s.holders()
 		dry := s.erase(append(subject, "--dry-run")...)
@@ -120,7 +120,7 @@ func TestEraseLeavesNoCopy(t *testing.T) {
 
 func TestAKilledErasureIsFinishedByTheNext(t *testing.T) {
 	for i := 0; ; i += 26 {
-		s, f := newStream(t), &failure{i: i, crash: true, after: true}
+		s, f := newFixture(t), &failure{i: i, crash: true, after: true}
 		s.hasOnePersonEverywhere()
 		_, err := s.intercepted(f.intercept, 0, s.eraseJob([]string{"user_id=zz-person"}, nil))
 		if f.failed == "" {
@@ -134,7 +134,7 @@ func TestAKilledErasureIsFinishedByTheNext(t *testing.T) {
 
 func TestEraseFindsAFactByTextThatNoColumnHas(t *testing.T) {
 	for _, more := range []string{"", "lineage: true"} {
-		s := newStream(t)
+		s := newFixture(t)
 		s.contract(ordersYAML + more)
 		s.stdin = order(1) + strings.Replace(order(1), "{", `{"mail":"jo\u0040example.com",`, 1) + order(2)
 		s.ingest(3, 0, "-")
@@ -147,7 +147,7 @@ func TestEraseFindsAFactByTextThatNoColumnHas(t *testing.T) {
 }
 
 func TestEraseByANumberTakesNoOtherKeysNumber(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	s.ingest(1, 3, s.write("in", order(7)+`{"orderId":7}`+"\n"+`{"total":7,"order_id":77}`+"\n"+`{"orderId":71,"x":"7"`+"\n"))
 	if r := s.erase("--where", "order_id=7"); r.Facts != 1 || r.DeadLetters != 1 || len(s.lines("dlq")) != 2 {
 		t.Errorf("%+v", r)
@@ -155,7 +155,7 @@ func TestEraseByANumberTakesNoOtherKeysNumber(t *testing.T) {
 }
 
 func TestEraseNamesWhatATagKeeps(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	s.ingest(1, 0, s.write("in", theirs(1, "user_id")))
 	facts := s.table("facts")
 	embedded, err := lake.NewEmbedded(s.config.Warehouse)
@@ -170,7 +170,7 @@ func TestEraseNamesWhatATagKeeps(t *testing.T) {
 }
 
 func TestEraseRefusesASlip(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	for text, args := range map[string][]string{
 		"say whose":          {"--reason", "r"},
 		"say why":            {"--text", "abcd"},
@@ -185,7 +185,7 @@ func TestEraseRefusesASlip(t *testing.T) {
 }
 
 func TestEraseByANestedIDTakesNoOtherID(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	s.contract("fields: {id: long, buyer: {type: long, from: customer.id, optional: true}}")
 	s.ingest(2, 2, s.write("in", `{"id":7}
 {"id":1,"customer":{"id":7}}
@@ -199,7 +199,7 @@ func TestEraseByANestedIDTakesNoOtherID(t *testing.T) {
 }
 
 func TestEraseReachesFilesOutsideTheTablesFolder(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	s.ingest(1, 0, s.write("in", order(1)))
 	s.must(s.table("facts").SetProperties(t.Context(), map[string]string{table.WriteDataPathKey: "file://" + s.path("warehouse/elsewhere")}))
 	s.ingest(1, 0, s.append("in", theirs(2, "user_id")))
@@ -210,7 +210,7 @@ func TestEraseReachesFilesOutsideTheTablesFolder(t *testing.T) {
 }
 
 func TestAnErasureWhoseCommitsGoWrongTakesJustTheirRows(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	mailed := func(n int) string { return strings.Replace(order(n), "{", `{"mail":"jo@example.com",`, 1) }
 	s.stdin = order(1) + mailed(1) + mailed(2)
 	s.ingest(3, 0, "-")

@@ -6,7 +6,7 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/sluice/sluice/internal/erase"
+	"github.com/sluice/sluice/internal/ops/erase"
 )
 
 func TestEraseFollowsAFactToARecordThatDoesNotMatch(t *testing.T) {
@@ -17,7 +17,7 @@ func TestEraseFollowsAFactToARecordThatDoesNotMatch(t *testing.T) {
 		{repairs + "lineage: true", "lineage: true", strings.Replace(order(10), "{", `{"who":"person",`, 1)},
 	} {
 		for _, isKilled := range []bool{false, true} {
-			s := newStream(t)
+			s := newFixture(t)
 			s.write("users.csv", "user_id,name\nu7,zz-person\n")
 			s.contract(ordersYAML + c.before)
 			s.stdin = order(1) + c.event
@@ -35,7 +35,7 @@ func TestEraseFollowsAFactToARecordThatDoesNotMatch(t *testing.T) {
 	}
 }
 
-func (s *stream) killsErasureOnceTheFactsAreGone() {
+func (s *fixture) killsErasureOnceTheFactsAreGone() {
 	var isDead atomic.Bool
 	_, err := s.intercepted(func(name string, run func() error) error {
 		if isDead.Load() {
@@ -53,7 +53,7 @@ func (s *stream) killsErasureOnceTheFactsAreGone() {
 }
 
 func TestEraseTellsOfARecordThatItCannotFind(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	old := ordersYAML + "repairs: {r: .user_id = .uid}"
 	s.contract(old)
 	s.stdin = order(1) + strings.Replace(order(10), "{", `{"uid":"17",`, 1)
@@ -73,7 +73,7 @@ func TestEraseTellsOfARecordThatItCannotFind(t *testing.T) {
 }
 
 func TestTheDuplicateOfAnErasedFactIsNoLoss(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	s.contract(ordersYAML + "dedupe: {key: [order_id], time: event_time, within: 1d}")
 	s.ingest(2, 0, s.write("in", order(1)+theirs(2, "user_id")+order(2)))
 	s.erase("--text", "zz-person")
@@ -90,7 +90,7 @@ func TestEraseByAColumnThatIsYoungerThanTheFact(t *testing.T) {
 		isKept  bool
 		erased  int64
 	}{{"lineage: true", false, 1}, {"", true, 1}, {"", false, 0}} {
-		s := newStream(t)
+		s := newFixture(t)
 		s.contract(ordersYAML + c.lineage)
 		s.stdin = order(1) + strings.Replace(order(2), "{", `{"mail":"jo@example.com",`, 1)
 		s.ingest(2, 0, "-")
@@ -111,7 +111,7 @@ func TestTracingTakesNoOtherPersonsRecord(t *testing.T) {
 		more     string
 		archived int64
 	}{"alike events": {"", 0}, "today's answer": {"lineage: true\nrepairs: {r: .}", 1}} {
-		s := newStream(t)
+		s := newFixture(t)
 		s.contract(ordersYAML + lookup + c.more)
 		s.stdin = order(7)
 		for _, owner := range []string{"someone else", "zz-person"} {
@@ -124,7 +124,7 @@ func TestTracingTakesNoOtherPersonsRecord(t *testing.T) {
 		s.has("facts", "name", "someone else")
 	}
 
-	s := newStream(t)
+	s := newFixture(t)
 	fields := strings.Replace(ordersYAML, "user_id: string", "user_id: {type: string, optional: true}", 1)
 	s.contract(fields + `skip: {other: event.user_id == "other"}`)
 	s.stdin = theirs(1, "user_id") + strings.Replace(theirs(1, "user_id"), "zz-person", "other", 1)
@@ -136,7 +136,7 @@ func TestTracingTakesNoOtherPersonsRecord(t *testing.T) {
 }
 
 func TestEraseTellsOfTheDuplicatesOfATracedFact(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	s.write("users.csv", "user_id,name\nu7,zz-person\n")
 	s.contract(ordersYAML + "lineage: true\ndedupe: {key: [order_id], time: event_time, within: 1d}\nenrich: {c: {file: users.csv, key: user_id, fields: {name: string}}}")
 	s.stdin = order(7) + order(7)

@@ -14,21 +14,21 @@ import (
 )
 
 // example copies one to the stream's folder. Its tables are in a namespace.
-func example(t *testing.T, name, namespace string) *stream {
-	s := newStream(t)
+func example(t *testing.T, name, namespace string) *fixture {
+	s := newFixture(t)
 	s.must(os.CopyFS(s.dir, os.DirFS("../examples/"+name)))
 	s.namespace = namespace
 	return s
 }
 
-func (s *stream) read(name string) string {
+func (s *fixture) read(name string) string {
 	s.Helper()
 	text, err := os.ReadFile(s.path(name))
 	s.must(err)
 	return string(text)
 }
 
-func (s *stream) use(contract string) { s.write("c.yaml", s.read(contract)) }
+func (s *fixture) use(contract string) { s.write("c.yaml", s.read(contract)) }
 
 func TestTheSegmentExample(t *testing.T) {
 	s, topic := example(t, "segment", "segment"), fakeBroker(t).topic(2)

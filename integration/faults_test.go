@@ -9,7 +9,6 @@ import (
 	"io"
 	"log/slog"
 	chance "math/rand/v2"
-	"net/url"
 	"os"
 	"slices"
 	"strings"
@@ -24,14 +23,18 @@ import (
 	iceio "github.com/apache/iceberg-go/io"
 	"github.com/apache/iceberg-go/table"
 
-	"github.com/sluice/sluice/internal/io/icebergio"
-	"github.com/sluice/sluice/internal/job"
+	"github.com/sluice/sluice/internal/batch"
+	"github.com/sluice/sluice/internal/contract"
+	"github.com/sluice/sluice/internal/driver"
+	"github.com/sluice/sluice/internal/driver/ingest"
+	"github.com/sluice/sluice/internal/driver/replay"
+	"github.com/sluice/sluice/internal/driver/sources"
 	"github.com/sluice/sluice/internal/lake"
-	"github.com/sluice/sluice/internal/pipelines"
-	"github.com/sluice/sluice/internal/runners"
-	"github.com/sluice/sluice/internal/schemas/batch"
-	"github.com/sluice/sluice/internal/schemas/contract"
-	"github.com/sluice/sluice/internal/transforms/repair"
+	"github.com/sluice/sluice/internal/parser/repair"
+	"github.com/sluice/sluice/internal/source"
+	"github.com/sluice/sluice/internal/stream"
+	"github.com/sluice/sluice/internal/stream/deadletter"
+	"github.com/sluice/sluice/runners"
 )
 
 // interceptor gets each storage and catalog operation of a stream, and runs it or not.
@@ -51,8 +54,7 @@ func intercept(name, location string, operation func() error) error {
 }
 
 func init() {
-	iceio.Unregister("file")
-	iceio.Register("file", func(context.Context, *url.URL, map[string]string) (iceio.IO, error) { return interceptedFS{}, nil })
+	lake.Local = interceptedFS{}
 	catalog.Register("intercepted", catalog.RegistrarFunc(func(_ context.Context, _ string, p iceberg.Properties) (catalog.Catalog, error) {
 		inner, err := lake.NewEmbedded(p["warehouse"])
 		return interceptedCatalog{inner: inner, warehouse: p["warehouse"] + "/", kind: catalog.Type(cmp.Or(p["poses-as"], "sql"))}, err
@@ -136,7 +138,7 @@ func (c interceptedCatalog) CommitTable(ctx context.Context, name table.Identifi
 }
 
 // intercepted runs a job whose every storage and catalog operation goes through i.
-func (s *stream) intercepted(i interceptor, patience time.Duration, run func(*job.Job) error) (batch.Report, error) {
+func (s *fixture) intercepted(i interceptor, retryFor time.Duration, work func(*driver.Run) error) (batch.Report, error) {
 	s.Helper()
 	interceptors.Store(s.dir, i)
 	defer interceptors.Delete(s.dir)
@@ -146,22 +148,22 @@ func (s *stream) intercepted(i interceptor, patience time.Duration, run func(*jo
 	s.must(err)
 	config := s.config
 	config.Properties = map[string]string{"type": "intercepted", "warehouse": config.Warehouse, "poses-as": s.posesAs}
-	opened, err := icebergio.Open(s.Context(), icebergio.Sink{Lake: config, Contract: c.Bundle(), Run: rand.Text(), Patience: patience})
+	opened, err := stream.Open(s.Context(), stream.Spec{Lake: config, Contract: c.Bundle(), Run: rand.Text(), RetryFor: retryFor, Writer: s.writer})
 	if err != nil {
 		return batch.Report{}, err
 	}
 	defer opened.Close()
-	j := &job.Job{Stream: opened, Runner: runner}
-	err = run(j)
-	return j.Report, err
+	run := &driver.Run{Stream: opened, Runner: runner}
+	err = work(run)
+	return run.Report, err
 }
 
-func (s *stream) ingestJob(j *job.Job) error {
-	return j.IngestInputs(s.Context(), job.Inputs{Names: []string{s.path("in")}})
+func (s *fixture) ingestJob(run *driver.Run) error {
+	return ingest.Run(s.Context(), run, ingest.Options{Inputs: sources.Inputs{Names: []string{s.path("in")}}})
 }
 
-func (s *stream) replayJob(j *job.Job) error {
-	return j.Replay(s.Context(), pipelines.Cure{Repair: repair.Repair{JQ: addUser}})
+func (s *fixture) replayJob(run *driver.Run) error {
+	return replay.Run(s.Context(), run, deadletter.Request{Repair: repair.Repair{JQ: addUser}})
 }
 
 // flakyArchive, set to a stream's folder, makes a process fail one in 20 of its writes to the archive, before or after they take effect.
@@ -212,30 +214,30 @@ func TestFailingAnyOperationLeavesEachEventOnce(t *testing.T) {
 	slog.SetDefault(slog.New(slog.NewTextHandler(io.Discard, nil)))
 	text := orders(0, 20)
 	scenarios := map[string]struct {
-		prepare   func(*stream)
-		run       func(*stream, *job.Job) error
+		prepare   func(*fixture)
+		run       func(*fixture, *driver.Run) error
 		facts     int64
 		recovered bool
 	}{
-		"a first ingest": {func(s *stream) { s.write("in", text) }, (*stream).ingestJob, 18, false},
-		"a replay":       {func(s *stream) { s.ingest(18, 2, s.write("in", text)) }, (*stream).replayJob, 2, true},
+		"a first ingest": {func(s *fixture) { s.write("in", text) }, (*fixture).ingestJob, 18, false},
+		"a replay":       {func(s *fixture) { s.ingest(18, 2, s.write("in", text)) }, (*fixture).replayJob, 2, true},
 	}
 	for name, scenario := range scenarios {
 		for _, mode := range []struct{ after, crash bool }{{}, {after: true}, {crash: true}, {crash: true, after: true}} {
 			t.Run(fmt.Sprintf("%s, after %v, crash %v", name, mode.after, mode.crash), func(t *testing.T) {
 				t.Parallel()
 				for i := 0; ; i++ {
-					s, f := newStream(t), &failure{i: i, after: mode.after, crash: mode.crash}
+					s, f := newFixture(t), &failure{i: i, after: mode.after, crash: mode.crash}
 					scenario.prepare(s)
-					patience := time.Minute
+					retryFor := time.Minute
 					if f.crash {
-						patience = 0
+						retryFor = 0
 					}
-					report, err := s.intercepted(f.intercept, patience, func(j *job.Job) error { return scenario.run(s, j) })
+					report, err := s.intercepted(f.intercept, retryFor, func(run *driver.Run) error { return scenario.run(s, run) })
 					if !f.crash && (err != nil || report.Facts != scenario.facts) {
 						t.Fatalf("one failure of %q: %d facts, %v", f.failed, report.Facts, err)
 					}
-					_, err = s.intercepted((&failure{i: -1}).intercept, 0, func(j *job.Job) error { return scenario.run(s, j) })
+					_, err = s.intercepted((&failure{i: -1}).intercept, 0, func(run *driver.Run) error { return scenario.run(s, run) })
 					if s.must(err); f.failed == "" {
 						if i < 40 {
 							t.Fatalf("only %d operations were intercepted", i)
@@ -250,7 +252,7 @@ func TestFailingAnyOperationLeavesEachEventOnce(t *testing.T) {
 }
 
 // before returns an interceptor that calls do ahead of the first operation whose name has both words.
-func (s *stream) before(operation, object string, do func(location string)) interceptor {
+func (s *fixture) before(operation, object string, do func(location string)) interceptor {
 	var once sync.Once
 	return func(name string, run func() error) error {
 		if verb, location, _ := strings.Cut(name, " "); verb == operation && strings.Contains(location, object) {
@@ -265,7 +267,7 @@ func (s *stream) before(operation, object string, do func(location string)) inte
 }
 
 func TestARivalThatDecidesFirstWins(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	s.write("in", orders(0, 20))
 	rival := s.before("commit", "orders_ledger", func(string) {
 		s.ingest(9, 1, s.write("in", orders(0, 10)))
@@ -282,7 +284,7 @@ func TestARivalThatDecidesFirstWins(t *testing.T) {
 }
 
 func TestAFileThatVanishesBeforeItsCommitIsWrittenAgain(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	s.write("in", orders(0, 20))
 	_, err := s.intercepted(s.before("open", "facts/data", func(file string) { s.must(lake.LocalFS{}.Remove(file)) }), time.Minute, s.ingestJob)
 	s.must(err)
@@ -290,7 +292,7 @@ func TestAFileThatVanishesBeforeItsCommitIsWrittenAgain(t *testing.T) {
 }
 
 func TestASwapIsAppliedByIDAfterAnotherEngineRewroteItsFile(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	s.ingest(27, 3, s.write("in", orders(0, 30)))
 	deleteRow := s.before("commit", "dlq", func(string) {
 		_, err := s.table("dlq").Delete(t.Context(), iceberg.EqualTo(iceberg.Reference("source_offset"), int64(0)), nil)
@@ -305,7 +307,7 @@ func TestASwapIsAppliedByIDAfterAnotherEngineRewroteItsFile(t *testing.T) {
 }
 
 func TestOnAHadoopCatalogMetadataStaysAndALostCommitIsNoticed(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	s.posesAs = string(catalog.Hadoop)
 	s.ingest(9, 1, s.write("in", orders(0, 10)))
 	s.alter("facts", func(tx *table.Transaction) error {
@@ -332,7 +334,7 @@ func TestOnAHadoopCatalogMetadataStaysAndALostCommitIsNoticed(t *testing.T) {
 }
 
 func TestEveryFileIsClosedAndSoSyncedBeforeItsCommit(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	s.write("in", orders(0, 20))
 	var open sync.Map
 	_, err := s.intercepted(func(name string, run func() error) error {
@@ -353,24 +355,24 @@ func TestEveryFileIsClosedAndSoSyncedBeforeItsCommit(t *testing.T) {
 }
 
 func TestAFollowerOfAPipeEndsOnlyOnceAllHasLanded(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	var once sync.Once
 	_, err := s.intercepted(func(name string, run func() error) (err error) {
 		if strings.HasPrefix(name, "create ") && strings.Contains(name, "facts/data") {
 			once.Do(func() { err = errInjected })
 		}
 		return cmp.Or(err, run())
-	}, time.Minute, func(j *job.Job) error {
-		j.Follow, j.CommitEvery = true, 10*time.Millisecond
-		return j.IngestInputs(t.Context(), job.Inputs{Names: []string{"-"}, Stdin: strings.NewReader(orders(0, 20)), Framing: "lines"})
+	}, time.Minute, func(run *driver.Run) error {
+		in := sources.Inputs{Names: []string{"-"}, Stdin: strings.NewReader(orders(0, 20)), Settings: source.Settings{Framing: "lines", Follow: true}}
+		return ingest.Run(t.Context(), run, ingest.Options{Inputs: in, CommitEvery: 10 * time.Millisecond})
 	})
 	s.must(err)
 	s.holdsOrders(20, false)
 }
 
-// docs/sizing.md reckons with this number, each of which is a request to a catalog or a store.
+// docs/reference/sizing.md reckons with this number, each of which is a request to a catalog or a store.
 func TestACommitTakesFewOperations(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	s.ingest(9, 1, s.write("in", orders(0, 10)))
 	var operations atomic.Int64
 	_, err := s.intercepted(func(name string, run func() error) error {
@@ -378,10 +380,10 @@ func TestACommitTakesFewOperations(t *testing.T) {
 			operations.Add(1)
 		}
 		return run()
-	}, 0, func(j *job.Job) error {
+	}, 0, func(run *driver.Run) error {
 		operations.Store(0)
 		s.append("in", orders(10, 20))
-		return s.ingestJob(j)
+		return s.ingestJob(run)
 	})
 	if s.must(err); operations.Load() > 40 {
 		t.Errorf("a commit of three files took %d operations", operations.Load())
@@ -389,7 +391,7 @@ func TestACommitTakesFewOperations(t *testing.T) {
 }
 
 func TestAnOutageIsGivenUpAfterRetryFor(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	s.write("in", orders(0, 20))
 	_, err := s.intercepted((&failure{crash: true}).intercept, 200*time.Millisecond, s.ingestJob)
 	if err == nil || !strings.Contains(err.Error(), "gave up after 200ms") {
@@ -413,7 +415,7 @@ func TestAFullDiskAndACatalogThatIsDownLoseAndDoubleNothing(t *testing.T) {
 		},
 	} {
 		for from := int64(0); from < 60; from += 4 { // it lasts for four operations, from each point of an ingest, a replay and upkeep
-			s := newStream(t)
+			s := newFixture(t)
 			s.write("in", orders(0, 20))
 			var operations atomic.Int64
 			_, err := s.intercepted(func(name string, run func() error) error {
@@ -422,7 +424,9 @@ func TestAFullDiskAndACatalogThatIsDownLoseAndDoubleNothing(t *testing.T) {
 					return err
 				}
 				return run()
-			}, time.Minute, func(j *job.Job) error { return errors.Join(s.ingestJob(j), s.replayJob(j), s.maintainJob(j)) })
+			}, time.Minute, func(run *driver.Run) error {
+				return errors.Join(s.ingestJob(run), s.replayJob(run), s.maintainJob(run))
+			})
 			if err != nil {
 				t.Fatalf("%s from operation %d: %v", name, from, err)
 			}

@@ -17,7 +17,7 @@ import (
 )
 
 func TestHiveFoldersAreReadAndTemporaryNamesWait(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	s.write("in/_dt=2024-05-01/a.json", order(1))
 	s.write("in/b.json", order(2))
 	temporary := []string{"b.json._COPYING_", "c.json.tmp", "c.json.part", "c.json.inprogress", "c.json.tmp.4711", "c.json.Ab12cD34", "_temporary/0/dt=1/c.json", "dt=1._COPYING_/c.json"}
@@ -32,7 +32,7 @@ func TestHiveFoldersAreReadAndTemporaryNamesWait(t *testing.T) {
 }
 
 func TestEqualBytesAloneAreNoRename(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	for n, text := range []string{order(1), order(1), order(1) + order(2), order(1)} {
 		file := s.write(fmt.Sprintf("in/%c.json", 'a'+n), text)
 		s.ingest(strings.Count(text, "\n"), 0, s.path("in"))
@@ -44,7 +44,7 @@ func TestEqualBytesAloneAreNoRename(t *testing.T) {
 }
 
 func TestACopyThatIsShorterThanWhatWasReadDoesNotLandAgain(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	s.write("in/app.log", orders(0, 100))
 	s.ingest(90, 10, s.path("in"))
 	s.write("in/app.log.1", orders(0, 80)) // copytruncate copied it before the last 20 were written
@@ -57,7 +57,7 @@ func TestACopyThatIsShorterThanWhatWasReadDoesNotLandAgain(t *testing.T) {
 }
 
 func TestAContractIsNoSource(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	other := s.write("b.yaml", tablesYAML+ordersYAML)
 	for _, command := range []string{"ingest", "audit", "check", "rebuild"} {
 		s.fails(2, "is a contract, not a source", command, other)
@@ -65,7 +65,7 @@ func TestAContractIsNoSource(t *testing.T) {
 }
 
 func TestRecordsThatHaveLandedDoNotComeAgainInAnotherFile(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	s.write("in/a", orders(0, 10))
 	s.write("in/b", orders(10, 20))
 	s.ingest(18, 2, s.path("in"))
@@ -82,7 +82,7 @@ func TestRecordsThatHaveLandedDoNotComeAgainInAnotherFile(t *testing.T) {
 }
 
 func TestAFileThatIsOverwrittenWithItsSizeAndTimeKeptIsNoticed(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	s.ingest(1, 0, s.write("in", order(1)))
 	before, err := os.Stat(s.path("in"))
 	s.must(err)
@@ -92,7 +92,7 @@ func TestAFileThatIsOverwrittenWithItsSizeAndTimeKeptIsNoticed(t *testing.T) {
 }
 
 func TestAFileThatCannotLandIsLagAMetricAnAlertAndAFailedAudit(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	hook := s.alertHook("new_fingerprint: false")
 	s.write("in/a.json", orders(0, 10))
 	s.write("in/b.csv", "id,total\n1,2\n3,4\n")
@@ -114,7 +114,7 @@ func TestACodecThatSluiceLacksIsNamed(t *testing.T) {
 	_ = w.Close()
 	block := snappy.Encode(nil, text)
 	hadoop := append(binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint32(nil, uint32(len(text))), uint32(len(block))), block...)
-	s := newStream(t)
+	s := newFixture(t)
 	for name, content := range map[string][]byte{"zlib": zipped.Bytes(), "Hadoop's Snappy": hadoop, "raw Snappy": block, "raw deflate": zipped.Bytes()[2:]} {
 		s.fails(1, name, "ingest", s.write("in", string(content)))
 	}
@@ -127,7 +127,7 @@ func TestASyncMarkerInAContainersHeaderIsNoBlock(t *testing.T) {
 	w, err := goavro.NewOCFWriter(goavro.OCFConfig{
 		W: &container, Schema: `{"type":"record","name":"E","fields":[{"name":"id","type":"long"}]}`, MetaData: map[string][]byte{"sync": []byte(placeholder)},
 	})
-	s := newStream(t)
+	s := newFixture(t)
 	s.must(err)
 	s.must(w.Append([]any{map[string]any{"id": 1}}))
 	s.contract("format: avro\nfields: {id: long}")
@@ -136,7 +136,7 @@ func TestASyncMarkerInAContainersHeaderIsNoBlock(t *testing.T) {
 }
 
 func TestAFollowerWaitsForAHoleToBeFilledIn(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	first, late, last := orders(0, 10), orders(10, 20), orders(20, 30)
 	follower := s.start("ingest", s.write("in", first+strings.Repeat("\x00", len(late))+last), "--follow", "--commit-every", "20ms")
 	s.eventually("what is before the hole lands", func() bool { return s.ledgerSum("events") >= 10 })
@@ -153,7 +153,7 @@ func TestAFollowerWaitsForAHoleToBeFilledIn(t *testing.T) {
 func TestACompressionBombIsRefusedAndNotStored(t *testing.T) {
 	var bomb bytes.Buffer
 	w, err := zstd.NewWriter(&bomb, zstd.WithEncoderLevel(zstd.SpeedFastest))
-	s := newStream(t)
+	s := newFixture(t)
 	s.must(err)
 	_, err = io.WriteString(w, `{"a":"`)
 	s.must(err)
@@ -170,7 +170,7 @@ func TestACompressionBombIsRefusedAndNotStored(t *testing.T) {
 
 func TestAFollowerOfManyFilesStillSeesNewOnesAndOldOnesThatGrow(t *testing.T) {
 	const files = 1100 // more than are listed for every commit
-	s := newStream(t)
+	s := newFixture(t)
 	for n := range files {
 		s.write(fmt.Sprint("in/", n), order(n))
 	}
@@ -185,7 +185,7 @@ func TestAFollowerOfManyFilesStillSeesNewOnesAndOldOnesThatGrow(t *testing.T) {
 }
 
 func TestAMoveByCopyThatWouldDoubleOrBringBackEventsIsRefused(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	s.ingest(90, 10, s.write("a", orders(0, 100)))
 	s.must(os.Remove(s.path("a")))
 	s.fails(1, "would land twice", "ingest", s.write("b", orders(0, 105)))
@@ -196,7 +196,7 @@ func TestAMoveByCopyThatWouldDoubleOrBringBackEventsIsRefused(t *testing.T) {
 }
 
 func TestAFileThatIsUnpackedDoesNotLandAgain(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	s.write("in/a.json.gz", gzipped(orders(0, 10)))
 	s.ingest(9, 1, s.path("in"))
 	s.write("in/a.json", orders(0, 10))
@@ -207,7 +207,7 @@ func TestAFileThatIsUnpackedDoesNotLandAgain(t *testing.T) {
 }
 
 func TestAnEqualTimeIsNoSignOfAMoveForAFileOfAnotherSize(t *testing.T) {
-	s, unpacked := newStream(t), time.Now().Add(-time.Hour)
+	s, unpacked := newFixture(t), time.Now().Add(-time.Hour)
 	for name, n := range []int{1, 3} {
 		file := s.write(fmt.Sprint("in/", name), orders(1, 1+n))
 		s.must(os.Chtimes(file, unpacked, unpacked))
@@ -217,7 +217,7 @@ func TestAnEqualTimeIsNoSignOfAMoveForAFileOfAnotherSize(t *testing.T) {
 }
 
 func TestARotatedLogThatOnlyBeginsLikeTheLastIsNotPassedOver(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	s.write("in/app.log", orders(1, 100))
 	s.ingest(90, 9, s.path("in"))
 	s.must(os.Remove(s.path("in/app.log")))

@@ -51,7 +51,7 @@ func TestEveryFormOfAFileGivesTheSameRows(t *testing.T) {
 		"values on one line":        strings.ReplaceAll(clean, "\n", ""),
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := newStream(t)
+			s := newFixture(t)
 			s.ingest(18, 2, s.write("in", text))
 			s.ingest(0, 0, s.path("in"))
 			s.holdsOrders(20, false)
@@ -64,7 +64,7 @@ func TestEveryFormOfAFileGivesTheSameRows(t *testing.T) {
 }
 
 func TestAFileIsReadOnceUnderEverySpelling(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	s.write("in/day 1/a.jsonl", orders(0, 10))
 	s.write("in/b.jsonl", orders(10, 20))
 	s.write("in/_SUCCESS", "x")
@@ -81,13 +81,13 @@ func TestAFileIsReadOnceUnderEverySpelling(t *testing.T) {
 }
 
 func TestACopyIsANewFile(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	s.ingest(9, 1, s.write("a", orders(0, 10)))
 	s.ingest(9, 1, s.write("b", orders(0, 10)))
 }
 
 func TestALargeFileIsSplitAtLineEnds(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	padded := strings.ReplaceAll(orders(0, 20_000), "}\n", "}"+strings.Repeat(" ", 1000)+"\r\n")
 	defer setCores(2)()
 	s.ingest(18_000, 2000, s.write("in", padded))
@@ -101,7 +101,7 @@ func TestALargeFileIsSplitAtLineEnds(t *testing.T) {
 func TestACutOffLine(t *testing.T) {
 	line := order(1)
 	t.Run("is superseded once whole", func(t *testing.T) {
-		s := newStream(t)
+		s := newFixture(t)
 		s.ingest(1, 1, s.write("in", order(2)+line[:10]))
 		s.ingest(0, 0, s.path("in"))
 		s.ingest(0, 1, s.append("in", line[10:20]))
@@ -111,7 +111,7 @@ func TestACutOffLine(t *testing.T) {
 	})
 	t.Run("lands the rest of an envelope whose start was recovered", func(t *testing.T) {
 		for cure, landed := range map[string]int{`{"batch":[$1]}`: 2, `{"batch":[]}`: 0} {
-			s := newStream(t)
+			s := newFixture(t)
 			s.contract(ordersYAML + "envelope: {payload: batch}")
 			whole := batched("", "batch", order(1), order(2), order(3), order(10)) + "\n"
 			cut := strings.Index(whole, `"order_id":3`)
@@ -123,20 +123,20 @@ func TestACutOffLine(t *testing.T) {
 		}
 	})
 	t.Run("stays one dead letter if it only gets its line end", func(t *testing.T) {
-		s := newStream(t)
+		s := newFixture(t)
 		s.ingest(0, 1, s.write("in", line[:10]))
 		s.ingest(1, 0, s.append("in", "\r\n"+order(3)))
 		s.has("dlq", "status", "open")
 	})
 	t.Run("is skipped if a replay has landed it", func(t *testing.T) {
-		s := newStream(t)
+		s := newFixture(t)
 		s.ingest(0, 1, s.write("in", line[:len(line)-2]))
 		s.replay(1, 0, "--all", "--replace", "$", "--with", "}")
 		s.ingest(1, 0, s.append("in", "}\n"+order(3)))
 		s.has("facts", "order_id", "1", "3")
 	})
 	t.Run("in an array", func(t *testing.T) {
-		s := newStream(t)
+		s := newFixture(t)
 		s.ingest(1, 1, s.write("in", "["+order(2)+","+line[:10]))
 		s.ingest(1, 0, s.append("in", line[10:]+"]"))
 		s.ingest(1, 0, s.write("in", "["+order(2)+","+line+","+order(3)+"]"))
@@ -145,17 +145,17 @@ func TestACutOffLine(t *testing.T) {
 }
 
 func TestRotation(t *testing.T) {
-	for name, rotate := range map[string]func(s *stream){
-		"by renaming": func(s *stream) { s.rename("in/app.log", "in/app.log.1") },
-		"by copying":  func(s *stream) { s.write("in/app.log.1", orders(0, 20)) },
-		"by compressing": func(s *stream) {
+	for name, rotate := range map[string]func(s *fixture){
+		"by renaming": func(s *fixture) { s.rename("in/app.log", "in/app.log.1") },
+		"by copying":  func(s *fixture) { s.write("in/app.log.1", orders(0, 20)) },
+		"by compressing": func(s *fixture) {
 			s.write("in/app.log.1.gz", gzipped(orders(0, 20)))
 			s.must(os.Remove(s.path("in/app.log")))
 		},
 	} {
 		for _, source := range []string{"in", "in/app.log"} {
 			t.Run(name+" of "+source, func(t *testing.T) {
-				s := newStream(t)
+				s := newFixture(t)
 				s.write("in/app.log", orders(0, 10))
 				s.ingest(9, 1, s.path(source))
 				s.append("in/app.log", orders(10, 20))
@@ -172,7 +172,7 @@ func TestRotation(t *testing.T) {
 }
 
 func TestARotatedLogIsReadToItsEnd(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	s.ingest(9, 1, s.write("app.log", orders(0, 10)))
 	s.rename("app.log", "app.log.1")
 	s.ingest(9, 1, s.write("app.log", orders(10, 20)))
@@ -185,7 +185,7 @@ func TestARotatedLogIsReadToItsEnd(t *testing.T) {
 }
 
 func TestARotationSeenHalfwayLandsNothingTwice(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	s.ingest(9, 1, s.write("in/app.log", orders(0, 10)))
 	s.write("in/app.log.1", orders(0, 10))
 	s.ingest(0, 0, s.path("in"))
@@ -200,7 +200,7 @@ func TestARotationSeenHalfwayLandsNothingTwice(t *testing.T) {
 }
 
 func TestLessThanALineSettlesNoFraming(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	bare := func(n int) string { return strings.TrimSpace(order(n)) }
 	s.ingest(1, 0, s.write("a", bare(1)))
 	s.ingest(2, 0, s.append("a", bare(2)+bare(3)))
@@ -216,7 +216,7 @@ func TestAChangedFileIsNamedAndOthersLand(t *testing.T) {
 		"edited in its middle": strings.Replace(long, `"order_id":555`, `"order_id":556`, 1),
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := newStream(t)
+			s := newFixture(t)
 			s.ingest(900, 100, s.write("in/a", long))
 			s.write("in/a", changed)
 			s.write("in/b", orders(1000, 1010))
@@ -230,7 +230,7 @@ func TestAChangedFileIsNamedAndOthersLand(t *testing.T) {
 }
 
 func TestATouchedFileGivesNothing(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	s.ingest(9, 1, s.write("in", orders(0, 10)))
 	s.must(os.Chtimes(s.path("in"), time.Now(), time.Now().Add(time.Hour)))
 	s.ingest(0, 0, s.path("in"))
@@ -239,7 +239,7 @@ func TestATouchedFileGivesNothing(t *testing.T) {
 func TestACutOffArchiveIsCompletedLater(t *testing.T) {
 	for format, whole := range map[string]string{"gzip": gzipped(orders(10, 30_000)), "zstd": zstded(orders(10, 30_000))} {
 		t.Run(format, func(t *testing.T) {
-			s := newStream(t)
+			s := newFixture(t)
 			s.write("in/a", whole[:len(whole)*3/4])
 			s.write("in/b", orders(0, 10))
 			s.fails(1, "in/a: its "+format+" data is cut off", "ingest", s.path("in"))
@@ -252,7 +252,7 @@ func TestACutOffArchiveIsCompletedLater(t *testing.T) {
 }
 
 func TestWhatIsNotJSONIsRefusedWhole(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	s.fails(1, "it is CSV", "ingest", s.write("a", "order_id,user_id\n1,u1\n"))
 	s.fails(1, "nowhere: it does not exist", "ingest", s.path("nowhere"))
 	s.fails(1, "a topic is written kafka://broker:9092/orders", "ingest", "broker:9092/orders")
@@ -267,7 +267,7 @@ func TestAnOversizeRecordIsKeptWholeAndReplayed(t *testing.T) {
 	huge := strings.Replace(order(1), "{", `{"note":"`+strings.Repeat("é", 2_000_000)+`",`, 1)
 	for _, source := range []string{"file", "stdin"} {
 		t.Run(source, func(t *testing.T) {
-			s := newStream(t)
+			s := newFixture(t)
 			s.contract(ordersYAML + "max_record_bytes: 1MB")
 			s.stdin = order(2) + huge + order(3)
 			s.ingest(2, 1, map[string]string{"file": s.write("in", s.stdin), "stdin": "-"}[source])
@@ -284,12 +284,12 @@ func TestAnOversizeRecordIsKeptWholeAndReplayed(t *testing.T) {
 }
 
 func TestALineOver64KiBLands(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	s.ingest(1, 0, s.write("in", strings.Replace(order(1), "u1", strings.Repeat("u", 3_000_000), 1)))
 }
 
 func TestEachRunTakesAllOfStandardInput(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	s.stdin = orders(0, 10)
 	s.ingest(9, 1, "-", "--dry-run")
 	s.ingest(9, 1, "-")
@@ -301,7 +301,7 @@ func TestEachRunTakesAllOfStandardInput(t *testing.T) {
 }
 
 func TestFollow(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	text := orders(0, 20)
 	s.write("in/app.log", text[:len(text)-20])
 	p := s.start("ingest", s.path("in"), "--follow", "--commit-every", "50ms")

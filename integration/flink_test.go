@@ -22,25 +22,25 @@ const flinkPort = "18099"
 var onFlink = []string{"--runner", "flink", "--runner-option", "endpoint=localhost:" + flinkPort}
 
 func TestWithFlink(t *testing.T) {
-	server := &stream{T: t}
+	server := &fixture{T: t}
 	t.Setenv("FLINK_PORT", flinkPort)
 	server.script("servers/flink.sh", "start")
 	t.Cleanup(func() { server.script("servers/flink.sh", "stop") })
-	for name, check := range map[string]func(*stream){
-		"the tables are those of the direct runner": func(s *stream) { s.givesTheTablesOfDirect(onFlink...) },
-		"a worker is killed in a batch job":         func(s *stream) { s.outlastsAKilledWorker(false, onFlink...) },
-		"a worker is killed in a streaming job":     func(s *stream) { s.outlastsAKilledWorker(true, onFlink...) },
+	for name, check := range map[string]func(*fixture){
+		"the tables are those of the direct runner": func(s *fixture) { s.givesTheTablesOfDirect(onFlink...) },
+		"a worker is killed in a batch job":         func(s *fixture) { s.outlastsAKilledWorker(false, onFlink...) },
+		"a worker is killed in a streaming job":     func(s *fixture) { s.outlastsAKilledWorker(true, onFlink...) },
 		"a detached job has names and counters":     hasNamesAndCounters,
 		"Beam's boot loader runs the staged binary": bootsTheStagedBinary,
-		"the library lands a topic":                 func(s *stream) { s.landsThroughTheLibrary("flink", "endpoint=localhost:"+flinkPort) },
+		"the library lands a topic":                 func(s *fixture) { s.landsThroughTheLibrary("flink", "endpoint=localhost:"+flinkPort) },
 	} {
-		t.Run(name, func(t *testing.T) { check(newStream(t)) })
+		t.Run(name, func(t *testing.T) { check(newFixture(t)) })
 	}
 	// This comes last, since the job server cannot cancel its job.
-	t.Run("the library follows a topic", func(t *testing.T) { newStream(t).followsThroughTheLibrary("flink", "endpoint=localhost:"+flinkPort) })
+	t.Run("the library follows a topic", func(t *testing.T) { newFixture(t).followsThroughTheLibrary("flink", "endpoint=localhost:"+flinkPort) })
 }
 
-func hasNamesAndCounters(s *stream) {
+func hasNamesAndCounters(s *fixture) {
 	stdout, _ := s.run(0, "ingest", append([]string{s.write("in", orders(0, 100)+"{\n"), "--detach", "--json"}, onFlink...)...)
 	id := s.decode(stdout)["jobs"].([]any)[0].(string)
 	connection, err := grpcx.Dial(s.Context(), "localhost:"+flinkPort, time.Minute)
@@ -75,7 +75,7 @@ func hasNamesAndCounters(s *stream) {
 }
 
 // bootsTheStagedBinary starts workers as Beam's containers do.
-func bootsTheStagedBinary(s *stream) {
+func bootsTheStagedBinary(s *fixture) {
 	s.output(exec.CommandContext(s.Context(), "go", "build", "-o", s.path("boot"), "github.com/apache/beam/sdks/v2/go/container"))
 	// A container's end takes the loader's child with it, and so does this.
 	boot := s.program("worker", fmt.Sprintf(`cd "$(mktemp -d -p %[2]q)" || exit; setsid %[1]q --semi_persist_dir="$PWD" "$@" & trap "kill -9 -$!" TERM; wait`, s.path("boot"), s.dir))

@@ -16,20 +16,20 @@ import (
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
 
-	"github.com/sluice/sluice/internal/column"
+	"github.com/sluice/sluice/internal/batch/column"
 	"github.com/sluice/sluice/internal/lake"
-	"github.com/sluice/sluice/internal/tables"
+	"github.com/sluice/sluice/internal/lake/tables"
 )
 
 // setProperties makes the tables, and sets properties of the fact table as another engine would.
-func (s *stream) setProperties(properties iceberg.Properties) {
+func (s *fixture) setProperties(properties iceberg.Properties) {
 	s.Helper()
 	s.ingest(0, 0)
 	s.alter("facts", func(tx *table.Transaction) error { return tx.SetProperties(properties) })
 }
 
 // update commits to a table's metadata as another engine would.
-func (s *stream) update(name string, updates ...table.Update) {
+func (s *fixture) update(name string, updates ...table.Update) {
 	s.Helper()
 	catalog, err := lake.NewEmbedded(s.config.Warehouse)
 	s.must(err)
@@ -38,7 +38,7 @@ func (s *stream) update(name string, updates ...table.Update) {
 }
 
 func TestAnIdentifierFieldStaysRequired(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	s.contract("fields: {id: long, name: string}")
 	s.ingest(0, 0)
 	schema := s.table("facts").Schema()
@@ -56,7 +56,7 @@ func TestAnIdentifierFieldStaysRequired(t *testing.T) {
 }
 
 func TestMetricsModesHoldForEveryWrite(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	s.contract("fields: {ssn: string, name: string, city: string, n: long}")
 	s.setProperties(iceberg.Properties{
 		"write.metadata.metrics.default": "none", "write.metadata.metrics.column.name": "counts",
@@ -87,7 +87,7 @@ func TestMetricsModesHoldForEveryWrite(t *testing.T) {
 }
 
 func TestATablesWritePropertiesAreHonouredOrNamed(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	s.contract("fields: {order_id: long}")
 	s.setProperties(iceberg.Properties{
 		"write.parquet.compression-codec": "gzip", "write.target-file-size-bytes": "4000", "write.object-storage.enabled": "true",
@@ -113,7 +113,7 @@ func TestATablesWritePropertiesAreHonouredOrNamed(t *testing.T) {
 }
 
 func TestRetentionOfTheMainBranchComesFirst(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	s.contract(ordersYAML + "retention: {snapshots: 1s}")
 	s.ingestInSteps(4)
 	head := s.table("facts").CurrentSnapshot().SnapshotID
@@ -127,7 +127,7 @@ func TestRetentionOfTheMainBranchComesFirst(t *testing.T) {
 
 func TestAValueThatItsPartitionCannotHoldIsADeadLetter(t *testing.T) {
 	events := fmt.Sprintf(`{"i":%d,"l":0}`+"\n"+`{"i":0,"l":%d}`+"\n"+`{"i":-2147483640,"l":-9223372036854775800}`+"\n", math.MinInt32, math.MinInt64)
-	s := newStream(t)
+	s := newFixture(t)
 	s.contract("fields: {i: int, l: long}\npartition: ['truncate(10, i)', 'truncate(10, l)']")
 	s.ingest(1, 2, s.write("a", events))
 	s.contract("fields: {i: int, l: long}") // the table keeps its partitioning
@@ -140,7 +140,7 @@ func TestAValueThatItsPartitionCannotHoldIsADeadLetter(t *testing.T) {
 }
 
 func TestChangesToATableAreToldAndARenameIsWarnedOf(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	s.contract("fields: {old: string, n: int}")
 	s.ingest(1, 0, s.write("in", `{"old":"a","n":1}`+"\n"))
 	s.contract("fields: {renamed: {type: string, from: old}, n: long}")
@@ -160,7 +160,7 @@ func TestChangesToATableAreToldAndARenameIsWarnedOf(t *testing.T) {
 }
 
 func TestATableUpgradedToFormat3StopsTheStreamBeforeAnEntryAndRebuildLeadsOut(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	s.ingest(9, 1, s.write("in", orders(0, 10)))
 	s.append("in", orders(10, 20))
 	_, err := s.intercepted(s.before("close", "facts", func(string) { s.update("facts", table.NewUpgradeFormatVersionUpdate(3)) }), 0, s.ingestJob)
@@ -178,7 +178,7 @@ func TestATableUpgradedToFormat3StopsTheStreamBeforeAnEntryAndRebuildLeadsOut(t 
 
 func TestManyPartitionsEachGetOneFile(t *testing.T) {
 	const hours = 3000
-	s := newStream(t)
+	s := newFixture(t)
 	s.contract("fields: {t: timestamp, wide: {type: struct, optional: true, fields: {" + manyFields(40) + "}}}\npartition: [hours(t)]")
 	var events strings.Builder
 	for n := range 2 * hours {
@@ -199,7 +199,7 @@ func manyFields(n int) string {
 }
 
 func TestEveryTypeOfAnotherEngineSurvivesAMergeAndAnErasure(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	types := iceberg.PrimitiveTypes
 	layout := tables.Layout{Fields: []iceberg.NestedField{
 		tables.Optional("who", types.String), tables.Optional("f", types.Float32), tables.Optional("u", types.UUID),

@@ -19,7 +19,7 @@ const (
 )
 
 // disk is a small file system that holds a warehouse.
-type disk struct{ *stream }
+type disk struct{ *fixture }
 
 // newDisk returns false once it has run the test again, in namespaces where that may mount one without privileges.
 func newDisk(t *testing.T) (d disk, ok bool) {
@@ -37,7 +37,7 @@ func newDisk(t *testing.T) (d disk, ok bool) {
 		}
 		return d, false
 	}
-	d = disk{newStream(t)}
+	d = disk{newFixture(t)}
 	d.must(os.Mkdir(d.path("disk"), 0o777))
 	d.must(syscall.Mount("disk", d.path("disk"), "tmpfs", 0, fmt.Sprint("size=", diskBytes)))
 	t.Cleanup(func() { d.must(syscall.Unmount(d.path("disk"), syscall.MNT_DETACH)) })

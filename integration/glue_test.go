@@ -29,7 +29,7 @@ type glue struct {
 	refused atomic.Int64
 }
 
-func (s *stream) startGlue() *glue {
+func (s *fixture) startGlue() *glue {
 	port := s.freePort()
 	address := s.serve(port, exec.CommandContext(s.Context(), tool(s.T, "engines/bin/moto_server"), "-H", "127.0.0.1", "-p", port))
 	return &glue{moto: httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: address})}
@@ -95,7 +95,7 @@ func (g *glue) withFirstCommit(table string, answer http.HandlerFunc) http.Handl
 }
 
 // useGlue points the stream at a handler that answers as Glue.
-func (s *stream) useGlue(service http.Handler, at store) {
+func (s *fixture) useGlue(service http.Handler, at store) {
 	server := httptest.NewServer(service)
 	s.Cleanup(server.Close)
 	s.useCatalogWithWorkers("glue", at.root+"/glue", slices.Concat(at.options, []string{
@@ -104,13 +104,13 @@ func (s *stream) useGlue(service http.Handler, at store) {
 }
 
 func TestWithGlue(t *testing.T) {
-	servers := newStream(t)
+	servers := newFixture(t)
 	at, service := servers.startMinIO(), servers.startGlue()
-	catalogSuite(t, func(s *stream) { s.useGlue(service, at) })
+	catalogSuite(t, func(s *fixture) { s.useGlue(service, at) })
 
 	for _, table := range []string{"orders_ledger", "facts", "dlq"} {
 		t.Run("a commit to "+table+" is overtaken on its way", func(t *testing.T) {
-			s := newStream(t)
+			s := newFixture(t)
 			var isHeld atomic.Bool
 			held, release := context.WithCancel(t.Context())
 			defer release()
@@ -134,7 +134,7 @@ func TestWithGlue(t *testing.T) {
 		})
 		// The client sends it again, and is told of a conflict with itself.
 		t.Run("the answer to a commit to "+table+" is lost", func(t *testing.T) {
-			s, before := newStream(t), service.refused.Load()
+			s, before := newFixture(t), service.refused.Load()
 			s.useGlue(service.withFirstCommit(table, func(w http.ResponseWriter, r *http.Request) {
 				service.ServeHTTP(httptest.NewRecorder(), r)
 				w.WriteHeader(http.StatusInternalServerError)

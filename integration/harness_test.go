@@ -18,10 +18,11 @@ import (
 
 	"github.com/apache/beam/sdks/v2/go/pkg/beam"
 
+	"github.com/sluice/sluice/internal/batch/column"
 	"github.com/sluice/sluice/internal/cli"
-	"github.com/sluice/sluice/internal/column"
 	"github.com/sluice/sluice/internal/lake"
-	"github.com/sluice/sluice/internal/runners"
+	"github.com/sluice/sluice/internal/stream/ledger"
+	"github.com/sluice/sluice/runners"
 )
 
 // asSluice makes the test binary the sluice command, for tests that need a process to kill.
@@ -70,8 +71,8 @@ func orders(from, to int) string {
 	return text.String()
 }
 
-// stream is a contract and a warehouse in a scratch folder.
-type stream struct {
+// fixture is a contract and a warehouse in a scratch folder.
+type fixture struct {
 	*testing.T
 	dir string
 	// namespace is that of the tables.
@@ -82,11 +83,13 @@ type stream struct {
 	stdin      string
 	// posesAs is the type that an intercepted catalog says it is of.
 	posesAs string
+	// writer is that of the runs in this process.
+	writer ledger.Writer
 	// env is added to that of the processes that it starts.
 	env []string
 }
 
-func newStream(t *testing.T) *stream {
+func newFixture(t *testing.T) *fixture {
 	t.Helper()
 	dir, err := filepath.EvalSymlinks(t.TempDir())
 	if err != nil {
@@ -96,18 +99,18 @@ func newStream(t *testing.T) *stream {
 	if wait := time.Until(time.Now().Truncate(24 * time.Hour).Add(24 * time.Hour)); wait < 30*time.Second {
 		time.Sleep(wait)
 	}
-	s := &stream{T: t, dir: dir, namespace: "shop"}
+	s := &fixture{T: t, dir: dir, namespace: "shop"}
 	s.useWarehouse("warehouse")
 	s.contract(ordersYAML)
 	return s
 }
 
-func (s *stream) useWarehouse(name string) {
+func (s *fixture) useWarehouse(name string) {
 	s.config, s.deployment = lake.Config{Warehouse: "file://" + s.path(name)}, []string{"--warehouse", s.path(name)}
 }
 
 // useCatalog gives the stream a catalog, and a namespace of its own there.
-func (s *stream) useCatalog(catalog, warehouse string, options ...string) {
+func (s *fixture) useCatalog(catalog, warehouse string, options ...string) {
 	s.Helper()
 	s.deployment = []string{"--catalog", catalog, "--warehouse", warehouse}
 	for _, option := range options {
@@ -120,24 +123,24 @@ func (s *stream) useCatalog(catalog, warehouse string, options ...string) {
 	s.contract(ordersYAML)
 }
 
-func (s *stream) must(err error) {
+func (s *fixture) must(err error) {
 	s.Helper()
 	if err != nil {
 		s.Fatal(err)
 	}
 }
 
-func (s *stream) path(name string) string { return filepath.Join(s.dir, name) }
+func (s *fixture) path(name string) string { return filepath.Join(s.dir, name) }
 
-func (s *stream) contract(body string) {
+func (s *fixture) contract(body string) {
 	s.write("c.yaml", strings.ReplaceAll(tablesYAML, "shop", s.namespace)+body)
 }
 
-func (s *stream) write(name, text string) string { return s.save(name, text, os.O_TRUNC) }
+func (s *fixture) write(name, text string) string { return s.save(name, text, os.O_TRUNC) }
 
-func (s *stream) append(name, text string) string { return s.save(name, text, os.O_APPEND) }
+func (s *fixture) append(name, text string) string { return s.save(name, text, os.O_APPEND) }
 
-func (s *stream) save(name, text string, mode int) string {
+func (s *fixture) save(name, text string, mode int) string {
 	s.Helper()
 	s.must(os.MkdirAll(filepath.Dir(s.path(name)), 0o777))
 	file, err := os.OpenFile(s.path(name), os.O_WRONLY|os.O_CREATE|mode, 0o666)
@@ -147,9 +150,9 @@ func (s *stream) save(name, text string, mode int) string {
 	return s.path(name)
 }
 
-func (s *stream) rename(from, to string) { s.must(os.Rename(s.path(from), s.path(to))) }
+func (s *fixture) rename(from, to string) { s.must(os.Rename(s.path(from), s.path(to))) }
 
-func (s *stream) args(command string, args []string) []string {
+func (s *fixture) args(command string, args []string) []string {
 	return slices.Concat(strings.Fields(command), []string{s.path("c.yaml")}, s.deployment, args)
 }
 
@@ -172,7 +175,7 @@ func (o *output) String() string {
 }
 
 // run runs a command in this process, expects an exit code, and returns what it printed.
-func (s *stream) run(code int, command string, args ...string) (stdout, stderr string) {
+func (s *fixture) run(code int, command string, args ...string) (stdout, stderr string) {
 	s.Helper()
 	var out, errs output
 	if got := cli.Run(s.Context(), s.args(command, args), cli.Env{Stdin: strings.NewReader(s.stdin), Stdout: &out, Stderr: &errs}); got != code {
@@ -182,7 +185,7 @@ func (s *stream) run(code int, command string, args ...string) (stdout, stderr s
 }
 
 // fails expects an exit code, and a message with some text in it.
-func (s *stream) fails(code int, text, command string, args ...string) {
+func (s *fixture) fails(code int, text, command string, args ...string) {
 	s.Helper()
 	if _, said := s.run(code, command, args...); !strings.Contains(said, text) || code == 2 && strings.Contains(said, "retrying") {
 		s.Fatalf("%s %q said %q, and not at once %q", command, args, said, text)
@@ -195,21 +198,21 @@ type report struct {
 	Rows                                                                  []json.RawMessage
 }
 
-func (s *stream) report(command string, args ...string) (r report) {
+func (s *fixture) report(command string, args ...string) (r report) {
 	s.Helper()
 	stdout, _ := s.run(0, command, append(args, "--json")...)
 	s.must(json.Unmarshal([]byte(stdout), &r))
 	return r
 }
 
-func (s *stream) ingest(facts, deadLetters int, args ...string) {
+func (s *fixture) ingest(facts, deadLetters int, args ...string) {
 	s.Helper()
 	if r := s.report("ingest", args...); r.Facts != facts || r.DeadLetters != deadLetters || r.Events != facts+deadLetters+r.Skipped {
 		s.Fatalf("ingest %q gave %+v, not %d facts and %d dead letters", args, r, facts, deadLetters)
 	}
 }
 
-func (s *stream) replay(recovered, failed int, args ...string) {
+func (s *fixture) replay(recovered, failed int, args ...string) {
 	s.Helper()
 	if r := s.report("replay", args...); r.Recovered != recovered || r.Failed != failed || r.Selected != recovered+failed {
 		s.Fatalf("replay %q gave %+v, not %d recovered and %d failed", args, r, recovered, failed)
@@ -223,12 +226,12 @@ type process struct {
 	done chan struct{}
 }
 
-func (s *stream) start(command string, args ...string) *process {
+func (s *fixture) start(command string, args ...string) *process {
 	s.Helper()
 	return s.launch(exec.CommandContext(s.Context(), os.Args[0], s.args(command, args)...))
 }
 
-func (s *stream) launch(command *exec.Cmd) *process {
+func (s *fixture) launch(command *exec.Cmd) *process {
 	s.Helper()
 	p := &process{Cmd: command, done: make(chan struct{})}
 	p.Env, p.Stdout, p.Stderr = slices.Concat(os.Environ(), s.env, []string{asSluice + "=1"}), &p.said, &p.said
@@ -246,14 +249,14 @@ func (p *process) kill() {
 	<-p.done
 }
 
-func (s *stream) exits(p *process, code int) {
+func (s *fixture) exits(p *process, code int) {
 	s.Helper()
 	if <-p.done; p.ProcessState.ExitCode() != code {
 		s.Fatalf("%q: %v, not exit %d\n%s", p.Args[1:], p.ProcessState, code, &p.said)
 	}
 }
 
-func (s *stream) eventually(what string, holds func() bool) {
+func (s *fixture) eventually(what string, holds func() bool) {
 	s.Helper()
 	for deadline := time.Now().Add(2 * time.Minute); !holds(); time.Sleep(20 * time.Millisecond) {
 		if time.Now().After(deadline) {
@@ -262,7 +265,7 @@ func (s *stream) eventually(what string, holds func() bool) {
 	}
 }
 
-func (s *stream) lake() *lake.Lake {
+func (s *fixture) lake() *lake.Lake {
 	s.Helper()
 	l, err := lake.Open(s.Context(), s.config)
 	s.must(err)
@@ -270,14 +273,14 @@ func (s *stream) lake() *lake.Lake {
 	return l
 }
 
-func (s *stream) table(name string) *lake.Table {
+func (s *fixture) table(name string) *lake.Table {
 	s.Helper()
 	t, err := s.lake().Load(s.Context(), s.namespace+"."+name)
 	s.must(err)
 	return t
 }
 
-func (s *stream) files(name string) []lake.Task {
+func (s *fixture) files(name string) []lake.Task {
 	s.Helper()
 	tasks, err := s.table(name).Tasks(s.Context(), nil)
 	s.must(err)
@@ -285,7 +288,7 @@ func (s *stream) files(name string) []lake.Task {
 }
 
 // lines returns a table's rows as JSON, sorted. It reads them with iceberg-go and arrow-go, and checks that sluice's reader agrees.
-func (s *stream) lines(name string) (lines []string) {
+func (s *fixture) lines(name string) (lines []string) {
 	s.Helper()
 	l, err := lake.Open(s.Context(), s.config)
 	s.must(err)
@@ -323,7 +326,7 @@ type row map[string]any
 
 func (r row) text(name string) string { return fmt.Sprint(r[name]) }
 
-func (s *stream) decode(line string) (r row) {
+func (s *fixture) decode(line string) (r row) {
 	s.Helper()
 	decoder := json.NewDecoder(strings.NewReader(line))
 	decoder.UseNumber()
@@ -331,7 +334,7 @@ func (s *stream) decode(line string) (r row) {
 	return r
 }
 
-func (s *stream) rows(name string) (rows []row) {
+func (s *fixture) rows(name string) (rows []row) {
 	s.Helper()
 	for _, line := range s.lines(name) {
 		rows = append(rows, s.decode(line))
@@ -340,7 +343,7 @@ func (s *stream) rows(name string) (rows []row) {
 }
 
 // column returns one column's values as text, sorted.
-func (s *stream) column(table, name string) (values []string) {
+func (s *fixture) column(table, name string) (values []string) {
 	s.Helper()
 	for _, r := range s.rows(table) {
 		values = append(values, r.text(name))
@@ -349,7 +352,7 @@ func (s *stream) column(table, name string) (values []string) {
 	return values
 }
 
-func (s *stream) has(table, name string, want ...string) {
+func (s *fixture) has(table, name string, want ...string) {
 	s.Helper()
 	if got := s.column(table, name); !slices.Equal(got, slices.Sorted(slices.Values(want))) {
 		s.Fatalf("%s.%s holds %q, not %q", table, name, got, want)
@@ -358,7 +361,7 @@ func (s *stream) has(table, name string, want ...string) {
 
 // holdsOrders checks that each of the orders 0 to n is a fact or an open dead
 // letter, once, and that the ledger adds up to the same.
-func (s *stream) holdsOrders(n int, recovered bool) {
+func (s *fixture) holdsOrders(n int, recovered bool) {
 	s.Helper()
 	seen, open := make([]int, n), 0
 	note := func(r row) {
@@ -389,7 +392,7 @@ func (s *stream) holdsOrders(n int, recovered bool) {
 	}
 }
 
-func (s *stream) ledgerSum(name string) (sum int) {
+func (s *fixture) ledgerSum(name string) (sum int) {
 	for _, r := range s.rows("orders_ledger") {
 		n, _ := r[name].(json.Number).Int64()
 		sum += int(n)

@@ -25,12 +25,12 @@ type endpoint struct {
 
 var listeningAt = regexp.MustCompile(`Listening at (\S+)\n`)
 
-func (s *stream) startEndpoint(command string, args ...string) *endpoint {
+func (s *fixture) startEndpoint(command string, args ...string) *endpoint {
 	s.Helper()
 	return s.endpointOf(s.start(command, append(args, "--listen", "127.0.0.1:0")...))
 }
 
-func (s *stream) endpointOf(p *process) *endpoint {
+func (s *fixture) endpointOf(p *process) *endpoint {
 	s.Helper()
 	e := &endpoint{process: p, client: &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 8}}}
 	s.eventually("it listens", func() bool { return listeningAt.MatchString(e.said.String()) })
@@ -55,7 +55,7 @@ func (e *endpoint) ask(method, path, body string, headers ...string) int {
 	return answer.StatusCode
 }
 
-func (s *stream) postsOrders(e *endpoint, from, to, status int, headers ...string) {
+func (s *fixture) postsOrders(e *endpoint, from, to, status int, headers ...string) {
 	s.Helper()
 	headers = append(headers, "Content-Type", "application/x-ndjson", "Content-Encoding", "gzip")
 	if got := e.ask("POST", "/in?code=hush", gzipped(orders(from, to)), headers...); got != status {
@@ -64,7 +64,7 @@ func (s *stream) postsOrders(e *endpoint, from, to, status int, headers ...strin
 }
 
 func TestHTTPLosesNothingAcknowledgedWhenWritesFailAndItIsKilled(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	s.env = []string{flakyArchive + "=" + s.dir}
 	var acknowledged sync.Map
 	var sent, kept, refused atomic.Int64
@@ -111,7 +111,7 @@ func TestHTTPLosesNothingAcknowledgedWhenWritesFailAndItIsKilled(t *testing.T) {
 }
 
 func TestHTTPIsCollectedWhileAndBeforeItIsIngested(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	e := s.startEndpoint("collect", "--commit-every", "1h")
 	s.postsOrders(e, 0, 10, 200)
 	s.ingest(9, 1)
@@ -122,7 +122,7 @@ func TestHTTPIsCollectedWhileAndBeforeItIsIngested(t *testing.T) {
 }
 
 func TestHTTPIsTakenWhileTheCatalogIsDown(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	down := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusServiceUnavailable) }))
 	defer down.Close()
 	e := s.startEndpoint("ingest", "--catalog", down.URL)
@@ -132,7 +132,7 @@ func TestHTTPIsTakenWhileTheCatalogIsDown(t *testing.T) {
 }
 
 func TestHTTPIsReadyOnceTheArchiveCanBeWritten(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	inTheWay := s.write("warehouse", "")
 	e := s.startEndpoint("collect")
 	if s.postsOrders(e, 0, 10, 503); e.ask("GET", "/readyz", "") != 503 || e.ask("GET", "/healthz", "") != 200 {
@@ -145,7 +145,7 @@ func TestHTTPIsReadyOnceTheArchiveCanBeWritten(t *testing.T) {
 }
 
 func TestHTTPSWithATokenEndsWithALastCommit(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	s.contract(ordersYAML + "listen: {verify: bearer, secret_env: [TEST_TOKEN]}\n")
 	s.env = []string{"TEST_TOKEN=hush"}
 	lender := httptest.NewTLSServer(nil) // of a certificate, and a client that trusts it
@@ -170,7 +170,7 @@ func TestHTTPSWithATokenEndsWithALastCommit(t *testing.T) {
 }
 
 func TestHTTPDoesNotStartUnguarded(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	for _, command := range []string{"ingest", "collect"} {
 		s.contract(ordersYAML)
 		s.fails(2, "verify", command, "--listen", "0.0.0.0:99999") // no port, so that nothing is bound even if the guard fails

@@ -19,7 +19,7 @@ func selfDescribing(name string, id int) string {
 }
 
 func TestJSONSchemaViolationsStandBesideThoseOfFields(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	s.contract("fields: {id: long}\njson_schema: schemas/order.json\nenvelope: {payload: batch}\nskip: {bot: has(event.bot)}")
 	s.write("schemas/order.json", `{"properties":{"id":{"type":"integer"},"items":{"items":{"$ref":"item.json"}}},"additionalProperties":false}`)
 	s.write("schemas/item.json", "{\n\"properties\":{\"qty\":{\"minimum\":\"one\"}}}")
@@ -34,7 +34,7 @@ func TestJSONSchemaViolationsStandBesideThoseOfFields(t *testing.T) {
 }
 
 func TestJSONSchemasReachWorkerProcesses(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	s.contract("fields: {id: {type: long, from: data.id}}\njson_schema: {file: event.json, iglu: iglu, self_describing: [$, contexts]}")
 	s.write("event.json", `{"$ref":"keys.json"}`)
 	s.write("keys.json", `{"maxProperties":3}`)
@@ -63,7 +63,7 @@ func TestJSONSchemasFromARegistry(t *testing.T) {
 		}
 	}))
 	defer server.Close()
-	s := newStream(t)
+	s := newFixture(t)
 	s.contract("fields: {id: {type: long, from: data.id}}\njson_schema: {iglu: {url: '" + server.URL + "/api', api_key_env: IGLU_KEY}}")
 	in := s.write("in", selfDescribing("order", 1)+"\n"+selfDescribing("user", 2)+"\n")
 	s.fails(2, "IGLU_KEY", "ingest", in)
@@ -82,7 +82,7 @@ func TestJSONSchemasFromARegistry(t *testing.T) {
 }
 
 func TestJSONSchemaOfAvroEvents(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	s.contract("fields: {order_id: long}\nformat: avro\nschema: order.avsc\njson_schema: order.json")
 	s.write("order.avsc", orderSchema)
 	s.write("order.json", `{"properties":{"user_id":{"type":"string"},"total":{"const":12.5}}}`)
@@ -93,7 +93,7 @@ func TestJSONSchemaOfAvroEvents(t *testing.T) {
 }
 
 // initFrom makes the stream's contract of a schema, and expects some texts in it.
-func (s *stream) initFrom(file string, want ...string) {
+func (s *fixture) initFrom(file string, want ...string) {
 	s.Helper()
 	var out, errs output
 	if code := cli.Run(s.Context(), []string{"init", file}, cli.Env{Stdout: &out, Stderr: &errs}); code != 0 {
@@ -109,7 +109,7 @@ func (s *stream) initFrom(file string, want ...string) {
 }
 
 func TestInitFromAJSONSchema(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	s.write("item.json", `{"type":"object","required":["sku"],"properties":{"sku":{"type":"string"},"part":{"$ref":"#"}}}`)
 	s.initFrom(s.write("order.json", `{"$schema":"http://json-schema.org/draft-07/schema#","type":"object","required":["id","at","note"],
 		"properties":{
@@ -129,7 +129,7 @@ func TestInitFromAJSONSchema(t *testing.T) {
 }
 
 func TestInitFromAnAvroSchema(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	s.initFrom(s.write("list.json", `{"type":"record","name":"L","fields":[{"name":"next","type":["null","L"]},{"name":"either","type":["int","string"]},
 		{"name":"m","type":{"type":"map","values":{"type":"array","items":["null","bytes"]}}},
 		{"name":"local","type":{"type":"long","logicalType":"local-timestamp-millis"}}]}`), "next: {type: json, optional: true}", "either: json", "type: binary", "local: string")
@@ -140,7 +140,7 @@ func TestInitFromAnAvroSchema(t *testing.T) {
 }
 
 func TestARenamedKeyIsCuredUnderAClosedSchema(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	s.write("s.json", `{"properties":{"user_id":{"type":"string"}},"required":["user_id"],"additionalProperties":false}`)
 	s.contract("json_schema: s.json\nfields: {user_id: string}")
 	s.ingestBroken("in", `{"userId":"u"}`)

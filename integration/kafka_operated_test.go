@@ -11,7 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kversion"
 )
 
-func keepsAForeignGroup(s *stream, b *broker) {
+func keepsAForeignGroup(s *fixture, b *broker) {
 	topic := b.topic(1)
 	offsetOf := func(group string) int64 {
 		offsets, err := b.admin.FetchOffsets(s.Context(), group)
@@ -36,7 +36,7 @@ func keepsAForeignGroup(s *stream, b *broker) {
 }
 
 // controlledTopic is a topic of one partition whose first orders have landed, on a cluster that a test can steer.
-func controlledTopic(s *stream, options ...kfake.Opt) (*kfake.Cluster, *topic) {
+func controlledTopic(s *fixture, options ...kfake.Opt) (*kfake.Cluster, *topic) {
 	cluster := fakeCluster(s.T, append(options, kfake.NumBrokers(1))...)
 	topic := connect(s.T, cluster.ListenAddrs()[0]).topic(1)
 	topic.sendOrders(0, 10)
@@ -59,7 +59,7 @@ func endsAt(cluster *kfake.Cluster, topic *topic, end int64, times int32) {
 func TestAStaleEndOffsetIsNoLoss(t *testing.T) {
 	for name, options := range map[string][]kfake.Opt{"with epochs": nil, "without": {kfake.MaxVersions(kversion.V2_0_0())}} {
 		t.Run(name, func(t *testing.T) {
-			s := newStream(t)
+			s := newFixture(t)
 			cluster, topic := controlledTopic(s, options...)
 			topic.sendOrders(10, 20)
 			endsAt(cluster, topic, 4, 1)
@@ -70,7 +70,7 @@ func TestAStaleEndOffsetIsNoLoss(t *testing.T) {
 }
 
 func TestWithoutEpochsAPartitionThatStaysShortIsALoss(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	cluster, topic := controlledTopic(s, kfake.MaxVersions(kversion.V2_0_0()))
 	endsAt(cluster, topic, 8, 2)
 	for range 2 { // it is not forgotten when the partition has grown again
@@ -82,7 +82,7 @@ func TestWithoutEpochsAPartitionThatStaysShortIsALoss(t *testing.T) {
 }
 
 func TestALogThatWasTruncatedAndGrewAgainIsALoss(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	cluster, topic := controlledTopic(s)
 	s.must(cluster.MoveTopicPartition(topic.name, 0, 0)) // a clean election loses nothing
 	topic.sendOrders(10, 20)
@@ -101,7 +101,7 @@ func TestALogThatWasTruncatedAndGrewAgainIsALoss(t *testing.T) {
 }
 
 func TestAFetchThatIsOverItsQuotaIsNoError(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	cluster, topic := controlledTopic(s)
 	topic.sendOrders(10, 20)
 	var throttled atomic.Int32
@@ -119,7 +119,7 @@ func TestAFetchThatIsOverItsQuotaIsNoError(t *testing.T) {
 }
 
 func TestATopicThatGainsAnIDStaysTheSameTopic(t *testing.T) {
-	s, cluster := newStream(t), fakeCluster(t, kfake.NumBrokers(1))
+	s, cluster := newFixture(t), fakeCluster(t, kfake.NumBrokers(1))
 	topic := connect(t, cluster.ListenAddrs()[0]).topic(1)
 	var isOld atomic.Bool
 	cluster.ControlKey(kmsg.ApiVersions.Int16(), func(r kmsg.Request) (kmsg.Response, error, bool) {

@@ -22,7 +22,7 @@ import (
 )
 
 // certificate writes a self-signed certificate for 127.0.0.1 and its key to one PEM file.
-func (s *stream) certificate(name string) (path string, config *tls.Config) {
+func (s *fixture) certificate(name string) (path string, config *tls.Config) {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	s.must(err)
 	template := &x509.Certificate{SerialNumber: big.NewInt(1), NotAfter: time.Now().Add(time.Hour), IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}, IsCA: true, BasicConstraintsValid: true}
@@ -39,13 +39,13 @@ func (s *stream) certificate(name string) (path string, config *tls.Config) {
 }
 
 // settings writes a properties file, and returns the flag for it.
-func (s *stream) settings(lines ...string) string {
+func (s *fixture) settings(lines ...string) string {
 	return "--kafka-config=" + s.write("kafka.properties", strings.Join(lines, "\n"))
 }
 
 func TestMutualTLSWithSASL(t *testing.T) {
 	const password = "s3cret-pa55word"
-	s := newStream(t)
+	s := newFixture(t)
 	own, config := s.certificate("own.pem")
 	stranger, _ := s.certificate("stranger.pem")
 	cluster := fakeCluster(t, kfake.NumBrokers(1), kfake.TLS(config), kfake.EnableSASL(), kfake.Superuser("PLAIN", "u", password), kfake.Superuser("SCRAM-SHA-512", "u", password))

@@ -12,8 +12,8 @@ import (
 )
 
 // kafkaCases run on kfake here, and on a real broker in `make integration`.
-var kafkaCases = map[string]func(*stream, *broker){
-	"partitions, old and new, are read once": func(s *stream, b *broker) {
+var kafkaCases = map[string]func(*fixture, *broker){
+	"partitions, old and new, are read once": func(s *fixture, b *broker) {
 		topic := b.topic(3)
 		topic.sendOrders(0, 100)
 		s.ingest(90, 10, topic.url, "--dry-run")
@@ -33,7 +33,7 @@ var kafkaCases = map[string]func(*stream, *broker){
 		}
 	},
 	"another application's group keeps its offsets": keepsAForeignGroup,
-	"a tombstone, an empty value and null": func(s *stream, b *broker) {
+	"a tombstone, an empty value and null": func(s *fixture, b *broker) {
 		topic := b.topic(1)
 		topic.produce(&kgo.Record{Key: []byte("k")}, &kgo.Record{Value: []byte{}}, &kgo.Record{Value: []byte("null")})
 		s.ingest(0, 2, topic.url)
@@ -43,7 +43,7 @@ var kafkaCases = map[string]func(*stream, *broker){
 			s.Errorf("%d skipped", skipped)
 		}
 	},
-	"meta fields, also in a replay": func(s *stream, b *broker) {
+	"meta fields, also in a replay": func(s *fixture, b *broker) {
 		s.contract(`fields: {a: int, key: {type: long, meta: key}, at: {type: timestamp, meta: source_time},
   trace: {type: binary, meta: headers.trace, optional: true}, app: {type: string, meta: headers.app, default: none}}`)
 		topic, at := b.topic(1), time.Now().Truncate(time.Millisecond).UTC()
@@ -57,7 +57,7 @@ var kafkaCases = map[string]func(*stream, *broker){
 		}
 		s.has("dlq", "error_message", "$.a: required, but missing", "meta.key: required, but missing; meta.headers.app: not UTF-8; a binary field would take it")
 	},
-	"only committed transactions land, and the run ends": func(s *stream, b *broker) {
+	"only committed transactions land, and the run ends": func(s *fixture, b *broker) {
 		topic := b.topic(1)
 		producer := topic.producer(kgo.TransactionalID(topic.name))
 		begin := func(n int) {
@@ -81,7 +81,7 @@ var kafkaCases = map[string]func(*stream, *broker){
 		reaches("6")
 		s.has("facts", "order_id", "1", "3")
 	},
-	"a first run starts where it is told": func(s *stream, b *broker) {
+	"a first run starts where it is told": func(s *fixture, b *broker) {
 		topic, now := b.topic(2), time.Now()
 		for n := 1; n <= 3; n++ {
 			topic.produce(&kgo.Record{Value: []byte(order(n)), Timestamp: now.Add(time.Duration(n-4) * time.Hour)})
@@ -95,7 +95,7 @@ var kafkaCases = map[string]func(*stream, *broker){
 		s.useWarehouse("earliest")
 		s.ingest(3, 0, topic.url)
 	},
-	"a topic made anew is read from its start": func(s *stream, b *broker) {
+	"a topic made anew is read from its start": func(s *fixture, b *broker) {
 		topic := b.topic(1)
 		topic.sendOrders(0, 20)
 		s.ingest(18, 2, topic.url)
@@ -107,7 +107,7 @@ var kafkaCases = map[string]func(*stream, *broker){
 		s.ingest(9, 1, topic.url, "--start", "latest")
 		s.holdsOrders(30, false)
 	},
-	"offsets lost to retention are exit 1 until accepted": func(s *stream, b *broker) {
+	"offsets lost to retention are exit 1 until accepted": func(s *fixture, b *broker) {
 		topic := b.topic(1)
 		topic.sendOrders(0, 10)
 		s.ingest(9, 1, topic.url)
@@ -124,7 +124,7 @@ var kafkaCases = map[string]func(*stream, *broker){
 		s.ingest(0, 0, topic.url, "--accept-gap")
 		s.ingest(0, 0, topic.url)
 	},
-	"a compacted topic": func(s *stream, b *broker) {
+	"a compacted topic": func(s *fixture, b *broker) {
 		topic := b.topic(1, "cleanup.policy", "compact", "segment.ms", "1", "min.cleanable.dirty.ratio", "0")
 		for n, key := range []string{"a", "b", "a", "a", "c"} {
 			topic.produce(&kgo.Record{Key: []byte(key), Value: []byte(order(n + 1))})
@@ -134,7 +134,7 @@ var kafkaCases = map[string]func(*stream, *broker){
 		s.ingest(3, 0, topic.url)
 		s.has("facts", "order_id", "2", "4", "5")
 	},
-	"an oversize record is kept whole": func(s *stream, b *broker) {
+	"an oversize record is kept whole": func(s *fixture, b *broker) {
 		s.contract(ordersYAML + "max_record_bytes: 50")
 		topic := b.topic(1)
 		topic.send(order(1))
@@ -142,7 +142,7 @@ var kafkaCases = map[string]func(*stream, *broker){
 		s.contract(ordersYAML)
 		s.replay(1, 0)
 	},
-	"two followers, killed in turn, land each event once": func(s *stream, b *broker) {
+	"two followers, killed in turn, land each event once": func(s *fixture, b *broker) {
 		topic := b.topic(3)
 		follow := func() *process { return s.follower(topic.url, "--commit-every", "50ms") }
 		followers := []*process{follow(), follow()}
@@ -163,7 +163,7 @@ var kafkaCases = map[string]func(*stream, *broker){
 			s.Error("an idle topic made a commit")
 		}
 	},
-	"dead letters reach their topic, shortened if need be": func(s *stream, b *broker) {
+	"dead letters reach their topic, shortened if need be": func(s *fixture, b *broker) {
 		topic, dead := b.topic(1), b.topic(1, "max.message.bytes", "5000")
 		s.contract(ordersYAML + "dead_letter_topic: " + dead.url)
 		large := "é" + strings.Repeat(`"\`, 20_000)
@@ -187,12 +187,12 @@ var kafkaCases = map[string]func(*stream, *broker){
 
 func TestKafka(t *testing.T) {
 	for name, check := range kafkaCases {
-		t.Run(name, func(t *testing.T) { check(newStream(t), fakeBroker(t)) })
+		t.Run(name, func(t *testing.T) { check(newFixture(t), fakeBroker(t)) })
 	}
 }
 
 func TestADeadLetterTopicThatIsDownBlocksNoCommit(t *testing.T) {
-	s, b := newStream(t), fakeBroker(t)
+	s, b := newFixture(t), fakeBroker(t)
 	dead := b.topic(1)
 	s.contract(ordersYAML + "dead_letter_topic: " + dead.url)
 	const commits = 40 // more than the outbox lists one by one, and past two checkpoints
@@ -218,7 +218,7 @@ func TestADeadLetterTopicThatIsDownBlocksNoCommit(t *testing.T) {
 }
 
 func TestOneSourcesOutageHoldsNoOtherUp(t *testing.T) {
-	s, b := newStream(t), fakeBroker(t)
+	s, b := newFixture(t), fakeBroker(t)
 	healthy := b.topic(1)
 	healthy.sendOrders(0, 10)
 	p := s.start("ingest", healthy.url+"-missing", healthy.url, "--follow", "--commit-every", "50ms")
@@ -228,13 +228,13 @@ func TestOneSourcesOutageHoldsNoOtherUp(t *testing.T) {
 }
 
 func TestATopicCannotFeedItself(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	s.contract(ordersYAML + "dead_letter_topic: kafka://localhost:1/t")
 	s.fails(2, "both a source and the dead-letter topic", "ingest", "kafka://127.0.0.1:1/t")
 }
 
 func TestAMissingTopicOrBrokerIsExit1(t *testing.T) {
-	s, cluster := newStream(t), fakeCluster(t)
+	s, cluster := newFixture(t), fakeCluster(t)
 	url := "kafka://" + cluster.ListenAddrs()[0] + "/nope"
 	s.fails(1, "/nope: the topic does not exist", "ingest", url, "--retry-for", "50ms")
 	cluster.Close()

@@ -14,35 +14,35 @@ import (
 const module = "github.com/sluice/sluice/"
 
 // layers orders the code. A package imports only from its own folder and from layers after its own.
+// Its folder is the longest here that holds it.
 var layers = [][]string{
 	{"cmd", "."},
-	{"internal/cli", "internal/startup"},
-	{"internal/console", "internal/watch"},
-	{"internal/audit", "internal/maintain", "internal/erase", "internal/alert", "internal/metrics"},
-	{"internal/job", "internal/triage", "internal/infer"},
-	{"internal/pipelines", "internal/runners", "internal/terminal"},
-	{"internal/transforms"},
-	{"internal/past"},
-	{"internal/io"},
-	{"internal/archive"},
-	{"internal/framing", "internal/ledger", "internal/expr", "internal/value", "internal/live", "internal/dedupe", "internal/decode", "internal/enrich", "internal/conform"},
+	{"internal/cli"},
+	{"internal/ops"},
+	{"internal/driver"},
+	{"pipelines", "runners"},
+	{"transforms"},
+	{"io"},
+	{"internal/source", "internal/round"},
+	{"internal/stream"},
+	{"internal/parser"},
+	{"internal/source/framing", "internal/stream/dedupe", "internal/round/progress"},
+	{"schemas"},
 	{"internal/lake", "internal/avro"},
-	{"internal/tables", "internal/parquet", "internal/properties"},
-	{"internal/objects"},
-	{"internal/schemas"},
-	{"internal/column"},
-	{"internal/jsonscan", "internal/checksum", "internal/fault", "internal/hint"},
+	{"internal/batch", "internal/contract"},
+	{"internal/base"},
 }
 
 func layerOf(path string) (rank int, folder string) {
-	for rank, folders := range layers {
-		for _, folder := range folders {
-			if path == folder || strings.HasPrefix(path, folder+"/") {
-				return rank, folder
+	rank = -1
+	for i, folders := range layers {
+		for _, each := range folders {
+			if (path == each || strings.HasPrefix(path, each+"/")) && len(each) > len(folder) {
+				rank, folder = i, each
 			}
 		}
 	}
-	return -1, ""
+	return rank, folder
 }
 
 func TestImportsPointOneWay(t *testing.T) {

@@ -10,11 +10,12 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/sluice/sluice"
-	"github.com/sluice/sluice/internal/runners"
+	"github.com/sluice/sluice/internal/round"
+	"github.com/sluice/sluice/runners"
 )
 
 // submitOwn runs a pipeline of a user's own, with the stream's tables.
-func (s *stream) submitOwn(build func(beam.Scope, *sluice.Iceberg), runner string, options ...string) runners.Job {
+func (s *fixture) submitOwn(build func(beam.Scope, *sluice.Iceberg), runner string, options ...string) round.Job {
 	s.Helper()
 	c, err := sluice.LoadContract(s.path("c.yaml"))
 	s.must(err)
@@ -24,16 +25,16 @@ func (s *stream) submitOwn(build func(beam.Scope, *sluice.Iceberg), runner strin
 	build(scope, tables)
 	cluster, err := runners.New(runner, options)
 	s.must(err)
-	job, err := cluster.(*runners.Cluster).Submit(s.Context(), "own", pipeline)
+	job, err := cluster.(*round.Cluster).Submit(s.Context(), "own", pipeline)
 	s.must(err)
 	return job
 }
 
 func TestTheLibraryWritesWhatTheCommandCanReplayAndAudit(t *testing.T) {
-	newStream(t).landsThroughTheLibrary("prism", "environment_type=PROCESS")
+	newFixture(t).landsThroughTheLibrary("prism", "environment_type=PROCESS")
 }
 
-func (s *stream) landsThroughTheLibrary(runner string, options ...string) {
+func (s *fixture) landsThroughTheLibrary(runner string, options ...string) {
 	topic := fakeBroker(s.T).topic(3)
 	s.contract(strings.Replace(ordersYAML, "partition", "  key: {type: string, meta: key, optional: true}\npartition", 1))
 	topic.sendOrders(0, 99)
@@ -48,16 +49,16 @@ func (s *stream) landsThroughTheLibrary(runner string, options ...string) {
 	}
 }
 
-func TestTheLibraryFollowsATopic(t *testing.T) { newStream(t).followsThroughTheLibrary("prism") }
+func TestTheLibraryFollowsATopic(t *testing.T) { newFixture(t).followsThroughTheLibrary("prism") }
 
-func (s *stream) followsThroughTheLibrary(runner string, options ...string) {
+func (s *fixture) followsThroughTheLibrary(runner string, options ...string) {
 	topic := fakeBroker(s.T).topic(2)
 	topic.sendOrders(0, 20)
 	job := s.submitOwn(func(scope beam.Scope, tables *sluice.Iceberg) {
 		messages := sluice.ReadKafka(scope, topic.url, sluice.KafkaOptions{Follow: true})
 		tables.Write(scope, beam.WindowInto(scope, window.NewFixedWindows(time.Second), messages))
 	}, runner, options...)
-	defer runners.Cancel(s.Context(), job)
+	defer round.Cancel(s.Context(), job)
 	s.eventually("the first have landed", func() bool { return len(s.lines("facts")) == 18 })
 	topic.sendOrders(20, 40)
 	s.eventually("all have landed", func() bool { return len(s.lines("facts")) == 36 && len(s.lines("dlq")) == 4 })
@@ -65,7 +66,7 @@ func (s *stream) followsThroughTheLibrary(runner string, options ...string) {
 }
 
 func TestTheLibraryLandsAShardThatItsCommitDropped(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	s.contract(dedupeYAML)
 	var events []string
 	for k := range int64(20) { // every shard has the key, so all but one are done again

@@ -11,11 +11,11 @@ import (
 
 	"github.com/apache/iceberg-go"
 
-	"github.com/sluice/sluice/internal/job"
-	"github.com/sluice/sluice/internal/maintain"
+	"github.com/sluice/sluice/internal/driver"
+	"github.com/sluice/sluice/internal/ops/maintain"
 )
 
-func (s *stream) maintain(args ...string) (r maintain.Report) {
+func (s *fixture) maintain(args ...string) (r maintain.Report) {
 	s.Helper()
 	stdout, _ := s.run(0, "maintain", append(args, "--json")...)
 	s.must(json.Unmarshal([]byte(stdout), &r))
@@ -23,14 +23,14 @@ func (s *stream) maintain(args ...string) (r maintain.Report) {
 }
 
 // age makes all files in the warehouse older than any work that may yet be committed.
-func (s *stream) age() {
+func (s *fixture) age() {
 	then := time.Now().Add(-4 * 24 * time.Hour)
 	for _, path := range s.stored("") {
 		s.must(os.Chtimes(path, then, then))
 	}
 }
 
-func (s *stream) ingestInSteps(n int) {
+func (s *fixture) ingestInSteps(n int) {
 	for k := range n {
 		s.ingest(9, 1, s.append("in", orders(10*k, 10*k+10)))
 	}
@@ -38,7 +38,7 @@ func (s *stream) ingestInSteps(n int) {
 
 func TestMaintainMergesFilesAndKeepsEveryValue(t *testing.T) {
 	for _, partition := range everyPartition {
-		s := newStream(t)
+		s := newFixture(t)
 		s.contract(everyTypeYAML + "unknown: keep\npartition: " + partition)
 		s.ingest(3, 1, s.append("in", everyTypeEvents))
 		files := len(s.files("facts"))
@@ -60,7 +60,7 @@ func TestMaintainMergesFilesAndKeepsEveryValue(t *testing.T) {
 
 func TestMaintainDeletesOnlyWhatNothingNeeds(t *testing.T) {
 	for _, catalog := range []string{"", "hadoop"} {
-		s := newStream(t)
+		s := newFixture(t)
 		if catalog != "" {
 			s.useCatalog(catalog, s.path("warehouse"))
 		}
@@ -80,7 +80,7 @@ func TestMaintainDeletesOnlyWhatNothingNeeds(t *testing.T) {
 }
 
 func TestMaintainSparesTheFilesOfAnotherStreamsUnappliedEntry(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	s.ingest(9, 1, s.write("in", orders(0, 10)))
 	s.append("in", orders(10, 20))
 	_, err := s.intercepted(func(name string, run func() error) error {
@@ -102,7 +102,7 @@ func TestMaintainSparesTheFilesOfAnotherStreamsUnappliedEntry(t *testing.T) {
 }
 
 func TestRetentionRemovesWhatIsAskedAndStillBalances(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	s.contract(ordersYAML + "max_record_bytes: 300")
 	s.stdin = orders(0, 30) + strings.Repeat("x", 400)
 	s.ingest(27, 4, "-")
@@ -133,19 +133,19 @@ func TestRetentionRemovesWhatIsAskedAndStillBalances(t *testing.T) {
 	}
 }
 
-func (s *stream) maintainJob(j *job.Job) error {
-	_, err := maintain.Run(s.Context(), j, maintain.Options{})
+func (s *fixture) maintainJob(run *driver.Run) error {
+	_, err := maintain.Run(s.Context(), run, maintain.Options{})
 	return err
 }
 
 func TestMaintainLosesRacesSafely(t *testing.T) {
-	for name, rival := range map[string]func(*stream){
-		"a replay":   func(s *stream) { s.replay(3, 0, "--all", "--jq", addUser) },
-		"an ingest":  func(s *stream) { s.ingest(0, 0, s.path("in")) },
-		"its double": func(s *stream) { s.maintain() },
+	for name, rival := range map[string]func(*fixture){
+		"a replay":   func(s *fixture) { s.replay(3, 0, "--all", "--jq", addUser) },
+		"an ingest":  func(s *fixture) { s.ingest(0, 0, s.path("in")) },
+		"its double": func(s *fixture) { s.maintain() },
 	} {
 		for _, table := range []string{"orders_ledger", "dlq", "facts"} {
-			s := newStream(t)
+			s := newFixture(t)
 			s.ingestInSteps(3)
 			_, err := s.intercepted(s.before("commit", table, func(string) { rival(s) }), 0, s.maintainJob)
 			s.must(err)
@@ -156,7 +156,7 @@ func TestMaintainLosesRacesSafely(t *testing.T) {
 }
 
 func TestRetentionIsAppliedByIDAfterAnotherEngineRewroteItsFile(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	s.contract(ordersYAML + "retention: {closed_dead_letters: 1ms}")
 	s.ingest(27, 3, s.write("in", orders(0, 30)))
 	s.replay(1, 2, "--all", "--jq", "select(.order_id == 10) | "+addUser)
@@ -169,7 +169,7 @@ func TestRetentionIsAppliedByIDAfterAnotherEngineRewroteItsFile(t *testing.T) {
 }
 
 func TestARetentionThatLostToAReplayKeepsNoEventOutOfARebuild(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	s.contract(ordersYAML + "retention: {open_dead_letters: 1ms}")
 	s.ingest(9, 1, s.write("in", orders(0, 10)))
 	_, err := s.intercepted(s.before("commit", "orders_ledger", func(string) {
@@ -181,7 +181,7 @@ func TestARetentionThatLostToAReplayKeepsNoEventOutOfARebuild(t *testing.T) {
 }
 
 func TestUpkeepSparesARenamedTableInTheSameFolder(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	s.ingest(1, 0, s.write("in", theirs(1, "user_id")))
 	content, err := os.ReadFile(s.stored("facts/data")[0])
 	s.must(err)

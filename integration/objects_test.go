@@ -16,12 +16,12 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/sluice/sluice/internal/objects"
+	"github.com/sluice/sluice/internal/lake/objects"
 )
 
 // bucket is a folder of a store, as one test's source.
 type bucket struct {
-	*stream
+	*fixture
 	store
 	client *objects.Store
 	folder string
@@ -41,7 +41,7 @@ func (b *bucket) through(admit func(http.ResponseWriter, *http.Request) bool, am
 }
 
 func TestWithObjectStores(t *testing.T) {
-	servers := newStream(t)
+	servers := newFixture(t)
 	for kind, at := range map[string]store{"S3": servers.startMinIO(), "GCS": servers.startFakeGCS()} {
 		for name, check := range map[string]func(*bucket){
 			"sources are named as files are":         namedAsFilesAre,
@@ -57,7 +57,7 @@ func TestWithObjectStores(t *testing.T) {
 			"a follower needs no last line's end":    followsObjects,
 		} {
 			t.Run(kind+"/"+name, func(t *testing.T) {
-				b := &bucket{stream: newStream(t), store: at, folder: fmt.Sprintf("%s/in %d/", at.root, rand.Int())}
+				b := &bucket{fixture: newFixture(t), store: at, folder: fmt.Sprintf("%s/in %d/", at.root, rand.Int())}
 				var err error
 				b.client, err = objects.At(at.root, asProperties(at.options))
 				b.must(err)

@@ -12,14 +12,14 @@ import (
 
 const manyOrders = 20_000
 
-func (s *stream) writeMany() {
+func (s *fixture) writeMany() {
 	for k := range 4 {
 		s.write(fmt.Sprint("in/", k), orders(k*manyOrders/4, (k+1)*manyOrders/4))
 	}
 }
 
 // killUntilDone kills a command ever later, so that the kills sweep over its run.
-func (s *stream) killUntilDone(command string, args ...string) {
+func (s *fixture) killUntilDone(command string, args ...string) {
 	s.Helper()
 	r := rand.New(rand.NewPCG(1, 1))
 	for wait := 100 * time.Millisecond; ; wait += time.Duration(r.Int64N(int64(wait / 5))) {
@@ -35,7 +35,7 @@ func (s *stream) killUntilDone(command string, args ...string) {
 }
 
 // survivesKills and survivesRivals are for any catalog and store.
-func (s *stream) survivesKills() {
+func (s *fixture) survivesKills() {
 	s.writeMany()
 	s.killUntilDone("ingest", s.path("in"))
 	s.holdsOrders(manyOrders, false)
@@ -43,7 +43,7 @@ func (s *stream) survivesKills() {
 	s.holdsOrders(manyOrders, true)
 }
 
-func (s *stream) survivesRivals() {
+func (s *fixture) survivesRivals() {
 	s.writeMany()
 	race := func(command string, args ...[]string) {
 		var rivals []*process
@@ -61,12 +61,12 @@ func (s *stream) survivesRivals() {
 	s.holdsOrders(manyOrders, true)
 }
 
-func TestKills(t *testing.T)  { newStream(t).survivesKills() }
-func TestRivals(t *testing.T) { newStream(t).survivesRivals() }
+func TestKills(t *testing.T)  { newFixture(t).survivesKills() }
+func TestRivals(t *testing.T) { newFixture(t).survivesRivals() }
 
 func TestAnInterruptLandsAllThatWasTakenFromAPipe(t *testing.T) {
 	for code, flags := range map[int][]string{0: {"--follow", "--commit-every", "1h"}, 1: nil} {
-		s := newStream(t)
+		s := newFixture(t)
 		s.must(syscall.Mkfifo(s.path("pipe"), 0o666))
 		p := s.start("ingest", append(flags, s.path("pipe"))...)
 		pipe, err := os.OpenFile(s.path("pipe"), os.O_WRONLY, 0)

@@ -11,7 +11,7 @@ import (
 )
 
 func TestWithPromtool(t *testing.T) {
-	s, topic, promtool := newStream(t), fakeBroker(t).topic(1), tool(t, "prometheus/bin/promtool")
+	s, topic, promtool := newFixture(t), fakeBroker(t).topic(1), tool(t, "prometheus/bin/promtool")
 	s.output(exec.Command(promtool, "test", "rules", "../examples/prometheus/alerts_test.yml"))
 	topic.sendOrders(0, 100)
 	p := s.watched(topic.url, "--audit-every", "200ms", "--maintain-every", "200ms")

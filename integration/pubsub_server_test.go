@@ -50,7 +50,7 @@ func hookPubSub(ctx context.Context, request any, _ *grpc.UnaryServerInfo, handl
 
 // subscription is the only one of its topic.
 type subscription struct {
-	*stream
+	*fixture
 	url, name, topic string
 
 	mu  sync.Mutex
@@ -61,7 +61,7 @@ func newSubscription(t *testing.T) *subscription {
 	t.Helper()
 	t.Parallel()
 	id := "s" + strings.ToLower(rand.Text()[:8])
-	s := &subscription{stream: newStream(t), url: "pubsub://shop/" + id, name: "projects/shop/subscriptions/" + id, topic: "projects/shop/topics/" + id}
+	s := &subscription{fixture: newFixture(t), url: "pubsub://shop/" + id, name: "projects/shop/subscriptions/" + id, topic: "projects/shop/topics/" + id}
 	_, err := pubsubServer().GServer.CreateTopic(t.Context(), &pubsubpb.Topic{Name: s.topic})
 	s.must(err)
 	_, err = pubsubServer().GServer.CreateSubscription(t.Context(), &pubsubpb.Subscription{Name: s.name, Topic: s.topic, AckDeadlineSeconds: 10})

@@ -19,10 +19,11 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/sluice/sluice/internal/archive"
 	"github.com/sluice/sluice/internal/cli"
-	"github.com/sluice/sluice/internal/io/pubsubio"
-	"github.com/sluice/sluice/internal/job"
+	"github.com/sluice/sluice/internal/driver"
+	"github.com/sluice/sluice/internal/driver/ingest"
+	"github.com/sluice/sluice/internal/source/archive"
+	"github.com/sluice/sluice/internal/source/pubsubio"
 )
 
 type keeperFunc func([]archive.Message) error
@@ -31,8 +32,8 @@ func (keep keeperFunc) Keep(_ context.Context, messages ...archive.Message) erro
 	return keep(messages)
 }
 
-func (s *subscription) receive(patience time.Duration, keep keeperFunc) error {
-	return pubsubio.Receive(s.Context(), s.url, keep, pubsubio.Options{Patience: patience}, nil)
+func (s *subscription) receive(retryFor time.Duration, keep keeperFunc) error {
+	return pubsubio.Receive(s.Context(), s.url, keep, pubsubio.Options{RetryFor: retryFor}, nil)
 }
 
 // lands expects an ingest to land some orders for the first time, and to skip some duplicates.
@@ -185,7 +186,7 @@ func TestPubSubGetsBackWhatTheArchiveRefuses(t *testing.T) {
 
 // This one is not parallel, since another test's log lines would pass for its own.
 func TestABadPubSubURLIsExit2(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	for _, bad := range []string{"pubsub://shop", "pubsub://shop/", "pubsub:shop/orders", "pubsub://projects/shop/subscriptions/orders", "pubsub://shop/orders?a=b"} {
 		s.fails(2, "pubsub://PROJECT/SUBSCRIPTION", "ingest", bad)
 	}
@@ -303,7 +304,7 @@ func TestPubSubRedeliveriesLandOnce(t *testing.T) {
 			s.lands(20, 0, s.url)
 			s.must(os.Rename(ours+".hidden", ours))
 		})
-		report, err := s.intercepted(rival, 0, func(j *job.Job) error { return j.IngestInputs(t.Context(), job.Inputs{}) })
+		report, err := s.intercepted(rival, 0, func(run *driver.Run) error { return ingest.Run(t.Context(), run, ingest.Options{}) })
 		if err != nil || report.Facts != 0 || report.Duplicates != 20 {
 			t.Fatalf("the loser gave %+v (%v)", report, err)
 		}

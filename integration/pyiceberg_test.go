@@ -12,14 +12,14 @@ import (
 )
 
 // pyiceberg returns the rows of a table, and perhaps a filter, as PyIceberg reads them.
-func (s *stream) pyiceberg(args ...string) []string {
+func (s *fixture) pyiceberg(args ...string) []string {
 	s.Helper()
 	printed := s.output(exec.CommandContext(s.Context(), tool(s.T, "venv/bin/python"), append([]string{"-B", "python/read_pyiceberg.py", s.deployment[1]}, args...)...))
 	return slices.Collect(strings.Lines(printed))
 }
 
 // sameRows compares rows of JSON, whatever their order and escapes.
-func (s *stream) sameRows(got, want []string) {
+func (s *fixture) sameRows(got, want []string) {
 	s.Helper()
 	for _, line := range got {
 		i := slices.IndexFunc(want, func(other string) bool { return reflect.DeepEqual(s.decode(line), s.decode(other)) })
@@ -39,7 +39,7 @@ func asPyIcebergReads(lines []string) []string {
 }
 
 func TestWithPyIcebergAllTablesReadTheSame(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	s.useWarehouse("Zoë's data 100%")
 	s.contract(everyTypeYAML + "partition: [days(ts)]")
 	s.ingest(3, 2, s.write("in", everyTypeEvents+"\xff\x00\n"))
@@ -52,7 +52,7 @@ func TestWithPyIcebergAllTablesReadTheSame(t *testing.T) {
 }
 
 func TestWithPyIcebergAnEmptyPartitionValueHidesNothing(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	s.contract("fields: {s: string}\npartition: [s]")
 	for commit := range 10 { // enough for the manifest to be inherited, and then merged
 		s.ingest(2, 0, s.append("in", `{"s":""}`+"\n"+`{"s":"abc"}`+"\n"))
@@ -67,7 +67,7 @@ func TestWithPyIcebergFiltersFindTheirPartitions(t *testing.T) {
 	const last = "ts = '2024-05-01T10:00:00.123456+00:00' and l = 9007199254740993 and large = '0.0000000001' and s like 'Zoë/%'"
 	for _, partition := range everyPartition {
 		t.Run(partition, func(t *testing.T) {
-			s := newStream(t)
+			s := newFixture(t)
 			s.contract(everyTypeYAML + "partition: " + partition)
 			s.ingest(3, 1, s.write("in", everyTypeEvents))
 			s.sameRows(s.pyiceberg("shop.facts", "("+first+") or ("+last+") or s is null"), asPyIcebergReads(everyTypeFacts))
@@ -76,7 +76,7 @@ func TestWithPyIcebergFiltersFindTheirPartitions(t *testing.T) {
 }
 
 func TestWithPyIcebergAPatchedFileReadsTheSame(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	s.patchesALargeFile()
 	var theirs []string
 	for _, line := range s.pyiceberg("shop.dlq", "status = 'recovered'") {

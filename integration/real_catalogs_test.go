@@ -23,18 +23,18 @@ import (
 )
 
 // useCatalogWithWorkers also puts the options where a worker process finds its secrets.
-func (s *stream) useCatalogWithWorkers(catalog, warehouse string, options ...string) {
+func (s *fixture) useCatalogWithWorkers(catalog, warehouse string, options ...string) {
 	s.Setenv("SLUICE_CATALOG_OPTION", strings.Join(options, " "))
 	s.useCatalog(catalog, warehouse, options...)
 }
 
 func TestWithPostgreSQL(t *testing.T) {
-	servers := newStream(t)
+	servers := newFixture(t)
 	database, at := servers.startPostgreSQL(), servers.startFakeGCS()
 	t.Setenv("PGPASSWORD", postgresPassword)
-	catalogSuite(t, func(s *stream) { s.useCatalogWithWorkers(database, at.root+"/sql", at.options...) })
+	catalogSuite(t, func(s *fixture) { s.useCatalogWithWorkers(database, at.root+"/sql", at.options...) })
 
-	s := newStream(t)
+	s := newFixture(t)
 	s.useCatalog(strings.Replace(database, "tester", "tester:hunter2", 1), s.path("warehouse"))
 	if _, said := s.run(1, "ingest"); !strings.Contains(said, "password authentication failed") || strings.Contains(said, "hunter2") || strings.Contains(said, "retrying") {
 		t.Errorf("it said %s", said)
@@ -42,7 +42,7 @@ func TestWithPostgreSQL(t *testing.T) {
 }
 
 // proxyTo starts a proxy in front of a server. A request goes on if admit, which may answer it, says so.
-func (s *stream) proxyTo(server string, admit func(http.ResponseWriter, *http.Request) bool, amend func(*http.Response) error) string {
+func (s *fixture) proxyTo(server string, admit func(http.ResponseWriter, *http.Request) bool, amend func(*http.Response) error) string {
 	target, err := url.Parse(server)
 	s.must(err)
 	forward := httputil.NewSingleHostReverseProxy(target)
@@ -111,17 +111,17 @@ func vending(now func() store) func(*http.Response) error {
 }
 
 func TestWithREST(t *testing.T) {
-	servers := newStream(t)
+	servers := newFixture(t)
 	at := servers.startMinIO()
 	server := servers.startREST(at)
 	// The client has neither a warehouse nor a key for S3, so all rests on what the catalog vends.
 	vendor := servers.proxyTo(server, guard(hasToken), vending(func() store { return at })) //nolint:bodyclose // vending closes it
-	catalogSuite(t, func(s *stream) {
+	catalogSuite(t, func(s *fixture) {
 		s.useCatalogWithWorkers(vendor, "", "credential=tester:for-tests", "oauth2-server-uri="+vendor+"/token")
 	})
 
 	t.Run("an idle follower takes new credentials", func(t *testing.T) {
-		s := newStream(t)
+		s := newFixture(t)
 		var hasExpired atomic.Bool
 		old := at // a way to the store that closes stands in for keys that expire
 		old.options = append(slices.Clone(at.options), "s3.endpoint="+s.proxyTo(at.endpoint, refusing(http.StatusBadRequest, func(*http.Request) bool { return hasExpired.Load() }), nil))
@@ -141,7 +141,7 @@ func TestWithREST(t *testing.T) {
 	})
 
 	t.Run("a catalog that cannot vend, with a warehouse that is a name", func(t *testing.T) {
-		s := newStream(t)
+		s := newFixture(t)
 		catalog := s.proxyTo(server, func(w http.ResponseWriter, r *http.Request) bool {
 			if r.Header.Get("X-Iceberg-Access-Delegation") == "" || !strings.Contains(r.URL.Path, "/tables") {
 				return true
@@ -155,7 +155,7 @@ func TestWithREST(t *testing.T) {
 	})
 
 	t.Run("a catalog that cleans its own folders", func(t *testing.T) {
-		s := newStream(t)
+		s := newFixture(t)
 		tables := at
 		tables.root = "s3://lake--table-s3"
 		s.makeBucket(tables)
@@ -168,7 +168,7 @@ func TestWithREST(t *testing.T) {
 	})
 
 	t.Run("PyIceberg's auth block", func(t *testing.T) {
-		s := newStream(t)
+		s := newFixture(t)
 		catalog := s.proxyTo(server, guard(func(r *http.Request) bool {
 			_, password, _ := r.BasicAuth()
 			return hasToken(r) || password == "basic-one"
@@ -185,7 +185,7 @@ func TestWithREST(t *testing.T) {
 	})
 
 	t.Run("all snapshots are loaded", func(t *testing.T) {
-		s := newStream(t)
+		s := newFixture(t)
 		s.useCatalog(server, at.root+"/side", append(slices.Clone(at.options), "snapshot-loading-mode=refs")...)
 		s.ingestInSteps(3)
 		if n := len(s.table("facts").Metadata().Snapshots()); n != 3 {
@@ -202,7 +202,7 @@ func TestWithREST(t *testing.T) {
 		"SigV4":   {isSigned, append(slices.Clone(signed), "client.secret-access-key="+s3Secret), append(slices.Clone(signed), "client.secret-access-key=hunter2")},
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := newStream(t)
+			s := newFixture(t)
 			catalog := s.proxyTo(server, guard(way.isAllowed), nil)
 			s.useCatalog(catalog, at.root+"/side", slices.Concat(at.options, way.wrong)...)
 			s.fails(1, "it refuses the credentials", "ingest")

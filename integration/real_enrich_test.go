@@ -10,7 +10,7 @@ import (
 )
 
 func TestWithPostgreSQLLookups(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	address := s.startPostgreSQL()
 	t.Setenv("CRM_URL", address)
 	t.Setenv("PGPASSWORD", postgresPassword)
@@ -22,7 +22,7 @@ func TestWithPostgreSQLLookups(t *testing.T) {
 	s.looksUpCustomers("url_env: CRM_URL")
 
 	// A key that the database cannot take fails alone, among many in one round trip.
-	s = newStream(t)
+	s = newFixture(t)
 	keys := []string{"private", "99999999999"}
 	for n := range 2000 {
 		keys = append(keys, strconv.Itoa(n))

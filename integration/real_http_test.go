@@ -10,7 +10,7 @@ import (
 )
 
 func TestWithHTTPArchivedOnMinIO(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	at := s.startMinIO()
 	var isDown atomic.Bool
 	proxy := s.proxyTo(at.endpoint, refusing(http.StatusConflict, func(*http.Request) bool { return isDown.Load() }), nil)

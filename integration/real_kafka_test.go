@@ -21,7 +21,7 @@ import (
 // The tests' broker has ports of its own, so that restarting it disturbs nobody's `make kafka`.
 const kafkaPort, kafkaSASLPort = "19092", "19094"
 
-func (s *stream) script(path string, args ...string) string {
+func (s *fixture) script(path string, args ...string) string {
 	s.Helper()
 	command := exec.Command(path, args...)
 	command.Env = append(os.Environ(), "KAFKA_PORT="+kafkaPort, asSluice+"=1")
@@ -33,11 +33,11 @@ func (s *stream) script(path string, args ...string) string {
 }
 
 func TestWithKafka(t *testing.T) {
-	server := &stream{T: t}
+	server := &fixture{T: t}
 	server.script("servers/kafka.sh", "start")
 	t.Cleanup(func() { server.script("servers/kafka.sh", "stop") })
-	run := func(name string, check func(*stream, *broker)) {
-		t.Run(name, func(t *testing.T) { check(newStream(t), connect(t, "127.0.0.1:"+kafkaPort)) })
+	run := func(name string, check func(*fixture, *broker)) {
+		t.Run(name, func(t *testing.T) { check(newFixture(t), connect(t, "127.0.0.1:"+kafkaPort)) })
 	}
 	for name, check := range kafkaCases {
 		run(name, check)
@@ -45,7 +45,7 @@ func TestWithKafka(t *testing.T) {
 	run("every SASL mechanism", everyMechanism)
 	run("a follower outlasts a restart", outlastsARestart)
 	run("a quota sets the pace", landsUnderAQuota)
-	run("the example", func(s *stream, _ *broker) {
+	run("the example", func(s *fixture, _ *broker) {
 		said := s.script("../examples/kafka/demo.sh", os.Args[0], s.path("warehouse"))
 		if !strings.Contains(said, "9 events = 8 facts + 1 open dead letter") || !strings.Contains(said, `"error_type":"PARSE_ERROR"`) {
 			s.Errorf("the example said:\n%s", said)
@@ -53,7 +53,7 @@ func TestWithKafka(t *testing.T) {
 	})
 }
 
-func everyMechanism(s *stream, b *broker) {
+func everyMechanism(s *fixture, b *broker) {
 	encode := func(part string) string { return base64.RawURLEncoding.EncodeToString([]byte(part)) }
 	token := encode(`{"alg":"none"}`) + "." + encode(fmt.Sprintf(`{"sub":"tester","iat":%d,"exp":%d}`, time.Now().Unix()-5, time.Now().Unix()+600)) + "."
 	issuer := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -80,7 +80,7 @@ func everyMechanism(s *stream, b *broker) {
 		s.settings("security.protocol=SASL_PLAINTEXT", "sasl.mechanism=PLAIN", user+"-not"))
 }
 
-func landsUnderAQuota(s *stream, b *broker) {
+func landsUnderAQuota(s *fixture, b *broker) {
 	const events = 6000 // of 1 kB that does not compress, which is over what the quota allows in a burst
 	quota := kadm.AlterClientQuotaEntry{
 		Entity: kadm.ClientQuotaEntity{{Type: "client-id", Name: new("throttled")}},
@@ -98,7 +98,7 @@ func landsUnderAQuota(s *stream, b *broker) {
 	s.ingest(events*9/10, events/10, topic.url, "--retry-for", "0s", s.settings("client.id=throttled"))
 }
 
-func outlastsARestart(s *stream, b *broker) {
+func outlastsARestart(s *fixture, b *broker) {
 	topic, dead := b.topic(3), b.topic(1)
 	s.contract(ordersYAML + "dead_letter_topic: " + dead.url)
 	p := s.start("ingest", topic.url, "--follow", "--commit-every", "100ms")
@@ -118,7 +118,7 @@ func outlastsARestart(s *stream, b *broker) {
 func TestWithFastavroEveryCodecIsRead(t *testing.T) {
 	for _, codec := range []string{"null", "deflate", "snappy", "zstandard", "bzip2", "xz"} {
 		t.Run(codec, func(t *testing.T) {
-			s := newStream(t)
+			s := newFixture(t)
 			s.contract(ordersYAML + "format: avro")
 			s.script(tool(t, "venv/bin/python"), "-B", "python/write_avro.py", s.path("in"), codec, orderSchema)
 			s.ingest(900, 100, s.path("in"))

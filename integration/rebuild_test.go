@@ -11,7 +11,7 @@ import (
 
 const rebuiltYAML = "name: orders\ntables: {facts: shop.facts_rebuilt, dead_letters: shop.dlq_rebuilt, ledger: shop.orders_rebuilt_ledger}\n"
 
-func (s *stream) rebuilds(facts, deadLetters, skipped int, args ...string) {
+func (s *fixture) rebuilds(facts, deadLetters, skipped int, args ...string) {
 	s.Helper()
 	if r := s.report("rebuild", args...); r.Facts != facts || r.DeadLetters != deadLetters || r.Skipped != skipped {
 		s.Fatalf("rebuild %q gave %+v", args, r)
@@ -20,7 +20,7 @@ func (s *stream) rebuilds(facts, deadLetters, skipped int, args ...string) {
 
 func TestARebuildCorrectsValuesAndRepeatsThePast(t *testing.T) {
 	for _, runner := range []string{"direct", "prism"} {
-		s := newStream(t)
+		s := newFixture(t)
 		s.contract(strings.Replace(ordersYAML, "decimal(18,2)", "{type: 'decimal(18,0)', round: half_up}", 1) + "retention: {closed_dead_letters: 1ms}")
 		s.stdin = orders(20, 40)
 		s.ingest(36, 5, s.write("in", orders(0, 20)+`{"order_id":4`), "-")
@@ -46,7 +46,7 @@ func TestARebuildCorrectsValuesAndRepeatsThePast(t *testing.T) {
 }
 
 func TestARebuildRefusesByNameWhatIsGone(t *testing.T) {
-	s, topic := newStream(t), fakeBroker(t).topic(1)
+	s, topic := newFixture(t), fakeBroker(t).topic(1)
 	topic.sendOrders(0, 10)
 	s.stdin = orders(20, 30)
 	s.ingest(27, 3, topic.url, s.write("in/a", orders(10, 20)), "-")
@@ -68,7 +68,7 @@ func TestARebuildRefusesByNameWhatIsGone(t *testing.T) {
 }
 
 func TestARebuildGoesOnAfterAnErasureOnlyIfThatReachedIt(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	s.ingest(9, 1, s.write("in", orders(0, 10)))
 	s.rebuilds(9, 1, 0)
 	s.says(0, []string{"1 fact of shop.facts_rebuilt"}, "erase", "--where", "order_id=1", "--reason", "r")
@@ -81,19 +81,19 @@ func TestARebuildGoesOnAfterAnErasureOnlyIfThatReachedIt(t *testing.T) {
 }
 
 func TestARebuildRefusesToDropOtherRows(t *testing.T) {
-	for name, addRows := range map[string]func(*stream){
-		"another stream": func(s *stream) {
+	for name, addRows := range map[string]func(*fixture){
+		"another stream": func(s *fixture) {
 			s.write("c.yaml", strings.Replace(tablesYAML, "orders", "other", 1)+ordersYAML)
 			s.ingest(9, 1, s.write("other", orders(10, 20)))
 			s.contract(ordersYAML)
 		},
-		"another engine": func(s *stream) {
+		"another engine": func(s *fixture) {
 			files, _, err := s.table("facts").Copy(s.Context(), s.files("facts"), nil)
 			s.must(err)
 			s.must(s.table("facts").Commit(s.Context(), lake.Change{Add: files}))
 		},
 	} {
-		s := newStream(t)
+		s := newFixture(t)
 		s.ingest(9, 1, s.write("in", orders(0, 10)))
 		addRows(s)
 		s.fails(1, "would lack 9 rows that other streams or programs put into shop.facts", "rebuild")
@@ -105,7 +105,7 @@ func TestARebuildRefusesToDropOtherRows(t *testing.T) {
 }
 
 func TestARebuildRefusesToDropAdoptedDeadLetters(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	s.leaveOldLetters(order(100), order(110))
 	s.ingest(9, 1, s.write("in", orders(0, 10)))
 	s.fails(1, "2 open dead letters that another program", "rebuild")
@@ -113,7 +113,7 @@ func TestARebuildRefusesToDropAdoptedDeadLetters(t *testing.T) {
 
 func TestAnAcceptedDeleteStaysDeleted(t *testing.T) {
 	for _, more := range []string{"", "lineage: true"} {
-		s := newStream(t)
+		s := newFixture(t)
 		s.contract(ordersYAML + more)
 		s.ingest(9, 1, s.write("in", orders(0, 10)))
 		s.tamper("facts", false)
@@ -125,7 +125,7 @@ func TestAnAcceptedDeleteStaysDeleted(t *testing.T) {
 }
 
 func TestARemovedRepairStillMendsTheEventsThatItLanded(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	s.contract(ordersYAML + `repairs: {guest: '.user_id = "guest"'}`)
 	s.ingest(10, 0, s.write("in", orders(0, 10)))
 	s.contract(ordersYAML)
@@ -140,7 +140,7 @@ func TestARemovedRepairStillMendsTheEventsThatItLanded(t *testing.T) {
 }
 
 func TestTheArchiveStandsInForATopic(t *testing.T) {
-	s, topic := newStream(t), fakeBroker(t).topic(2)
+	s, topic := newFixture(t), fakeBroker(t).topic(2)
 	topic.sendOrders(0, 10)
 	s.contract(ordersYAML + "archive: true")
 	s.ingest(0, 0, topic.url, "--start", "latest")
@@ -159,7 +159,7 @@ func TestTheArchiveStandsInForATopic(t *testing.T) {
 }
 
 func TestWhatIsCollectedOfATopicLandsOnce(t *testing.T) {
-	s, topic := newStream(t), fakeBroker(t).topic(3)
+	s, topic := newFixture(t), fakeBroker(t).topic(3)
 	s.contract(ordersYAML + "retention: {archive: 1ms}")
 	for k := range 3 {
 		topic.sendOrders(10*k, 10*k+10)
@@ -173,7 +173,7 @@ func TestWhatIsCollectedOfATopicLandsOnce(t *testing.T) {
 }
 
 func TestARebuildThatCatchesUpRepeatsLaterReplaysAndDiscards(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	s.contract(ordersYAML + "envelope: {payload: batch}")
 	s.ingest(1, 3, s.write("in", batched("", "batch", order(1), order(10), order(20))+"\n"+batched("", "events", order(2), order(30), order(40))))
 	s.rebuilds(1, 3, 0)

@@ -18,7 +18,7 @@ func setCores(n int) (restore func()) {
 var looseYAML = strings.Replace(ordersYAML, "user_id: string", "user_id: {type: string, optional: true}", 1)
 
 func TestReplayUpdatesRowsInPlace(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	s.ingest(18, 3, s.write("in", orders(0, 20)+"{\xff\x00\n"))
 	fixed := func() (all [][]string) {
 		for _, name := range []string{"id", "payload", "payload_bytes", "failure_time", "source", "source_offset"} {
@@ -43,7 +43,7 @@ func TestReplayUpdatesRowsInPlace(t *testing.T) {
 }
 
 func TestOnlyAReplayWithoutARepairRefreshesTheErrors(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	s.ingest(0, 1, s.write("in", order(0)))
 	s.replay(0, 1, "--all", "--jq", ".user_id = true")
 	s.has("dlq", "error_message", "$.user_id: required, but missing")
@@ -54,7 +54,7 @@ func TestOnlyAReplayWithoutARepairRefreshesTheErrors(t *testing.T) {
 }
 
 func TestPicks(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	s.ingest(18, 2, s.write("a", orders(0, 20)))
 	s.ingest(0, 1, s.write("b", "{\n"), "--framing", "lines")
 	letter := s.rows("dlq")[1]
@@ -79,7 +79,7 @@ func TestPicks(t *testing.T) {
 }
 
 func TestBadFlagsAreExit2(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	for text, args := range map[string][]string{
 		"or --all":                {"--jq", "."},
 		"--id is empty":           {"--jq", ".", "--id", ""},
@@ -98,7 +98,7 @@ func TestBadFlagsAreExit2(t *testing.T) {
 }
 
 func TestAWrapperThatOpensLater(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	s.contract(ordersYAML + "envelope: {payload: data}\nlineage: true")
 	events := strings.ReplaceAll(strings.TrimSpace(orders(9, 12)), "\n", ",")
 	s.ingest(0, 1, s.write("in", `{"batch":[`+events+"]}\n"))
@@ -115,7 +115,7 @@ func TestAWrapperThatOpensLater(t *testing.T) {
 }
 
 func TestAnEventThatIsNowSkippedIsRecovered(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	s.ingest(0, 1, s.write("in", order(0)))
 	s.contract(ordersYAML + "skip: {anonymous: '!has(event.user_id)'}")
 	s.replay(1, 0)
@@ -124,7 +124,7 @@ func TestAnEventThatIsNowSkippedIsRecovered(t *testing.T) {
 }
 
 func TestPayloadsStayOutOfMessagesAndMetadata(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	stdout, stderr := s.run(0, "ingest", s.write("in", `{"order_id":"jo@example.com\u001b[2J"}`+"\n\x1b[2J\n"))
 	replayed, _ := s.run(0, "replay", "--all", "--jq", ".order_id + 1")
 	if said := stdout + stderr + replayed + strings.Join(s.column("dlq", "error_message"), ""); strings.Contains(said, "jo@") {
@@ -140,7 +140,7 @@ func TestPayloadsStayOutOfMessagesAndMetadata(t *testing.T) {
 }
 
 func TestEntityOrdersByAColumnThatWasWidened(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	s.contract("fields: {id: int, v: int, step: int}\nentity: {key: [id], order: step}")
 	s.ingest(1, 2, s.write("in", `{"id":1,"v":1,"step":10}`+"\n"+`{"id":1,"step":9}`+"\n"+`{"id":1,"step":11}`))
 	s.contract("fields: {id: int, v: int, step: long}\nentity: {key: [id], order: step}")

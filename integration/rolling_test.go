@@ -10,8 +10,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sluice/sluice/internal/job"
-	"github.com/sluice/sluice/internal/ledger"
+	"github.com/sluice/sluice/internal/driver"
+	"github.com/sluice/sluice/internal/stream/ledger"
 )
 
 const (
@@ -21,13 +21,13 @@ const (
 
 func onChannel(id int) string { return fmt.Sprintf(`{"id":%d,"channel":"app"}`+"\n", id) }
 
-func (s *stream) awaitFacts(n int) {
+func (s *fixture) awaitFacts(n int) {
 	s.Helper()
 	s.eventually(fmt.Sprint(n, " facts have landed"), func() bool { return len(s.lines("facts")) == n })
 }
 
 // channelsFrom returns the channels of the facts from an id on.
-func (s *stream) channelsFrom(id int) (channels []string) {
+func (s *fixture) channelsFrom(id int) (channels []string) {
 	for _, r := range s.rows("facts") {
 		if n, _ := strconv.Atoi(r.text("id")); n >= id {
 			channels = append(channels, r.text("channel"))
@@ -38,7 +38,7 @@ func (s *stream) channelsFrom(id int) (channels []string) {
 
 func TestAnOldFollowerStandsDownAndKeepsReceiving(t *testing.T) {
 	t.Parallel()
-	s := newStream(t)
+	s := newFixture(t)
 	s.contract(withoutChannel)
 	in := s.write("in", onChannel(0))
 	old := s.startEndpoint("ingest", in, "--commit-every", "20ms", "--metrics", "127.0.0.1:0", "--maintain-every", "50ms")
@@ -74,7 +74,7 @@ func TestAnOldFollowerStandsDownAndKeepsReceiving(t *testing.T) {
 
 func TestStartingTheOldContractAfreshRollsBack(t *testing.T) {
 	t.Parallel()
-	s := newStream(t)
+	s := newFixture(t)
 	s.contract("fields: {id: long, channel: string}\n")
 	in := s.write("in", onChannel(0))
 	newer := s.start("ingest", in, "--follow", "--commit-every", "20ms")
@@ -89,7 +89,7 @@ func TestStartingTheOldContractAfreshRollsBack(t *testing.T) {
 
 func TestAReplayOrTheSameContractMakesNoFollowerStandDown(t *testing.T) {
 	t.Parallel()
-	s := newStream(t)
+	s := newFixture(t)
 	s.contract("fields: {id: long, channel: string}\n")
 	follower := s.start("ingest", s.write("in", onChannel(0)+`{"id":1}`+"\n"), "--follow", "--commit-every", "20ms")
 	s.awaitFacts(1)
@@ -102,14 +102,15 @@ func TestAReplayOrTheSameContractMakesNoFollowerStandDown(t *testing.T) {
 }
 
 func TestAnEarlierIngestCommitsNothingAfterALaterOne(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	s.contract(withoutChannel)
 	s.write("in", onChannel(0))
 	rival := s.before("commit", "orders_ledger", func(string) {
 		s.contract(withChannel)
 		s.ingest(1, 0, s.write("other", onChannel(1)))
 	})
-	_, err := s.intercepted(rival, 0, s.ingestAs(ledger.Writer{Contract: "old", Started: time.Now().UnixNano()}))
+	s.writer = ledger.Writer{Contract: "old", Started: time.Now().UnixNano()}
+	_, err := s.intercepted(rival, 0, s.ingestJob)
 	if err == nil || !strings.Contains(err.Error(), "started later") {
 		t.Fatalf("it ended with %v", err)
 	}
@@ -118,14 +119,15 @@ func TestAnEarlierIngestCommitsNothingAfterALaterOne(t *testing.T) {
 }
 
 func TestALaterIngestThatLosesTheRaceStillTakesOver(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	s.write("in", orders(0, 10))
 	rival := s.before("commit", "orders_ledger", func(string) { s.ingest(9, 1, s.path("in")) })
 	later := ledger.Writer{Contract: "new", Started: time.Now().Add(time.Hour).UnixNano()}
+	s.writer = later
 	var last ledger.Writer
-	_, err := s.intercepted(rival, 0, func(j *job.Job) error {
-		err := s.ingestAs(later)(j)
-		return errors.Join(err, j.Stream.View(s.Context(), func(state *ledger.State) error {
+	_, err := s.intercepted(rival, 0, func(run *driver.Run) error {
+		err := s.ingestJob(run)
+		return errors.Join(err, run.Stream.View(s.Context(), func(state *ledger.State) error {
 			last = state.Last.Writer
 			return nil
 		}))
@@ -138,16 +140,9 @@ func TestALaterIngestThatLosesTheRaceStillTakesOver(t *testing.T) {
 	s.holdsOrders(20, false)
 }
 
-func (s *stream) ingestAs(writer ledger.Writer) func(*job.Job) error {
-	return func(j *job.Job) error {
-		j.Stream.Sink.Writer = writer
-		return s.ingestJob(j)
-	}
-}
-
 func TestTwoWatchesSendEachAlertOnce(t *testing.T) {
 	t.Parallel()
-	s := newStream(t)
+	s := newFixture(t)
 	hook := s.alertHook("new_fingerprint: true, failure_rate: {above: 8%}")
 	in := s.write("in", orders(0, 100))
 	watches := []*process{s.watched(in), s.watched(in)}

@@ -13,7 +13,7 @@ import (
 )
 
 // everyTypeThrough ingests and replays one input, in batch or following, and returns what must be the same on every runner.
-func (s *stream) everyTypeThrough(warehouse string, follow bool, runner ...string) []string {
+func (s *fixture) everyTypeThrough(warehouse string, follow bool, runner ...string) []string {
 	s.useWarehouse(warehouse)
 	if follow {
 		p := s.start("ingest", slices.Concat([]string{s.path("in"), "--follow", "--commit-every", "200ms"}, runner)...)
@@ -27,14 +27,14 @@ func (s *stream) everyTypeThrough(warehouse string, follow bool, runner ...strin
 }
 
 // follower returns once it heeds signals, for a test in which it may never land anything.
-func (s *stream) follower(args ...string) *process {
+func (s *fixture) follower(args ...string) *process {
 	s.Helper()
 	p := s.start("ingest", append(args, "--follow", "--metrics", "127.0.0.1:0")...)
 	s.awaitText(&p.said, "/metrics")
 	return p
 }
 
-func (s *stream) stops(follower *process, saying string) {
+func (s *fixture) stops(follower *process, saying string) {
 	s.Helper()
 	s.must(follower.Process.Signal(syscall.SIGTERM))
 	if s.exits(follower, 0); !strings.Contains(follower.said.String(), saying) {
@@ -42,7 +42,7 @@ func (s *stream) stops(follower *process, saying string) {
 	}
 }
 
-func (s *stream) givesTheTablesOfDirect(runner ...string) {
+func (s *fixture) givesTheTablesOfDirect(runner ...string) {
 	s.contract(everyTypeYAML)
 	s.write("in/a", everyTypeEvents)
 	s.write("in/b.gz", gzipped(strings.Repeat(strings.Repeat(" ", 500)+everyTypeEvents, 1000)))
@@ -55,15 +55,15 @@ func (s *stream) givesTheTablesOfDirect(runner ...string) {
 }
 
 func TestPrismGivesTheSameTables(t *testing.T) {
-	newStream(t).givesTheTablesOfDirect("--runner", "prism")
+	newFixture(t).givesTheTablesOfDirect("--runner", "prism")
 }
 
 func TestPrismGivesTheSameTablesFromWorkerProcesses(t *testing.T) {
-	newStream(t).givesTheTablesOfDirect("--runner", "prism", "--runner-option", "environment_type=PROCESS")
+	newFixture(t).givesTheTablesOfDirect("--runner", "prism", "--runner-option", "environment_type=PROCESS")
 }
 
 func TestAStreamingJobFollowsATopicFilesAndAPipe(t *testing.T) {
-	s, topic := newStream(t), fakeBroker(t).topic(2)
+	s, topic := newFixture(t), fakeBroker(t).topic(2)
 	topic.sendOrders(0, 100)
 	s.write("in", orders(100, 200))
 	s.must(syscall.Mkfifo(s.path("pipe"), 0o666))
@@ -82,7 +82,7 @@ func TestAStreamingJobFollowsATopicFilesAndAPipe(t *testing.T) {
 }
 
 func TestAStreamingJobTellsTheCommandWhyItEnded(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	p := s.start("ingest", s.write("in", orders(0, 10)), "--follow", "--commit-every", "100ms", "--runner", "prism")
 	s.eventually("all has landed", func() bool { return len(s.lines("facts")) == 9 })
 	s.sql("DELETE FROM iceberg_tables WHERE table_name = 'facts'")
@@ -93,7 +93,7 @@ func TestAStreamingJobTellsTheCommandWhyItEnded(t *testing.T) {
 
 func TestWhatARunnerCannotDoIsExit2(t *testing.T) {
 	const elsewhere = "--runner flink --runner-option endpoint=jobs.invalid:8099 "
-	s := newStream(t)
+	s := newFixture(t)
 	s.write("in", orders(0, 10))
 	for says, args := range map[string]string{
 		"cannot use a SQLite catalog":     elsewhere,
@@ -115,13 +115,13 @@ func TestWhatARunnerCannotDoIsExit2(t *testing.T) {
 	}
 }
 
-func (s *stream) program(name, body string) string {
+func (s *fixture) program(name, body string) string {
 	s.must(os.Chmod(s.write(name, "#!/bin/sh\n"+body+"\n"), 0o755))
 	return s.path(name)
 }
 
 // outlastsAKilledWorker kills every worker once the first data file has been begun.
-func (s *stream) outlastsAKilledWorker(follow bool, runner ...string) {
+func (s *fixture) outlastsAKilledWorker(follow bool, runner ...string) {
 	const n = 300_000
 	for k := range 3 {
 		s.write(fmt.Sprint("in/", k), strings.ReplaceAll(orders(k*n/3, (k+1)*n/3), "\n", strings.Repeat(" ", 100)+"\n"))
@@ -166,6 +166,6 @@ func (s *stream) outlastsAKilledWorker(follow bool, runner ...string) {
 
 func TestPrismOutlastsAKilledWorker(t *testing.T) {
 	for _, follow := range []bool{false, true} {
-		newStream(t).outlastsAKilledWorker(follow, "--runner", "prism")
+		newFixture(t).outlastsAKilledWorker(follow, "--runner", "prism")
 	}
 }

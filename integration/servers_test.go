@@ -15,7 +15,7 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 
-	"github.com/sluice/sluice/internal/objects"
+	"github.com/sluice/sluice/internal/lake/objects"
 )
 
 // tool returns the path of something that `make integration` has installed.
@@ -28,7 +28,7 @@ func tool(t *testing.T, path string) string {
 }
 
 // output runs a command to its end, and returns its standard output.
-func (s *stream) output(command *exec.Cmd) string {
+func (s *fixture) output(command *exec.Cmd) string {
 	s.Helper()
 	var said output
 	command.Stderr = &said
@@ -39,11 +39,11 @@ func (s *stream) output(command *exec.Cmd) string {
 	return string(printed)
 }
 
-func (s *stream) jars(name string) string {
+func (s *fixture) jars(name string) string {
 	return strings.TrimSpace(s.output(exec.CommandContext(s.Context(), "servers/jars.sh", name))) + "/*"
 }
 
-func (s *stream) freePort() string {
+func (s *fixture) freePort() string {
 	probe, err := new(net.ListenConfig).Listen(s.Context(), "tcp", "127.0.0.1:0")
 	s.must(err)
 	defer probe.Close()
@@ -51,7 +51,7 @@ func (s *stream) freePort() string {
 }
 
 // serve starts a server for the rest of the test, and returns its address once it listens.
-func (s *stream) serve(port string, command *exec.Cmd) string {
+func (s *fixture) serve(port string, command *exec.Cmd) string {
 	s.Helper()
 	p := &process{Cmd: command, done: make(chan struct{})}
 	p.Stdout, p.Stderr = &p.said, &p.said
@@ -91,7 +91,7 @@ func asProperties(options []string) map[string]string {
 	return properties
 }
 
-func (s *stream) startMinIO() store {
+func (s *fixture) startMinIO() store {
 	port := s.freePort()
 	server := exec.CommandContext(s.Context(), tool(s.T, "conda/bin/minio"), "server", "--address", "127.0.0.1:"+port, "--console-address", "127.0.0.1:"+s.freePort(), s.path("minio"))
 	server.Env = []string{"HOME=" + s.dir, "MINIO_ROOT_USER=" + s3Key, "MINIO_ROOT_PASSWORD=" + s3Secret, "MINIO_BROWSER=off", "MINIO_UPDATE=off"}
@@ -101,7 +101,7 @@ func (s *stream) startMinIO() store {
 	return at
 }
 
-func (s *stream) makeBucket(at store) {
+func (s *fixture) makeBucket(at store) {
 	config, err := objects.AWSConfig(asProperties(at.options), "s3")
 	s.must(err)
 	client := s3.NewFromConfig(config, func(o *s3.Options) { o.BaseEndpoint, o.UsePathStyle = &at.endpoint, true })
@@ -111,7 +111,7 @@ func (s *stream) makeBucket(at store) {
 	})
 }
 
-func (s *stream) startFakeGCS() store {
+func (s *fixture) startFakeGCS() store {
 	port := s.freePort()
 	at := store{root: "gs://lake", endpoint: "http://127.0.0.1:" + port}
 	s.serve(port, exec.CommandContext(s.Context(), tool(s.T, "gcs/fake-gcs-server"), "-scheme", "http", "-host", "127.0.0.1", "-port", port,
@@ -128,7 +128,7 @@ func (s *stream) startFakeGCS() store {
 const postgresPassword = "for-tests"
 
 // startPostgreSQL returns the URI, without its password, of a database that is empty.
-func (s *stream) startPostgreSQL() string {
+func (s *fixture) startPostgreSQL() string {
 	folder, err := os.MkdirTemp("", "sluice-postgresql-")
 	s.must(err)
 	s.Cleanup(func() { _ = os.RemoveAll(folder) })
@@ -152,7 +152,7 @@ func (s *stream) startPostgreSQL() string {
 }
 
 // startREST returns the URL of Iceberg's REST server, which keeps its tables in S3.
-func (s *stream) startREST(at store) string {
+func (s *fixture) startREST(at store) string {
 	port := s.freePort()
 	server := exec.CommandContext(s.Context(), "java", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Dorg.slf4j.simpleLogger.defaultLogLevel=error", "-cp", s.jars("rest"),
 		"org.eclipse.jetty.xml.XmlConfiguration", "port="+port, "database="+s.path("rest.db"), "warehouse="+at.root+"/rest", "s3="+at.endpoint, "servers/rest.xml")

@@ -10,8 +10,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sluice/sluice/internal/terminal"
-	"github.com/sluice/sluice/internal/triage"
+	"github.com/sluice/sluice/internal/cli/terminal"
+	"github.com/sluice/sluice/internal/ops/triage"
 )
 
 // incident is one group of dead letters. Its texts have an event or a fact on each line.
@@ -34,14 +34,14 @@ func linesOf(text string) (lines []string) {
 	return lines
 }
 
-func (s *stream) ingestBroken(name, events string) {
+func (s *fixture) ingestBroken(name, events string) {
 	s.Helper()
 	if lines := linesOf(events); lines != nil {
 		s.ingest(0, len(lines), s.write(name, strings.Join(lines, "\n")+"\n"), "--framing", "lines")
 	}
 }
 
-func (s *stream) onlyGroup() *triage.Group {
+func (s *fixture) onlyGroup() *triage.Group {
 	s.Helper()
 	var summary triage.Summary
 	stdout, _ := s.run(0, "dlq summary", "--json")
@@ -51,9 +51,9 @@ func (s *stream) onlyGroup() *triage.Group {
 	return summary.Groups[0]
 }
 
-func (c incident) happen(t *testing.T) (*stream, triage.Advice) {
+func (c incident) happen(t *testing.T) (*fixture, triage.Advice) {
 	t.Helper()
-	s := newStream(t)
+	s := newFixture(t)
 	s.contract("fields:\n  " + strings.Join(linesOf(c.fields), "\n  ") + "\n" + c.keys)
 	s.ingestBroken("sampled", c.events)
 	advice := s.onlyGroup().Advice
@@ -65,7 +65,7 @@ func (c incident) happen(t *testing.T) (*stream, triage.Advice) {
 }
 
 // lands runs a cure, and expects exactly some facts.
-func (s *stream) lands(cure *triage.Cure, want string) {
+func (s *fixture) lands(cure *triage.Cure, want string) {
 	s.Helper()
 	if cure == nil {
 		s.Fatal("there is no such cure")
@@ -77,7 +77,7 @@ func (s *stream) lands(cure *triage.Cure, want string) {
 	s.curesToSameRows(cure, s.lines("facts"), want)
 }
 
-func (s *stream) curesToSameRows(cure *triage.Cure, got []string, want string) {
+func (s *fixture) curesToSameRows(cure *triage.Cure, got []string, want string) {
 	s.Helper()
 	if slices.Sort(got); !slices.Equal(got, slices.Sorted(slices.Values(linesOf(want)))) {
 		s.Errorf("replay %q gave\n%s\nand not\n%s", cure.Args, strings.Join(got, "\n"), strings.Join(linesOf(want), "\n"))
@@ -85,10 +85,10 @@ func (s *stream) curesToSameRows(cure *triage.Cure, got []string, want string) {
 }
 
 const (
-	twoIDs     = "id: long \n user_id: string"
-	withCoupon = twoIDs + "\n coupon_code: {type: string, optional: true}"
-	driver     = "id: long \n driver: {type: struct, fields: {id: string, name: {type: string, optional: true}}}"
-	total      = "total: decimal(18,2)"
+	twoIDs       = "id: long \n user_id: string"
+	withCoupon   = twoIDs + "\n coupon_code: {type: string, optional: true}"
+	driverFields = "id: long \n driver: {type: struct, fields: {id: string, name: {type: string, optional: true}}}"
+	total        = "total: decimal(18,2)"
 )
 
 var curable = []incident{
@@ -133,9 +133,9 @@ var curable = []incident{
 	{name: "an optional key is recased in items, and needs a cure itself",
 		fields: "ts: timestamp \n items: {type: list, of: {type: struct, fields: {unit_price: {type: 'decimal(9,2)', optional: true}}}}",
 		events: `{"ts":1700000000,"items":[{"unitPrice":"1,50"},{}]}`, want: `{"ts":"2023-11-14T22:13:20Z","items":[{"unit_price":1.50},{"unit_price":null}]}`},
-	{name: "a flattened struct", fields: driver, keys: "unknown: keep",
+	{name: "a flattened struct", fields: driverFields, keys: "unknown: keep",
 		events: `{"id":1,"driver_id":"d","driverName":"n"}`, want: `{"id":1,"driver":{"id":"d","name":"n"},"_unknown":null}`},
-	{name: "a key flattened out of its struct", fields: driver,
+	{name: "a key flattened out of its struct", fields: driverFields,
 		events: `{"id":1,"driver_id":"d","driver":{"name":"n"}}`, unsampled: `{"id":2,"driver":{}}`, want: `{"id":1,"driver":{"id":"d","name":"n"}}`},
 	{name: "a flattened optional struct beside another fault", fields: "ts: timestamp \n driver: {type: struct, optional: true, fields: {id: string}}",
 		events: `{"ts":1700000000,"driver_id":"d"}`, want: `{"ts":"2023-11-14T22:13:20Z","driver":{"id":"d"}}`},
@@ -221,7 +221,7 @@ var doubtful = []incident{
 	{name: "two currencies", fields: total, events: `{"total":"$1.50"}` + "\n" + `{"total":"€2.50"}`,
 		want: `{"total":1.50} or {"total":2.50}`},
 	{name: "a sign that the event contradicts", fields: total, events: `{"total":"$2,243.17","currency":"EUR"}`, want: `{"total":2243.17}`},
-	{name: "two flattened keys that disagree", fields: driver, events: `{"id":1,"driverId":"a","driver_id":"b"}`,
+	{name: "two flattened keys that disagree", fields: driverFields, events: `{"id":1,"driverId":"a","driver_id":"b"}`,
 		want: `{"id":1,"driver":{"id":"a","name":null}} or {"id":1,"driver":{"id":"b","name":null}}`},
 	{name: "two keys that disagree", fields: "user_id: string", events: `{"UserID":"a","userId":"b"}`,
 		want: `{"user_id":"a"} or {"user_id":"b"}`},
@@ -262,8 +262,8 @@ func TestNothingIsGuessed(t *testing.T) {
 func TestOptionalIsNotOfferedForAValueThatIsThere(t *testing.T) {
 	for _, c := range []incident{
 		{fields: twoIDs, events: `{"id":1,"UserID":"a","userId":"b"}`},
-		{fields: driver, events: `{"id":1,"driverId":"a","driver_id":"b"}`},
-		{fields: driver, events: `{"id":1,"driver":{"name":"n"},"driverId":"a","driver_id":"b"}`},
+		{fields: driverFields, events: `{"id":1,"driverId":"a","driver_id":"b"}`},
+		{fields: driverFields, events: `{"id":1,"driver":{"name":"n"},"driverId":"a","driver_id":"b"}`},
 	} {
 		if _, advice := c.happen(t); advice.ContractChange != nil {
 			t.Errorf("%s gave %+v", c.events, advice.ContractChange)
@@ -298,7 +298,7 @@ func TestASummaryAndAReplayTellOfHeldEvents(t *testing.T) {
 }
 
 // edit changes the contract as a user would who follows the advice.
-func (s *stream) edit(edits []triage.Edit) {
+func (s *fixture) edit(edits []triage.Edit) {
 	s.Helper()
 	text, err := os.ReadFile(s.path("c.yaml"))
 	s.must(err)

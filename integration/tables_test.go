@@ -13,7 +13,7 @@ import (
 	"github.com/apache/iceberg-go/table"
 
 	"github.com/sluice/sluice/internal/lake"
-	"github.com/sluice/sluice/internal/ledger"
+	"github.com/sluice/sluice/internal/stream/ledger"
 )
 
 const everyTypeYAML = `fields:
@@ -57,7 +57,7 @@ var everyPartition = []string{
 func TestEveryTypeReadsBackUnderEveryPartition(t *testing.T) {
 	for _, partition := range everyPartition {
 		t.Run(partition, func(t *testing.T) {
-			s := newStream(t)
+			s := newFixture(t)
 			s.contract(everyTypeYAML + "partition: " + partition)
 			s.ingest(3, 1, s.write("in", everyTypeEvents))
 			if got := s.lines("facts"); !slices.Equal(got, everyTypeFacts) {
@@ -76,7 +76,7 @@ func TestEveryTypeReadsBackUnderEveryPartition(t *testing.T) {
 }
 
 func TestTablesFollowTheContract(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	s.contract("fields: {a: int, gone: string, d: decimal(9,2), st: {type: struct, fields: {x: int}}}\npartition: [a]")
 	s.ingest(1, 0, s.write("1", `{"a":1,"gone":"g","d":1.5,"st":{"x":1}}`))
 	const grown = "fields: {added: string, a: long, d: {type: decimal(20,2), optional: true}, st: {type: struct, fields: {y: {type: list, of: int}, x: long}}}\n"
@@ -112,7 +112,7 @@ func TestTablesFollowTheContract(t *testing.T) {
 }
 
 func TestAStreamKeepsItsTables(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	s.ingest(9, 1, s.write("in", orders(0, 10)))
 	for _, tables := range []string{"{facts: shop.other, dead_letters: shop.dlq}", "{facts: shop.facts, dead_letters: elsewhere.dlq}"} {
 		s.write("c.yaml", "name: orders\ntables: "+tables+"\n"+ordersYAML)
@@ -121,7 +121,7 @@ func TestAStreamKeepsItsTables(t *testing.T) {
 }
 
 func TestStreamsMayShareTables(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	s.ingest(9, 1, s.write("a", orders(0, 10)))
 	s.write("c.yaml", strings.Replace(tablesYAML, "orders", "other", 1)+ordersYAML)
 	s.ingest(9, 1, s.write("b", orders(10, 20)))
@@ -131,7 +131,7 @@ func TestStreamsMayShareTables(t *testing.T) {
 	s.has("dlq", "status", "open", "recovered")
 }
 
-func (s *stream) sql(statement string, args ...any) {
+func (s *fixture) sql(statement string, args ...any) {
 	s.Helper()
 	db, err := sql.Open("sqlite", s.path("warehouse/catalog.db")+"?_pragma=busy_timeout(10000)") // sluice may be committing
 	s.must(err)
@@ -140,7 +140,7 @@ func (s *stream) sql(statement string, args ...any) {
 	s.must(err)
 }
 
-func (s *stream) alter(name string, change func(*table.Transaction) error) {
+func (s *fixture) alter(name string, change func(*table.Transaction) error) {
 	s.Helper()
 	tx := s.table(name).NewTransaction()
 	s.must(change(tx))
@@ -149,29 +149,29 @@ func (s *stream) alter(name string, change func(*table.Transaction) error) {
 }
 
 func TestTablesThatNoLongerFitTheLedgerStopTheRun(t *testing.T) {
-	drop := func(name string) func(*stream) {
-		return func(s *stream) { s.sql("DELETE FROM iceberg_tables WHERE table_name = ?", name) }
+	drop := func(name string) func(*fixture) {
+		return func(s *fixture) { s.sql("DELETE FROM iceberg_tables WHERE table_name = ?", name) }
 	}
-	rollBack := func(name string) func(*stream) {
-		return func(s *stream) {
+	rollBack := func(name string) func(*fixture) {
+		return func(s *fixture) {
 			s.alter(name, func(tx *table.Transaction) error {
 				return tx.RollbackToSnapshot(*s.table(name).CurrentSnapshot().ParentSnapshotID)
 			})
 		}
 	}
-	for text, damage := range map[string]func(*stream){
+	for text, damage := range map[string]func(*fixture){
 		"the table shop.facts was dropped":          drop("facts"),
 		"the ledger shop.orders_ledger was dropped": drop("orders_ledger"),
 		"the table shop.dlq was rolled back":        rollBack("dlq"),
 		"the ledger was rolled back":                rollBack("orders_ledger"),
-		"has format version 99": func(s *stream) {
+		"has format version 99": func(s *fixture) {
 			s.alter("orders_ledger", func(tx *table.Transaction) error {
 				return tx.SetProperties(iceberg.Properties{ledger.FormatVersionKey: "99"})
 			})
 		},
 	} {
 		t.Run(text, func(t *testing.T) {
-			s := newStream(t)
+			s := newFixture(t)
 			s.ingest(9, 1, s.write("in/a", orders(0, 10)))
 			s.ingest(9, 1, s.write("in/b", orders(10, 20)))
 			damage(s)
@@ -185,13 +185,13 @@ func TestTablesThatNoLongerFitTheLedgerStopTheRun(t *testing.T) {
 }
 
 func TestANewerArchiveIsRefusedByName(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	s.write("warehouse/_archive/shop.orders/r/0000000000.segment", "sluice-archive 2\n")
 	s.fails(1, "0000000000.segment: it has archive format version 2", "ingest")
 }
 
 func TestMetadataStaysSmallOverManyCommits(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	const commits = 130
 	for n := range commits {
 		s.ingest(9, 1, s.append("in", orders(10*n, 10*n+10)))
@@ -210,7 +210,7 @@ func TestMetadataStaysSmallOverManyCommits(t *testing.T) {
 }
 
 func TestABackfillOverManyDaysWritesAFileForEach(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	var text strings.Builder
 	for n := range 1500 {
 		fmt.Fprintf(&text, `{"order_id":%d,"user_id":"u","total":1,"event_ts":%d}`+"\n", n, 1_000_000_000_000+n%500*86_400_000)
@@ -222,7 +222,7 @@ func TestABackfillOverManyDaysWritesAFileForEach(t *testing.T) {
 }
 
 func TestADryRunWritesNothing(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	s.ingest(9, 1, s.write("in", orders(0, 10)), "--dry-run")
 	s.replay(0, 0) // nor does a replay, where nothing was ingested
 	if _, err := os.Stat(s.path("warehouse")); err == nil {
@@ -233,7 +233,7 @@ func TestADryRunWritesNothing(t *testing.T) {
 func TestAWarehouseThatWasMovedOrCopiedIsNamedWithACommandThatMendsIt(t *testing.T) {
 	for _, how := range []string{"moved", "copied"} {
 		for _, catalog := range [][]string{nil, {"--catalog", "hadoop"}} {
-			s := newStream(t)
+			s := newFixture(t)
 			s.ingest(9, 1, append(catalog, s.write("in", orders(0, 10)))...)
 			s.must(os.CopyFS(s.path("it's here"), os.DirFS(s.path("warehouse"))))
 			if how == "moved" {

@@ -8,11 +8,12 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sluice/sluice/internal/job"
-	"github.com/sluice/sluice/internal/pipelines"
+	"github.com/sluice/sluice/internal/driver"
+	"github.com/sluice/sluice/internal/driver/replay"
+	"github.com/sluice/sluice/internal/stream/deadletter"
 )
 
-func (s *stream) says(code int, texts []string, command string, args ...string) {
+func (s *fixture) says(code int, texts []string, command string, args ...string) {
 	s.Helper()
 	stdout, stderr := s.run(code, command, args...)
 	for _, text := range texts {
@@ -23,7 +24,7 @@ func (s *stream) says(code int, texts []string, command string, args ...string) 
 }
 
 func TestASummaryCountsGroupsAndTheirShareOfTraffic(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	s.ingest(90, 11, s.write("in", orders(0, 100)+"{\n"))
 	var summary struct {
 		Open   int
@@ -48,7 +49,7 @@ func TestASummaryCountsGroupsAndTheirShareOfTraffic(t *testing.T) {
 }
 
 func TestShowPointsAtEachFaultAndTellsTheHistory(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	s.ingest(0, 1, s.write("in", `{"order_id":"x\u001b","user_id":"`+"\u009b2J"+`","total":1.234,"event_ts":1700000000000}`+"\n"))
 	id := s.rows("dlq")[0].text("id")
 	s.replay(0, 1)
@@ -61,7 +62,7 @@ func TestShowPointsAtEachFaultAndTellsTheHistory(t *testing.T) {
 }
 
 func TestADiscardClosesForGood(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	s.ingest(18, 3, s.write("in", orders(0, 20)+"{\n"))
 	s.fails(2, "--all", "dlq discard", "--reason", "r")
 	s.fails(2, "--reason", "dlq discard", "--all")
@@ -77,7 +78,7 @@ func TestADiscardClosesForGood(t *testing.T) {
 // A file of this many letters is patched, and not rewritten row by row.
 const manyLetters = 5000
 
-func (s *stream) patchesALargeFile() {
+func (s *fixture) patchesALargeFile() {
 	s.ingest(9*manyLetters, manyLetters, s.write("in", orders(0, 10*manyLetters)))
 	payloads := s.column("dlq", "payload")
 	s.replay(1, 0, "--id", s.rows("dlq")[77].text("id"), "--jq", addUser)
@@ -91,10 +92,10 @@ func (s *stream) patchesALargeFile() {
 	}
 }
 
-func TestALargeFileIsPatched(t *testing.T) { newStream(t).patchesALargeFile() }
+func TestALargeFileIsPatched(t *testing.T) { newFixture(t).patchesALargeFile() }
 
 func TestRepairsMendLiveTrafficAndAreCounted(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	s.contract(ordersYAML + "repairs:\n  useless: .x = 1\n  broken: error(1)\n  renamed: .user_id = .userId\n  later: .user_id = .userId.x // .userId")
 	stdout, _ := s.run(0, "ingest", s.write("in", orders(0, 2)+strings.Replace(order(2), "user_id", "userId", 1)), "--json")
 	if !strings.Contains(stdout, `"repairs":{"renamed":1}`) {
@@ -114,7 +115,7 @@ func state(id string, version int, key string) string {
 
 func TestEntityHoldsBackWhatIsOvertaken(t *testing.T) {
 	for _, runner := range []string{"direct", "prism"} {
-		s := newStream(t)
+		s := newFixture(t)
 		s.contract(entityYAML)
 		s.ingest(3, 5, s.write("in", state("a", 2, "state")+state("b", 2, "state")+state("c", 2, "state")+
 			state("a", 1, "s")+state("b", 2, "s")+state("c", 3, "s")+state("c", 4, "s")+state("d", 1, "s")))
@@ -129,14 +130,14 @@ func TestEntityHoldsBackWhatIsOvertaken(t *testing.T) {
 }
 
 func TestEntityHoldsWhatARivalOvertakesDuringTheReplay(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	s.contract(entityYAML)
 	s.ingest(0, 2, s.write("in", state("a", 1, "s")+state("b", 1, "s")))
 	rival := s.before("commit", "orders_ledger", func(string) { s.ingest(1, 0, s.append("in", state("a", 2, "state"))) })
-	report, err := s.intercepted(rival, 0, func(j *job.Job) error {
-		cure := pipelines.Cure{}
+	report, err := s.intercepted(rival, 0, func(run *driver.Run) error {
+		cure := deadletter.Request{}
 		cure.Repair.JQ = ".state = .s"
-		return j.Replay(t.Context(), cure)
+		return replay.Run(t.Context(), run, cure)
 	})
 	if err != nil || report.Held != 1 {
 		t.Errorf("%+v, %v", report, err)
@@ -145,7 +146,7 @@ func TestEntityHoldsWhatARivalOvertakesDuringTheReplay(t *testing.T) {
 }
 
 func TestCheckJudgesAllOfASourceAndWritesNothing(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	s.says(0, []string{"Checked 9 events"}, "check", s.write("good", orders(1, 10)))
 	s.says(3, []string{"2 events would fail", "$.user_id"}, "check", s.write("in", orders(0, 20)))
 	if _, err := os.Stat(s.path("warehouse")); err == nil {

@@ -14,20 +14,20 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sluice/sluice/internal/ledger"
-	"github.com/sluice/sluice/internal/schemas/contract"
+	"github.com/sluice/sluice/internal/contract"
+	"github.com/sluice/sluice/internal/stream/ledger"
 )
 
 // releaseFolder has the last release's source and its binary, which `make integration` builds from git.
 const releaseFolder = "release-199b970"
 
 // startRelease starts a command of the release on the stream.
-func (s *stream) startRelease(command string, args ...string) *process {
+func (s *fixture) startRelease(command string, args ...string) *process {
 	s.Helper()
 	return s.launch(exec.CommandContext(s.Context(), tool(s.T, releaseFolder+"/bin/sluice"), s.args(command, args)...))
 }
 
-func (s *stream) release(code int, command string, args ...string) (said string) {
+func (s *fixture) release(code int, command string, args ...string) (said string) {
 	s.Helper()
 	p := s.startRelease(command, args...)
 	s.exits(p, code)
@@ -35,7 +35,7 @@ func (s *stream) release(code int, command string, args ...string) (said string)
 }
 
 // letterOf returns the id of an order's dead letter.
-func (s *stream) letterOf(n int) string {
+func (s *fixture) letterOf(n int) string {
 	s.Helper()
 	letters := s.rows("dlq")
 	i := slices.IndexFunc(letters, func(r row) bool { return strings.TrimSpace(r.text("payload"))+"\n" == order(n) })
@@ -46,7 +46,7 @@ func (s *stream) letterOf(n int) string {
 }
 
 // killReleaseHalfway leaves an entry in the ledger that the fact table lacks.
-func (s *stream) killReleaseHalfway(args ...string) {
+func (s *fixture) killReleaseHalfway(args ...string) {
 	s.Helper()
 	events, facts := s.ledgerSum("events"), len(s.lines("facts"))
 	s.sql(`create trigger stuck before update on iceberg_tables when new.table_name = 'facts' begin select raise(abort, 'stuck'); end`)
@@ -61,11 +61,11 @@ func (s *stream) killReleaseHalfway(args ...string) {
 
 func TestWithTheReleaseItsWarehouseGoesOn(t *testing.T) {
 	for name, more := range map[string]string{"plain": "", "lineage": "lineage: true\n"} {
-		t.Run(name, func(t *testing.T) { newStream(t).upgrades(dedupeYAML + "archive: true\n" + more) })
+		t.Run(name, func(t *testing.T) { newFixture(t).upgrades(dedupeYAML + "archive: true\n" + more) })
 	}
 }
 
-func (s *stream) upgrades(contractText string) {
+func (s *fixture) upgrades(contractText string) {
 	s.contract(contractText)
 	topic, in := fakeBroker(s.T).topic(2), s.path("in")
 	s.write("in/old.gz", gzipped(orders(0, 20)))
@@ -131,7 +131,7 @@ func (s *stream) upgrades(contractText string) {
 // Today's sluice reads some events otherwise than the release did. What the release made of them is no loss.
 func TestWithTheReleaseItsVerdictsPassADeepAudit(t *testing.T) {
 	for _, lineage := range []bool{false, true} {
-		s := newStream(t)
+		s := newFixture(t)
 		s.contract(fmt.Sprintf("fields: {id: long, at: timestamp}\nenvelope: {payload: event}\nunknown: keep\nlineage: %t\n", lineage))
 		in := s.write("in", `{"event":{"id":1,"at":1714557600000,"more":1},"sent_by":"app"}
 {"event":{"id":2,"at":"2024-05-01 12:00:00+02"}}
@@ -152,7 +152,7 @@ func TestWithTheReleaseItsExampleContractsMeanTheSame(t *testing.T) {
 	}
 	t.Setenv("GITHUB_WEBHOOK_SECRET", "a secret")
 	for _, file := range slices.DeleteFunc(files, func(f string) bool { return strings.Contains(f, "/prometheus/") }) {
-		s := newStream(t)
+		s := newFixture(t)
 		s.must(os.CopyFS(s.dir, os.DirFS(filepath.Dir(file))))
 		// Without its topic, a contract is checked by itself.
 		s.write("c.yaml", regexp.MustCompile(`(?m)^source: kafka:.*$`).ReplaceAllString(s.read(filepath.Base(file)), ""))
@@ -173,7 +173,7 @@ func TestWithTheReleaseItsExampleContractsMeanTheSame(t *testing.T) {
 
 // The release's examples of the library are laid over today's module, compiled and run.
 func TestWithTheReleaseItsLibraryExamplesRun(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	root, err := filepath.Abs("..")
 	s.must(err)
 	page, err := os.ReadFile(tool(t, releaseFolder+"/docs/library.md"))
@@ -192,7 +192,7 @@ func TestWithTheReleaseItsLibraryExamplesRun(t *testing.T) {
 }
 
 func TestWithTheReleaseAnErasureReachesItsOtherStreams(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	own, err := os.ReadFile(s.path("c.yaml"))
 	s.must(err)
 	s.write("c.yaml", strings.NewReplacer("name: orders", "name: other", "shop.dlq", "shop.other_dlq").Replace(string(own)))

@@ -21,7 +21,7 @@ type alertHook struct {
 	isDown atomic.Bool
 }
 
-func (s *stream) alertHook(alerts string) *alertHook {
+func (s *fixture) alertHook(alerts string) *alertHook {
 	h := &alertHook{}
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if h.isDown.Load() && r.URL.Path == "/s3cret" {
@@ -37,23 +37,23 @@ func (s *stream) alertHook(alerts string) *alertHook {
 	return h
 }
 
-func (s *stream) awaitText(in *output, text string) {
+func (s *fixture) awaitText(in *output, text string) {
 	s.Helper()
 	s.eventually(text, func() bool { return strings.Contains(in.String(), text) })
 }
 
-func (s *stream) watched(args ...string) *process {
+func (s *fixture) watched(args ...string) *process {
 	return s.start("ingest", append(args, "--follow", "--commit-every", "100ms", "--metrics", "127.0.0.1:0")...)
 }
 
-func (s *stream) endWatched(p *process) {
+func (s *fixture) endWatched(p *process) {
 	s.Helper()
 	s.must(p.Process.Signal(syscall.SIGTERM))
 	s.exits(p, 0)
 }
 
 // awaitRoute returns a route's text once that has all that is wanted.
-func (s *stream) awaitRoute(p *process, route string, wanted ...string) (text string) {
+func (s *fixture) awaitRoute(p *process, route string, wanted ...string) (text string) {
 	s.Helper()
 	s.awaitText(&p.said, "/metrics")
 	address := regexp.MustCompile(`(http://[\d.:]+)/metrics`).FindStringSubmatch(p.said.String())[1]
@@ -75,7 +75,7 @@ func (s *stream) awaitRoute(p *process, route string, wanted ...string) (text st
 
 func TestWatchTellsAnIncidentOnceAcrossRestarts(t *testing.T) {
 	t.Parallel()
-	s := newStream(t)
+	s := newFixture(t)
 	hook := s.alertHook("new_fingerprint: true, failure_rate: {above: 8%}")
 	hook.isDown.Store(true)
 	in := s.write("in", orders(0, 100))
@@ -100,7 +100,7 @@ func TestWatchTellsAnIncidentOnceAcrossRestarts(t *testing.T) {
 
 func TestWatchTellsOfACatalogThatIsDownFromTheStart(t *testing.T) {
 	t.Parallel()
-	s := newStream(t)
+	s := newFixture(t)
 	hook := s.alertHook("stalled_commit: 1s")
 	down := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusServiceUnavailable) }))
 	defer down.Close()
@@ -113,7 +113,7 @@ func TestWatchTellsOfACatalogThatIsDownFromTheStart(t *testing.T) {
 
 func TestWatchMergesAuditsAndSeesSilence(t *testing.T) {
 	t.Parallel()
-	s := newStream(t)
+	s := newFixture(t)
 	hook := s.alertHook("stalled_source: 1s")
 	for i := range 12 {
 		s.ingest(9, 1, s.append("in", orders(10*i, 10*i+10)))
@@ -138,7 +138,7 @@ func TestWatchMergesAuditsAndSeesSilence(t *testing.T) {
 
 func TestWatchedTopicIsBufferedBeyondItsRetention(t *testing.T) {
 	t.Parallel()
-	s, topic := newStream(t), fakeBroker(t).topic(1)
+	s, topic := newFixture(t), fakeBroker(t).topic(1)
 	s.alertHook("failure_rate: {above: 5%, on_breach: buffer}")
 	topic.sendOrders(0, 100)
 	p := s.watched(topic.url)
@@ -157,7 +157,7 @@ func TestWatchedTopicIsBufferedBeyondItsRetention(t *testing.T) {
 
 func TestWatchedThrottleHoldsABacklogBack(t *testing.T) {
 	t.Parallel()
-	s := newStream(t)
+	s := newFixture(t)
 	s.alertHook("failure_rate: {above: 5%, on_breach: throttle, throttle_to: 1}")
 	s.ingest(90, 10, s.write("in/a", orders(0, 100)))
 	s.write("in/b", orders(100, 1000))
@@ -170,7 +170,7 @@ func TestWatchedThrottleHoldsABacklogBack(t *testing.T) {
 }
 
 func TestWatchFlagsAndLimits(t *testing.T) {
-	s := newStream(t)
+	s := newFixture(t)
 	s.write("in/a", orders(0, 100))
 	s.write("in/b", orders(100, 200))
 	in := s.path("in")

@@ -5,7 +5,7 @@ import (
 	"os"
 
 	"github.com/sluice/sluice/internal/cli"
-	"github.com/sluice/sluice/internal/startup"
+	"github.com/sluice/sluice/internal/cli/startup"
 )
 
 func main() {

@@ -16,9 +16,9 @@ import (
 	"github.com/apache/iceberg-go"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/sluice/sluice/internal/column"
+	"github.com/sluice/sluice/internal/batch/column"
 	"github.com/sluice/sluice/internal/lake"
-	"github.com/sluice/sluice/internal/tables"
+	"github.com/sluice/sluice/internal/lake/tables"
 )
 
 const (

@@ -16,7 +16,7 @@ import (
 	"github.com/apache/iceberg-go"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/sluice/sluice/internal/column"
+	"github.com/sluice/sluice/internal/batch/column"
 )
 
 const (

@@ -12,7 +12,7 @@ import (
 	"time"
 )
 
-// sizing measures what docs/sizing.md reckons with, beside the suite speed.
+// sizing measures what docs/reference/sizing.md reckons with, beside the suite speed.
 func (b *bench) sizing() (err error) {
 	flink := func(verb string) error {
 		command := b.command(filepath.Join(b.root, "integration/servers/flink.sh"), verb)

@@ -15,7 +15,7 @@ import (
 
 	"github.com/linkedin/goavro/v2"
 
-	"github.com/sluice/sluice/internal/jsonscan"
+	"github.com/sluice/sluice/internal/base/jsonscan"
 )
 
 func mustParse(t testing.TB, text string) *Schema {

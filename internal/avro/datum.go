@@ -13,8 +13,8 @@ import (
 	"github.com/google/uuid"
 	hamba "github.com/hamba/avro/v2"
 
-	"github.com/sluice/sluice/internal/jsonscan"
-	"github.com/sluice/sluice/internal/schemas/failure"
+	"github.com/sluice/sluice/internal/base/jsonscan"
+	"github.com/sluice/sluice/internal/batch/failure"
 )
 
 // A datum's JSON may be growthFactor times its size, and growthFloor more. Names

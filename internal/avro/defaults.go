@@ -11,7 +11,7 @@ import (
 
 	hamba "github.com/hamba/avro/v2"
 
-	"github.com/sluice/sluice/internal/jsonscan"
+	"github.com/sluice/sluice/internal/base/jsonscan"
 )
 
 // defaultProperty holds a default's JSON text while hamba parses the schema. Under its own name hamba

@@ -7,7 +7,7 @@ import (
 
 	hamba "github.com/hamba/avro/v2"
 
-	"github.com/sluice/sluice/internal/jsonscan"
+	"github.com/sluice/sluice/internal/base/jsonscan"
 )
 
 // BranchKey is the key of a tagged union's object that names its branch.

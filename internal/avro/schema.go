@@ -9,15 +9,24 @@ package avro
 import (
 	"errors"
 	"fmt"
+	"sync"
 
 	hamba "github.com/hamba/avro/v2"
 	"github.com/hamba/avro/v2/pkg/crc64"
 
-	"github.com/sluice/sluice/internal/jsonscan"
+	"github.com/sluice/sluice/internal/base/jsonscan"
 )
 
-func init() {
-	hamba.SkipNameValidation = true // a name that Avro forbids still says how to read the bytes
+// namesMu guards hamba.SkipNameValidation, which belongs to the whole program and so is put back after each use.
+var namesMu sync.Mutex
+
+// parseAnyNames takes a name that Avro forbids too, since that still says how to read the bytes.
+func parseAnyNames(text string, cache *hamba.SchemaCache) (hamba.Schema, error) {
+	namesMu.Lock()
+	defer namesMu.Unlock()
+	defer func(before bool) { hamba.SkipNameValidation = before }(hamba.SkipNameValidation)
+	hamba.SkipNameValidation = true
+	return hamba.ParseWithCache(text, "", cache)
 }
 
 // Schema is a writer's schema, ready to decode with. It is safe for concurrent use.
@@ -66,7 +75,7 @@ func Parse(text string, references ...string) (s *Schema, err error) {
 	var parsed hamba.Schema
 	cache := &hamba.SchemaCache{}
 	for _, each := range append(references[:len(references):len(references)], text) {
-		if parsed, err = hamba.ParseWithCache(withDefaultsAside(each), "", cache); err != nil {
+		if parsed, err = parseAnyNames(withDefaultsAside(each), cache); err != nil {
 			return nil, err
 		}
 	}

@@ -10,10 +10,11 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
-	"github.com/sluice/sluice/internal/audit"
-	"github.com/sluice/sluice/internal/fault"
-	"github.com/sluice/sluice/internal/job"
-	"github.com/sluice/sluice/internal/terminal"
+	"github.com/sluice/sluice/internal/base/display"
+	"github.com/sluice/sluice/internal/base/fault"
+	"github.com/sluice/sluice/internal/driver"
+	"github.com/sluice/sluice/internal/driver/sources"
+	"github.com/sluice/sluice/internal/ops/audit"
 )
 
 type auditFlags struct {
@@ -57,11 +58,12 @@ func (a *app) audit(command *cobra.Command, f *auditFlags, file string, names []
 	}
 	var report *audit.Report
 	// Outages are retried out here, since a file that is gone is an answer.
-	patience := f.retryFor
+	retryFor := f.retryFor
+	f.command = []string{"audit", "--accept"}
 	f.dryRun, f.retryFor = !f.accept, min(f.retryFor, 0)
-	err = fault.Retry(command.Context(), patience, func() error {
-		err := a.withJob(command, c, &f.setup, func(ctx context.Context, j *job.Job) (err error) {
-			report, err = a.auditOnce(ctx, j, f, inputs)
+	err = fault.Retry(command.Context(), retryFor, func() error {
+		err := a.withRun(command, c, &f.setup, func(ctx context.Context, run *driver.Run) (err error) {
+			report, err = a.auditOnce(ctx, run, f, inputs)
 			return err
 		})
 		if damaged := audit.OfError(err); damaged != nil {
@@ -83,27 +85,26 @@ func (a *app) audit(command *cobra.Command, f *auditFlags, file string, names []
 	return err
 }
 
-func (a *app) auditOnce(ctx context.Context, j *job.Job, f *auditFlags, inputs job.Inputs) (*audit.Report, error) {
-	report, err := a.runAudit(ctx, j, inputs, f.deep)
+func (a *app) auditOnce(ctx context.Context, run *driver.Run, f *auditFlags, inputs sources.Inputs) (*audit.Report, error) {
+	report, err := a.runAudit(ctx, run, inputs, f.deep)
 	if err != nil || !f.accept || report.OK && !report.HasUntracedDeletes() {
 		return report, err
 	}
 	found := report.Problems
-	j.Stream.Sink.Command = []string{"audit", "--accept"}
 	if err := report.Accept(ctx); err != nil {
 		return nil, err
 	}
-	if report, err = audit.Quick(ctx, j, inputs); err != nil {
+	if report, err = audit.Quick(ctx, run, inputs); err != nil {
 		return nil, err
 	}
 	if f.deep || report.HasUntracedDeletes() {
-		hide := a.showProgress(ctx, j, true)
+		hide := a.showProgress(ctx, run, true)
 		err = report.AcceptRows(ctx, inputs)
 		hide()
 		if err != nil {
 			return nil, err
 		}
-		if report, err = a.runAudit(ctx, j, inputs, f.deep); err != nil {
+		if report, err = a.runAudit(ctx, run, inputs, f.deep); err != nil {
 			return nil, err
 		}
 	}
@@ -115,12 +116,12 @@ func (a *app) auditOnce(ctx context.Context, j *job.Job, f *auditFlags, inputs j
 	return report, nil
 }
 
-func (a *app) runAudit(ctx context.Context, j *job.Job, inputs job.Inputs, isDeep bool) (*audit.Report, error) {
-	report, err := audit.Quick(ctx, j, inputs)
+func (a *app) runAudit(ctx context.Context, run *driver.Run, inputs sources.Inputs, isDeep bool) (*audit.Report, error) {
+	report, err := audit.Quick(ctx, run, inputs)
 	if err != nil || !isDeep {
 		return report, err
 	}
-	defer a.showProgress(ctx, j, true)()
+	defer a.showProgress(ctx, run, true)()
 	return report, report.Deep(ctx, inputs)
 }
 
@@ -131,7 +132,7 @@ func describeAudit(r *audit.Report, hasSources bool) string {
 		fmt.Fprintf(&out, "Erasure and retention have removed %s and %s.\n", counted(r.Erased, "fact"), counted(r.Removed, "closed dead letter"))
 	}
 	for _, lag := range r.Lag {
-		fmt.Fprintf(&out, "Lag: %s %s of %s have yet to land, and are still there.\n", humanize.Comma(lag.Amount), lag.Unit, terminal.Escape(lag.Source))
+		fmt.Fprintf(&out, "Lag: %s %s of %s have yet to land, and are still there.\n", humanize.Comma(lag.Amount), lag.Unit, display.Escape(lag.Source))
 	}
 	listLines(&out, "Note: ", slices.DeleteFunc(slices.Clone(r.Notes), func(note string) bool { return slices.Contains(r.Unchecked, note) }))
 	listLines(&out, "Not checked: ", r.Unchecked)

@@ -6,8 +6,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/sluice/sluice/internal/fault"
-	"github.com/sluice/sluice/internal/job"
+	"github.com/sluice/sluice/internal/base/fault"
+	"github.com/sluice/sluice/internal/driver"
+	"github.com/sluice/sluice/internal/driver/ingest"
+	"github.com/sluice/sluice/internal/stream"
 )
 
 type checkFlags struct {
@@ -16,7 +18,7 @@ type checkFlags struct {
 }
 
 // withoutTables is the setup of a command that reads only sources.
-var withoutTables = setup{rehearsal: rehearsal{dryRun: true}, noTables: true}
+var withoutTables = setup{rehearsal: rehearsal{dryRun: true}, mode: stream.Offline}
 
 func (a *app) checkCommand() *cobra.Command {
 	f := checkFlags{setup: withoutTables}
@@ -47,17 +49,17 @@ func (a *app) check(command *cobra.Command, f *checkFlags, file string, names []
 	if err != nil {
 		return err
 	}
-	return a.withJob(command, c, &f.setup, func(ctx context.Context, j *job.Job) (err error) {
-		s := a.newSummary(command, j, &f.setup)
+	return a.withRun(command, c, &f.setup, func(ctx context.Context, run *driver.Run) (err error) {
+		s := a.newSummary(command, run, &f.setup)
 		if len(inputs.Names) > 0 {
 			inputs.Remarks = &s.files
-			hide := a.showProgress(ctx, j, true)
-			err = j.IngestInputs(ctx, inputs)
+			hide := a.showProgress(ctx, run, true)
+			err = ingest.Run(ctx, run, ingest.Options{Inputs: inputs})
 			hide()
 		}
-		err = errors.Join(troubleError(j.Report.Troubles), err)
-		if err = errors.Join(err, s.ofIngest(ctx, len(inputs.Names) == 0, err)); err == nil && j.Report.DeadLetters > 0 {
-			return fault.Checkf("%s would fail", counted(j.Report.DeadLetters, "event"))
+		err = errors.Join(joinSourceErrors(run.Report.SourceErrors), err)
+		if err = errors.Join(err, s.ofIngest(ctx, len(inputs.Names) == 0, err)); err == nil && run.Report.DeadLetters > 0 {
+			return fault.Checkf("%s would fail", counted(run.Report.DeadLetters, "event"))
 		}
 		return err
 	})

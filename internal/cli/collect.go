@@ -8,9 +8,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/sluice/sluice/internal/fault"
-	"github.com/sluice/sluice/internal/job"
-	"github.com/sluice/sluice/internal/live"
+	"github.com/sluice/sluice/internal/base/fault"
+	"github.com/sluice/sluice/internal/driver/ingest"
+	"github.com/sluice/sluice/internal/round/progress"
 )
 
 type collectFlags struct {
@@ -47,8 +47,8 @@ func (a *app) collect(command *cobra.Command, f *collectFlags, file string, name
 	if err != nil {
 		return err
 	}
-	inputs, err := f.inputs(a, c, sourcesOf(c, names, f.listen), &f.setup)
 	f.follow, f.ArchiveOnly = f.follow || f.listen != "", true
+	inputs, err := f.inputs(a, c, sourcesOf(c, names, f.listen), &f.setup)
 	switch {
 	case err != nil:
 		return err
@@ -59,20 +59,20 @@ func (a *app) collect(command *cobra.Command, f *collectFlags, file string, name
 	case inputs.HasFiles():
 		return fault.Usagef("files can be read again, so they need no archive; ingest them")
 	}
-	sink, err := f.sink(c)
+	spec, err := f.spec(c)
 	if err != nil {
 		return err
-	} else if sink.Lake.Warehouse == "" {
+	} else if spec.Lake.Warehouse == "" {
 		return fault.Usagef("without its catalog, collect cannot know where the archive is; give --warehouse, and the same to ingest")
 	}
-	ctx, cancel := context.WithCancel(live.With(command.Context(), &live.Run{}))
+	ctx, cancel := context.WithCancel(progress.With(command.Context(), &progress.Run{}))
 	defer cancel()
 	go a.windDown(ctx, cancel, f.follow)
 	if err := a.takeHTTP(ctx, &f.listenFlags, c, &inputs); err != nil {
 		return err
 	}
-	records, troubles, err := job.Collect(ctx, sink, c, inputs, f.follow, f.commitEvery, a.Stop)
-	if err = errors.Join(troubleError(troubles), err); f.json {
+	records, sourceErrors, err := ingest.Collect(ctx, spec, c, ingest.Options{Inputs: inputs, CommitEvery: f.commitEvery}, a.Stop)
+	if err = errors.Join(joinSourceErrors(sourceErrors), err); f.json {
 		return errors.Join(err, a.printJSON(map[string]int64{"records": records}))
 	}
 	_, printErr := fmt.Fprintf(a.Stdout, "Collected %s. To land what the archive holds:\n  %s\n", counted(records, "record"), f.CommandLine(c, "ingest", "--archive"))

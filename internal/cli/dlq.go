@@ -5,8 +5,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/sluice/sluice/internal/io/icebergio"
-	"github.com/sluice/sluice/internal/job"
+	"github.com/sluice/sluice/internal/driver"
+	"github.com/sluice/sluice/internal/stream"
+	"github.com/sluice/sluice/internal/stream/deadletter"
 )
 
 func (a *app) dlqCommand() *cobra.Command {
@@ -16,7 +17,7 @@ func (a *app) dlqCommand() *cobra.Command {
 }
 
 // forLooking is the setup of a command that only reads the tables.
-var forLooking = setup{rehearsal: rehearsal{dryRun: true}, neverCreate: true}
+var forLooking = setup{rehearsal: rehearsal{dryRun: true}, mode: stream.Update}
 
 // pickedFlags are those of a command on picked dead letters.
 type pickedFlags struct {
@@ -25,7 +26,7 @@ type pickedFlags struct {
 }
 
 // withPick opens a contract's stream, once check, which may be nil, has accepted the pick.
-func (a *app) withPick(command *cobra.Command, f *pickedFlags, file string, check func(*icebergio.Pick) error, run func(context.Context, *job.Job, icebergio.Pick) error) error {
+func (a *app) withPick(command *cobra.Command, f *pickedFlags, file string, check func(*deadletter.Pick) error, use func(context.Context, *driver.Run, deadletter.Pick) error) error {
 	c, err := loadContract(command, &f.deployment, file)
 	if err != nil {
 		return err
@@ -37,5 +38,5 @@ func (a *app) withPick(command *cobra.Command, f *pickedFlags, file string, chec
 	if err != nil {
 		return err
 	}
-	return a.withJob(command, c, &f.setup, func(ctx context.Context, j *job.Job) error { return run(ctx, j, pick) })
+	return a.withRun(command, c, &f.setup, func(ctx context.Context, run *driver.Run) error { return use(ctx, run, pick) })
 }

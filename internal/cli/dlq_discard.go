@@ -7,9 +7,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/sluice/sluice/internal/fault"
-	"github.com/sluice/sluice/internal/io/icebergio"
-	"github.com/sluice/sluice/internal/job"
+	"github.com/sluice/sluice/internal/base/fault"
+	"github.com/sluice/sluice/internal/driver"
+	"github.com/sluice/sluice/internal/driver/replay"
+	"github.com/sluice/sluice/internal/stream"
+	"github.com/sluice/sluice/internal/stream/deadletter"
 )
 
 type discardFlags struct {
@@ -19,7 +21,7 @@ type discardFlags struct {
 }
 
 func (a *app) dlqDiscardCommand() *cobra.Command {
-	f := discardFlags{pickedFlags: pickedFlags{setup: setup{neverCreate: true}}}
+	f := discardFlags{pickedFlags: pickedFlags{setup: setup{mode: stream.Update}}}
 	command := &cobra.Command{
 		Use:   "discard CONTRACT",
 		Short: "Close dead letters that will never be facts",
@@ -29,10 +31,10 @@ but no replay takes them. That cannot be undone, so it needs a pick or --all.`,
 		Args:              contractFirst(0),
 		ValidArgsFunction: completeContract,
 		RunE: func(command *cobra.Command, args []string) error {
-			return a.withPick(command, &f.pickedFlags, args[0], f.check, func(ctx context.Context, j *job.Job, pick icebergio.Pick) error {
-				s := a.newSummary(command, j, &f.setup)
-				hide := a.showProgress(ctx, j, true)
-				err := j.Discard(ctx, pick, strings.ToValidUTF8(f.reason, "\ufffd"))
+			return a.withPick(command, &f.pickedFlags, args[0], f.check, func(ctx context.Context, run *driver.Run, pick deadletter.Pick) error {
+				s := a.newSummary(command, run, &f.setup)
+				hide := a.showProgress(ctx, run, true)
+				err := replay.Discard(ctx, run, pick, strings.ToValidUTF8(f.reason, "\ufffd"))
 				hide()
 				return errors.Join(err, s.ofDiscard(ctx, err))
 			})
@@ -46,7 +48,7 @@ but no replay takes them. That cannot be undone, so it needs a pick or --all.`,
 	return command
 }
 
-func (f *discardFlags) check(pick *icebergio.Pick) error {
+func (f *discardFlags) check(pick *deadletter.Pick) error {
 	switch {
 	case !pick.IsSet() && !f.all:
 		return fault.Usagef("a discard cannot be undone, so say what it is for: %s", pickChoices)

@@ -10,13 +10,12 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/sluice/sluice/internal/fault"
-	"github.com/sluice/sluice/internal/hint"
-	"github.com/sluice/sluice/internal/io/icebergio"
-	"github.com/sluice/sluice/internal/job"
-	"github.com/sluice/sluice/internal/schemas/failure"
-	"github.com/sluice/sluice/internal/tables"
-	"github.com/sluice/sluice/internal/terminal"
+	"github.com/sluice/sluice/internal/base/display"
+	"github.com/sluice/sluice/internal/base/fault"
+	"github.com/sluice/sluice/internal/base/hint"
+	"github.com/sluice/sluice/internal/batch/failure"
+	"github.com/sluice/sluice/internal/driver"
+	"github.com/sluice/sluice/internal/stream/deadletter"
 )
 
 type listFlags struct {
@@ -40,8 +39,8 @@ func (a *app) dlqListCommand() *cobra.Command {
 			if (f.json || f.jsonl) && !command.Flags().Changed("limit") { // a script must not get a part for the whole
 				f.limit = 0
 			}
-			return a.withPick(command, &f.pickedFlags, args[0], f.check, func(ctx context.Context, j *job.Job, pick icebergio.Pick) error {
-				return a.dlqList(ctx, j, &f, pick)
+			return a.withPick(command, &f.pickedFlags, args[0], f.check, func(ctx context.Context, run *driver.Run, pick deadletter.Pick) error {
+				return a.dlqList(ctx, run, &f, pick)
 			})
 		},
 	}
@@ -54,7 +53,7 @@ func (a *app) dlqListCommand() *cobra.Command {
 	return command
 }
 
-func (f *listFlags) check(pick *icebergio.Pick) error {
+func (f *listFlags) check(pick *deadletter.Pick) error {
 	switch known := append(failure.Statuses(), "all"); {
 	case f.json && f.jsonl:
 		return fault.Usagef("give either --json or --jsonl")
@@ -73,23 +72,23 @@ var errEnough = errors.New("enough")
 // payloadShown is how much of a payload a listing has.
 const payloadShown = 300
 
-func (a *app) dlqList(ctx context.Context, j *job.Job, f *listFlags, pick icebergio.Pick) error {
-	var rows tables.LetterRows
+func (a *app) dlqList(ctx context.Context, run *driver.Run, f *listFlags, pick deadletter.Pick) error {
+	var rows deadletter.LetterRows
 	out, count := bufio.NewWriter(a.Stdout), uint(0)
 	if f.json {
 		_, _ = out.WriteString(`{"dead_letters":[`) // out keeps its first error
 	}
-	err := j.Stream.EachLetter(ctx, pick, func(l *failure.Letter) (err error) {
+	err := run.Stream.DeadLetters().EachLetter(ctx, pick, func(l *failure.DeadLetter) (err error) {
 		switch count++; {
 		case f.limit > 0 && count > f.limit:
 			return errEnough
 		case f.jsonl:
-			_, err = fmt.Fprintf(out, "%s\n", terminal.EscapeJSON(rows.LetterJSON(l)))
+			_, err = fmt.Fprintf(out, "%s\n", display.EscapeJSON(rows.LetterJSON(l)))
 		case f.json:
-			_, err = fmt.Fprintf(out, "%.*s%s", min(count-1, 1), ",", terminal.EscapeJSON(rows.LetterJSON(l)))
+			_, err = fmt.Fprintf(out, "%.*s%s", min(count-1, 1), ",", display.EscapeJSON(rows.LetterJSON(l)))
 		default:
-			_, err = fmt.Fprintf(out, "%s  %s  %s  %s\n  %s\n  %s\n", terminal.Escape(l.ID), l.FailureTime.Format(time.RFC3339), terminal.Escape(string(l.Type)),
-				terminal.Escape(string(l.Status)), terminal.Escape(l.Message), terminal.Excerpt(l.PayloadText(), payloadShown))
+			_, err = fmt.Fprintf(out, "%s  %s  %s  %s\n  %s\n  %s\n", display.Escape(l.ID), l.FailureTime.Format(time.RFC3339), display.Escape(string(l.Type)),
+				display.Escape(string(l.Status)), display.Escape(l.Message), display.Excerpt(l.PayloadText(), payloadShown))
 		}
 		return err
 	})

@@ -9,11 +9,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/sluice/sluice/internal/io/icebergio"
-	"github.com/sluice/sluice/internal/job"
-	"github.com/sluice/sluice/internal/tables"
-	"github.com/sluice/sluice/internal/terminal"
-	"github.com/sluice/sluice/internal/triage"
+	"github.com/sluice/sluice/internal/base/display"
+	"github.com/sluice/sluice/internal/driver"
+	"github.com/sluice/sluice/internal/ops/triage"
+	"github.com/sluice/sluice/internal/stream"
+	"github.com/sluice/sluice/internal/stream/deadletter"
 )
 
 func (a *app) dlqShowCommand() *cobra.Command {
@@ -34,7 +34,7 @@ func (a *app) dlqShowCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return a.withJob(command, c, &s, func(ctx context.Context, j *job.Job) error { return a.dlqShow(ctx, j.Stream, args[1], s.json) })
+			return a.withRun(command, c, &s, func(ctx context.Context, run *driver.Run) error { return a.dlqShow(ctx, run.Stream, args[1], s.json) })
 		},
 	}
 	s.register(command)
@@ -44,25 +44,25 @@ func (a *app) dlqShowCommand() *cobra.Command {
 // faultsShown bounds the excerpts of an event that is wrong all over.
 const faultsShown = 50
 
-func (a *app) dlqShow(ctx context.Context, stream *icebergio.Stream, id string, asJSON bool) error {
-	l, err := triage.Find(ctx, stream, id)
+func (a *app) dlqShow(ctx context.Context, opened *stream.Stream, id string, asJSON bool) error {
+	l, err := triage.Find(ctx, opened, id)
 	if err != nil {
 		return err
 	}
 	if asJSON {
-		_, err := fmt.Fprintf(a.Stdout, "%s\n", terminal.EscapeJSON(new(tables.LetterRows).LetterJSON(&l.Letter)))
+		_, err := fmt.Fprintf(a.Stdout, "%s\n", display.EscapeJSON(new(deadletter.LetterRows).LetterJSON(&l.DeadLetter)))
 		return err
 	}
 	var out strings.Builder
 	for _, fact := range l.Facts() {
-		fmt.Fprintf(&out, "%-12s %s\n", fact[0], terminal.Escape(fact[1]))
+		fmt.Fprintf(&out, "%-12s %s\n", fact[0], display.Escape(fact[1]))
 	}
 	text := l.PayloadText()
-	fmt.Fprintf(&out, "\nPayload:\n  %s\n\nFaults:\n", terminal.Escape(text))
+	fmt.Fprintf(&out, "\nPayload:\n  %s\n\nFaults:\n", display.Escape(text))
 	for _, p := range l.Problems[:min(len(l.Problems), faultsShown)] {
-		fmt.Fprintf(&out, "  %s\n", terminal.Escape(fmt.Sprintf("%s: %s (%s)", p.Path, p.Message, p.Code)))
+		fmt.Fprintf(&out, "  %s\n", display.Escape(fmt.Sprintf("%s: %s (%s)", p.Path, p.Message, p.Code)))
 		if mark, ok := triage.MarkOf([]byte(text), p); ok {
-			line, pointer := terminal.Point(text, mark.Start, mark.End)
+			line, pointer := display.Point(text, mark.Start, mark.End)
 			fmt.Fprintf(&out, "    %s\n    %s\n", line, pointer)
 		}
 	}

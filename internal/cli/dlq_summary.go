@@ -11,12 +11,12 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
-	"github.com/sluice/sluice/internal/io/icebergio"
-	"github.com/sluice/sluice/internal/job"
-	"github.com/sluice/sluice/internal/schemas/contract"
-	"github.com/sluice/sluice/internal/schemas/failure"
-	"github.com/sluice/sluice/internal/terminal"
-	"github.com/sluice/sluice/internal/triage"
+	"github.com/sluice/sluice/internal/base/display"
+	"github.com/sluice/sluice/internal/batch/failure"
+	"github.com/sluice/sluice/internal/contract"
+	"github.com/sluice/sluice/internal/driver"
+	"github.com/sluice/sluice/internal/ops/triage"
+	"github.com/sluice/sluice/internal/stream/deadletter"
 )
 
 type summaryFlags struct {
@@ -41,8 +41,8 @@ that on a sample, and prints the replay that does it. It writes nothing.`,
 			if f.json && !command.Flags().Changed("limit") {
 				f.limit = groupsInJSON
 			}
-			return a.withPick(command, &f.pickedFlags, args[0], nil, func(ctx context.Context, j *job.Job, pick icebergio.Pick) error {
-				return a.dlqSummary(ctx, a.newSummary(command, j, &f.setup), &f, pick)
+			return a.withPick(command, &f.pickedFlags, args[0], nil, func(ctx context.Context, run *driver.Run, pick deadletter.Pick) error {
+				return a.dlqSummary(ctx, a.newSummary(command, run, &f.setup), &f, pick)
 			})
 		},
 	}
@@ -57,8 +57,8 @@ that on a sample, and prints the replay that does it. It writes nothing.`,
 // groupsListed bounds the JSON of a summary when every event fails in a way of its own.
 const groupsListed = 1000
 
-func (a *app) dlqSummary(ctx context.Context, s *summary, f *summaryFlags, pick icebergio.Pick) error {
-	all, err := triage.Summarize(ctx, s.job.Stream, pick)
+func (a *app) dlqSummary(ctx context.Context, s *summary, f *summaryFlags, pick deadletter.Pick) error {
+	all, err := triage.Summarize(ctx, s.run.Stream, pick)
 	if err != nil {
 		return err
 	}
@@ -96,18 +96,18 @@ func (a *app) dlqSummary(ctx context.Context, s *summary, f *summaryFlags, pick 
 
 func moment(t time.Time) string { return t.UTC().Format(time.RFC3339) }
 
-func (s *summary) ofGroup(g *triage.Group, pick icebergio.Pick, given map[string]string, wereCuresTried bool) {
-	s.printf("\n%s  %s  %s  %s", humanize.Comma(g.Count), terminal.Escape(string(g.Type)), terminal.Escape(g.Fingerprint), terminal.Sparkline(g.Sparkline))
+func (s *summary) ofGroup(g *triage.Group, pick deadletter.Pick, given map[string]string, wereCuresTried bool) {
+	s.printf("\n%s  %s  %s  %s", humanize.Comma(g.Count), display.Escape(string(g.Type)), display.Escape(g.Fingerprint), display.Sparkline(g.Sparkline))
 	if g.Share != nil {
-		s.printf("  %s of traffic", terminal.Percent(*g.Share))
+		s.printf("  %s of traffic", display.Percent(*g.Share))
 	}
-	s.printf("\n  %s\n  first %s (%s), last %s (%s)\n", terminal.Excerpt(g.Message, payloadShown), moment(g.FirstSeen), humanize.Time(g.FirstSeen), moment(g.LastSeen), humanize.Time(g.LastSeen))
+	s.printf("\n  %s\n  first %s (%s), last %s (%s)\n", display.Excerpt(g.Message, payloadShown), moment(g.FirstSeen), humanize.Time(g.FirstSeen), moment(g.LastSeen), humanize.Time(g.LastSeen))
 	if g.Example != nil {
-		s.printf("  example %s\n    %s\n", terminal.Escape(g.Example.ID), terminal.Excerpt(g.Example.Payload, payloadShown))
+		s.printf("  example %s\n    %s\n", display.Escape(g.Example.ID), display.Excerpt(g.Example.Payload, payloadShown))
 	}
 	if cure := g.Suggestion; cure != nil {
 		s.ofCure("Cure:", cure)
-		s.ofEntries(g.Entries(s.job.Stream.Contract), given)
+		s.ofEntries(g.Entries(s.run.Stream.Contract), given)
 	}
 	for _, cure := range g.Choices {
 		s.ofCure("Only if", cure)
@@ -116,7 +116,7 @@ func (s *summary) ofGroup(g *triage.Group, pick icebergio.Pick, given map[string
 		s.ofCure("If the data is right:", g.ContractChange)
 	}
 	if g.Suggestion == nil && g.ContractChange == nil && g.Choices == nil {
-		args := icebergio.Pick{Since: pick.Since, Until: pick.Until, Fingerprints: []string{g.Fingerprint}}.Args()
+		args := deadletter.Pick{Since: pick.Since, Until: pick.Until, Fingerprints: []string{g.Fingerprint}}.Args()
 		if g.Type == failure.Enrichment || g.Type == failure.SchemaNotFound {
 			s.printf("  The events may be sound. Once the lookup or the schema is there for them:\n    %s\n", s.commandLine("replay", args...))
 			return
@@ -136,25 +136,25 @@ func (s *summary) ofEntries(entries []triage.Entry, given map[string]string) {
 	}
 	for _, e := range entries {
 		if name, ok := given[e.JQ]; ok {
-			s.printf("      # %s, as given above\n", terminal.Escape(name))
+			s.printf("      # %s, as given above\n", display.Escape(name))
 			continue
 		}
 		given[e.JQ] = e.Name
-		s.printf("      %s: %s\n", terminal.Escape(e.Name), terminal.Escape(contract.Scalar(e.JQ)))
+		s.printf("      %s: %s\n", display.Escape(e.Name), display.Escape(contract.Scalar(e.JQ)))
 	}
 }
 
 func (s *summary) ofCure(lead string, cure *triage.Cure) {
-	s.printf("  %s %s. That recovered %d of %d tried.\n", lead, terminal.Escape(cmp.Or(cure.Reading, strings.Join(cure.Causes, "; "))), cure.Recovers, cure.Tried)
-	if c := s.job.Stream.Contract; c.Entity != nil { // a trial reads no facts
-		s.printf("    `entity` may hold some back: those for which %s.\n", terminal.Escape(c.WhyHeld()))
+	s.printf("  %s %s. That recovered %d of %d tried.\n", lead, display.Escape(cmp.Or(cure.Reading, strings.Join(cure.Causes, "; "))), cure.Recovers, cure.Tried)
+	if c := s.run.Stream.Contract; c.Entity != nil { // a trial reads no facts
+		s.printf("    `entity` may hold some back: those for which %s.\n", display.Escape(c.WhyHeld()))
 	}
 	for _, edit := range cure.Edits {
-		place := s.job.Stream.Contract.File
+		place := s.run.Stream.Contract.File
 		if edit.Line > 0 {
 			place = fmt.Sprintf("%s:%d", place, edit.Line)
 		}
-		s.printf("    in %s, write  %s\n", terminal.Escape(place), terminal.Escape(edit.YAML))
+		s.printf("    in %s, write  %s\n", display.Escape(place), display.Escape(edit.YAML))
 	}
 	s.printf("    %s\n", s.commandLine("replay", cure.Args...))
 }

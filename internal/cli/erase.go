@@ -10,10 +10,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/sluice/sluice/internal/erase"
-	"github.com/sluice/sluice/internal/fault"
-	"github.com/sluice/sluice/internal/job"
-	"github.com/sluice/sluice/internal/terminal"
+	"github.com/sluice/sluice/internal/base/display"
+	"github.com/sluice/sluice/internal/base/fault"
+	"github.com/sluice/sluice/internal/driver"
+	"github.com/sluice/sluice/internal/ops/erase"
+	"github.com/sluice/sluice/internal/stream"
 )
 
 type eraseFlags struct {
@@ -23,7 +24,7 @@ type eraseFlags struct {
 }
 
 func (a *app) eraseCommand() *cobra.Command {
-	f := eraseFlags{setup: setup{neverCreate: true}}
+	f := eraseFlags{setup: setup{mode: stream.Update}}
 	command := &cobra.Command{
 		Use:   "erase CONTRACT [SOURCE...]",
 		Short: "Remove one person's events from every copy that sluice keeps",
@@ -61,10 +62,10 @@ func (a *app) erase(command *cobra.Command, f *eraseFlags, file string, names []
 	case subject.IsIn(f.reason):
 		return fault.Usagef("the reason is kept, so it must not hold what is to be erased")
 	}
-	return a.withJob(command, c, &f.setup, func(ctx context.Context, j *job.Job) error {
-		j.Stream.Sink.Command = []string{"erase", "--reason", strings.ToValidUTF8(f.reason, "\ufffd")}
-		hide := a.showProgress(ctx, j, true)
-		r, err := erase.Run(ctx, j, inputs, subject, f.dryRun)
+	f.command = []string{"erase", "--reason", strings.ToValidUTF8(f.reason, "\ufffd")}
+	return a.withRun(command, c, &f.setup, func(ctx context.Context, run *driver.Run) error {
+		hide := a.showProgress(ctx, run, true)
+		r, err := erase.Run(ctx, run, inputs, subject, f.dryRun)
 		hide()
 		var out strings.Builder
 		fmt.Fprintf(&out, "Erased   %s, %s, %s, %s\n", counted(r.Facts, "fact"), counted(r.DeadLetters, "dead letter"), counted(r.Archived, "archived record"), counted(int64(r.Oversize), "oversize file"))
@@ -79,7 +80,7 @@ func (a *app) erase(command *cobra.Command, f *eraseFlags, file string, names []
 		}
 		for _, name := range slices.Sorted(maps.Keys(r.OtherTables)) {
 			rows := r.OtherTables[name]
-			fmt.Fprintf(&out, "Also     %s of %s, and %s\n", counted(rows.Facts, "fact"), terminal.Escape(name), counted(rows.DeadLetters, "dead letter"))
+			fmt.Fprintf(&out, "Also     %s of %s, and %s\n", counted(rows.Facts, "fact"), display.Escape(name), counted(rows.DeadLetters, "dead letter"))
 		}
 		if r.NearMatches > 0 {
 			fmt.Fprintf(&out, "Left     %s with the value somewhere else than in its field; --text takes such events too\n", counted(r.NearMatches, "event"))

@@ -12,12 +12,12 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/sluice/sluice/internal/fault"
-	"github.com/sluice/sluice/internal/hint"
+	"github.com/sluice/sluice/internal/base/display"
+	"github.com/sluice/sluice/internal/base/fault"
+	"github.com/sluice/sluice/internal/base/hint"
+	"github.com/sluice/sluice/internal/contract"
 	"github.com/sluice/sluice/internal/lake"
-	"github.com/sluice/sluice/internal/runners"
-	"github.com/sluice/sluice/internal/schemas/contract"
-	"github.com/sluice/sluice/internal/terminal"
+	"github.com/sluice/sluice/runners"
 )
 
 // deployment is the flags that say where a command runs. They can be set as SLUICE_<FLAG>.
@@ -114,7 +114,7 @@ func (d *deployment) CommandLine(c *contract.Contract, subcommand string, args .
 	if d.kafkaConfig != "" {
 		words = append(words, "--kafka-config", d.kafkaConfig)
 	}
-	return "sluice " + subcommand + " " + terminal.ShellWords(slices.Concat(words, d.given, args)...)
+	return "sluice " + subcommand + " " + display.ShellWords(slices.Concat(words, d.given, args)...)
 }
 
 // absolute makes the paths that workers read hold in any working folder.

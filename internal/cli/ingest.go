@@ -9,12 +9,13 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/sluice/sluice/internal/fault"
-	"github.com/sluice/sluice/internal/io/icebergio"
-	"github.com/sluice/sluice/internal/job"
-	"github.com/sluice/sluice/internal/schemas/batch"
-	"github.com/sluice/sluice/internal/schemas/contract"
-	"github.com/sluice/sluice/internal/watch"
+	"github.com/sluice/sluice/internal/base/fault"
+	"github.com/sluice/sluice/internal/contract"
+	"github.com/sluice/sluice/internal/driver"
+	"github.com/sluice/sluice/internal/driver/ingest"
+	"github.com/sluice/sluice/internal/ops/watch"
+	"github.com/sluice/sluice/internal/source"
+	"github.com/sluice/sluice/internal/stream"
 )
 
 type ingestFlags struct {
@@ -108,59 +109,74 @@ func (a *app) ingest(command *cobra.Command, f *ingestFlags, file string, names 
 	if (len(f.sources) < len(inputs.Names) || f.listen != "") && (f.detach || f.dryRun && f.runner != "direct" && f.runner != "prism") {
 		return fault.Usagef("a pipe, Pub/Sub and HTTP are received by this command, so it cannot --detach, or hand them to a cluster in a dry run; run 'sluice collect', and ingest with --archive")
 	}
-	var w *watcher
-	f.prepare = func(ctx context.Context, sink *icebergio.Sink) (err error) {
-		if !f.dryRun {
-			sink.Writer = icebergio.NewWriter(c)
-		}
-		if f.follow && !f.detach {
-			options := watch.Options{Sink: *sink, Contract: c, Inputs: inputs, IsListening: f.listen != "", LookEvery: f.commitEvery, FirstAudit: firstAudit}
-			if w, err = a.newWatcher(ctx, &f.watchFlags, options); err != nil {
-				return err
-			}
-		} else if f.follow && c.Alerts != nil {
-			slog.WarnContext(ctx, "a detached job sends no alerts; run 'sluice audit --follow' beside it")
-		}
-		if err = a.prepareIngest(ctx, f, c, sink, &inputs); err == nil {
-			w.start(ctx, inputs.Receiver != nil)
-		}
-		return err
+	options := ingest.Options{Inputs: inputs, MaxRate: int(f.maxRate)}
+	options.Remarks = &source.Remarks{}
+	if f.follow {
+		return a.follow(command, f, c, options)
 	}
-	defer func() {
-		w.close()
-		if inputs.Receiver != nil {
-			_ = inputs.Receiver.Close() // the job has closed it, unless the tables would not open
-		}
-	}()
-	return a.withJob(command, c, &f.setup, func(ctx context.Context, j *job.Job) error {
-		w.opened(j.Stream.Sink)
-		s := a.newSummary(command, j, &f.setup)
-		if j.MaxRate = int(f.maxRate); f.follow {
-			j.CommitEvery = f.commitEvery
-			j.Committed = func(r batch.Report) {
-				slog.InfoContext(ctx, "committed", "facts", r.Facts, "dead_letters", r.DeadLetters, "skipped", r.Skipped)
-				w.committed(r)
-			}
-		}
-		inputs.Remarks = &s.files
-		hide := a.showProgress(ctx, j, !f.follow)
-		err := j.IngestInputs(ctx, inputs)
-		hide()
-		err = errors.Join(troubleError(j.Report.Troubles), err)
-		return errors.Join(err, s.ofIngest(ctx, len(inputs.Names) == 0 && f.listen == "", err))
+	f.prepare = func(_ context.Context, spec *stream.Spec) error { return f.complete(spec, c) }
+	return a.withRun(command, c, &f.setup, func(ctx context.Context, r *driver.Run) error {
+		return a.summarize(ctx, command, f, r, options, func() error { return ingest.Run(ctx, r, options) })
 	})
 }
 
-// prepareIngest begins to receive, so that senders need not wait for a catalog that is down.
-func (a *app) prepareIngest(ctx context.Context, f *ingestFlags, c *contract.Contract, sink *icebergio.Sink, inputs *job.Inputs) (err error) {
-	if f.maxFailureRate != "" {
-		share, err := contract.ParseShare(f.maxFailureRate)
-		if sink.MaxFailureRate = &share; err != nil {
-			return fault.Usagef("cannot read --max-failure-rate; %w", err)
+// complete adds what only an ingest has to a spec.
+func (f *ingestFlags) complete(spec *stream.Spec, c *contract.Contract) error {
+	if !f.dryRun {
+		spec.Writer = stream.NewWriter(c)
+	}
+	if f.maxFailureRate == "" {
+		return nil
+	}
+	share, err := contract.ParseShare(f.maxFailureRate)
+	if err != nil {
+		return fault.Usagef("cannot read --max-failure-rate; %w", err)
+	}
+	spec.MaxFailureRate = &share
+	return nil
+}
+
+func (a *app) follow(command *cobra.Command, f *ingestFlags, c *contract.Contract, options ingest.Options) error {
+	options.CommitEvery = f.commitEvery
+	follower := &ingest.Follower{Options: options}
+	var w *watcher
+	defer func() {
+		follower.Close()
+		w.close()
+	}()
+	f.prepare = func(ctx context.Context, spec *stream.Spec) (err error) {
+		if err := f.complete(spec, c); err != nil {
+			return err
 		}
+		if !f.detach {
+			watched := watch.Options{
+				Spec: *spec, Contract: c, Inputs: options.Inputs, IsListening: f.listen != "", LookEvery: f.commitEvery, FirstAudit: firstAudit,
+			}
+			watched.Inputs.Remarks = nil
+			if w, err = a.newWatcher(ctx, &f.watchFlags, watched); err != nil {
+				return err
+			}
+			follower.Watcher = w
+		} else if c.Alerts != nil {
+			slog.WarnContext(ctx, "a detached job sends no alerts; run 'sluice audit --follow' beside it")
+		}
+		if err := a.takeHTTP(ctx, &f.listenFlags, c, &follower.Inputs); err != nil {
+			return err
+		}
+		return follower.Start(ctx, *spec, c, a.Stop)
 	}
-	if err = a.takeHTTP(ctx, &f.listenFlags, c, inputs); err == nil && f.follow && inputs.HasSenders() && sink.Lake.Warehouse != "" {
-		inputs.Receiver, err = job.Receive(ctx, *sink, c, *inputs, f.follow, a.Stop)
-	}
-	return err
+	return a.withRun(command, c, &f.setup, func(ctx context.Context, r *driver.Run) error {
+		return a.summarize(ctx, command, f, r, options, func() error { return follower.Run(ctx, r) })
+	})
+}
+
+// summarize shows an ingest's progress, and then its summary.
+func (a *app) summarize(ctx context.Context, command *cobra.Command, f *ingestFlags, r *driver.Run, options ingest.Options, land func() error) error {
+	s := a.newSummary(command, r, &f.setup)
+	hide := a.showProgress(ctx, r, !f.follow)
+	err := land()
+	hide()
+	s.files = *options.Remarks
+	err = errors.Join(joinSourceErrors(r.Report.SourceErrors), err)
+	return errors.Join(err, s.ofIngest(ctx, len(options.Names) == 0 && f.listen == "", err))
 }

@@ -12,14 +12,16 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/sluice/sluice/internal/decode"
-	"github.com/sluice/sluice/internal/fault"
-	"github.com/sluice/sluice/internal/framing"
-	"github.com/sluice/sluice/internal/infer"
-	"github.com/sluice/sluice/internal/job"
-	"github.com/sluice/sluice/internal/schemas/batch"
-	"github.com/sluice/sluice/internal/schemas/contract"
-	"github.com/sluice/sluice/internal/transforms/parse"
+	"github.com/sluice/sluice/internal/base/fault"
+	"github.com/sluice/sluice/internal/batch"
+	"github.com/sluice/sluice/internal/contract"
+	"github.com/sluice/sluice/internal/driver"
+	"github.com/sluice/sluice/internal/driver/ingest"
+	"github.com/sluice/sluice/internal/driver/sources"
+	"github.com/sluice/sluice/internal/ops/infer"
+	"github.com/sluice/sluice/internal/parser"
+	"github.com/sluice/sluice/internal/parser/format"
+	"github.com/sluice/sluice/internal/source/framing"
 )
 
 type initFlags struct {
@@ -72,7 +74,7 @@ var notInName = regexp.MustCompile(`[^\pL\pN]+`)
 func nameOf(source string) string {
 	for ; source != "." && source != "/"; source = path.Dir(source) {
 		base := path.Base(source)
-		if !strings.HasPrefix(source, "kafka:") {
+		if !sources.IsLog(source) {
 			base, _, _ = strings.Cut(base, ".")
 		}
 		if name := strings.Trim(notInName.ReplaceAllString(base, "_"), "_"); name != "" && !strings.ContainsAny(base, "*?[{") {
@@ -104,18 +106,18 @@ func (a *app) init(command *cobra.Command, f *initFlags, names []string) error {
 	if f.format == string(contract.Avro) {
 		options.Keys = append(options.Keys, taggedUnions)
 	}
-	sample, troubles, err := a.takeSample(command, f, options, names)
-	isAvro := func(t batch.Trouble) bool { return t.Message == framing.IsAvro }
-	if f.format == "" && slices.ContainsFunc(troubles, isAvro) {
+	sample, sourceErrors, err := a.takeSample(command, f, options, names)
+	isAvro := func(t batch.SourceError) bool { return t.Message == framing.IsAvro }
+	if f.format == "" && slices.ContainsFunc(sourceErrors, isAvro) {
 		options.Keys = append(options.Keys, "format: avro", taggedUnions)
-		sample, troubles, err = a.takeSample(command, f, options, names)
+		sample, sourceErrors, err = a.takeSample(command, f, options, names)
 	}
-	if err := errors.Join(troubleError(troubles), err); err != nil {
+	if err := errors.Join(joinSourceErrors(sourceErrors), err); err != nil {
 		return err
 	}
 	text, err := sample.Contract(options)
 	if err != nil {
-		return fault.Lastingf("%w; it has %s of other kinds. For Avro, give --format avro", err, counted(int64(sample.Others), "record"))
+		return fault.Permanentf("%w; it has %s of other kinds. For Avro, give --format avro", err, counted(int64(sample.Others), "record"))
 	}
 	return a.printContract(f, text, sample)
 }
@@ -123,10 +125,10 @@ func (a *app) init(command *cobra.Command, f *initFlags, names []string) error {
 func (a *app) printContract(f *initFlags, text string, sample *infer.Sample) error {
 	c, err := contract.Parse("the inferred contract", text)
 	if err == nil {
-		err = parse.Check(c, parse.Registry{Properties: f.kafkaConfig})
+		err = parser.Check(c, parser.Registry{Properties: f.kafkaConfig})
 	}
 	if err != nil {
-		return fault.Lastingf("%v; please report it", err)
+		return fault.Permanentf("%v; please report it", err)
 	}
 	if f.json {
 		return a.printJSON(map[string]any{"contract": text, "events": sample.Events, "others": sample.Others})
@@ -135,13 +137,13 @@ func (a *app) printContract(f *initFlags, text string, sample *infer.Sample) err
 	return err
 }
 
-func (a *app) takeSample(command *cobra.Command, f *initFlags, options infer.Options, names []string) (sample *infer.Sample, troubles []batch.Trouble, err error) {
+func (a *app) takeSample(command *cobra.Command, f *initFlags, options infer.Options, names []string) (sample *infer.Sample, sourceErrors []batch.SourceError, err error) {
 	// Readers need a contract for its format and its limit alone. With the envelope, several objects in a record decode as an array.
 	const keys = "tables: {facts: a.b, dead_letters: a.c}\nfields: {a: json}\nmax_record_bytes: 512MiB\nenvelope: {payload: $}"
 	reading, err := contract.Parse("", fmt.Sprintf("name: %s\n%s\n%s", contract.Scalar(options.Name), keys, strings.Join(options.Keys, "\n")))
 	if mistake, ok := errors.AsType[*contract.Error](err); ok {
 		return nil, nil, fault.Usagef("%s", mistake.Message)
-	} else if reading.Format == contract.Avro && f.registry == "" && strings.HasPrefix(names[0], "kafka:") {
+	} else if reading.Format == contract.Avro && f.registry == "" && sources.IsLog(names[0]) {
 		return nil, nil, fault.Usagef("an Avro topic needs --registry URL")
 	}
 	inputs, err := f.inputs(a, reading, names, &f.setup)
@@ -149,11 +151,11 @@ func (a *app) takeSample(command *cobra.Command, f *initFlags, options infer.Opt
 		return nil, nil, err
 	}
 	sample = infer.NewSample()
-	err = a.withJob(command, reading, &f.setup, func(ctx context.Context, j *job.Job) error {
-		decoder, outage := decode.New(reading, parse.RegistryOf(j.Stream.Sink))
+	err = a.withRun(command, reading, &f.setup, func(ctx context.Context, run *driver.Run) error {
+		decoder, outage := format.NewDecoder(reading, run.Stream.Spec().Registry())
 		records := uint(0)
-		defer a.showProgress(ctx, j, false)()
-		err := j.Sample(ctx, inputs, func(b *batch.Records) bool {
+		defer a.showProgress(ctx, run, false)()
+		err := ingest.Sample(ctx, run, inputs, func(b *batch.Records) bool {
 			for _, r := range b.Items {
 				text, detail := b.Payload(r), cmp.Or(b.DetailOf(r), &batch.Detail{})
 				if outage != nil || f.sample > 0 && records >= f.sample {
@@ -171,8 +173,8 @@ func (a *app) takeSample(command *cobra.Command, f *initFlags, options infer.Opt
 			}
 			return true
 		})
-		troubles = j.Report.Troubles
+		sourceErrors = run.Report.SourceErrors
 		return cmp.Or(outage, err)
 	})
-	return sample, troubles, err
+	return sample, sourceErrors, err
 }

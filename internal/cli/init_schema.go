@@ -9,11 +9,11 @@ import (
 	"strings"
 
 	"github.com/sluice/sluice/internal/avro"
-	"github.com/sluice/sluice/internal/conform"
-	"github.com/sluice/sluice/internal/fault"
-	"github.com/sluice/sluice/internal/hint"
-	"github.com/sluice/sluice/internal/infer"
-	"github.com/sluice/sluice/internal/schemas/contract"
+	"github.com/sluice/sluice/internal/base/fault"
+	"github.com/sluice/sluice/internal/base/hint"
+	"github.com/sluice/sluice/internal/contract"
+	"github.com/sluice/sluice/internal/ops/infer"
+	"github.com/sluice/sluice/internal/parser/conform"
 )
 
 // What init's SOURCE can be.

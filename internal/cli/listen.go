@@ -12,7 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/sluice/sluice/internal/fault"
+	"github.com/sluice/sluice/internal/base/fault"
 )
 
 // listenFlags say where a command takes HTTP.
@@ -57,7 +57,7 @@ func (f *listenFlags) bind(ctx context.Context) (*server, error) {
 	}
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", f.listen)
 	if err != nil {
-		return nil, fault.Lastingf("%w", err)
+		return nil, fault.Permanentf("%w", err)
 	}
 	s.listener, s.url = listener, s.url+listener.Addr().String()
 	return s, nil

@@ -9,12 +9,13 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
-	"github.com/sluice/sluice/internal/job"
-	"github.com/sluice/sluice/internal/maintain"
+	"github.com/sluice/sluice/internal/driver"
+	"github.com/sluice/sluice/internal/ops/maintain"
+	"github.com/sluice/sluice/internal/stream"
 )
 
 func (a *app) maintainCommand() *cobra.Command {
-	s := setup{neverCreate: true}
+	s := setup{mode: stream.Update}
 	command := &cobra.Command{
 		Use:   "maintain CONTRACT",
 		Short: "Merge small files, expire snapshots, delete orphans and apply retention",
@@ -29,8 +30,8 @@ ingests and replays. An ingest with --follow or --listen does it by itself.`,
 			if err != nil {
 				return err
 			}
-			return a.withJob(command, c, &s, func(ctx context.Context, j *job.Job) error {
-				report, err := maintain.Run(ctx, j, maintain.Options{})
+			return a.withRun(command, c, &s, func(ctx context.Context, run *driver.Run) error {
+				report, err := maintain.Run(ctx, run, maintain.Options{})
 				return errors.Join(err, a.printReport(&s, report, describeUpkeep(report)))
 			})
 		},

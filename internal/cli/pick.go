@@ -7,11 +7,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/sluice/sluice/internal/fault"
-	"github.com/sluice/sluice/internal/hint"
-	"github.com/sluice/sluice/internal/io/icebergio"
-	"github.com/sluice/sluice/internal/schemas/contract"
-	"github.com/sluice/sluice/internal/schemas/failure"
+	"github.com/sluice/sluice/internal/base/fault"
+	"github.com/sluice/sluice/internal/base/hint"
+	"github.com/sluice/sluice/internal/batch/failure"
+	"github.com/sluice/sluice/internal/contract"
+	"github.com/sluice/sluice/internal/stream/deadletter"
 )
 
 // pickFlags choose dead letters.
@@ -39,7 +39,7 @@ func (p *pickFlags) registerPicks(command *cobra.Command) {
 	completeWith(command, "type", errorTypes())
 }
 
-func (p *pickFlags) pick(command *cobra.Command) (pick icebergio.Pick, err error) {
+func (p *pickFlags) pick(command *cobra.Command) (pick deadletter.Pick, err error) {
 	// An unset shell variable must not widen a pick to everything.
 	for _, name := range []string{"since", "until", "type", "fingerprint", "id"} {
 		if flag := command.Flags().Lookup(name); flag.Changed && strings.Trim(flag.Value.String(), "[]") == "" {
@@ -65,7 +65,7 @@ func (p *pickFlags) pick(command *cobra.Command) (pick icebergio.Pick, err error
 		if err != nil {
 			return pick, err
 		}
-		*bound.micros = icebergio.At(t)
+		*bound.micros = deadletter.At(t)
 	}
 	return pick, nil
 }

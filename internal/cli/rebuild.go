@@ -10,13 +10,14 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
-	"github.com/sluice/sluice/internal/audit"
-	"github.com/sluice/sluice/internal/fault"
-	"github.com/sluice/sluice/internal/io/icebergio"
-	"github.com/sluice/sluice/internal/job"
-	"github.com/sluice/sluice/internal/past"
-	"github.com/sluice/sluice/internal/pipelines"
-	"github.com/sluice/sluice/internal/terminal"
+	"github.com/sluice/sluice/internal/base/display"
+	"github.com/sluice/sluice/internal/base/fault"
+	"github.com/sluice/sluice/internal/driver"
+	"github.com/sluice/sluice/internal/driver/reread"
+	"github.com/sluice/sluice/internal/driver/sources"
+	"github.com/sluice/sluice/internal/ops/audit"
+	"github.com/sluice/sluice/internal/stream"
+	"github.com/sluice/sluice/internal/stream/outcomes"
 )
 
 type rebuildFlags struct {
@@ -66,32 +67,28 @@ func (a *app) rebuild(command *cobra.Command, f *rebuildFlags, file string, name
 	case f.detach:
 		return fault.Usagef("a rebuild compares its result with the old ledger, so it cannot --detach")
 	}
-	old := setup{deployment: f.deployment, rehearsal: rehearsal{dryRun: true}}
+	old := setup{deployment: f.deployment, rehearsal: rehearsal{dryRun: true}, mode: stream.Inspect} // a wrong type is one reason for a rebuild
 	old.runner, old.runnerOptions = "direct", nil
-	old.prepare = func(_ context.Context, sink *icebergio.Sink) error {
-		sink.AsItIs = true // a wrong type is one reason for a rebuild
-		return nil
-	}
-	return a.withJob(command, c, &old, func(ctx context.Context, j *job.Job) error {
-		m, err := j.Stream.Moment(ctx)
+	return a.withRun(command, c, &old, func(ctx context.Context, run *driver.Run) error {
+		m, err := run.Stream.Snapshot(ctx)
 		switch {
 		case err != nil:
 			return err
 		case m.Last.Number == 0:
-			return fault.Lastingf("the stream %s has landed nothing here, so there is nothing to rebuild", c.Name)
+			return fault.Permanentf("the stream %s has landed nothing here, so there is nothing to rebuild", c.Name)
 		case !m.IsSettled() && !m.IsStuck():
-			return fault.Lastingf("the ledger's last entry is not yet in both tables; run an ingest or this again")
+			return fault.Permanentf("the ledger's last entry is not yet in both tables; run an ingest or this again")
 		}
-		return a.rebuildFrom(ctx, command, f, j, m, inputs)
+		return a.rebuildFrom(ctx, command, f, run, m, inputs)
 	})
 }
 
-func (a *app) rebuildFrom(ctx context.Context, command *cobra.Command, f *rebuildFlags, old *job.Job, m icebergio.Moment, inputs job.Inputs) error {
-	c, store := new(*old.Stream.Contract), past.StoreOf(old.Stream)
+func (a *app) rebuildFrom(ctx context.Context, command *cobra.Command, f *rebuildFlags, old *driver.Run, m stream.Snapshot, inputs sources.Inputs) error {
+	c, store := new(*old.Stream.Contract), outcomes.StoreOf(old.Stream)
 	original := c.Ledger()
 	c.Tables.Facts, c.Tables.DeadLetters, c.Tables.Ledger = c.Tables.Facts+f.suffix, c.Tables.DeadLetters+f.suffix, strings.TrimSuffix(original, "_ledger")+f.suffix+"_ledger"
-	f.prepare = func(_ context.Context, sink *icebergio.Sink) error {
-		sink.Lake, sink.RebuildOf = old.Stream.Sink.Lake, original
+	f.prepare = func(_ context.Context, spec *stream.Spec) error {
+		spec.Lake, spec.RebuildOf = old.Stream.Spec().Lake, original
 		return nil
 	}
 	if err := checkRebuild(ctx, a.Stop, f, c, m, inputs); err != nil {
@@ -125,60 +122,60 @@ func (a *app) rebuildFrom(ctx context.Context, command *cobra.Command, f *rebuil
 	if err != nil {
 		return err
 	}
-	return f.open(ctx, c, a.Stop, func(ctx context.Context, j *job.Job) error {
-		s := a.newSummary(command, j, &f.setup)
-		hide := a.showProgress(ctx, j, true)
-		err := j.Rebuild(ctx, m.State, inputs, done)
+	return f.open(ctx, c, a.Stop, func(ctx context.Context, run *driver.Run) error {
+		s := a.newSummary(command, run, &f.setup)
+		hide := a.showProgress(ctx, run, true)
+		err := reread.Rebuild(ctx, run, m.State, inputs, done)
 		hide()
 		if err == nil && !f.acceptGap {
-			err = errors.Join(troubleError(j.Report.Troubles), checkCompaction(j, m.State))
+			err = errors.Join(joinSourceErrors(run.Report.SourceErrors), checkCompaction(run, m.State))
 		}
 		if err == nil {
-			err = errors.Join(j.AcceptGaps(ctx, m.State), checkNoErasureSince(ctx, old, m))
+			err = errors.Join(reread.AcceptGaps(ctx, run, m.State), checkNoErasureSince(ctx, old, m))
 		}
 		return errors.Join(err, s.ofRebuild(ctx, m, changes, err))
 	})
 }
 
 // savePast puts all that was done to the stream's events into a store, where a rebuild's workers find it.
-func savePast(ctx context.Context, old *icebergio.Stream, m icebergio.Moment, store past.Store, more *past.Past) (pipelines.Past, error) {
+func savePast(ctx context.Context, old *stream.Stream, m stream.Snapshot, store outcomes.Store, more *outcomes.Set) (outcomes.History, error) {
 	kept, err := old.KeptContracts(ctx, m)
 	if err != nil {
-		return pipelines.Past{}, err
+		return outcomes.History{}, err
 	}
-	done := pipelines.Past{Store: store, Earlier: old.Contract.WithRetiredRepairs(kept)}
+	done := outcomes.History{Store: store, Earlier: old.Contract.WithRetiredRepairs(kept)}
 	tasks, err := m.LetterFiles(ctx)
 	if err != nil {
 		return done, err
 	}
 	ifOpen := ""
 	if len(done.Earlier) > 0 {
-		ifOpen = past.Failed
+		ifOpen = outcomes.Failed
 	}
 	return done, errors.Join(store.Save(ctx, more), store.SaveLetters(ctx, old, m.Letters, tasks, ifOpen))
 }
 
 // ofRebuild is ofIngest, with the way to the new tables.
-func (s *summary) ofRebuild(ctx context.Context, old icebergio.Moment, changes audit.Changes, failure error) error {
-	c := s.job.Stream.Contract
+func (s *summary) ofRebuild(ctx context.Context, old stream.Snapshot, changes audit.Changes, failure error) error {
+	c := s.run.Stream.Contract
 	s.tables = map[string]string{"facts": c.Tables.Facts, "dead_letters": c.Tables.DeadLetters, "ledger": c.Ledger()}
 	if err := s.ofIngest(ctx, false, failure); err != nil || failure != nil || s.setup.json || s.setup.dryRun {
 		return err
 	}
 	s.text.Reset()
-	if r := &s.job.Report; r.Recovered+r.Discarded > 0 {
+	if r := &s.run.Report; r.Recovered+r.Discarded > 0 {
 		s.printf("As in the old tables since the last rebuild, %s recovered and %s discarded.\n", counted(r.Recovered, "dead letter"), humanize.Comma(r.Discarded))
 	}
-	for _, t := range s.job.Report.Troubles {
-		s.printf("LEFT OUT: %s: %s\n", terminal.Escape(t.Source), terminal.Escape(t.Message))
+	for _, t := range s.run.Report.SourceErrors {
+		s.printf("LEFT OUT: %s: %s\n", display.Escape(t.Source), display.Escape(t.Message))
 	}
 	for _, line := range leftOut(changes, old) {
 		s.printf("LEFT OUT: %s\n", line)
 	}
-	if totals, err := s.job.Totals(ctx); err == nil && totals.Events < old.Totals.Events {
+	if totals, err := s.run.Stream.Totals(ctx); err == nil && totals.Events < old.Totals.Events {
 		s.printf("The new tables have %s of the old ones' %s.\n", humanize.Comma(totals.Events), counted(old.Totals.Events, "event"))
 	}
 	s.printf("\nTo go on with the new tables, stop the ingest, run this once more, and write in %s:\n  tables: {facts: %s, dead_letters: %s, ledger: %s}\n",
-		terminal.Escape(c.File), c.Tables.Facts, c.Tables.DeadLetters, c.Ledger())
+		display.Escape(c.File), c.Tables.Facts, c.Tables.DeadLetters, c.Ledger())
 	return s.print()
 }

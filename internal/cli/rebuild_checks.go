@@ -8,58 +8,60 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/sluice/sluice/internal/audit"
-	"github.com/sluice/sluice/internal/fault"
-	"github.com/sluice/sluice/internal/io/icebergio"
-	"github.com/sluice/sluice/internal/job"
-	"github.com/sluice/sluice/internal/ledger"
-	"github.com/sluice/sluice/internal/schemas/contract"
+	"github.com/sluice/sluice/internal/base/fault"
+	"github.com/sluice/sluice/internal/contract"
+	"github.com/sluice/sluice/internal/driver"
+	"github.com/sluice/sluice/internal/driver/reread"
+	"github.com/sluice/sluice/internal/driver/sources"
+	"github.com/sluice/sluice/internal/ops/audit"
+	"github.com/sluice/sluice/internal/stream"
+	"github.com/sluice/sluice/internal/stream/ledger"
 )
 
 // checkRebuild looks at the new tables, which need not exist, and at the sources. It writes nothing.
-func checkRebuild(ctx context.Context, stop <-chan struct{}, f *rebuildFlags, c *contract.Contract, old icebergio.Moment, in job.Inputs) error {
+func checkRebuild(ctx context.Context, stop <-chan struct{}, f *rebuildFlags, c *contract.Contract, old stream.Snapshot, in sources.Inputs) error {
 	look := f.setup
 	look.dryRun = true
-	return look.open(ctx, c, stop, func(ctx context.Context, j *job.Job) error {
-		if err := checkRemovals(j, old); err != nil {
+	return look.open(ctx, c, stop, func(ctx context.Context, run *driver.Run) error {
+		if err := checkRemovals(run, old); err != nil {
 			return err
 		}
-		gone, err := j.Gone(ctx, old.State, in)
+		gone, err := reread.Gone(ctx, run, old.State, in)
 		if err != nil || gone == nil || f.acceptGap {
 			return err
 		}
-		refusal := fault.Lastingf("nothing was rebuilt, since the new table would lack those events; --accept-gap goes on without them")
-		return errors.Join(troubleError(gone), refusal)
+		refusal := fault.Permanentf("nothing was rebuilt, since the new table would lack those events; --accept-gap goes on without them")
+		return errors.Join(joinSourceErrors(gone), refusal)
 	})
 }
 
 // checkRemovals refuses to go on with new tables that may have events which have left the old ones since they were begun.
-func checkRemovals(j *job.Job, old icebergio.Moment) error {
+func checkRemovals(run *driver.Run, old stream.Snapshot) error {
 	var last ledger.Entry
-	j.Stream.Peek(func(state *ledger.State) { last = state.Last })
-	c := j.Stream.Contract
+	run.Stream.Peek(func(state *ledger.State) { last = state.Last })
+	c := run.Stream.Contract
 	const wayOut = "so it may have those events; drop its three tables, and rebuild with another --suffix"
 	switch {
 	case last.Number == 0:
 	case last.Began.Before(old.Last.Fence) && last.Fence.Before(old.Last.Fence): // an erasure that reached them has fenced them last
-		return fault.Lastingf("%s was begun before the last erasure, %s", c.Tables.Facts, wayOut)
+		return fault.Permanentf("%s was begun before the last erasure, %s", c.Tables.Facts, wayOut)
 	case old.HasDeletesSinceRebuild(c.Ledger()):
-		return fault.Lastingf("%s was begun before the last accepted delete, %s", c.Tables.Facts, wayOut)
+		return fault.Permanentf("%s was begun before the last accepted delete, %s", c.Tables.Facts, wayOut)
 	}
 	return nil
 }
 
 // checkNoErasureSince notices an erasure beside a rebuild, which has read the past before it.
-func checkNoErasureSince(ctx context.Context, old *job.Job, began icebergio.Moment) error {
-	now, err := old.Stream.Moment(ctx)
+func checkNoErasureSince(ctx context.Context, old *driver.Run, began stream.Snapshot) error {
+	now, err := old.Stream.Snapshot(ctx)
 	if err == nil && !now.Last.Fence.Equal(began.Last.Fence) {
-		return fault.Lastingf("an erasure ran beside this rebuild, so the new tables may have its events; run that erasure again")
+		return fault.Permanentf("an erasure ran beside this rebuild, so the new tables may have its events; run that erasure again")
 	}
 	return err
 }
 
 // leftOut describes what the old tables have of other streams and programs, and the new ones lack.
-func leftOut(changes audit.Changes, old icebergio.Moment) (lines []string) {
+func leftOut(changes audit.Changes, old stream.Snapshot) (lines []string) {
 	if changes.Rows > 0 {
 		lines = append(lines, fmt.Sprintf("%s that other streams or programs put into %s", counted(changes.Rows, "row"), old.Facts.Name))
 	}
@@ -73,21 +75,21 @@ func leftOut(changes audit.Changes, old icebergio.Moment) (lines []string) {
 }
 
 // refusalOf returns nil if the sources give all that the old tables have.
-func refusalOf(changes audit.Changes, old icebergio.Moment) error {
+func refusalOf(changes audit.Changes, old stream.Snapshot) error {
 	lines := leftOut(changes, old)
 	if lines == nil {
 		return nil
 	}
-	return fault.Lastingf("nothing was rebuilt, since the new tables would lack %s; --sources-only goes on without them, "+
+	return fault.Permanentf("nothing was rebuilt, since the new tables would lack %s; --sources-only goes on without them, "+
 		"and your query engine can then bring them over, by key where streams dedupe", strings.Join(lines, ", and "))
 }
 
 // checkCompaction notices a topic that has dropped records from within its offsets.
-func checkCompaction(j *job.Job, of *ledger.State) (err error) {
-	j.Stream.Peek(func(state *ledger.State) {
-		for _, t := range of.Sorted("kafka://") {
-			if own := state.Tracks[t.Key]; own != nil && !j.Stream.Sink.DryRun && own.Counts().Events < t.Counts().Events {
-				err = errors.Join(err, fault.Lastingf("%s gave %d events, and once gave %d, as if it was compacted; --accept-gap accepts that", t.URI, own.Counts().Events, t.Counts().Events))
+func checkCompaction(run *driver.Run, of *ledger.State) (err error) {
+	run.Stream.Peek(func(state *ledger.State) {
+		for _, t := range sources.Logs(of) {
+			if own := state.Tracks[t.Key]; own != nil && !run.Stream.Spec().IsDryRun() && own.Counts().Events < t.Counts().Events {
+				err = errors.Join(err, fault.Permanentf("%s gave %d events, and once gave %d, as if it was compacted; --accept-gap accepts that", t.URI, own.Counts().Events, t.Counts().Events))
 			}
 		}
 	})

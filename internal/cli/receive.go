@@ -3,15 +3,15 @@ package cli
 import (
 	"context"
 
-	"github.com/sluice/sluice/internal/archive"
-	"github.com/sluice/sluice/internal/fault"
-	"github.com/sluice/sluice/internal/io/httpio"
-	"github.com/sluice/sluice/internal/job"
-	"github.com/sluice/sluice/internal/schemas/contract"
+	"github.com/sluice/sluice/internal/base/fault"
+	"github.com/sluice/sluice/internal/contract"
+	"github.com/sluice/sluice/internal/driver/sources"
+	"github.com/sluice/sluice/internal/source/archive"
+	"github.com/sluice/sluice/internal/source/httpio"
 )
 
 // takeHTTP binds the address of --listen, if that is given, and adds it to the inputs.
-func (a *app) takeHTTP(ctx context.Context, f *listenFlags, c *contract.Contract, inputs *job.Inputs) error {
+func (a *app) takeHTTP(ctx context.Context, f *listenFlags, c *contract.Contract, inputs *sources.Inputs) error {
 	if f.listen == "" {
 		return nil
 	}

@@ -6,11 +6,12 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/sluice/sluice/internal/fault"
-	"github.com/sluice/sluice/internal/io/icebergio"
-	"github.com/sluice/sluice/internal/job"
-	"github.com/sluice/sluice/internal/pipelines"
-	"github.com/sluice/sluice/internal/transforms/repair"
+	"github.com/sluice/sluice/internal/base/fault"
+	"github.com/sluice/sluice/internal/driver"
+	"github.com/sluice/sluice/internal/driver/replay"
+	"github.com/sluice/sluice/internal/parser/repair"
+	"github.com/sluice/sluice/internal/stream"
+	"github.com/sluice/sluice/internal/stream/deadletter"
 )
 
 type replayFlags struct {
@@ -20,7 +21,7 @@ type replayFlags struct {
 }
 
 func (a *app) replayCommand() *cobra.Command {
-	f := replayFlags{pickedFlags: pickedFlags{setup: setup{neverCreate: true}}}
+	f := replayFlags{pickedFlags: pickedFlags{setup: setup{mode: stream.Update}}}
 	command := &cobra.Command{
 		Use:   "replay CONTRACT",
 		Short: "Parse open dead letters again and land those that now pass",
@@ -51,7 +52,7 @@ lands cannot be taken back, so it needs a pick or --all. Try it with --dry-run.`
 	return command
 }
 
-func (f *replayFlags) check(command *cobra.Command, pick icebergio.Pick) error {
+func (f *replayFlags) check(command *cobra.Command, pick deadletter.Pick) error {
 	given := command.Flags().Changed
 	switch {
 	case given("replace") != given("with"):
@@ -68,11 +69,11 @@ func (f *replayFlags) check(command *cobra.Command, pick icebergio.Pick) error {
 }
 
 func (a *app) replay(command *cobra.Command, f *replayFlags, file string) error {
-	check := func(pick *icebergio.Pick) error { return f.check(command, *pick) }
-	return a.withPick(command, &f.pickedFlags, file, check, func(ctx context.Context, j *job.Job, pick icebergio.Pick) error {
-		s := a.newSummary(command, j, &f.setup)
-		hide := a.showProgress(ctx, j, true)
-		err := j.Replay(ctx, pipelines.Cure{Pick: pick, Repair: f.repair, AllowReorder: f.allowReorder})
+	check := func(pick *deadletter.Pick) error { return f.check(command, *pick) }
+	return a.withPick(command, &f.pickedFlags, file, check, func(ctx context.Context, run *driver.Run, pick deadletter.Pick) error {
+		s := a.newSummary(command, run, &f.setup)
+		hide := a.showProgress(ctx, run, true)
+		err := replay.Run(ctx, run, deadletter.Request{Pick: pick, Repair: f.repair, AllowReorder: f.allowReorder})
 		hide()
 		return errors.Join(err, s.ofReplay(ctx, err))
 	})

@@ -16,11 +16,12 @@ import (
 	"github.com/apache/beam/sdks/v2/go/pkg/beam"
 	"github.com/spf13/cobra"
 
-	"github.com/sluice/sluice/internal/fault"
-	"github.com/sluice/sluice/internal/hint"
-	"github.com/sluice/sluice/internal/runners"
-	"github.com/sluice/sluice/internal/schemas/contract"
-	"github.com/sluice/sluice/internal/terminal"
+	"github.com/sluice/sluice/internal/base/display"
+	"github.com/sluice/sluice/internal/base/fault"
+	"github.com/sluice/sluice/internal/base/hint"
+	"github.com/sluice/sluice/internal/cli/terminal"
+	"github.com/sluice/sluice/internal/contract"
+	"github.com/sluice/sluice/runners"
 )
 
 // The exit codes.
@@ -87,9 +88,9 @@ func Run(ctx context.Context, args []string, env Env) int {
 	}
 	mistake, inContract := errors.AsType[*contract.Error](err)
 	for line := range strings.Lines(err.Error()) {
-		if line = terminal.Escape(strings.TrimSpace(line)); line == "" {
+		if line = display.Escape(strings.TrimSpace(line)); line == "" {
 			continue
-		} else if !inContract || line != terminal.Escape(mistake.Error()) {
+		} else if !inContract || line != display.Escape(mistake.Error()) {
 			line = "sluice: " + line
 		}
 		a.errors.Println(line)

@@ -3,7 +3,8 @@ package cli
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/sluice/sluice/internal/schemas/contract"
+	"github.com/sluice/sluice/internal/contract"
+	"github.com/sluice/sluice/internal/parser/format"
 )
 
 func (a *app) schemaCommand() *cobra.Command {
@@ -13,7 +14,7 @@ func (a *app) schemaCommand() *cobra.Command {
 		Example: "  sluice schema > contract.schema.json",
 		Args:    cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
-			_, err := a.Stdout.Write(contract.EditorSchema())
+			_, err := a.Stdout.Write(contract.EditorSchema(format.Names()))
 			return err
 		},
 	}

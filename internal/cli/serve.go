@@ -15,11 +15,12 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/sluice/sluice/internal/console"
-	"github.com/sluice/sluice/internal/fault"
-	"github.com/sluice/sluice/internal/job"
+	"github.com/sluice/sluice/internal/base/fault"
+	"github.com/sluice/sluice/internal/cli/console"
+	"github.com/sluice/sluice/internal/contract"
+	"github.com/sluice/sluice/internal/driver"
 	"github.com/sluice/sluice/internal/lake"
-	"github.com/sluice/sluice/internal/schemas/contract"
+	"github.com/sluice/sluice/internal/stream"
 )
 
 const (
@@ -138,10 +139,10 @@ func placeOf(config lake.Config) string {
 }
 
 // Open gives a look no patience, since its page says what is wrong and can be loaded again.
-func (f *serveFlags) Open(ctx context.Context, c *contract.Contract, stop <-chan struct{}, run func(context.Context, *job.Job) error) error {
-	s := setup{deployment: f.deployment, neverCreate: true}
+func (f *serveFlags) Open(ctx context.Context, c *contract.Contract, stop <-chan struct{}, run func(context.Context, *driver.Run) error) error {
+	s := setup{deployment: f.deployment, mode: stream.Update}
 	if stop == nil {
-		s.dryRun, s.neverCreate, s.retryFor = true, false, 0
+		s.dryRun, s.mode, s.retryFor = true, stream.DryRun, 0
 	}
 	return s.open(ctx, c, stop, run)
 }

@@ -3,21 +3,23 @@ package cli
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
 
-	"github.com/sluice/sluice/internal/enrich"
-	"github.com/sluice/sluice/internal/fault"
-	"github.com/sluice/sluice/internal/io/icebergio"
-	"github.com/sluice/sluice/internal/io/kafkaio"
-	"github.com/sluice/sluice/internal/job"
+	"github.com/sluice/sluice/internal/base/fault"
+	"github.com/sluice/sluice/internal/contract"
+	"github.com/sluice/sluice/internal/driver"
 	"github.com/sluice/sluice/internal/lake"
-	"github.com/sluice/sluice/internal/live"
-	"github.com/sluice/sluice/internal/runners"
-	"github.com/sluice/sluice/internal/schemas/contract"
-	"github.com/sluice/sluice/internal/transforms/parse"
+	"github.com/sluice/sluice/internal/parser"
+	"github.com/sluice/sluice/internal/parser/enrich"
+	"github.com/sluice/sluice/internal/round"
+	"github.com/sluice/sluice/internal/round/progress"
+	"github.com/sluice/sluice/internal/stream"
+	"github.com/sluice/sluice/io/kafkaio"
+	"github.com/sluice/sluice/runners"
 )
 
 const (
@@ -54,23 +56,27 @@ func (d *deployment) Load(file string) (*contract.Contract, error) {
 			return nil, err
 		}
 	}
-	return c, parse.Check(c, parse.Registry{Properties: d.kafkaConfig})
+	return c, parser.Check(c, parser.Registry{Properties: d.kafkaConfig})
 }
 
 // setup is what a command needs to open its stream.
 type setup struct {
 	deployment
 	rehearsal
-	follow, neverCreate, noTables bool
+	// mode holds unless --dry-run is given.
+	mode stream.Mode
+	// command is what the stream's history says of the run.
+	command []string
+	follow  bool
 	// sources are the locations that workers will read.
 	sources []string
 	// prepare, if set, is called once the flags have been accepted, before the tables are opened.
-	prepare func(context.Context, *icebergio.Sink) error
+	prepare func(context.Context, *stream.Spec) error
 }
 
 // checkRunner refuses what the runner cannot do, or its workers cannot reach.
-func (s *setup) checkRunner(runner runners.Runner, config lake.Config, locations ...string) error {
-	cluster, isCluster := runner.(*runners.Cluster)
+func (s *setup) checkRunner(runner round.Runner, config lake.Config, locations ...string) error {
+	cluster, isCluster := runner.(*round.Cluster)
 	switch {
 	case s.detach && (!isCluster || !cluster.CanDetach()):
 		return fault.Usagef("--detach needs workers that outlive this command; choose --runner flink or dataflow")
@@ -82,28 +88,31 @@ func (s *setup) checkRunner(runner runners.Runner, config lake.Config, locations
 	return nil
 }
 
-// withJob opens a stream and calls run with a job on it.
-func (a *app) withJob(command *cobra.Command, c *contract.Contract, s *setup, run func(context.Context, *job.Job) error) error {
-	ctx, cancel := context.WithCancel(live.With(command.Context(), &live.Run{}))
+// withRun opens a stream and calls run with a job on it.
+func (a *app) withRun(command *cobra.Command, c *contract.Contract, s *setup, run func(context.Context, *driver.Run) error) error {
+	ctx, cancel := context.WithCancel(progress.With(command.Context(), &progress.Run{}))
 	defer cancel()
 	go a.windDown(ctx, cancel, s.follow)
 	return s.open(ctx, c, a.Stop, run)
 }
 
-func (s *setup) sink(c *contract.Contract) (icebergio.Sink, error) {
+func (s *setup) spec(c *contract.Contract) (stream.Spec, error) {
 	config, err := s.lakeConfig()
-	sink := icebergio.Sink{
-		Lake: config, Contract: c.Bundle(), Properties: s.kafkaConfig, DryRun: s.dryRun, Show: int(s.show), Patience: s.retryFor,
-		NeverCreate: s.neverCreate, NoTables: s.noTables, Run: icebergio.NewRun(),
+	spec := stream.Spec{
+		Lake: config, Contract: c.Bundle(), Properties: s.kafkaConfig, Mode: s.mode, Show: int(s.show), RetryFor: s.retryFor,
+		Command: s.command, Run: stream.NewRun(),
+	}
+	if s.dryRun && !spec.IsDryRun() {
+		spec.Mode = stream.DryRun
 	}
 	if s.follow {
-		sink.Patience = fault.Forever
+		spec.RetryFor = fault.Forever
 	}
-	return sink, err
+	return spec, err
 }
 
-func (s *setup) open(ctx context.Context, c *contract.Contract, stop <-chan struct{}, run func(context.Context, *job.Job) error) error {
-	sink, err := s.sink(c)
+func (s *setup) open(ctx context.Context, c *contract.Contract, stop <-chan struct{}, run func(context.Context, *driver.Run) error) error {
+	spec, err := s.spec(c)
 	if err != nil {
 		return err
 	}
@@ -111,24 +120,27 @@ func (s *setup) open(ctx context.Context, c *contract.Contract, stop <-chan stru
 	if err != nil {
 		return err
 	}
-	if err := s.checkRunner(runner, sink.Lake, slices.Concat(s.sources, c.SharedFiles(), []string{s.kafkaConfig})...); err != nil {
+	if err := s.checkRunner(runner, spec.Lake, slices.Concat(s.sources, c.SharedFiles(), []string{s.kafkaConfig})...); err != nil {
 		return err
 	}
 	if s.prepare != nil {
-		if err := s.prepare(ctx, &sink); err != nil {
+		if err := s.prepare(ctx, &spec); err != nil {
 			return err
 		}
 	}
-	stream, err := icebergio.Open(ctx, sink)
+	opened, err := stream.Open(ctx, spec)
 	if err != nil {
 		return err
 	}
-	if stream.Sink.Lake.Warehouse == "" && !runner.InProcess() {
-		err = fault.Usagef("workers have nowhere to leave their report until the tables exist; give --warehouse, or try it on the direct runner")
-	} else if err = s.checkRunner(runner, stream.Sink.Lake, stream.Locations()...); err == nil {
-		err = run(ctx, &job.Job{Stream: stream, Runner: runner, Stop: stop, Follow: s.follow, Detach: s.detach})
+	if s.mode == stream.Update && opened.DeadLetters().Table == nil {
+		slog.WarnContext(ctx, "nothing was ever ingested here", "stream", c.Name, "warehouse", spec.Lake.Warehouse)
 	}
-	return errors.Join(err, stream.Close())
+	if opened.Spec().Lake.Warehouse == "" && !runner.InProcess() {
+		err = fault.Usagef("workers have nowhere to leave their report until the tables exist; give --warehouse, or try it on the direct runner")
+	} else if err = s.checkRunner(runner, opened.Spec().Lake, opened.Locations()...); err == nil {
+		err = run(ctx, &driver.Run{Stream: opened, Runner: runner, Stop: stop, Detach: s.detach})
+	}
+	return errors.Join(err, opened.Close())
 }
 
 // windDown turns the user's request to stop into an end of reading, and later of waiting.
@@ -148,7 +160,7 @@ func (a *app) windDown(ctx context.Context, cancel func(), follow bool) {
 	}
 	a.status.Println("Stopping after one more commit. Interrupt again to end now, which is safe too.")
 	if !follow || after(lastReadGrace) {
-		live.From(ctx).Stop()
+		progress.From(ctx).Stop()
 	}
 	if after(outageGrace) {
 		cancel()
@@ -156,9 +168,9 @@ func (a *app) windDown(ctx context.Context, cancel func(), follow bool) {
 }
 
 // showProgress has nothing to show of workers in other processes.
-func (a *app) showProgress(ctx context.Context, j *job.Job, hasEnd bool) (hide func()) {
-	if !j.Runner.InProcess() {
+func (a *app) showProgress(ctx context.Context, run *driver.Run, hasEnd bool) (hide func()) {
+	if !run.Runner.InProcess() {
 		return func() {}
 	}
-	return a.status.ShowProgress(live.From(ctx), hasEnd)
+	return a.status.ShowProgress(progress.From(ctx), hasEnd)
 }

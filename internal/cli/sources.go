@@ -10,12 +10,13 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/sluice/sluice/internal/fault"
-	"github.com/sluice/sluice/internal/framing"
-	"github.com/sluice/sluice/internal/hint"
-	"github.com/sluice/sluice/internal/job"
-	"github.com/sluice/sluice/internal/schemas/batch"
-	"github.com/sluice/sluice/internal/schemas/contract"
+	"github.com/sluice/sluice/internal/base/fault"
+	"github.com/sluice/sluice/internal/base/hint"
+	"github.com/sluice/sluice/internal/batch"
+	"github.com/sluice/sluice/internal/contract"
+	"github.com/sluice/sluice/internal/driver/sources"
+	"github.com/sluice/sluice/internal/source"
+	"github.com/sluice/sluice/internal/source/framing"
 )
 
 // sourceFlags say how sources are read.
@@ -31,11 +32,11 @@ func (f *sourceFlags) registerSources(command *cobra.Command) {
 }
 
 // inputs checks the sources, and notes in s those that workers will read.
-func (f *sourceFlags) inputs(a *app, c *contract.Contract, names []string, s *setup) (inputs job.Inputs, err error) {
+func (f *sourceFlags) inputs(a *app, c *contract.Contract, names []string, s *setup) (inputs sources.Inputs, err error) {
 	if !slices.Contains(framing.Names(), f.framing) {
 		return inputs, fault.Usagef("unknown framing %q; %s", f.framing, hint.For(f.framing, framing.Names()))
 	}
-	inputs = job.Inputs{Names: names, Stdin: a.Stdin, Framing: framing.Framing(f.framing)}
+	inputs = sources.Inputs{Names: names, Stdin: a.Stdin, Settings: source.Settings{Framing: framing.Framing(f.framing), Follow: s.follow}}
 	inputs.Start.IsChosen, inputs.Start.Latest = f.start != "", f.start == "latest"
 	if !slices.Contains([]string{"", "earliest", "latest"}, f.start) {
 		if inputs.Start.Time, err = parseTime("--start, if not earliest or latest,", f.start, time.Now()); err != nil {
@@ -62,24 +63,24 @@ func sourcesOf(c *contract.Contract, named []string, listen string) []string {
 	return sources
 }
 
-const troublesShown = 20
+const sourceErrorsShown = 20
 
-func troubleError(troubles []batch.Trouble) error {
+func joinSourceErrors(sourceErrors []batch.SourceError) error {
 	var all []error
-	for _, t := range troubles[:min(len(troubles), troublesShown)] {
-		all = append(all, fault.Lastingf("cannot read %s: %s", t.Source, t.Message))
+	for _, t := range sourceErrors[:min(len(sourceErrors), sourceErrorsShown)] {
+		all = append(all, fault.Permanentf("cannot read %s: %s", t.Source, t.Message))
 	}
-	if more := len(troubles) - troublesShown; more > 0 {
+	if more := len(sourceErrors) - sourceErrorsShown; more > 0 {
 		all = append(all, fmt.Errorf("and %d more; --json lists them", more))
 	}
 	return errors.Join(all...)
 }
 
 // loadWithSources is for a command that reads sources only to compare them with the ledger.
-func (a *app) loadWithSources(command *cobra.Command, s *setup, file string, names []string) (*contract.Contract, job.Inputs, error) {
+func (a *app) loadWithSources(command *cobra.Command, s *setup, file string, names []string) (*contract.Contract, sources.Inputs, error) {
 	c, err := loadContract(command, &s.deployment, file)
 	if err != nil {
-		return nil, job.Inputs{}, err
+		return nil, sources.Inputs{}, err
 	}
 	inputs, err := (&sourceFlags{framing: string(framing.Auto)}).inputs(a, c, sourcesOf(c, names, ""), s)
 	return c, inputs, err

@@ -12,12 +12,12 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
-	"github.com/sluice/sluice/internal/io/fileio"
-	"github.com/sluice/sluice/internal/io/icebergio"
-	"github.com/sluice/sluice/internal/job"
-	"github.com/sluice/sluice/internal/schemas/batch"
-	"github.com/sluice/sluice/internal/schemas/contract"
-	"github.com/sluice/sluice/internal/terminal"
+	"github.com/sluice/sluice/internal/base/display"
+	"github.com/sluice/sluice/internal/batch"
+	"github.com/sluice/sluice/internal/contract"
+	"github.com/sluice/sluice/internal/driver"
+	"github.com/sluice/sluice/internal/source"
+	"github.com/sluice/sluice/internal/stream"
 )
 
 // groupsShown is how many groups of failures a summary prints. Its JSON has more.
@@ -27,17 +27,17 @@ const groupsShown, groupsInJSON = 5, 100
 type summary struct {
 	*app
 	command *cobra.Command
-	job     *job.Job
+	run     *driver.Run
 	setup   *setup
 	began   time.Time
 	text    strings.Builder
 	// tables is set by a rebuild.
 	tables map[string]string
-	files  fileio.Remarks
+	files  source.Remarks
 }
 
-func (a *app) newSummary(command *cobra.Command, j *job.Job, s *setup) *summary {
-	return &summary{app: a, command: command, job: j, setup: s, began: time.Now()}
+func (a *app) newSummary(command *cobra.Command, run *driver.Run, s *setup) *summary {
+	return &summary{app: a, command: command, run: run, setup: s, began: time.Now()}
 }
 
 func (a *app) printJSON(v any) error {
@@ -48,29 +48,29 @@ func (a *app) printJSON(v any) error {
 
 // common is the keys that the JSON of ingest and replay share.
 type common struct {
-	DryRun   bool              `json:"dry_run"`
-	Seconds  float64           `json:"seconds"`
-	Skips    map[string]int64  `json:"skips,omitempty"`
-	Repairs  map[string]int64  `json:"repairs,omitempty"`
-	Groups   []batch.Group     `json:"groups"`
-	Rows     []json.RawMessage `json:"rows,omitempty"`
-	Troubles []batch.Trouble   `json:"troubles,omitempty"`
+	DryRun       bool                `json:"dry_run"`
+	Seconds      float64             `json:"seconds"`
+	Skips        map[string]int64    `json:"skips,omitempty"`
+	Repairs      map[string]int64    `json:"repairs,omitempty"`
+	Groups       []batch.Group       `json:"groups"`
+	Rows         []json.RawMessage   `json:"rows,omitempty"`
+	SourceErrors []batch.SourceError `json:"troubles,omitempty"`
 	// Jobs has the ids of those that --detach submitted.
 	Jobs   []string          `json:"jobs,omitempty"`
 	Error  string            `json:"error,omitempty"`
 	Tables map[string]string `json:"tables,omitempty"`
 
-	TableChanges []icebergio.TableChange `json:"table_changes,omitempty"`
-	Warnings     []string                `json:"warnings,omitempty"`
+	TableChanges []stream.TableChange `json:"table_changes,omitempty"`
+	Warnings     []string             `json:"warnings,omitempty"`
 }
 
 func (s *summary) common(failure error) common {
-	r := &s.job.Report
+	r := &s.run.Report
 	groups := append([]batch.Group{}, r.LargestGroups()...)
 	c := common{
 		DryRun: s.setup.dryRun, Seconds: time.Since(s.began).Round(time.Millisecond).Seconds(),
-		Skips: r.Skips, Repairs: r.Repairs, Groups: groups[:min(len(groups), groupsInJSON)], Troubles: r.Troubles, Jobs: s.job.Submitted, Tables: s.tables,
-		TableChanges: s.job.Stream.Changes, Warnings: s.job.Stream.Warnings,
+		Skips: r.Skips, Repairs: r.Repairs, Groups: groups[:min(len(groups), groupsInJSON)], SourceErrors: r.SourceErrors, Jobs: s.run.Submitted, Tables: s.tables,
+		TableChanges: s.run.Stream.Changes, Warnings: s.run.Stream.Warnings,
 	}
 	for _, row := range r.Rows {
 		c.Rows = append(c.Rows, json.RawMessage(row))
@@ -83,7 +83,7 @@ func (s *summary) common(failure error) common {
 
 // ofIngest prints what an ingest did, also if it ended in a failure.
 func (s *summary) ofIngest(ctx context.Context, fromArchive bool, failure error) error {
-	r, tables := &s.job.Report, s.job.Stream.Contract.Tables
+	r, tables := &s.run.Report, s.run.Stream.Contract.Tables
 	if s.setup.json {
 		return s.printJSON(struct {
 			Events      int64 `json:"events"`
@@ -93,15 +93,15 @@ func (s *summary) ofIngest(ctx context.Context, fromArchive bool, failure error)
 			Duplicates  int64 `json:"duplicates"`
 			// PassedOver counts files, as the others count events.
 			PassedOver int           `json:"passed_over"`
-			Moved      []fileio.Move `json:"moved,omitempty"`
+			Moved      []source.Move `json:"moved,omitempty"`
 			common
 		}{r.Events, r.Facts, r.DeadLetters, r.Skipped, r.Duplicates, s.files.PassedOver.Count + len(s.files.Copies), s.files.Moved, s.common(failure)})
 	}
 	switch {
-	case len(s.job.Submitted) > 0:
+	case len(s.run.Submitted) > 0:
 		return s.ofSubmission()
 	case r.Events == 0 && failure != nil: // that says it all
-	case r.Events == 0 && s.setup.noTables:
+	case r.Events == 0 && s.setup.mode == stream.Offline:
 		s.printf("The contract is sound. There was no event to check.\n")
 	case r.Events == 0 && fromArchive:
 		s.printf("No source was named, and the archive has nothing new. To read a file, or a pipe with -: %s\n", s.commandLine("ingest", "SOURCE"))
@@ -111,8 +111,8 @@ func (s *summary) ofIngest(ctx context.Context, fromArchive bool, failure error)
 		s.headline("Ingested", "Would ingest", r.Events, "event")
 		s.count(r.Facts, plural(r.Facts, "fact"), tables.Facts)
 		s.count(r.DeadLetters, plural(r.DeadLetters, "dead letter"), tables.DeadLetters)
-		if r.Skipped > 0 || len(s.job.Stream.Contract.Skips) > 0 {
-			s.count(r.Skipped, "skipped", byName(s.job.Stream.Contract.Skips, r.Skips))
+		if r.Skipped > 0 || len(s.run.Stream.Contract.Skips) > 0 {
+			s.count(r.Skipped, "skipped", byName(s.run.Stream.Contract.Skips, r.Skips))
 		}
 		if r.Duplicates > 0 {
 			s.printf("%*sof the skipped, %s\n", s.width()+2, "", counted(r.Duplicates, "duplicate"))
@@ -125,11 +125,11 @@ func (s *summary) ofIngest(ctx context.Context, fromArchive bool, failure error)
 
 // ofReplay prints what a replay did, also if it ended in a failure.
 func (s *summary) ofReplay(ctx context.Context, failure error) error {
-	r := &s.job.Report
+	r := &s.run.Report
 	selected := r.Recovered + r.Failed + r.Held
 	whyHeld := ""
 	if r.Held > 0 {
-		whyHeld = s.job.Stream.Contract.WhyHeld()
+		whyHeld = s.run.Stream.Contract.WhyHeld()
 	}
 	if s.setup.json {
 		return s.printJSON(struct {
@@ -146,14 +146,14 @@ func (s *summary) ofReplay(ctx context.Context, failure error) error {
 		}{selected, r.Recovered, r.Failed, r.Held, whyHeld, r.Facts, r.DeadLetters, r.Skipped, r.Duplicates, s.common(failure)})
 	}
 	switch {
-	case len(s.job.Submitted) > 0:
+	case len(s.run.Submitted) > 0:
 		return s.ofSubmission()
 	case selected == 0 && failure != nil: // that says it all
 	case selected == 0:
 		s.printf("No open dead letter matches.\n")
 	default:
 		s.headline("Replayed", "Would replay", selected, "dead letter")
-		outcome := fmt.Sprintf("%s in %s", counted(r.Facts, "fact"), s.job.Stream.Contract.Tables.Facts)
+		outcome := fmt.Sprintf("%s in %s", counted(r.Facts, "fact"), s.run.Stream.Contract.Tables.Facts)
 		if r.Skipped > 0 {
 			outcome += fmt.Sprintf(", %s skipped", humanize.Comma(r.Skipped))
 		}
@@ -163,7 +163,7 @@ func (s *summary) ofReplay(ctx context.Context, failure error) error {
 		s.count(r.Recovered, "recovered", outcome)
 		s.repairs()
 		if s.count(r.Failed, "failed again", ""); r.Held > 0 {
-			s.count(r.Held, "held", "still open, since "+terminal.Escape(whyHeld)+"; --allow-reorder lands them all the same")
+			s.count(r.Held, "held", "still open, since "+display.Escape(whyHeld)+"; --allow-reorder lands them all the same")
 		}
 	}
 	return s.finish(ctx, failure)
@@ -171,7 +171,7 @@ func (s *summary) ofReplay(ctx context.Context, failure error) error {
 
 // ofDiscard prints what a discard did, also if it ended in a failure.
 func (s *summary) ofDiscard(ctx context.Context, failure error) error {
-	discarded := s.job.Report.Discarded
+	discarded := s.run.Report.Discarded
 	if s.setup.json {
 		return s.printJSON(struct {
 			Discarded int64 `json:"discarded"`
@@ -179,7 +179,7 @@ func (s *summary) ofDiscard(ctx context.Context, failure error) error {
 		}{discarded, s.common(failure)})
 	}
 	switch {
-	case len(s.job.Submitted) > 0:
+	case len(s.run.Submitted) > 0:
 		return s.ofSubmission()
 	case discarded > 0:
 		s.headline("Discarded", "Would discard", discarded, "dead letter")
@@ -190,7 +190,7 @@ func (s *summary) ofDiscard(ctx context.Context, failure error) error {
 }
 
 func (s *summary) ofSubmission() error {
-	s.printf("Submitted %s.\n", strings.Join(s.job.Submitted, " and "))
+	s.printf("Submitted %s.\n", strings.Join(s.run.Submitted, " and "))
 	if !s.setup.follow && s.command.Name() == "ingest" {
 		s.printf("Once it has ended, run this again: it finds nothing new if all has landed.\n")
 	}
@@ -214,21 +214,21 @@ func plural(n int64, noun string) string {
 func counted(n int64, noun string) string { return humanize.Comma(n) + " " + plural(n, noun) }
 
 func (s *summary) headline(did, would string, n int64, noun string) {
-	if s.setup.noTables {
+	if s.setup.mode == stream.Offline {
 		did = "Checked"
 	} else if s.setup.dryRun {
 		s.printf("%s %s; this dry run wrote nothing.\n", would, counted(n, noun))
 		return
 	}
 	took := time.Since(s.began)
-	if s.printf("%s %s in %s", did, counted(n, noun), terminal.Duration(took)); took >= time.Second && !s.setup.follow {
-		s.printf(" (%s)", terminal.Rate(n, took))
+	if s.printf("%s %s in %s", did, counted(n, noun), display.Duration(took)); took >= time.Second && !s.setup.follow {
+		s.printf(" (%s)", display.Rate(n, took))
 	}
 	s.printf(".\n")
 }
 
 func (s *summary) width() int {
-	r := &s.job.Report
+	r := &s.run.Report
 	return 2 + len(humanize.Comma(max(r.Events, r.Recovered, r.Failed, r.Held, r.DeadLetters)))
 }
 
@@ -239,7 +239,7 @@ func (s *summary) count(n int64, what, where string) {
 func byName(named []contract.Expression, counts map[string]int64) string {
 	var parts []string
 	for _, e := range named {
-		parts = append(parts, fmt.Sprintf("%s: %s", terminal.Escape(e.Name), humanize.Comma(counts[e.Name])))
+		parts = append(parts, fmt.Sprintf("%s: %s", display.Escape(e.Name), humanize.Comma(counts[e.Name])))
 	}
 	for _, name := range slices.Sorted(maps.Keys(counts)) { // a rebuild has reasons of its own
 		if !slices.ContainsFunc(named, func(e contract.Expression) bool { return e.Name == name }) {
@@ -251,28 +251,28 @@ func byName(named []contract.Expression, counts map[string]int64) string {
 
 // repairs names also those that mended nothing, since these can leave the contract.
 func (s *summary) repairs() {
-	if repairs := s.job.Stream.Contract.Repairs; len(repairs) > 0 {
-		s.printf("%*sof the facts, repaired by %s\n", s.width()+2, "", byName(repairs, s.job.Report.Repairs))
+	if repairs := s.run.Stream.Contract.Repairs; len(repairs) > 0 {
+		s.printf("%*sof the facts, repaired by %s\n", s.width()+2, "", byName(repairs, s.run.Report.Repairs))
 	}
 }
 
 // finish adds what both commands end with, and prints it all.
 func (s *summary) finish(ctx context.Context, failure error) error {
-	r := &s.job.Report
+	r := &s.run.Report
 	if len(r.Rows) > 0 {
 		s.printf("\n")
 	}
 	for _, row := range r.Rows {
-		s.printf("%s\n", terminal.Escape(row))
+		s.printf("%s\n", display.Escape(row))
 	}
 	groups := r.LargestGroups()
 	if len(groups) > 0 {
 		s.printf("\nLargest groups of failures:\n")
 	}
 	for _, g := range groups[:min(len(groups), groupsShown)] {
-		s.printf("%*s  %s  %-16s  %s\n", s.width(), humanize.Comma(g.Count), g.Fingerprint, g.Type, terminal.Excerpt(g.Message, 120))
+		s.printf("%*s  %s  %-16s  %s\n", s.width(), humanize.Comma(g.Count), g.Fingerprint, g.Type, display.Excerpt(g.Message, 120))
 		if s.setup.dryRun && g.Source != "" { // no dead letter will say where
-			s.printf("%*s  such as in %s, at offset %d\n", s.width(), "", terminal.Escape(g.Source), g.Offset)
+			s.printf("%*s  such as in %s, at offset %d\n", s.width(), "", display.Escape(g.Source), g.Offset)
 		}
 	}
 	if more := len(groups) - groupsShown; more > 0 {
@@ -291,22 +291,22 @@ func (s *summary) finish(ctx context.Context, failure error) error {
 }
 
 func (s *summary) tableChanges() {
-	stream := s.job.Stream
-	if len(stream.Changes) > 0 {
+	opened := s.run.Stream
+	if len(opened.Changes) > 0 {
 		s.printf("\nA real run would change the tables:\n")
 	}
-	for _, c := range stream.Changes {
-		s.printf("  %s: %s\n", c.Table, terminal.Escape(c.Change))
+	for _, c := range opened.Changes {
+		s.printf("  %s: %s\n", c.Table, display.Escape(c.Change))
 	}
-	listLines(&s.text, "Warning: ", stream.Warnings)
+	listLines(&s.text, "Warning: ", opened.Warnings)
 }
 
 func (s *summary) totals(ctx context.Context) {
-	t, err := s.job.Totals(ctx)
+	t, err := s.run.Stream.Totals(ctx)
 	if err != nil || t.Events == 0 { // the run itself is done, so this is no failure
 		return
 	}
-	s.printf("\nAll runs of %s: %s = %s + %s", s.job.Stream.Contract.Name, counted(t.Events, "event"), counted(t.Facts, "fact"), counted(t.Open(), "open dead letter"))
+	s.printf("\nAll runs of %s: %s = %s + %s", s.run.Stream.Contract.Name, counted(t.Events, "event"), counted(t.Facts, "fact"), counted(t.Open(), "open dead letter"))
 	if t.Discarded > 0 {
 		s.printf(" + %s discarded", humanize.Comma(t.Discarded))
 	}
@@ -317,12 +317,12 @@ func (s *summary) totals(ctx context.Context) {
 }
 
 func (s *summary) commandLine(subcommand string, args ...string) string {
-	return s.setup.CommandLine(s.job.Stream.Contract, subcommand, args...)
+	return s.setup.CommandLine(s.run.Stream.Contract, subcommand, args...)
 }
 
 func listLines(out *strings.Builder, lead string, lines []string) {
 	for _, line := range lines {
-		fmt.Fprintf(out, "%s%s\n", lead, terminal.Escape(line))
+		fmt.Fprintf(out, "%s%s\n", lead, display.Escape(line))
 	}
 }
 

@@ -9,13 +9,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/sluice/sluice/internal/fault"
-	"github.com/sluice/sluice/internal/io/icebergio"
-	"github.com/sluice/sluice/internal/job"
-	"github.com/sluice/sluice/internal/schemas/batch"
-	"github.com/sluice/sluice/internal/schemas/contract"
-	"github.com/sluice/sluice/internal/terminal"
-	"github.com/sluice/sluice/internal/watch"
+	"github.com/sluice/sluice/internal/base/fault"
+	"github.com/sluice/sluice/internal/cli/terminal"
+	"github.com/sluice/sluice/internal/contract"
+	"github.com/sluice/sluice/internal/driver/sources"
+	"github.com/sluice/sluice/internal/ops/watch"
 )
 
 // firstAudit is soon enough for a follower that is often restarted to be audited at all.
@@ -53,16 +51,15 @@ func (f *watchFlags) checkWatch(command *cobra.Command, s *setup) error {
 	return nil
 }
 
-// watcher is a command's watch with its server. A nil one does nothing.
+// watcher is a command's watch with its server.
 type watcher struct {
 	*watch.Watch
 	server *server
-	end    func()
 }
 
 // newWatcher does all that can fail, so that it comes before anything is received or written.
 func (a *app) newWatcher(ctx context.Context, f *watchFlags, options watch.Options) (_ *watcher, err error) {
-	w := &watcher{end: func() {}}
+	w := &watcher{}
 	options.AuditEvery, options.MaintainEvery, options.Stop = f.auditEvery, f.maintainEvery, a.Stop
 	if w.Watch, err = watch.New(options); err != nil {
 		return nil, err
@@ -79,48 +76,27 @@ func (a *app) newWatcher(ctx context.Context, f *watchFlags, options watch.Optio
 	return w, nil
 }
 
-func (w *watcher) start(ctx context.Context, isReceiving bool) {
-	if w != nil {
-		w.end = w.Start(ctx, isReceiving)
-	}
-}
-
-func (w *watcher) opened(sink icebergio.Sink) {
-	if w != nil {
-		w.Opened(sink.Writer)
-	}
-}
-
-func (w *watcher) committed(r batch.Report) {
-	if w != nil && r.CommitTime > 0 { // a cluster's streaming job does not tell
-		w.Metrics.Committed(r.CommitTime)
-	}
-}
-
 func (w *watcher) close() {
-	if w == nil {
-		return
-	}
-	if w.end(); w.server != nil {
+	if w != nil && w.server != nil {
 		_ = w.server.Close() // a scrape under way is of no use any more
 	}
 }
 
 // followAudit watches a stream that another process or a detached job ingests.
-func (a *app) followAudit(ctx context.Context, f *auditFlags, c *contract.Contract, inputs job.Inputs) error {
+func (a *app) followAudit(ctx context.Context, f *auditFlags, c *contract.Contract, inputs sources.Inputs) error {
 	if f.deep || f.accept || f.json {
 		return fault.Usagef("--follow runs the quick audit and logs its results, so it cannot go with --deep, --accept or --json")
 	}
-	sink, err := f.sink(c)
+	spec, err := f.spec(c)
 	if err != nil {
 		return err
 	}
-	w, err := a.newWatcher(ctx, &f.watchFlags, watch.Options{Sink: sink, Contract: c, Inputs: inputs, LookEvery: 5 * time.Second})
+	w, err := a.newWatcher(ctx, &f.watchFlags, watch.Options{Spec: spec, Contract: c, Inputs: inputs, LookEvery: 5 * time.Second})
 	if err != nil {
 		return err
 	}
 	defer w.close()
-	w.start(ctx, false)
+	defer w.Start(ctx, false)()
 	select {
 	case err = <-w.Refused:
 	case <-a.Stop:

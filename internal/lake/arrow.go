@@ -7,8 +7,8 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/iceberg-go"
 
-	"github.com/sluice/sluice/internal/column"
-	"github.com/sluice/sluice/internal/parquet"
+	"github.com/sluice/sluice/internal/batch/column"
+	"github.com/sluice/sluice/internal/lake/parquet"
 )
 
 // appendFields copies the rows from start to end of a record's or a struct's arrays.

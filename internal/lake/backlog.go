@@ -7,8 +7,8 @@ import (
 	"github.com/apache/iceberg-go"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/sluice/sluice/internal/column"
-	"github.com/sluice/sluice/internal/fault"
+	"github.com/sluice/sluice/internal/base/fault"
+	"github.com/sluice/sluice/internal/batch/column"
 )
 
 const (
@@ -34,7 +34,7 @@ func (w *Writer) mostDirectParts() int {
 }
 
 func (w *Writer) tooManyPartitions() error {
-	return fault.Lastingf("the rows of one unit fall into more than %d partitions of %s, each of which would be a file; "+
+	return fault.Permanentf("the rows of one unit fall into more than %d partitions of %s, each of which would be a file; "+
 		"give the contract a coarser `partition`, such as days for hours or a bucket for an id", maxPartitions, w.table)
 }
 

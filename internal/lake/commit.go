@@ -16,7 +16,7 @@ import (
 	"github.com/apache/iceberg-go/table"
 	"github.com/google/uuid"
 
-	"github.com/sluice/sluice/internal/fault"
+	"github.com/sluice/sluice/internal/base/fault"
 )
 
 // Change is the content of one snapshot.
@@ -106,7 +106,7 @@ func (t *Table) commit(ctx context.Context, updates []table.Update, requirements
 	before := t.Metadata()
 	after, _, err := t.lake.catalog.CommitTable(ctx, t.Identifier(), append(requirements, table.AssertTableUUID(before.TableUUID())), updates)
 	if errors.Is(err, rest.ErrBadRequest) {
-		return fault.Lastingf("the catalog refuses a commit to %s: %w", t.Name, err)
+		return fault.Permanentf("the catalog refuses a commit to %s: %w", t.Name, err)
 	} else if err != nil {
 		return fmt.Errorf("cannot commit to %s: %w", t.Name, err)
 	}

@@ -2,7 +2,6 @@ package lake
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"log/slog"
 	"maps"
@@ -16,10 +15,10 @@ import (
 
 	"github.com/apache/iceberg-go"
 
-	"github.com/sluice/sluice/internal/fault"
-	"github.com/sluice/sluice/internal/hint"
-	"github.com/sluice/sluice/internal/objects"
-	"github.com/sluice/sluice/internal/properties"
+	"github.com/sluice/sluice/internal/base/fault"
+	"github.com/sluice/sluice/internal/base/hint"
+	"github.com/sluice/sluice/internal/lake/objects"
+	"github.com/sluice/sluice/internal/lake/properties"
 )
 
 // Config says where the tables are. Workers get it with the job, so it holds
@@ -266,7 +265,7 @@ func (c Config) all() (iceberg.Properties, error) {
 	}
 	for _, key := range []string{"s3.sse.key", "gcs.encryption-key"} {
 		if slices.Contains(c.Withheld, key) && p[key] == "" {
-			return nil, fault.Lastingf("this worker lacks the setting %s, and does not write without it; put that in --catalog-config", key)
+			return nil, fault.Permanentf("this worker lacks the setting %s, and does not write without it; put that in --catalog-config", key)
 		}
 	}
 	if c.IsEmbedded() {
@@ -296,7 +295,7 @@ func (c Config) Objects(uri string) (*objects.Store, error) {
 }
 
 // StorageAt returns the storage that holds a URI.
-func (c Config) StorageAt(ctx context.Context, uri string) (Storage, error) {
+func (c Config) StorageAt(uri string) (Storage, error) {
 	if c.Through != "" && !IsLocal(uri) && strings.HasPrefix(uri, c.Warehouse+"/") {
 		return c.throughStorage(), nil
 	}
@@ -304,5 +303,5 @@ func (c Config) StorageAt(ctx context.Context, uri string) (Storage, error) {
 	if err != nil {
 		return nil, err
 	}
-	return storageAt(ctx, p, uri)
+	return storageAt(p, uri)
 }

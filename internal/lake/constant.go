@@ -10,7 +10,7 @@ import (
 	"github.com/apache/iceberg-go"
 	"github.com/google/uuid"
 
-	"github.com/sluice/sluice/internal/column"
+	"github.com/sluice/sluice/internal/batch/column"
 )
 
 // appendConstant appends a value as iceberg-go has it in a partition or a literal.

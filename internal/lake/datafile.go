@@ -6,7 +6,7 @@ import (
 
 	"github.com/apache/iceberg-go"
 
-	"github.com/sluice/sluice/internal/parquet"
+	"github.com/sluice/sluice/internal/lake/parquet"
 )
 
 // DataFile is a written file with all that a manifest says of it. Its JSON is

@@ -9,8 +9,8 @@ import (
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table/dv"
 
-	"github.com/sluice/sluice/internal/column"
-	"github.com/sluice/sluice/internal/parquet"
+	"github.com/sluice/sluice/internal/batch/column"
+	"github.com/sluice/sluice/internal/lake/parquet"
 )
 
 // deletes tells which rows of one data file other engines have deleted.

@@ -15,7 +15,7 @@ import (
 	"github.com/apache/iceberg-go/catalog"
 	"github.com/apache/iceberg-go/table"
 
-	"github.com/sluice/sluice/internal/tables"
+	"github.com/sluice/sluice/internal/lake/tables"
 )
 
 // Create makes a table and its namespace. It is no error if a rival made them first.

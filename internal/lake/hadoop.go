@@ -18,7 +18,7 @@ import (
 	"github.com/apache/iceberg-go/table"
 	"github.com/google/uuid"
 
-	"github.com/sluice/sluice/internal/fault"
+	"github.com/sluice/sluice/internal/base/fault"
 )
 
 // hadoopPointers is the catalog that Flink's catalog-type=hadoop makes. A

@@ -23,6 +23,8 @@ import (
 	"github.com/apache/iceberg-go/catalog"
 	iceio "github.com/apache/iceberg-go/io"
 	"github.com/apache/iceberg-go/table"
+
+	"github.com/sluice/sluice/internal/lake/objects"
 )
 
 // Catalog is as much of a catalog as sluice uses.
@@ -54,10 +56,13 @@ func Open(ctx context.Context, config Config) (*Lake, error) {
 	case "hadoop":
 		l.catalog = &pointerCatalog{pointers: hadoopPointers{config.Warehouse}, properties: p}
 	case "rest":
+		objects.OfferToIceberg()
 		l.catalog, err = newREST(ctx, p)
 	case "glue":
+		objects.OfferToIceberg()
 		l.catalog, err = newGlue(p)
 	default: // one that the program has registered with iceberg-go
+		objects.OfferToIceberg()
 		l.catalog, err = catalog.Load(ctx, config.Catalog, p)
 	}
 	if err != nil {
@@ -98,9 +103,9 @@ func (l *Lake) Load(ctx context.Context, name string) (*Table, error) {
 	if err != nil {
 		return nil, err
 	}
-	if renewing := l.renewing(name, storage); renewing != storage { // iceberg-go's scans must use it too
-		storage = renewing
-		useStorage := func(context.Context) (iceio.IO, error) { return renewing, nil }
+	storage = l.renewing(name, storage)
+	if _, isOurs := l.catalog.(*pointerCatalog); !isOurs { // iceberg-go's scans must use that storage too
+		useStorage := func(context.Context) (iceio.IO, error) { return storage, nil }
 		loaded = table.New(loaded.Identifier(), loaded.Metadata(), loaded.MetadataLocation(), useStorage, l.catalog)
 	}
 	return &Table{Table: loaded, Name: name, lake: l, fs: storage, loaded: time.Now()}, nil
@@ -116,6 +121,9 @@ func (l *Lake) load(ctx context.Context, name string) (*table.Table, Storage, er
 	}
 	if err != nil {
 		return nil, nil, fmt.Errorf("cannot load the table %s: %w", name, err)
+	}
+	if IsLocal(loaded.MetadataLocation()) {
+		return loaded, Local, nil
 	}
 	storage, err := writable(loaded.FS(ctx))
 	return loaded, storage, err

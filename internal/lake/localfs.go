@@ -1,11 +1,9 @@
 package lake
 
 import (
-	"context"
 	"errors"
 	"io"
 	"io/fs"
-	"net/url"
 	"os"
 	"path/filepath"
 	"strings"
@@ -13,14 +11,10 @@ import (
 	iceio "github.com/apache/iceberg-go/io"
 )
 
-func init() {
-	for _, scheme := range []string{"", "file"} {
-		iceio.Unregister(scheme)
-		iceio.Register(scheme, func(context.Context, *url.URL, map[string]string) (iceio.IO, error) { return LocalFS{}, nil })
-	}
-}
+// Local is the storage of local files. The fault sweep puts one in its place that intercepts each operation.
+var Local Storage = LocalFS{}
 
-// LocalFS replaces iceberg-go's local file system, which never syncs. Here a
+// LocalFS stands in for iceberg-go's local file system, which never syncs. Here a
 // file, and its name, are on disk when Close returns. A file: URI is taken
 // literally, with no percent-escapes, as PyIceberg and Java take it.
 type LocalFS struct{}

@@ -9,8 +9,8 @@ import (
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
 
-	"github.com/sluice/sluice/internal/parquet"
-	"github.com/sluice/sluice/internal/tables"
+	"github.com/sluice/sluice/internal/lake/parquet"
+	"github.com/sluice/sluice/internal/lake/tables"
 )
 
 // metricsMode is what a manifest may say of a column. One above 0 is the length to which its bounds are truncated.

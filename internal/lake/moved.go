@@ -10,7 +10,7 @@ import (
 	"github.com/apache/iceberg-go/catalog"
 	"github.com/apache/iceberg-go/table"
 
-	"github.com/sluice/sluice/internal/fault"
+	"github.com/sluice/sluice/internal/base/fault"
 )
 
 // checkPlace names a local warehouse that was moved, restored elsewhere or copied, since Iceberg's
@@ -37,10 +37,10 @@ func (l *Lake) checkPlace(loaded *table.Table, err error) error {
 	case hereErr != nil || thereErr == nil && os.SameFile(here, there):
 		return nil //nolint:nilerr // a table that has no folder in this warehouse was made elsewhere, and has not moved
 	case wasErr == nil:
-		return fault.Lastingf("the warehouse was copied: its tables still name their files under %s. Use that one or, to go on with this one, run: mv %s %s && %s",
+		return fault.Permanentf("the warehouse was copied: its tables still name their files under %s. Use that one or, to go on with this one, run: mv %s %s && %s",
 			was, quoted(was), quoted(was+".before"), link)
 	}
-	return fault.Lastingf("the warehouse was moved: its tables name their files under %s. Move it back or, to go on here, run: mkdir -p %s && %s",
+	return fault.Permanentf("the warehouse was moved: its tables name their files under %s. Move it back or, to go on here, run: mkdir -p %s && %s",
 		was, quoted(filepath.Dir(was)), link)
 }
 

@@ -10,9 +10,9 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/decimal128"
 	"github.com/apache/iceberg-go"
 
-	"github.com/sluice/sluice/internal/column"
-	"github.com/sluice/sluice/internal/parquet"
-	"github.com/sluice/sluice/internal/tables"
+	"github.com/sluice/sluice/internal/batch/column"
+	"github.com/sluice/sluice/internal/lake/parquet"
+	"github.com/sluice/sluice/internal/lake/tables"
 )
 
 // partitionField works out one field of a partition from a row.

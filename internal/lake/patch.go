@@ -5,9 +5,9 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/sluice/sluice/internal/column"
-	"github.com/sluice/sluice/internal/parquet"
-	"github.com/sluice/sluice/internal/tables"
+	"github.com/sluice/sluice/internal/batch/column"
+	"github.com/sluice/sluice/internal/lake/parquet"
+	"github.com/sluice/sluice/internal/lake/tables"
 )
 
 // ErrNoPatch says that a file must be read and written whole.

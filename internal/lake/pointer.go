@@ -14,7 +14,7 @@ import (
 	iceio "github.com/apache/iceberg-go/io"
 	"github.com/apache/iceberg-go/table"
 
-	"github.com/sluice/sluice/internal/fault"
+	"github.com/sluice/sluice/internal/base/fault"
 )
 
 // pointers is what a SQL and a Hadoop catalog differ in: how each keeps the
@@ -46,7 +46,7 @@ type pointerCatalog struct {
 }
 
 func (c *pointerCatalog) storageOf(location string) table.FSysF {
-	return func(ctx context.Context) (iceio.IO, error) { return storageAt(ctx, c.properties, location) }
+	return func(context.Context) (iceio.IO, error) { return storageAt(c.properties, location) }
 }
 
 func (c *pointerCatalog) LoadTable(ctx context.Context, name table.Identifier) (*table.Table, error) {
@@ -123,7 +123,7 @@ func hasRef(m table.Metadata, name string) bool {
 // publish returns the error lost if a rival came first.
 func (c *pointerCatalog) publish(ctx context.Context, name table.Identifier, base string, metadata table.Metadata, lost error) (*table.Table, error) {
 	location, err := c.advance(ctx, name, base, metadataFolder(metadata), func(location string) error {
-		storage, err := storageAt(ctx, c.properties, location)
+		storage, err := storageAt(c.properties, location)
 		if err != nil {
 			return err
 		}

@@ -10,8 +10,8 @@ import (
 	"github.com/apache/arrow-go/v18/parquet/pqarrow"
 	"github.com/apache/iceberg-go"
 
-	"github.com/sluice/sluice/internal/column"
-	"github.com/sluice/sluice/internal/fault"
+	"github.com/sluice/sluice/internal/base/fault"
+	"github.com/sluice/sluice/internal/batch/column"
 )
 
 // A projection says where a field's values come from in one file. It follows "Column Projection" in Iceberg's specification:
@@ -78,7 +78,7 @@ func (t *Table) partitionValuesOf(file iceberg.DataFile) partitionValues {
 	return values
 }
 
-var errNoIDs = fault.Lastingf("its columns have no field ids, and the table has no schema.name-mapping.default; set that property")
+var errNoIDs = fault.Permanentf("its columns have no field ids, and the table has no schema.name-mapping.default; set that property")
 
 // projectFile takes a file's top-level fields.
 func (t *Table) projectFile(file iceberg.DataFile, fields []iceberg.NestedField, stored []pqarrow.SchemaField) ([]projection, error) {

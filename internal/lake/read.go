@@ -9,9 +9,9 @@ import (
 
 	"github.com/apache/iceberg-go"
 
-	"github.com/sluice/sluice/internal/column"
-	"github.com/sluice/sluice/internal/fault"
-	"github.com/sluice/sluice/internal/parquet"
+	"github.com/sluice/sluice/internal/base/fault"
+	"github.com/sluice/sluice/internal/batch/column"
+	"github.com/sluice/sluice/internal/lake/parquet"
 )
 
 // Query says what to read of a data file.
@@ -71,7 +71,7 @@ func cannotRead(task Task, err error) error {
 func (t *Table) withFile(of iceberg.DataFile, use func(*parquet.File) error) error {
 	task := Task{File: of}
 	if of.FileFormat() != iceberg.ParquetFile {
-		return fault.Lastingf("cannot read %s: it is %s, and sluice reads Parquet; have your engine rewrite the table's files as that",
+		return fault.Permanentf("cannot read %s: it is %s, and sluice reads Parquet; have your engine rewrite the table's files as that",
 			of.FilePath(), of.FileFormat())
 	}
 	in, err := t.fs.Open(of.FilePath())

@@ -18,8 +18,8 @@ import (
 	"golang.org/x/oauth2/clientcredentials"
 	"golang.org/x/oauth2/google"
 
-	"github.com/sluice/sluice/internal/fault"
-	"github.com/sluice/sluice/internal/properties"
+	"github.com/sluice/sluice/internal/base/fault"
+	"github.com/sluice/sluice/internal/lake/properties"
 )
 
 const (

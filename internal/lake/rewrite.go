@@ -10,8 +10,8 @@ import (
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
 
-	"github.com/sluice/sluice/internal/column"
-	"github.com/sluice/sluice/internal/tables"
+	"github.com/sluice/sluice/internal/batch/column"
+	"github.com/sluice/sluice/internal/lake/tables"
 )
 
 // Copy writes the rows of tasks anew, with all columns, less those that drop picks. That may be nil.

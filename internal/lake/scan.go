@@ -10,8 +10,8 @@ import (
 	"github.com/apache/arrow-go/v18/parquet/pqarrow"
 	"github.com/apache/iceberg-go"
 
-	"github.com/sluice/sluice/internal/column"
-	"github.com/sluice/sluice/internal/parquet"
+	"github.com/sluice/sluice/internal/batch/column"
+	"github.com/sluice/sluice/internal/lake/parquet"
 )
 
 // scanner reads any program's Parquet file with arrow-go, a batch at a time.

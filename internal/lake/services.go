@@ -13,9 +13,9 @@ import (
 	"github.com/apache/iceberg-go/catalog/glue"
 	"github.com/apache/iceberg-go/catalog/rest"
 
-	"github.com/sluice/sluice/internal/fault"
-	"github.com/sluice/sluice/internal/objects"
-	"github.com/sluice/sluice/internal/properties"
+	"github.com/sluice/sluice/internal/base/fault"
+	"github.com/sluice/sluice/internal/lake/objects"
+	"github.com/sluice/sluice/internal/lake/properties"
 )
 
 // newREST connects to a REST catalog, which takes its first request.
@@ -54,9 +54,9 @@ func newREST(ctx context.Context, p iceberg.Properties) (Catalog, error) {
 	c, err := rest.NewCatalog(ctx, p[nameKey], p["uri"], options...)
 	switch {
 	case errors.Is(err, rest.ErrUnauthorized), errors.Is(err, rest.ErrForbidden):
-		return nil, fault.Lastingf("it refuses the credentials (%w); set its token or credential", err)
+		return nil, fault.Permanentf("it refuses the credentials (%w); set its token or credential", err)
 	case errors.Is(err, rest.ErrBadRequest):
-		return nil, fault.Lastingf("%w", err)
+		return nil, fault.Permanentf("%w", err)
 	case err != nil:
 		return nil, err
 	}

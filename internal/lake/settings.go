@@ -14,8 +14,8 @@ import (
 	"github.com/apache/iceberg-go/table"
 	"github.com/google/uuid"
 
-	"github.com/sluice/sluice/internal/fault"
-	"github.com/sluice/sluice/internal/parquet"
+	"github.com/sluice/sluice/internal/base/fault"
+	"github.com/sluice/sluice/internal/lake/parquet"
 )
 
 // formatVersion is that of the tables that sluice writes.

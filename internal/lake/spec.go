@@ -10,9 +10,9 @@ import (
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
 
-	"github.com/sluice/sluice/internal/fault"
-	"github.com/sluice/sluice/internal/schemas/contract"
-	"github.com/sluice/sluice/internal/tables"
+	"github.com/sluice/sluice/internal/base/fault"
+	"github.com/sluice/sluice/internal/contract"
+	"github.com/sluice/sluice/internal/lake/tables"
 )
 
 var notInAvroName = regexp.MustCompile(`^[0-9]|[^A-Za-z0-9_]`)

@@ -25,7 +25,7 @@ import (
 	"github.com/jackc/pgx/v5/stdlib"
 	_ "modernc.org/sqlite" // the driver
 
-	"github.com/sluice/sluice/internal/fault"
+	"github.com/sluice/sluice/internal/base/fault"
 )
 
 // sqlPointers keeps a catalog in the tables of Iceberg's JDBC catalog, in SQLite or PostgreSQL.
@@ -94,13 +94,13 @@ const statementTimeout = 30 * time.Second
 func (p *sqlPointers) Close() error              { return p.db.Close() }
 func (p *sqlPointers) CatalogType() catalog.Type { return catalog.SQL }
 
-func (p *sqlPointers) trouble(err error) error {
+func (p *sqlPointers) named(err error) error {
 	if err == nil {
 		return nil
 	}
 	// Classes 28, 3D and 42 are a wrong user or password, no such database, and no privilege.
 	if answer, ok := errors.AsType[*pgconn.PgError](err); ok && slices.Contains([]string{"28", "3D", "42"}, fmt.Sprintf("%.2s", answer.Code)) {
-		return fault.Lastingf("%s: %w", p.label, answer)
+		return fault.Permanentf("%s: %w", p.label, answer)
 	}
 	return fmt.Errorf("%s: %w", p.label, err)
 }
@@ -136,7 +136,7 @@ func (p *sqlPointers) text(ctx context.Context, query string, args ...any) (stri
 	if errors.Is(err, sql.ErrNoRows) || isBlankDatabase(err) {
 		return "", nil
 	}
-	return text.String, p.trouble(err)
+	return text.String, p.named(err)
 }
 
 func (p *sqlPointers) CreateNamespace(ctx context.Context, namespace table.Identifier, _ iceberg.Properties) error {
@@ -148,11 +148,11 @@ func (p *sqlPointers) CreateNamespace(ctx context.Context, namespace table.Ident
 	const insert = `INSERT INTO iceberg_namespace_properties (catalog_name, namespace, property_key, property_value) VALUES ($1, $2, 'exists', 'true') ON CONFLICT DO NOTHING`
 	_, err := p.exec(ctx, insert, strings.Join(namespace, "."))
 	if !isBlankDatabase(err) { // making the tables takes a privilege that a user need not have
-		return p.trouble(err)
+		return p.named(err)
 	}
 	tx, err := p.db.BeginTx(ctx, nil)
 	if err != nil {
-		return p.trouble(err)
+		return p.named(err)
 	}
 	defer tx.Rollback() //nolint:errcheck // it fails after a commit
 	statements := catalogTables
@@ -161,13 +161,13 @@ func (p *sqlPointers) CreateNamespace(ctx context.Context, namespace table.Ident
 	}
 	for _, statement := range statements {
 		if _, err := tx.ExecContext(ctx, statement); err != nil {
-			return p.trouble(err)
+			return p.named(err)
 		}
 	}
 	if _, err := tx.ExecContext(ctx, insert, p.name, strings.Join(namespace, ".")); err != nil {
-		return p.trouble(err)
+		return p.named(err)
 	}
-	return p.trouble(tx.Commit())
+	return p.named(tx.Commit())
 }
 
 func split(name table.Identifier) (namespace, tableName string) {
@@ -222,5 +222,5 @@ func (p *sqlPointers) advance(ctx context.Context, name table.Identifier, base, 
 	if !won {
 		location = ""
 	}
-	return location, p.trouble(err)
+	return location, p.named(err)
 }

@@ -1,7 +1,6 @@
 package lake
 
 import (
-	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
@@ -13,7 +12,8 @@ import (
 	"github.com/apache/iceberg-go"
 	iceio "github.com/apache/iceberg-go/io"
 
-	"github.com/sluice/sluice/internal/fault"
+	"github.com/sluice/sluice/internal/base/fault"
+	"github.com/sluice/sluice/internal/lake/objects"
 )
 
 // Storage is a file system or an object store.
@@ -25,12 +25,14 @@ type Storage interface {
 // FileWriter is a file that Storage is creating.
 type FileWriter = iceio.FileWriter
 
-func storageAt(ctx context.Context, properties iceberg.Properties, uri string) (Storage, error) {
-	scheme, _, _ := strings.Cut(uri, "://") // only that counts, and a literal path need not parse as a URL
-	if IsLocal(uri) {
-		scheme = "file"
+func storageAt(properties iceberg.Properties, uri string) (Storage, error) {
+	switch {
+	case IsLocal(uri):
+		return Local, nil
+	case objects.IsURI(uri):
+		return writable(objects.At(uri, properties))
 	}
-	return writable(iceio.LoadFS(ctx, properties, scheme+":///"))
+	return writable(nil, iceio.ErrIOSchemeNotFound)
 }
 
 func writable(fs iceio.IO, err error) (Storage, error) {

@@ -9,7 +9,7 @@ import (
 
 	iceio "github.com/apache/iceberg-go/io"
 
-	"github.com/sluice/sluice/internal/objects"
+	"github.com/sluice/sluice/internal/lake/objects"
 )
 
 // Freshness is how long a version of a table is used for its storage, whose credentials may be the catalog's loan.

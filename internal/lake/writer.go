@@ -13,10 +13,10 @@ import (
 	"github.com/apache/iceberg-go"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/sluice/sluice/internal/column"
-	"github.com/sluice/sluice/internal/fault"
-	"github.com/sluice/sluice/internal/parquet"
-	"github.com/sluice/sluice/internal/tables"
+	"github.com/sluice/sluice/internal/base/fault"
+	"github.com/sluice/sluice/internal/batch/column"
+	"github.com/sluice/sluice/internal/lake/parquet"
+	"github.com/sluice/sluice/internal/lake/tables"
 )
 
 const (
@@ -119,7 +119,7 @@ func (t *Table) NewWriter(layout tables.Layout) (*Writer, error) {
 		err = checkSpec(spec, t.schemaFor(spec))
 	}
 	if err != nil {
-		return nil, fault.Lastingf("cannot write to %s: %w", t.Name, err)
+		return nil, fault.Permanentf("cannot write to %s: %w", t.Name, err)
 	}
 	w.codec, _ = codecOf(properties)
 	w.compressor = compressorsOf(w.codec).Get().(*parquet.Compressor)
@@ -189,7 +189,7 @@ func (w *Writer) put(p *part, vectors []*column.Vector, rows []int32) error {
 		err := p.file.Append(vectors, some)
 		switch {
 		case err != nil:
-			err = fault.Lastingf("cannot write a row to %s: %w", w.table, err)
+			err = fault.Permanentf("cannot write a row to %s: %w", w.table, err)
 		case w.targetBytes > 0 && p.file.Reaches(w.targetBytes):
 			err = w.finish(p)
 		case p.file.GroupBytes() >= rowGroupBytes:
@@ -208,7 +208,7 @@ func (w *Writer) put(p *part, vectors []*column.Vector, rows []int32) error {
 func (w *Writer) checkPartition(vectors []*column.Vector, row int) error {
 	for i := range w.fields {
 		if f := &w.fields[i]; f.floor != nil && !w.isCopy && f.floor.IsAbove(f.vector(vectors), row) {
-			return fault.Lastingf("a value is too small for the partition %s of %s; run this again, and it becomes a dead letter", f.Name, w.table)
+			return fault.Permanentf("a value is too small for the partition %s of %s; run this again, and it becomes a dead letter", f.Name, w.table)
 		}
 	}
 	return nil

@@ -1,0 +1,188 @@
+package erase
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"math"
+	"path"
+	"slices"
+
+	"github.com/sluice/sluice/internal/batch"
+	"github.com/sluice/sluice/internal/batch/column"
+	"github.com/sluice/sluice/internal/batch/failure"
+	"github.com/sluice/sluice/internal/contract"
+	"github.com/sluice/sluice/internal/parser"
+	"github.com/sluice/sluice/internal/parser/decode"
+	"github.com/sluice/sluice/internal/parser/format"
+	"github.com/sluice/sluice/internal/parser/repair"
+	"github.com/sluice/sluice/internal/stream/outcomes"
+	"github.com/sluice/sluice/schemas"
+)
+
+// finder finds the subject's events in records. It is for one goroutine.
+type finder struct {
+	*erasure
+	// contract is the version that it goes by, and subject is as that reads it.
+	contract *contract.Contract
+	subject  *Subject
+	// parser has a contract of only the wanted columns and then the whole event, so that no other fault hides them.
+	parser  *parser.Parser
+	matcher *rowMatcher
+	decoder decode.Decoder
+	repairs repair.Recalled
+	// mender has the whole contract. It is made when a recovered dead letter first needs it.
+	mender *parser.Parser
+}
+
+func (e *erasure) newFinder(full *contract.Contract) (f *finder, err error) {
+	f = &finder{erasure: e, contract: full, subject: e.subject.in(full, true), repairs: repair.Recalled{}}
+	c := *full
+	c.Fields, c.Rules, c.Skips, c.Repairs, c.Enrich, c.JSONSchema, c.Partition = nil, nil, nil, nil, nil, nil, nil
+	c.Lineage, c.Unknown, c.MaxRecordBytes = true, contract.Ignore, math.MaxInt32
+	for _, w := range f.subject.columns {
+		w.field.Optional, w.field.Default = true, ""
+		if !slices.ContainsFunc(c.Fields, func(f contract.Field) bool { return f.Name == w.field.Name }) {
+			c.Fields = append(c.Fields, w.field)
+		}
+	}
+	c.Fields = append(c.Fields, contract.Field{Name: "_event", Type: contract.JSON, From: []contract.Path{{}}})
+	f.matcher = f.subject.inRowsOf(schemas.Facts(&c).Fields)
+	if f.decoder, err = format.NewDecoder(&c, e.stream.Spec().Registry()); err == nil {
+		f.parser, err = parser.New(&c, e.stream.Spec().Registry())
+	}
+	return f, err
+}
+
+// withVerdicts returns a batch for which Parse says what each record became.
+func withVerdicts(records *batch.Records) *batch.Records {
+	own := *records
+	own.Replay = &batch.Replay{}
+	return &own
+}
+
+// find returns a hit for each record.
+func (f *finder) find(ctx context.Context, records *batch.Records) ([]hit, error) {
+	in := withVerdicts(records)
+	in.Details = slices.Clone(in.Details)
+	for i := range in.Details {
+		in.Details[i].Past = nil
+	}
+	facts, dead, tally := f.parser.Parse(ctx, in)
+	if tally.Abort != nil {
+		return nil, tally.Abort
+	}
+	hits, row, letters := make([]hit, len(in.Items)), 0, dead.Letters
+	for i, verdict := range tally.Verdicts {
+		for end := row + int(verdict.Facts); row < end; row++ {
+			f.judgeEvent(facts.Columns, row, &hits[i])
+		}
+		for n := range verdict.Letters {
+			f.judgeUnparsed(&letters[n], &hits[i])
+		}
+		letters = letters[verdict.Letters:]
+		if f.judgeWrapper(ctx, in, in.Items[i], &hits[i]); hits[i].isWhole {
+			hits[i].indexes = nil
+		}
+	}
+	return hits, nil
+}
+
+// judgeEvent goes by the field's own path. Only an event that fails for lack of the field may have it under another spelling.
+func (f *finder) judgeEvent(columns []*column.Vector, row int, h *hit) {
+	lineage := len(columns) - len(contract.LineageColumns())
+	event, index := columns[lineage-1].Bytes(row), outcomes.IndexOf(columns, row)
+	if f.ids[string(columns[lineage].Bytes(row))] {
+		h.addTraced(index)
+		return
+	}
+	isTheirs, isNear := f.subject.hasText(event), false
+	for i := 0; i < len(f.subject.columns) && !isTheirs; i++ {
+		w := &f.subject.columns[i]
+		mention := w.mentionIn(event)
+		isMissed := !w.field.Optional && w.field.Default == "" && columns[f.matcher.places[i]].IsNull(row)
+		isTheirs, isNear = f.matcher.hasValue(i, columns, row) || isMissed && mention == labelled, isNear || mention >= near
+	}
+	if isTheirs {
+		h.add(index)
+	} else if isNear {
+		h.near = append(h.near, index)
+	}
+}
+
+func (f *finder) judgeUnparsed(l *failure.DeadLetter, h *hit) {
+	switch mention := max(f.subject.mentionIn(l.Payload), f.subject.mentionIn(l.Text)); {
+	case f.ids[l.ID]:
+		h.addTraced(l.EventIndex)
+	case mention == labelled || f.subject.hasText(l.Payload) || f.subject.hasText(l.Text):
+		h.isShut = l.Type == failure.EnvelopeError
+		h.add(l.EventIndex)
+	case mention >= near:
+		h.near = append(h.near, l.EventIndex)
+	}
+}
+
+// judgeWrapper looks at what all of a record's events share.
+func (f *finder) judgeWrapper(ctx context.Context, b *batch.Records, r batch.Record, h *hit) {
+	detail := cmp.Or(b.DetailOf(r), &noDetail)
+	if f.subject.isInMeta(&detail.Meta) || f.subject.hasText([]byte(detail.Wrapper)) || detail.Oversize != nil && f.oversize[path.Base(detail.Oversize.Ref)] {
+		h.isWhole = true
+	}
+	if h.isWhole {
+		return
+	}
+	rest := b.Payload(r)
+	if h.indexes != nil && !detail.Unwrapped {
+		rest = f.without(f.asJSON(ctx, rest, b.Origins[r.Origin].URI, detail), h.indexes)
+	}
+	h.isWhole = f.subject.hasText(rest)
+	if f.contract.Envelope != nil && h.near == nil && f.subject.mentionIn(rest) >= near {
+		h.near = []int{failure.NoIndex}
+	}
+}
+
+var noDetail batch.Detail
+
+// edit takes the subject out of an archived record. Its place, time and id stay, so it counts once and is never received again.
+func (f *finder) edit(ctx context.Context, one *batch.Records) (isChanged bool, err error) {
+	hits, err := f.find(ctx, one)
+	if err != nil {
+		return false, err
+	}
+	r, h := one.Items[0], hits[0]
+	at, detail := place{one.Origins[0].Key, r.Offset}, cmp.Or(one.DetailOf(r), &batch.Detail{})
+	opened, isJudged := f.judged[at]
+	payload, by := opened.reopened, cmp.Or(opened.by, f)
+	if isJudged {
+		h = hit{}
+	}
+	for _, index := range f.places[at] { // a repair may have made it theirs
+		h.add(index)
+	}
+	if !h.isAny() || detail.Skip {
+		return false, nil
+	} else if detail.Oversize != nil {
+		f.oversize[path.Base(detail.Oversize.Ref)] = true
+		h.isWhole = h.isWhole || payload == nil // it has only its start
+	}
+	if h.isWhole {
+		payload, detail = nil, &batch.Detail{Skip: true, Meta: failure.Meta{SourceTime: detail.SourceTime}}
+	} else {
+		if payload == nil {
+			payload = by.asJSON(ctx, one.Payload(r), one.Origins[0].URI, detail)
+		}
+		if payload = by.bare(by.without(payload, h.indexes)); payload == nil || bytes.Equal(payload, one.Payload(r)) {
+			return false, nil
+		}
+		detail.IsJSON, detail.Oversize = true, nil
+		for _, index := range h.indexes { // or a record that has yet to land would give dead letters of its nulls
+			if erased := batch.ErasedEvent(index); !slices.Contains(detail.Past, erased) {
+				detail.Past = append(detail.Past, erased)
+			}
+		}
+	}
+	origin := one.Origins[0]
+	one.Next()
+	one.Add(payload, origin, r.Offset, detail)
+	return true, nil
+}

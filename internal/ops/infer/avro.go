@@ -1,0 +1,147 @@
+package infer
+
+import (
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/sluice/sluice/internal/avro"
+	"github.com/sluice/sluice/internal/contract"
+)
+
+// FromAvro returns a contract for the datums of a schema. Its options must make that the reader's schema, and
+// tag unions. If areJSON is set the events are JSON instead, so the fields themselves get the aliases and defaults.
+func FromAvro(schema *avro.Schema, o Options, areJSON bool) (string, error) {
+	root, a := schema.Type(), &avroFields{areJSON: areJSON}
+	branches, _ := branchesOf(root)
+	if len(branches) == 0 || slices.ContainsFunc(branches, func(t avro.Type) bool { return t.Kind() != "record" && t.Kind() != "map" }) {
+		return "", errors.New("an event must be a record, and the schema describes something else")
+	}
+	var fields []*field
+	if len(branches) == 1 && branches[0].Kind() == "record" {
+		fields = a.fieldsOf(branches[0], reservedNames())
+	} else if root.IsTagged() && !areJSON {
+		fields = a.fieldsOfUnion(root, reservedNames())
+	}
+	return declared(o, "an Avro schema", fields, false), nil
+}
+
+// branchesOf returns the types that a value may have beside null.
+func branchesOf(t avro.Type) (branches []avro.Type, isNullable bool) {
+	all := []avro.Type{t}
+	if t.Kind() == "union" {
+		all = t.Parts()
+	}
+	branches = slices.DeleteFunc(all, func(t avro.Type) bool { return t.Kind() == "null" })
+	return branches, len(branches) < len(all)
+}
+
+type avroFields struct {
+	// within are the types around the one in hand.
+	within  []avro.Type
+	count   int
+	areJSON bool
+}
+
+func (a *avroFields) fieldsOf(record avro.Type, taken []string) (fields []*field) {
+	a.within = append(a.within, record)
+	for i, part := range record.Parts() {
+		f := a.fieldOf(part)
+		fields, taken = append(fields, f), f.named(record.FieldName(i), taken)
+		if a.areJSON {
+			f.resolve(record, i)
+		}
+	}
+	a.within = a.within[:len(a.within)-1]
+	return fields
+}
+
+// resolve gives the field the aliases and the default of a record's i-th part.
+func (f *field) resolve(record avro.Type, i int) {
+	for _, alias := range record.FieldAliases(i) {
+		f.From = append(f.From, contract.Path{{Key: alias}})
+	}
+	text := record.FieldDefault(i)
+	isNaN := f.Type == contract.Double && strings.HasPrefix(text, `"`)
+	if text != "null" && !isNaN {
+		f.Default = text
+	}
+}
+
+// fieldsOfUnion gives the name of the branch, and a field for each branch, of which an event has one.
+func (a *avroFields) fieldsOfUnion(union avro.Type, taken []string) []*field {
+	name := &field{}
+	name.is(contract.String, "the branch of the union; only its field has a value")
+	fields, taken := []*field{name}, name.named(avro.BranchKey, taken)
+	branches, _ := branchesOf(union)
+	for _, branch := range branches {
+		f := a.fieldOf(branch)
+		f.Optional = true
+		fields, taken = append(fields, f), f.named(union.BranchName(branch), taken)
+	}
+	return fields
+}
+
+func (a *avroFields) fieldOf(t avro.Type) *field {
+	f := &field{}
+	branches, isNullable := branchesOf(t)
+	f.Optional = isNullable
+	a.count++
+	if t.IsTagged() && !a.areJSON && a.count <= maxDeclared {
+		f.Type, f.inner = contract.Struct, a.fieldsOfUnion(t, nil)
+		return f
+	}
+	if len(branches) != 1 {
+		f.is(contract.JSON, "the schema gives it no single type")
+		return f
+	}
+	switch t = branches[0]; {
+	case len(t.Parts()) == 0:
+		typeAvroScalar(f, t)
+	case slices.Contains(a.within, t):
+		f.is(contract.JSON, "it holds itself")
+	case len(a.within) > maxDepth || a.count > maxDeclared:
+		f.is(contract.JSON, "too much for columns")
+	case t.Kind() == "record":
+		f.Type, f.inner = contract.Struct, a.fieldsOf(t, nil)
+	default:
+		a.within = append(a.within, t)
+		f.Type, f.of = contract.List, a.fieldOf(t.Parts()[0])
+		if a.within = a.within[:len(a.within)-1]; t.Kind() == "map" {
+			f.Type = contract.Map
+		}
+	}
+	return f
+}
+
+var avroScalars = map[string]contract.Type{
+	"string": contract.String, "enum": contract.String, "int": contract.Int, "long": contract.Long, "boolean": contract.Boolean,
+	"float": contract.Double, "double": contract.Double, "bytes": contract.Binary, "fixed": contract.Binary, "record": contract.JSON,
+}
+
+// typeAvroScalar follows how package avro spells each type as JSON.
+func typeAvroScalar(f *field, t avro.Type) {
+	f.Type = avroScalars[t.Kind()]
+	isWhole, isBytes := f.Type == contract.Int || f.Type == contract.Long, f.Type == contract.Binary
+	unit, isLocal := strings.CutPrefix(t.Logical(), "local-")
+	isTime := isWhole && slices.Contains([]string{"timestamp-millis", "timestamp-micros", "timestamp-nanos"}, unit)
+	precision, scale := t.Digits()
+	switch logical := t.Logical(); {
+	case isTime && isLocal:
+		f.is(contract.String, "times without an offset; once you know their zone: {type: timestamp, zone: Europe/Berlin}")
+	case isTime:
+		f.Type = contract.Timestamp
+	case isWhole && logical == "date":
+		f.Type = contract.Date
+	case isBytes && logical == "decimal" && precision <= 38:
+		f.Type, f.Precision, f.Scale = contract.Decimal, precision, scale
+	case isBytes && logical == "decimal":
+		f.is(contract.String, "numbers with more digits than any type holds")
+	case logical == "uuid" && t.Size() == 16:
+		f.Type = contract.String
+	case logical == "duration" && t.Size() == 12:
+		f.is(contract.JSON, "months, days and milliseconds")
+	case f.Type == contract.Double:
+		f.is(contract.Double, "NaN and infinity will be dead letters; string takes them too")
+	}
+}

@@ -1,0 +1,102 @@
+package triage
+
+import (
+	"context"
+	"crypto/rand"
+	"slices"
+
+	"github.com/sluice/sluice/internal/batch"
+	"github.com/sluice/sluice/internal/batch/column"
+	"github.com/sluice/sluice/internal/batch/failure"
+	"github.com/sluice/sluice/internal/contract"
+	"github.com/sluice/sluice/internal/parser"
+	"github.com/sluice/sluice/internal/parser/repair"
+	"github.com/sluice/sluice/internal/stream"
+	"github.com/sluice/sluice/schemas"
+)
+
+// Trial passes a sample through the repair and the parser of a replay, and writes nothing.
+type Trial struct {
+	contract *contract.Contract
+	registry parser.Registry
+	sample   *batch.Records
+	// Rows asks for each result's Row.
+	Rows bool
+
+	// parser is that of parsed, the last contract that was tried.
+	parser *parser.Parser
+	parsed *contract.Contract
+}
+
+// NewTrial takes the records of a sample.
+func NewTrial(stream *stream.Stream, sample *batch.Records) *Trial {
+	return &Trial{contract: stream.Contract.WaitingOutOutages(), registry: stream.Spec().Registry(), sample: sample}
+}
+
+// Result is what a replay would make of one dead letter.
+type Result struct {
+	Recovered bool
+	// Text is the payload after the repair, as JSON if it fails and stands for that.
+	Text []byte
+	// Row is its first fact as JSON, and Skip what matched it, if either did.
+	Row, Skip string
+	// MendedBy names the repair of the contract that Text needed to pass, if any.
+	MendedBy string
+	// Diagnosis is what is still wrong with it, and Why says so if the repair gave no payload.
+	*failure.Diagnosis
+	Why string
+}
+
+// Run returns a result for each letter of the sample.
+func (t *Trial) Run(ctx context.Context, fix repair.Repair) ([]Result, error) {
+	return t.runWith(ctx, t.contract, fix)
+}
+
+func (t *Trial) runWith(ctx context.Context, c *contract.Contract, fix repair.Repair) (_ []Result, err error) {
+	if t.parsed != c {
+		if t.parser, err = parser.New(c, t.registry); err != nil {
+			return nil, err
+		}
+		t.parsed = c
+	}
+	in := new(*t.sample)
+	if in.Attempt = rand.Text(); fix.IsSet() {
+		repairer, err := repair.NewRepairer(c, t.registry, fix)
+		if err != nil {
+			return nil, err
+		}
+		in = repairer.Repair(ctx, in)
+	}
+	facts, dead, tally := t.parser.Parse(ctx, in)
+	if tally.Abort != nil {
+		return nil, tally.Abort
+	}
+	results := make([]Result, len(in.Replay.Picked)+len(in.Replay.Passed))
+	for _, passed := range in.Replay.Passed {
+		results[passed.Row].Why = passed.Why
+	}
+	row, letters := 0, dead.Letters
+	for i, verdict := range tally.Verdicts {
+		r := &results[in.Replay.Picked[i].Row]
+		r.Recovered, r.Skip, r.Text = verdict.Outcome != batch.Failed, verdict.Skip, in.Payload(in.Items[i])
+		if r.MendedBy = verdict.Repair; !r.Recovered {
+			if r.Diagnosis = letters[0].Diagnosis; len(letters[0].Text) > 0 {
+				r.Text = slices.Clone(letters[0].Text)
+			}
+		} else if t.Rows && verdict.Facts > 0 {
+			r.Row = string(column.AppendRowJSON(nil, schemas.Facts(c).Fields[:len(c.Fields)], facts.Columns, row))
+		}
+		row, letters = row+int(verdict.Facts), letters[verdict.Letters:]
+	}
+	return results, ctx.Err()
+}
+
+// Recovered counts the results that are.
+func Recovered(results []Result) (n int) {
+	for _, r := range results {
+		if r.Recovered {
+			n++
+		}
+	}
+	return n
+}

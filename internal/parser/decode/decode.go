@@ -1,0 +1,40 @@
+// Package decode says what a format is to the parser, and has the parts that formats share: compression and registries' prefixes.
+package decode
+
+import (
+	"context"
+	"time"
+
+	"github.com/sluice/sluice/internal/batch/failure"
+)
+
+// Decoder turns the records of one contract into JSON, from which the parser reads events. It is not safe for concurrent use.
+type Decoder interface {
+	// IsBinary reports whether a record needs AppendJSON before it can be parsed. It is asked of every record, so it must be quick.
+	IsBinary(record []byte) bool
+	// IsEncoded reports whether a record stands for other JSON than its own text. A repair sees that JSON.
+	IsEncoded(record []byte) bool
+	// AppendJSON appends the JSON of an encoded record, or says why it has none. The source is the URI of where it was read.
+	// An error is an outage, after which the record is read again.
+	AppendJSON(ctx context.Context, out, record []byte, source string, meta *failure.Meta) ([]byte, *failure.Diagnosis, error)
+}
+
+// Options says how to reach a contract's registry.
+type Options struct {
+	// Properties is the path of a file of Kafka's settings, or empty.
+	Properties string
+	// Run names those who share a cache of schemas.
+	Run string
+	// RetryFor is how long to retry an outage, or fault.Forever.
+	RetryFor time.Duration
+}
+
+// Diagnose returns the diagnosis of a whole record.
+func Diagnose(t failure.Type, code, message string) *failure.Diagnosis {
+	return failure.Diagnose(t, failure.Problem{Code: code, Path: "$", Message: message})
+}
+
+// diagnoseCause is for a fault of syntax whose cause is known, and gives that a group of its own.
+func diagnoseCause(cause, message string) *failure.Diagnosis {
+	return failure.Diagnose(failure.ParseError, failure.Problem{Code: failure.CodeSyntax, Path: "$", Message: message, Shape: "$ " + cause})
+}

@@ -1,0 +1,263 @@
+// Package avroformat is the format `avro`: containers, datums after a registry's prefix, single objects and bare datums.
+package avroformat
+
+import (
+	"bytes"
+	"context"
+	"encoding/binary"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/sluice/sluice/internal/avro"
+	"github.com/sluice/sluice/internal/base/fault"
+	"github.com/sluice/sluice/internal/batch/failure"
+	"github.com/sluice/sluice/internal/contract"
+	"github.com/sluice/sluice/internal/parser/decode"
+	"github.com/sluice/sluice/internal/source/framing"
+)
+
+const (
+	// Single-object encoding has a marker and the schema's fingerprint.
+	singleObjectMarker, singleObjectHeader = "\xc3\x01", 10
+	// longestWait keeps a unit in hand through a short outage. After it the unit is given up, and planned again.
+	longestWait = 5 * time.Second
+)
+
+// decoder decodes one contract's records. It is not safe for concurrent use.
+type decoder struct {
+	files    []*avro.Schema
+	registry *registry
+	retryFor time.Duration
+	prefix   contract.Prefix
+	inflater decode.Inflater
+
+	view avro.View
+	// viewed has each writer's schema in the view.
+	viewed map[*avro.Schema]*avro.Schema
+
+	// source is that of the record in hand, and subject the registry's name for its schemas.
+	source, subject string
+
+	// The last schemas spare most records a look-up.
+	lastID     schemaID
+	lastAnswer *answer
+	lastText   string
+	lastWriter *avro.Schema
+}
+
+// Framing returns that of files: containers, unless the user says that each file is one datum.
+func Framing(chosen framing.Framing) (framing.Framing, error) {
+	switch chosen {
+	case framing.Whole:
+		return chosen, nil
+	case framing.Auto, "":
+		return framing.Container, nil
+	}
+	return chosen, fault.Usagef("Avro files are containers, or with --framing whole one datum each; --framing %s does not apply", chosen)
+}
+
+// New returns a contract's decoder.
+func New(c *contract.Contract, options decode.Options) (_ decode.Decoder, err error) {
+	d := &decoder{
+		retryFor: longestWait, prefix: c.Prefix,
+		inflater: decode.Inflater{MaxBytes: c.MaxRecordBytes}, view: avro.View{TagsUnions: c.TagsUnions}, viewed: map[*avro.Schema]*avro.Schema{},
+	}
+	if options.RetryFor != fault.Forever {
+		d.retryFor = min(options.RetryFor, longestWait)
+	}
+	var earlier []string
+	for _, file := range c.Schemas {
+		schema, err := parseFile(c, file, earlier)
+		if err != nil {
+			return nil, err
+		}
+		if slices.ContainsFunc(d.files, func(other *avro.Schema) bool { return other.Fingerprint == schema.Fingerprint }) {
+			return nil, c.Errorf(file.Line, "%s has the fingerprint of an earlier schema, so a record cannot say which it means; keep one", file.Path)
+		}
+		d.files, earlier = append(d.files, schema), append(earlier, file.Text)
+	}
+	if c.ReaderSchema != nil {
+		if d.view.Reader, err = parseFile(c, *c.ReaderSchema, earlier); err != nil {
+			return nil, err
+		}
+	}
+	if c.Registry != "" {
+		d.registry, err = openRegistry(c.Registry, options)
+	}
+	return d, err
+}
+
+func parseFile(c *contract.Contract, file contract.Attachment, earlier []string) (*avro.Schema, error) {
+	schema, err := avro.Parse(file.Text)
+	if err != nil { // it may use the names of the files before it
+		schema, err = avro.Parse(file.Text, earlier...)
+	}
+	if err != nil {
+		return nil, c.Errorf(file.Line, "%s is no Avro schema: %v", file.Path, err)
+	}
+	return schema, nil
+}
+
+func (d *decoder) IsBinary([]byte) bool  { return true }
+func (d *decoder) IsEncoded([]byte) bool { return true }
+
+func (d *decoder) AppendJSON(ctx context.Context, out, record []byte, source string, meta *failure.Meta) ([]byte, *failure.Diagnosis, error) {
+	if d.registry != nil && source != d.source {
+		d.source, d.subject = source, subjectOf(source)
+	}
+	text, problem, outage := d.fromAvro(ctx, out, record, meta)
+	if problem == nil || meta.WriterSchema != "" {
+		return text, problem, outage
+	}
+	if decode.CompressionOf(record) != "" { // this comes second, since a bare datum may begin with the same bytes
+		if inflated, damage := d.inflater.Inflate(record); damage == nil {
+			return d.fromAvro(ctx, out, inflated, meta)
+		}
+	}
+	return out, d.withPrefixAdvice(problem, record), nil
+}
+
+func (d *decoder) fromAvro(ctx context.Context, out, record []byte, meta *failure.Meta) ([]byte, *failure.Diagnosis, error) {
+	isSingleObject := len(record) >= singleObjectHeader && bytes.HasPrefix(record, []byte(singleObjectMarker))
+	switch {
+	case meta.WriterSchema != "":
+		return d.fromContainer(out, record, meta.WriterSchema)
+	case d.prefix != "" && decode.PrefixOf(record) == d.prefix:
+		return d.fromPrefixed(ctx, out, record)
+	case d.registry != nil && len(record) >= decode.ConfluentHeader && record[0] == 0:
+		return d.fromRegistry(ctx, out, binary.BigEndian.Uint32(record[1:]), record[decode.ConfluentHeader:])
+	case isSingleObject:
+		out, problem := d.fromSingleObject(out, record)
+		return out, problem, nil
+	case d.registry == nil && len(d.files) > 0:
+		out, problem := d.datum(d.files[len(d.files)-1], out, record)
+		return out, problem, nil
+	case d.registry == nil:
+		return out, decode.Diagnose(failure.SchemaNotFound, "not_found", "the record has no schema, and the contract has neither registry nor schema"), nil
+	case len(record) == 0:
+		return out, decode.Diagnose(failure.ParseError, failure.CodeEmpty, "expected Avro after the magic byte 0, found nothing"), nil
+	}
+	return out, decode.Diagnose(failure.ParseError, failure.CodeSyntax, "expected the magic byte 0 and a schema id of four bytes, found "+describe(record)), nil
+}
+
+func describe(record []byte) string {
+	switch record[0] {
+	case 0:
+		return "too few bytes"
+	case '{', '[':
+		return "what looks like JSON"
+	}
+	return "another first byte"
+}
+
+// inView resolves a writer's schema once.
+func (d *decoder) inView(writer *avro.Schema) *avro.Schema {
+	if d.view == (avro.View{}) {
+		return writer
+	}
+	viewed := d.viewed[writer]
+	if viewed == nil {
+		if len(d.viewed) >= maxViewed {
+			clear(d.viewed)
+		}
+		viewed = writer.In(d.view)
+		d.viewed[writer] = viewed
+	}
+	return viewed
+}
+
+// maxViewed bounds that cache, since each container brings a schema of its own.
+const maxViewed = 100
+
+func (d *decoder) datum(schema *avro.Schema, out, data []byte) ([]byte, *failure.Diagnosis) {
+	out, f := d.inView(schema).AppendJSON(out, data)
+	switch {
+	case f == nil:
+		return out, nil
+	case len(data) == 0:
+		return out, decode.Diagnose(failure.ParseError, failure.CodeEmpty, "expected an Avro datum, found nothing")
+	}
+	return out, decode.Diagnose(failure.ParseError, f.Code, f.Message)
+}
+
+func (d *decoder) fromContainer(out, record []byte, text string) ([]byte, *failure.Diagnosis, error) {
+	if text != d.lastText {
+		schema, err := avro.Parse(text)
+		if err != nil {
+			return out, decode.Diagnose(failure.ParseError, failure.CodeSyntax, "the writer's schema cannot be read"), nil //nolint:nilerr // that is the record's fault
+		}
+		d.lastText, d.lastWriter = text, schema
+	}
+	out, problem := d.datum(d.lastWriter, out, record)
+	return out, problem, nil
+}
+
+func (d *decoder) fromSingleObject(out, record []byte) ([]byte, *failure.Diagnosis) {
+	fingerprint := binary.LittleEndian.Uint64(record[len(singleObjectMarker):])
+	for _, schema := range d.files {
+		if schema.Fingerprint == fingerprint {
+			return d.datum(schema, out, record[singleObjectHeader:])
+		}
+	}
+	if d.registry == nil && len(d.files) > 0 { // a bare datum may begin with the same two bytes
+		if bare, problem := d.datum(d.files[len(d.files)-1], out, record); problem == nil {
+			return bare, nil
+		}
+	}
+	return out, decode.Diagnose(failure.SchemaNotFound, "not_found", fmt.Sprintf("no schema file of the contract has the fingerprint %016x", fingerprint))
+}
+
+func (d *decoder) fromRegistry(ctx context.Context, out []byte, number uint32, body []byte) ([]byte, *failure.Diagnosis, error) {
+	id := schemaID{number, d.subject}
+	if id != d.lastID || !d.lastAnswer.isFresh() {
+		err := fault.Retry(ctx, d.retryFor, func() (err error) {
+			d.lastID = id
+			d.lastAnswer, err = d.registry.lookUp(ctx, id)
+			return err
+		})
+		if err != nil {
+			return out, nil, fault.StillOut(err)
+		}
+	}
+	switch a := d.lastAnswer; {
+	case a.refusal != nil:
+		return out, a.refusal, nil
+	case a.isJSON:
+		return append(out, body...), nil, nil
+	}
+	out, problem := d.datum(d.lastAnswer.schema, out, body)
+	return out, problem, nil
+}
+
+// fromPrefixed decodes a record that has the contract's `prefix`.
+func (d *decoder) fromPrefixed(ctx context.Context, out, record []byte) ([]byte, *failure.Diagnosis, error) {
+	body, problem := d.inflater.BodyOf(record)
+	switch {
+	case problem != nil:
+		return out, problem, nil
+	case d.registry != nil && d.prefix != contract.Glue:
+		id := binary.BigEndian.Uint32(record[decode.PrefixBytes(d.prefix)-4:])
+		return d.fromRegistry(ctx, out, id, body)
+	}
+	out, problem = d.datum(d.files[len(d.files)-1], out, body)
+	return out, problem, nil
+}
+
+var prefixAdvice = map[contract.Prefix]string{
+	contract.Confluent: "it looks like a registry's format, which needs `registry`, or `prefix: confluent`",
+	contract.Apicurio:  "it looks like Apicurio's format with an id of eight bytes, which needs `prefix: apicurio`",
+	contract.Glue:      "it looks like the format of AWS Glue's schema registry, which needs `prefix: glue` and `schema`",
+}
+
+// withPrefixAdvice names a prefix that the contract does not expect as the cause of a failure.
+func (d *decoder) withPrefixAdvice(problem *failure.Diagnosis, record []byte) *failure.Diagnosis {
+	prefix := decode.PrefixOf(record)
+	// A bare datum often begins with a zero. Ids are small, so they begin with a second one.
+	if prefix == "" || prefix == d.prefix || prefix == contract.Confluent && (d.registry != nil || record[1] != 0) {
+		return problem
+	}
+	first := problem.Problems[0]
+	first.Message, first.Shape = first.Message+"; "+prefixAdvice[prefix], "$ "+string(prefix)
+	return failure.Diagnose(problem.Type, first)
+}

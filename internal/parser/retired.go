@@ -1,0 +1,75 @@
+package parser
+
+import (
+	"context"
+	"slices"
+
+	"github.com/sluice/sluice/internal/batch"
+	"github.com/sluice/sluice/internal/batch/column"
+	"github.com/sluice/sluice/internal/contract"
+)
+
+// earlierVersion is a kept version of the contract with a repair that has since been removed.
+type earlierVersion struct {
+	*Parser
+	isPartial bool
+}
+
+// UseRetiredRepairs is for a parser of records that have landed before. An event that
+// fails, and that one of the versions mended with a repair which has since been removed, gets that repair.
+func (p *Parser) UseRetiredRepairs(versions []contract.Kept, registry Registry) error {
+	for _, kept := range p.contract.WithRetiredRepairs(versions) {
+		c := *kept.Contract
+		c.Lineage = false
+		parser, err := New(&c, registry)
+		if err != nil {
+			return err
+		}
+		parser.counts = &batch.Counts{}
+		p.earlier = append(p.earlier, earlierVersion{parser, kept.IsPartial})
+	}
+	return nil
+}
+
+// mendAsBefore reports whether a retired repair has settled the event in hand. One that was a dead letter was never mended.
+func (p *Parser) mendAsBefore(ctx context.Context, text []byte) bool {
+	if slices.Contains(p.detail.Failed, p.event.index) {
+		return false
+	}
+	for _, version := range p.earlier {
+		version.detail, version.event = p.detail, p.event
+		used, repaired := version.repairOf(ctx, text)
+		if repaired == nil || !p.contract.Retires(used) || len(repaired) > p.contract.MaxRecordBytes {
+			continue
+		}
+		rows := p.rows
+		if p.try(ctx, repaired) != nil {
+			column.Truncate(p.columns, p.rows)
+			continue
+		}
+		if p.rows > rows {
+			p.verdict.Repair = used.Name
+			batch.Count(&p.tally.Repairs, used.Name, 1)
+		}
+		return true
+	}
+	return false
+}
+
+// repairOf returns the repair by which the version landed an event, and what that gave. It gives nil if the event needed none.
+func (v earlierVersion) repairOf(ctx context.Context, text []byte) (used contract.Expression, repaired []byte) {
+	passes := func(text []byte) bool {
+		v.rows = 0
+		column.Truncate(v.columns, 0)
+		return v.try(ctx, text) == nil
+	}
+	if !v.isPartial && passes(text) {
+		return used, nil
+	}
+	for i, program := range v.repairs {
+		if repaired, err := program.Apply(ctx, text); err == nil && passes(repaired) {
+			return v.contract.Repairs[i], repaired
+		}
+	}
+	return used, nil
+}

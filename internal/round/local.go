@@ -1,0 +1,56 @@
+package round
+
+import (
+	"context"
+	"crypto/rand"
+	"runtime"
+	"sync"
+
+	beamdirect "github.com/apache/beam/sdks/v2/go/pkg/beam/runners/direct" //nolint:staticcheck // deprecated, but alone in opening no port
+
+	"github.com/sluice/sluice/internal/base/fault"
+	"github.com/sluice/sluice/internal/batch"
+)
+
+// Direct returns the runner that gives each unit a pipeline, and so a commit, of its own.
+// Beam's direct runner has one thread, so one pipeline runs on each core.
+func Direct() Runner { return direct{} }
+
+type direct struct{ inTurn bool }
+
+func (direct) InTurn() Runner { return direct{inTurn: true} }
+
+// Workers is the number of cores, unless units take turns.
+func (d direct) Workers() int {
+	if d.inTurn {
+		return 1
+	}
+	return runtime.GOMAXPROCS(0)
+}
+
+func (direct) InProcess() bool { return true }
+
+// Run begins no more units after an error.
+func (d direct) Run(ctx context.Context, p Pipeline, units []batch.Unit) batch.Report {
+	queue := make(chan batch.Unit, len(units))
+	for _, u := range units {
+		queue <- u
+	}
+	close(queue)
+	round := rand.Text()
+	reports := p.Mailbox.Open(round)
+	var workers sync.WaitGroup
+	for range min(d.Workers(), len(units)) {
+		workers.Go(func() {
+			for u := range queue {
+				if sum, _ := reports.peek(); sum.Error != nil {
+					reports.add(batch.Report{Dropped: 1})
+				} else if _, err := beamdirect.Execute(ctx, p.bounded(round, []batch.Unit{u})); err != nil {
+					reports.add(batch.Report{Dropped: 1, Error: fault.From(fault.Permanentf("the pipeline failed: %w", err))})
+				}
+			}
+		})
+	}
+	workers.Wait()
+	return reports.Close()
+}

@@ -1,0 +1,263 @@
+// Package stream opens a stream's three tables, and commits to them exactly once.
+//
+// Workers write data files and send receipts. One step then commits:
+//
+//  1. It finishes the ledger's last entry, if that is not yet in both tables.
+//  2. It drops each unit that overlaps the ledger, or whose files are missing.
+//  3. It appends an entry, on the condition that the ledger has not moved.
+//     This is the decision. If it loses, it goes back to step 1.
+//  4. It applies the entry to each table. A table records the entry's number in
+//     the same commit, so any process can finish another's work, and only once.
+//
+// It assumes only that the catalog can compare and swap one table's snapshot.
+package stream
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+
+	"github.com/sluice/sluice/internal/base/fault"
+	"github.com/sluice/sluice/internal/base/resources"
+	"github.com/sluice/sluice/internal/contract"
+	"github.com/sluice/sluice/internal/lake"
+	"github.com/sluice/sluice/internal/lake/tables"
+	"github.com/sluice/sluice/internal/stream/deadletter"
+	"github.com/sluice/sluice/internal/stream/dedupe"
+	"github.com/sluice/sluice/internal/stream/ledger"
+	"github.com/sluice/sluice/schemas"
+)
+
+// Stream is a process's view of one stream's three tables. It is safe for concurrent use.
+type Stream struct {
+	spec     Spec
+	Contract *contract.Contract
+	// Changes has what Open did to the tables, or would do, and Warnings what the user may not have meant by that.
+	Changes  []TableChange
+	Warnings []string
+
+	lake *lake.Lake
+	// targets has all tables that entries change, facts and letters among them.
+	targets        []*target
+	facts, letters *target
+	// forWriters has newer versions, by name, which were not checked against the ledger and are not committed to.
+	forWriters sync.Map
+	// index serves `dedupe`.
+	index     *dedupe.Index
+	indexOnce sync.Once
+
+	// mu makes this process's commits take turns, and guards what follows.
+	mu     sync.Mutex
+	ledger *ledger.Ledger
+	// lastDraft is the id of the entry that this process last tried to append.
+	lastDraft string
+	// hasKept is set once the contract is known to be among the kept versions.
+	hasKept bool
+	// settled is the latest entry that is known to be in both tables.
+	settled int64
+	// published is the latest entry whose dead letters this process has sent to the topic.
+	published int64
+	// peers has the other streams that dedupe in the fact table, by the UUIDs of their ledgers.
+	peers map[string]*Stream
+}
+
+// target is a table that entries change, with the version that this process last checked against the ledger.
+// That is nil if the table does not exist, as in a dry run it need not.
+type target struct {
+	atomic.Pointer[lake.Table]
+	role   ledger.Role
+	name   string
+	layout tables.Layout
+}
+
+// Attach returns the Stream that a run's DoFns share with whoever opened it in this process. It does not touch the tables.
+func Attach(ctx context.Context, spec Spec) (*Stream, error) {
+	return resources.Shared(spec.Run, "stream", func() (*Stream, error) { return newStream(ctx, spec) }, func(s *Stream) error { return s.lake.Close() })
+}
+
+func newStream(ctx context.Context, spec Spec) (*Stream, error) {
+	c, err := contract.FromBundle(spec.Contract)
+	if err != nil {
+		return nil, err
+	}
+	s := &Stream{spec: spec, Contract: c, lake: lake.None(), ledger: ledger.New(), peers: map[string]*Stream{}}
+	s.facts = &target{role: ledger.Facts, name: c.Tables.Facts, layout: schemas.Facts(c)}
+	s.letters = &target{role: ledger.DeadLetters, name: c.Tables.DeadLetters, layout: schemas.DeadLetters()}
+	s.targets = []*target{s.facts, s.letters}
+	if spec.Mode != Offline {
+		s.lake, err = lake.Open(ctx, spec.Lake)
+	}
+	return s, err
+}
+
+// Spec returns the run's, with what Open has learned from the tables.
+func (s *Stream) Spec() Spec { return s.spec }
+
+// Open makes the stream's tables, or brings them in line with the contract, and
+// finishes what an earlier run left undone. A dry run only checks.
+func Open(ctx context.Context, spec Spec) (s *Stream, err error) {
+	err = fault.Retry(ctx, spec.RetryFor, func() (err error) {
+		s, err = Attach(ctx, spec)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	if err := s.locked(ctx, func() error { return s.prepare(ctx) }); err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
+	if !s.spec.IsDryRun() {
+		s.logIgnored(ctx)
+	}
+	if t := s.facts.Load(); t != nil && s.Contract.Partition == nil {
+		s.spec.Partition = t.Partitions()
+	}
+	if t := s.ledger.Table; spec.Lake.Warehouse == "" && t != nil { // the catalog alone knows where things go
+		s.spec.Lake.Warehouse, s.spec.Lake.Through = t.Properties().Get(warehouseKey, t.Location()), t.Properties().Get(throughKey, t.Name)
+	}
+	if warehouse := s.spec.Lake.Warehouse; lake.IsSelfCleaning(warehouse) && !s.spec.IsDryRun() {
+		return nil, errors.Join(fault.Usagef("the catalog deletes what is in no table from %s, where the archive and oversize records would go; "+
+			"give a location in another bucket as --warehouse, and copy any folders there whose names begin with _", warehouse), s.Close())
+	}
+	return s, nil
+}
+
+// Locations returns those of the tables.
+func (s *Stream) Locations() (locations []string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, t := range []*lake.Table{s.facts.Load(), s.letters.Load(), s.ledger.Table} {
+		if t != nil {
+			locations = append(locations, t.Location())
+		}
+	}
+	return locations
+}
+
+// Close ends the run, and closes all its resources in this process.
+func (s *Stream) Close() error { return resources.Close(s.spec.Run) }
+
+// errReload says that a table has a newer version than the one in hand, be it a
+// rival's or our own. It calls for another look at once.
+var errReload = errors.New("the table has changed")
+
+// locked runs try until it succeeds, with no other commit of this process under way.
+func (s *Stream) locked(ctx context.Context, try func() error) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return fault.Retry(ctx, s.spec.RetryFor, func() error {
+		for {
+			if err := try(); !errors.Is(err, errReload) || ctx.Err() != nil {
+				return err
+			}
+		}
+	})
+}
+
+// View calls look with the ledger's latest state, which the tables agree with.
+// The state is good until the stream's next commit or View. An outage is retried, also one that look meets.
+func (s *Stream) View(ctx context.Context, look func(*ledger.State) error) error {
+	return s.locked(ctx, func() error {
+		if err := s.settle(ctx); err != nil {
+			return err
+		}
+		return look(s.ledger.State)
+	})
+}
+
+// Refresh takes in what other processes have committed. It does not wait an outage out.
+func (s *Stream) Refresh(ctx context.Context) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err := s.reload(ctx); !errors.Is(err, errReload) {
+		return err
+	}
+	return nil
+}
+
+// Peek calls look with the ledger's state as this process last saw it.
+func (s *Stream) Peek(look func(*ledger.State)) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	look(s.ledger.State)
+}
+
+// Entry returns the number of the latest entry that this process has seen.
+func (s *Stream) Entry() (number int64) {
+	s.Peek(func(state *ledger.State) { number = state.Last.Number })
+	return number
+}
+
+// Progress returns a number that grows with each entry, and with each commit of anyone to the fact table.
+func (s *Stream) Progress() int64 {
+	headway := s.Entry()
+	if facts := s.facts.Load(); facts != nil {
+		headway += facts.Sequence()
+	}
+	return headway
+}
+
+// load returns nil for a table that does not exist.
+func (s *Stream) load(ctx context.Context, name string) (*lake.Table, error) {
+	t, err := s.lake.Load(ctx, name)
+	if errors.Is(err, lake.ErrNoTable) {
+		return nil, nil //nolint:nilnil // absence is an answer here
+	}
+	return t, err
+}
+
+// table returns the version of a table that this process last saw, if that is recent: a worker may never commit.
+func (s *Stream) table(ctx context.Context, seen *target) (*lake.Table, error) {
+	name := seen.name
+	if t := seen.Load(); t != nil && t.Age() < lake.Freshness {
+		return t, nil
+	}
+	if t, ok := s.forWriters.Load(name); ok && t.(*lake.Table).Age() < lake.Freshness {
+		return t.(*lake.Table), nil
+	}
+	t, err := s.lake.Load(ctx, name)
+	if err == nil {
+		s.forWriters.Store(name, t)
+	}
+	return t, err
+}
+
+// NewFactWriter returns a writer for a recent version of the fact table.
+func (s *Stream) NewFactWriter(ctx context.Context) (*lake.Writer, error) {
+	t, err := s.table(ctx, s.facts)
+	if err != nil {
+		return nil, err
+	}
+	return t.NewWriter(s.facts.layout)
+}
+
+// DeadLettersOf returns a recent version of a run's dead-letter table, for a worker.
+func DeadLettersOf(ctx context.Context, spec Spec) (deadletter.Table, error) {
+	s, err := Attach(ctx, spec)
+	if err != nil {
+		return deadletter.Table{}, err
+	}
+	t, err := s.table(ctx, s.letters)
+	return s.DeadLettersAt(t), err
+}
+
+// orReload turns err into errMoved if t has a newer version than the one that err came from.
+func (s *Stream) orReload(ctx context.Context, t *lake.Table, err error) error {
+	if err == nil {
+		return nil
+	}
+	if now, _ := s.load(ctx, t.Name); now != nil && now.MetadataLocation() != t.MetadataLocation() {
+		return fmt.Errorf("%w: %w", errReload, err)
+	}
+	return err
+}
+
+// DeadLetters returns the dead-letter table as this process last saw it.
+func (s *Stream) DeadLetters() deadletter.Table { return s.DeadLettersAt(s.letters.Load()) }
+
+// DeadLettersAt returns the stream's rows of one version of its dead-letter table.
+func (s *Stream) DeadLettersAt(t *lake.Table) deadletter.Table {
+	return deadletter.Table{Table: t, Contract: s.Contract, Config: s.spec.Lake}
+}

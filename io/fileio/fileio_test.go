@@ -1,0 +1,51 @@
+package fileio
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/sluice/sluice/integration/sourcetest"
+	"github.com/sluice/sluice/internal/source"
+)
+
+func TestAGrowingFileIsASource(t *testing.T) {
+	sourcetest.Run(t, func(t *testing.T, o source.Options) sourcetest.Subject {
+		file, err := os.Create(filepath.Join(t.TempDir(), "app.log"))
+		if err != nil {
+			t.Fatal(err)
+		}
+		t.Cleanup(func() { _ = file.Close() })
+		return sourcetest.OfKind(Kind(), file.Name(), o, func(records ...string) {
+			if _, err := file.WriteString(strings.Join(records, "\n") + "\n"); err != nil {
+				t.Fatal(err)
+			}
+		})
+	})
+}
+
+func TestNamesThatArePassedOver(t *testing.T) {
+	for name, want := range map[string]bool{
+		"a.json": false, "a.json.1": false, "app.log.20240501": false, "_dt=1/": false, "dt=1/": false,
+		".a.json": true, "_SUCCESS": true, "a.json.tmp": true, "a.json._COPYING_": true, "a.json.Ab12cD34": true, "dt=1.tmp/": true, "_dt=1": true,
+	} {
+		if got := isPassedOver(strings.CutSuffix(name, "/")); got != want {
+			t.Errorf("%s is passed over: %v", name, got)
+		}
+	}
+}
+
+func TestNamesThatRotationMakes(t *testing.T) {
+	for name, want := range map[string][]string{
+		"app.log.1":          {"app.log"},
+		"app.log.2.gz":       {"app.log.2", "app.log", "app.log.1"},
+		"app-2024-05-01.log": {"app.log"},
+		"batch-1.json":       nil,
+	} {
+		if got := originalNames(name); !slices.Equal(got, want) {
+			t.Errorf("%s comes from %q, not %q", name, got, want)
+		}
+	}
+}

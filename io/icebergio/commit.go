@@ -1,0 +1,79 @@
+package icebergio
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+
+	"github.com/apache/beam/sdks/v2/go/pkg/beam"
+	"github.com/apache/beam/sdks/v2/go/pkg/beam/register"
+
+	"github.com/sluice/sluice/internal/batch"
+	"github.com/sluice/sluice/internal/stream"
+)
+
+func init() {
+	register.DoFn2x1[batch.Tally, func(int, []byte), error](&tallyFn{})
+	register.DoFn3x2[context.Context, int, func(*[]byte) bool, batch.Report, error](&commitFn{})
+	register.Iter1[[]byte]()
+}
+
+// Commit lands each unit for which a PCollection of batch.Tally agrees with the receipts of all writers.
+// It returns a PCollection with a batch.Report for each window.
+func Commit(s beam.Scope, spec stream.Spec, tally beam.PCollection, receipts ...beam.PCollection) beam.PCollection {
+	counted := beam.ParDo(s.Scope("Tally"), &tallyFn{Writers: len(receipts)}, tally)
+	all := beam.Flatten(s, append(receipts, counted)...)
+	s = s.Scope("Commit")
+	return beam.ParDo(s, &commitFn{Spec: spec}, beam.GroupByKey(s, all))
+}
+
+// tallyFn adds up an attempt's tallies, and sends them as a receipt.
+type tallyFn struct {
+	Writers int
+
+	attempt attempt
+	total   stream.Total
+}
+
+func (fn *tallyFn) ProcessElement(in batch.Tally, emit func(int, []byte)) error {
+	reset := func() { fn.total = stream.Total{Writers: fn.Writers, Ranges: map[int]batch.Counts{}} }
+	fn.attempt.take(in.Stamp, reset, func() error {
+		fn.add(&in)
+		return nil
+	})
+	fn.total.Claim = in.Claim
+	fn.attempt.Total = &fn.total
+	return fn.attempt.end("tally", in.Stamp, func() {}, emit)
+}
+
+func (fn *tallyFn) add(in *batch.Tally) {
+	fn.total.Deduped = cmp.Or(fn.total.Deduped, in.Deduped)
+	for _, r := range in.Ranges {
+		r.Add(fn.total.Ranges[r.Range])
+		fn.total.Ranges[r.Range] = r.Counts
+	}
+	var groups groupCounter
+	for _, d := range in.Failures {
+		groups.add(d, "", 0)
+	}
+	for _, g := range groups.all {
+		fn.attempt.Report.AddGroup(g)
+	}
+	fn.attempt.Report.Add(batch.Report{Failed: int64(len(in.Failures)), Held: in.Held, Skips: in.Skips, Repairs: in.Repairs, Duplicates: in.Duplicates})
+}
+
+type commitFn struct {
+	Spec stream.Spec
+}
+
+func (fn *commitFn) ProcessElement(ctx context.Context, _ int, next func(*[]byte) bool) (batch.Report, error) {
+	var receipts []stream.Receipt
+	for encoded := []byte(nil); next(&encoded); {
+		var r stream.Receipt
+		if err := json.Unmarshal(encoded, &r); err != nil {
+			return batch.Report{}, err
+		}
+		receipts = append(receipts, r)
+	}
+	return stream.CommitUnits(ctx, fn.Spec, receipts), nil
+}

@@ -1,0 +1,67 @@
+// Package schemas gives the Iceberg columns of a stream's tables: facts, dead letters and ledger.
+//
+// It takes internal types, and is no part of the library's API.
+package schemas
+
+import (
+	"github.com/apache/iceberg-go"
+
+	"github.com/sluice/sluice/internal/contract"
+	"github.com/sluice/sluice/internal/lake/tables"
+)
+
+var types = iceberg.PrimitiveTypes
+
+// Facts returns a contract's fields, then _unknown and the lineage columns if it asks for them.
+func Facts(c *contract.Contract) tables.Layout {
+	layout := tables.Layout{Fields: fieldsOf(c.Fields), Partition: c.Partition}
+	if c.Unknown == contract.Keep {
+		layout.Fields = append(layout.Fields, tables.Optional(contract.UnknownColumn, types.String))
+		layout.Private = []string{contract.UnknownColumn}
+	}
+	if c.Lineage {
+		lineageTypes := []iceberg.Type{types.String, types.String, types.Int64, types.Int32, types.String, types.TimestampTz}
+		for i, name := range contract.LineageColumns() {
+			layout.Fields = append(layout.Fields, tables.Optional(name, lineageTypes[i]))
+		}
+	}
+	return layout
+}
+
+func fieldsOf(fields []contract.Field) []iceberg.NestedField {
+	columns := make([]iceberg.NestedField, len(fields))
+	for i, f := range fields {
+		columns[i] = iceberg.NestedField{Name: f.Name, Type: TypeOf(&f), Required: !f.Optional}
+	}
+	return columns
+}
+
+// TypeOf returns the Iceberg type of a field.
+func TypeOf(f *contract.Field) iceberg.Type {
+	switch f.Type {
+	case contract.Int:
+		return types.Int32
+	case contract.Long:
+		return types.Int64
+	case contract.Decimal:
+		return iceberg.DecimalTypeOf(f.Precision, f.Scale)
+	case contract.Double:
+		return types.Float64
+	case contract.Boolean:
+		return types.Bool
+	case contract.Timestamp:
+		return types.TimestampTz
+	case contract.Date:
+		return types.Date
+	case contract.Binary:
+		return types.Binary
+	case contract.List:
+		return &iceberg.ListType{Element: TypeOf(f.Of), ElementRequired: !f.Of.Optional}
+	case contract.Map:
+		return &iceberg.MapType{KeyType: types.String, ValueType: TypeOf(f.Of), ValueRequired: !f.Of.Optional}
+	case contract.Struct:
+		return &iceberg.StructType{FieldList: fieldsOf(f.Fields)}
+	default:
+		return types.String
+	}
+}

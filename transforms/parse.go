@@ -1,0 +1,117 @@
+package transforms
+
+import (
+	"context"
+
+	"github.com/apache/beam/sdks/v2/go/pkg/beam"
+	"github.com/apache/beam/sdks/v2/go/pkg/beam/register"
+
+	"github.com/sluice/sluice/internal/batch"
+	"github.com/sluice/sluice/internal/batch/failure"
+	"github.com/sluice/sluice/internal/contract"
+	"github.com/sluice/sluice/internal/parser"
+	"github.com/sluice/sluice/internal/stream"
+	"github.com/sluice/sluice/internal/stream/dedupe"
+)
+
+func init() {
+	register.DoFn5x0[context.Context, batch.Records, func(batch.Facts), func(batch.DeadLetters), func(batch.Tally)](&parseFn{})
+	register.Emitter1[batch.Facts]()
+	register.Emitter1[batch.DeadLetters]()
+	register.Emitter1[batch.Tally]()
+}
+
+// Parse is the one DoFn that judges events. It turns a PCollection of batch.Records into one each of batch.Facts,
+// batch.DeadLetters and batch.Tally. Every batch goes to all three, even if it has no rows for one, so that a
+// writer can tell when it has seen all of a unit.
+//
+// Records that have landed before also get the retired repairs of earlier versions of the contract.
+func Parse(s beam.Scope, spec stream.Spec, records beam.PCollection, earlier ...contract.Kept) (facts, deadLetters, tally beam.PCollection) {
+	fn := &parseFn{Spec: spec}
+	for _, kept := range earlier {
+		fn.Earlier = append(fn.Earlier, string(kept.Encode()))
+	}
+	return beam.ParDo3(s.Scope("Parse"), fn, records)
+}
+
+type parseFn struct {
+	Spec    stream.Spec
+	Earlier []string
+
+	parser *parser.Parser
+}
+
+func (fn *parseFn) Setup() error {
+	c, err := contract.FromBundle(fn.Spec.Contract)
+	if err != nil {
+		return err
+	}
+	if fn.parser, err = parser.New(c, fn.Spec.Registry()); err != nil {
+		return err
+	}
+	fn.parser.Dedupe(func(ctx context.Context) (*dedupe.Index, int64, error) { return stream.FactIndex(ctx, fn.Spec) }, fn.Spec.IsDryRun())
+	fn.parser.AddFloors(fn.Spec.Partition)
+	earlier := make([]contract.Kept, len(fn.Earlier))
+	for i, text := range fn.Earlier {
+		if earlier[i], err = contract.DecodeKept([]byte(text), c.Name, c.Tables); err != nil {
+			return err
+		}
+	}
+	return fn.parser.UseRetiredRepairs(earlier, fn.Spec.Registry())
+}
+
+const metricsNamespace = "sluice"
+
+var (
+	eventCounter   = beam.NewCounter(metricsNamespace, "events")
+	factCounter    = beam.NewCounter(metricsNamespace, "facts")
+	skippedCounter = beam.NewCounter(metricsNamespace, "skipped")
+	letterCounters = func() map[failure.Type]beam.Counter {
+		counters := map[failure.Type]beam.Counter{}
+		for _, t := range failure.Types() {
+			counters[t] = beam.NewCounter(metricsNamespace, "dead_letters_"+string(t))
+		}
+		return counters
+	}()
+)
+
+func (fn *parseFn) ProcessElement(
+	ctx context.Context, records batch.Records, emitFacts func(batch.Facts), emitDead func(batch.DeadLetters), emitTally func(batch.Tally),
+) {
+	facts, dead, tally := fn.parser.Parse(ctx, &records)
+	count(ctx, &dead, tally.Total())
+	if records.Replay != nil {
+		dead.Letters = newLetters(dead.Letters, tally.Verdicts, fn.Spec.Run)
+	}
+	emitFacts(facts)
+	emitDead(dead)
+	emitTally(tally)
+}
+
+// newLetters keeps those dead letters of a replay that came out of a wrapper which has now opened.
+// A record that fails again is a dead letter already.
+func newLetters(letters []failure.DeadLetter, verdicts []batch.Verdict, run string) (kept []failure.DeadLetter) {
+	for _, verdict := range verdicts {
+		if verdict.Outcome != batch.Failed {
+			kept = append(kept, letters[:verdict.Letters]...)
+		}
+		letters = letters[verdict.Letters:]
+	}
+	for i := range kept {
+		kept[i].Replays = []string{run}
+	}
+	return kept
+}
+
+func count(ctx context.Context, dead *batch.DeadLetters, total batch.Counts) {
+	eventCounter.Inc(ctx, total.Events)
+	factCounter.Inc(ctx, total.Facts)
+	skippedCounter.Inc(ctx, total.Skipped)
+	byType := map[failure.Type]int64{}
+	for i := range dead.Letters {
+		byType[dead.Letters[i].Type]++
+	}
+	for t, n := range byType {
+		letterCounters[t].Inc(ctx, n)
+	}
+}
