@@ -24,6 +24,11 @@ linters:
       require-specific: true
   exclusions:
     presets: [std-error-handling]
+    rules:
+      # The harness exports its helpers only because the tests of many packages share them.
+      - path: integration/harness/
+        linters: [revive]
+        text: "^exported: "
 issues:
   max-issues-per-linter: 0
   max-same-issues: 0

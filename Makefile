@@ -80,7 +80,7 @@ lint-web: $(WEB)/installed
 	$(WEB)/node_modules/.bin/tsc --project integration/web
 
 integration: $(VENV)/installed $(ENGINES)/installed $(SERVERS) $(TOOLS)/chromium $(PROMTOOL) $(RELEASE)/bin/sluice
-	go test -tags integration -count 1 -timeout 30m -run '^TestWith' ./integration
+	go test -tags integration -count 1 -timeout 30m -run '^TestWith' -p 1 ./integration ./io/kafkaio ./internal/parser/format/avroformat
 
 chaos:
 	go test -tags integration -count 1 -timeout 2h -v -run '^TestChaos' ./integration

@@ -68,7 +68,9 @@ func OpenIceberg(ctx context.Context, c *Contract, options IcebergOptions) (*Ice
 	config = opened.Spec().Lake
 	return &Iceberg{
 		spec: opened.Spec(), folder: stream.SideFolder(config.Warehouse, c.checked, "archive"), shards: cmp.Or(max(options.Shards, 0), 4),
-		limit: framing.SizeLimit{MaxRecordBytes: c.checked.MaxRecordBytes, Lake: config, Folder: stream.OversizeFolder(config.Warehouse, c.checked)},
+		limit: framing.SizeLimit{
+			MaxRecordBytes: c.checked.MaxRecordBytes, Lake: config, Folder: stream.OversizeFolder(config.Warehouse, c.checked),
+		},
 	}, opened.Close()
 }
 
@@ -85,7 +87,8 @@ type Commit struct{ Events, Facts, DeadLetters, Skipped int64 }
 // it too, so it lands once however often the runner repeats it. A new job lands its input
 // anew, as does a runner that fills a window differently after a restart; `dedupe` covers both.
 func (t *Iceberg) Write(s beam.Scope, payloads beam.PCollection) beam.PCollection {
-	if w := payloads.WindowingStrategy(); w.Fn.Kind == window.SlidingWindows && w.Fn.Size != w.Fn.Period || w.AccumulationMode == window.Accumulating {
+	if w := payloads.WindowingStrategy(); w.Fn.Kind == window.SlidingWindows &&
+		w.Fn.Size != w.Fn.Period || w.AccumulationMode == window.Accumulating {
 		panic("sluice.Write needs each element in one window and one pane; put it after beam.WindowInto with fixed windows")
 	}
 	s, spec := s.Scope("sluice.Write"), t.spec
@@ -108,7 +111,9 @@ type keepFn struct {
 	Folder, Run string
 }
 
-func (fn *keepFn) ProcessElement(ctx context.Context, pane beam.PaneInfo, w beam.Window, _ int, next func(*Message) bool) (u batch.Unit, err error) {
+func (fn *keepFn) ProcessElement(
+	ctx context.Context, pane beam.PaneInfo, w beam.Window, _ int, next func(*Message) bool,
+) (u batch.Unit, err error) {
 	var draft archive.Draft
 	var sum uint64 // it does not depend on the order, which a retry may change
 	for offset, m := int64(0), (Message{}); next(&m); offset++ {
@@ -139,7 +144,8 @@ func (fn *finishFn) ProcessElement(ctx context.Context, report batch.Report) (Co
 		}
 		run := &driver.Run{Stream: opened, Runner: round.Direct()}
 		err = ingest.Run(ctx, run, ingest.Options{Inputs: sources.Inputs{Own: []string{fn.Spec.Run}, OnlyOwn: true}})
-		if report.Counts.Add(run.Report.Counts); err == nil && run.Report.SourceErrors != nil {
+		report.Counts.Add(run.Report.Counts)
+		if err == nil && run.Report.SourceErrors != nil {
 			err = fmt.Errorf("cannot read %s: %s", run.Report.SourceErrors[0].Source, run.Report.SourceErrors[0].Message)
 		}
 		if err := errors.Join(err, opened.Close()); err != nil {

@@ -24,7 +24,8 @@ func init() {
 	beam.RegisterType(reflect.TypeFor[kafkaio.Stretch]())
 	register.DoFn3x1[context.Context, []byte, func(kafkaio.Stretch), error](&listPartitionsFn{})
 	register.DoFn4x1[context.Context, *sdf.LockRTracker, kafkaio.Stretch, func(Message), error](&readPartitionFn{})
-	register.DoFn4x2[context.Context, *sdf.LockRTracker, kafkaio.Stretch, func(beam.EventTime, Message), sdf.ProcessContinuation, error](&followPartitionFn{})
+	register.DoFn4x2[context.Context, *sdf.LockRTracker, kafkaio.Stretch, func(beam.EventTime, Message), sdf.ProcessContinuation, error](
+		&followPartitionFn{})
 	register.Emitter1[kafkaio.Stretch]()
 	register.Emitter1[Message]()
 	register.Emitter2[beam.EventTime, Message]()
@@ -87,7 +88,9 @@ func (fn *listPartitionsFn) ProcessElement(ctx context.Context, _ []byte, emit f
 const offsetsAtOnce = 100_000
 
 // claim emits the records of a stretch for as long as the tracker allows, and reports whether that was all.
-func claim(ctx context.Context, topic kafkaio.Topic, s kafkaio.Stretch, tracker *sdf.LockRTracker, emit func(Message)) (hasAll bool, err error) {
+func claim(
+	ctx context.Context, topic kafkaio.Topic, s kafkaio.Stretch, tracker *sdf.LockRTracker, emit func(Message),
+) (hasAll bool, err error) {
 	hasAll = true
 	err = fault.Retry(ctx, retryFor, func() error {
 		return topic.Fetch(ctx, s, func(b *batch.Records) {
@@ -157,7 +160,9 @@ func (*followPartitionFn) CreateWatermarkEstimator() *sdf.WallTimeWatermarkEstim
 	return &sdf.WallTimeWatermarkEstimator{}
 }
 
-func (fn *followPartitionFn) ProcessElement(ctx context.Context, tracker *sdf.LockRTracker, s kafkaio.Stretch, emit func(beam.EventTime, Message)) (sdf.ProcessContinuation, error) {
+func (fn *followPartitionFn) ProcessElement(
+	ctx context.Context, tracker *sdf.LockRTracker, s kafkaio.Stretch, emit func(beam.EventTime, Message),
+) (sdf.ProcessContinuation, error) {
 	own, latest := tracker.GetRestriction().(offsetrange.Restriction), int64(0)
 	if own.Start >= own.End {
 		return sdf.StopProcessing(), nil

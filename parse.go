@@ -70,7 +70,7 @@ func (fn *parseMessageFn) ProcessElement(ctx context.Context, m Message, emitFac
 		if facts, dead, tally = fn.parser.Parse(ctx, &fn.one); tally.Abort == nil {
 			return nil
 		}
-		fn.one.Attempt = rand.Text() // the outage voids only this one
+		fn.one.Attempt = rand.Text() // the outage aborts only this one
 		return tally.Abort
 	})
 	if err != nil {

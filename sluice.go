@@ -93,7 +93,10 @@ func encodeMessage(m Message) ([]byte, error) {
 func decodeMessage(encoded []byte) (Message, error) {
 	var w wireMessage
 	err := json.Unmarshal(encoded, &w)
-	m := Message{Payload: w.Payload, IsTombstone: w.IsTombstone, Key: w.Key, Time: time.Unix(w.Seconds, w.Nanos).UTC(), Source: string(w.Source), Offset: w.Offset}
+	m := Message{
+		Payload: w.Payload, IsTombstone: w.IsTombstone, Key: w.Key,
+		Time: time.Unix(w.Seconds, w.Nanos).UTC(), Source: string(w.Source), Offset: w.Offset,
+	}
 	for _, h := range w.Headers {
 		m.Headers = append(m.Headers, Header{string(h[0]), h[1]})
 	}
@@ -128,7 +131,10 @@ func (m *Message) detail() *batch.Detail {
 // messageAt returns a copy of a record, since its batch's memory is used again.
 func messageAt(b *batch.Records, r batch.Record) Message {
 	d := cmp.Or(b.DetailOf(r), &batch.Detail{})
-	m := Message{Payload: bytes.Clone(b.Payload(r)), IsTombstone: d.Skip, Key: bytes.Clone(d.Key), Time: d.SourceTime, Source: b.Origins[r.Origin].URI, Offset: r.Offset}
+	m := Message{
+		Payload: bytes.Clone(b.Payload(r)), IsTombstone: d.Skip, Key: bytes.Clone(d.Key),
+		Time: d.SourceTime, Source: b.Origins[r.Origin].URI, Offset: r.Offset,
+	}
 	for _, h := range d.Headers {
 		m.Headers = append(m.Headers, Header{h.Key, bytes.Clone(h.Value)})
 	}

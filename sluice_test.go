@@ -13,7 +13,9 @@ func TestAMessageTravelsUnchanged(t *testing.T) {
 	wrongUnit := time.UnixMilli(1_700_000_000_000_001).UTC()
 	for _, want := range []Message{
 		{},
-		{Payload: []byte{}, IsTombstone: true, Key: []byte{}, Headers: []Header{{"\xff", nil}, {"", []byte{}}}, Time: wrongUnit, Source: "\xfe", Offset: 7},
+		{Payload: []byte{}, IsTombstone: true, Key: []byte{}, Headers: []Header{
+			{"\xff", nil}, {"", []byte{}},
+		}, Time: wrongUnit, Source: "\xfe", Offset: 7},
 	} {
 		encoded, err := encodeMessage(want)
 		if err != nil {

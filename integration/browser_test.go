@@ -16,6 +16,8 @@ import (
 	"github.com/chromedp/cdproto/runtime"
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
+
+	"github.com/sluice/sluice/integration/harness"
 )
 
 // browser is a tab of Chromium on a console.
@@ -23,7 +25,7 @@ type browser struct {
 	*served
 	tab context.Context
 	// complaints has a line for each error in the page, and for each request to another origin.
-	complaints output
+	complaints harness.Output
 }
 
 func (c *served) browse() *browser {
@@ -32,10 +34,12 @@ func (c *served) browse() *browser {
 	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Minute)
 	c.Cleanup(cancel)
 	ctx, cancel = chromedp.NewExecAllocator(ctx, append(chromedp.DefaultExecAllocatorOptions[:],
-		chromedp.ExecPath(tool(c.T, "chromium")), chromedp.WindowSize(1280, 900), chromedp.DisableGPU, chromedp.WSURLReadTimeout(2*time.Minute),
+		chromedp.ExecPath(harness.Tool(c.T, "chromium")), chromedp.WindowSize(1280,
+			900), chromedp.DisableGPU, chromedp.WSURLReadTimeout(2*time.Minute),
 		chromedp.Flag("no-sandbox", os.Getuid() == 0), // root cannot have one
 		// The browser's own services must reach nothing.
-		chromedp.Flag("disable-background-networking", true), chromedp.Flag("disable-component-update", true), chromedp.Flag("no-pings", true),
+		chromedp.Flag("disable-background-networking",
+			true), chromedp.Flag("disable-component-update", true), chromedp.Flag("no-pings", true),
 		chromedp.Flag("no-proxy-server", true), chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"))...)
 	c.Cleanup(cancel)
 	b.tab, cancel = chromedp.NewContext(ctx, chromedp.WithListener(b.hear))
@@ -64,13 +68,13 @@ func (b *browser) hear(event any) {
 
 func (b *browser) do(steps ...chromedp.Action[chromedp.Void]) {
 	b.Helper()
-	b.must(chromedp.Do(b.tab, steps...))
+	b.Must(chromedp.Do(b.tab, steps...))
 }
 
 func (b *browser) value(expression string) string {
 	b.Helper()
 	text, err := chromedp.Run(b.tab, chromedp.Evaluate[string]("String("+expression+")"))
-	b.must(err)
+	b.Must(err)
 	return text
 }
 
@@ -98,7 +102,9 @@ func (b *browser) press(keys string) {
 func (b *browser) tabTo(words string) {
 	b.Helper()
 	for range 60 {
-		if b.press(kb.Tab); strings.Contains(b.value(`((e) => e.matches("body, main") ? "" : [e.id, e.ariaLabel, e.innerText])(document.activeElement)`), words) {
+		b.press(kb.Tab)
+		if strings.Contains(b.value(`((e) => e.matches("body, main") ? "" : [e.id, e.ariaLabel, e.innerText])(document.activeElement)`),
+			words) {
 			return
 		}
 	}
@@ -125,14 +131,14 @@ func (b *browser) choose(words string) {
 func TestWithBrowserFromFailureToFacts(t *testing.T) {
 	// Each is a value, or a key and so a part of a message. Were it markup, it would run or load something.
 	const markup = `<img src=http://127.0.0.1:1/x onerror=window.ran=1><script>window.ran=1</script>`
-	s := newFixture(t)
-	s.contract(ordersYAML + "unknown: reject\n")
-	text := order(1) + fmt.Sprintf(`{"order_id":2,"user_id":"u","total":1,"event_ts":1700000000000,%q:1}`+"\n", markup)
+	s := harness.NewFixture(t)
+	s.Contract(harness.OrdersYAML + "unknown: reject\n")
+	text := harness.Order(1) + fmt.Sprintf(`{"order_id":2,"user_id":"u","total":1,"event_ts":1700000000000,%q:1}`+"\n", markup)
 	for n := 3; n < 6; n++ {
 		text += fmt.Sprintf(`{"order_id":%d,"userId":%q,"total":1.5,"event_ts":1700000000000}`+"\n", n, markup)
 	}
-	s.ingest(1, 4, s.write("in.jsonl", text))
-	b := s.console().browse()
+	s.Ingest(1, 4, s.Write("in.jsonl", text))
+	b := console(s).browse()
 	staysText := func(selector string) {
 		t.Helper()
 		b.sees(selector, markup)
@@ -173,13 +179,13 @@ func TestWithBrowserFromFailureToFacts(t *testing.T) {
 	b.sees("dialog", "Replay 3 dead letters of orders?")
 	b.press(kb.Escape)
 	b.until(`!document.querySelector("dialog") && document.activeElement.id === "replay"`)
-	s.has("facts", "order_id", "1")
+	s.Has("facts", "order_id", "1")
 	b.press(kb.Enter)
 	b.sees("dialog", "Replay 3 dead letters of orders?")
 	b.do(chromedp.Click(chromedp.CSS("dialog button.primary")))
 	b.sees("dialog", "Recovered\n3")
-	s.has("facts", "total", "12.50", "2.00", "2.00", "2.00")
-	s.has("facts", "user_id", "u1", markup, markup, markup)
+	s.Has("facts", "total", "12.50", "2.00", "2.00", "2.00")
+	s.Has("facts", "user_id", "u1", markup, markup, markup)
 	b.press(kb.Enter)
 	b.sees("h1", "No dead letter of this group is open")
 
@@ -197,7 +203,7 @@ func TestWithBrowserFromFailureToFacts(t *testing.T) {
 	b.press(kb.Escape)
 	b.sees(".tag", "discarded")
 	staysText(".details")
-	s.has("dlq", "status", "discarded", "recovered", "recovered", "recovered")
+	s.Has("dlq", "status", "discarded", "recovered", "recovered", "recovered")
 
 	var grounds []string
 	for _, theme := range []string{"light", "dark"} {
@@ -226,7 +232,7 @@ func TestWithBrowserACancel(t *testing.T) {
 	b.sees("#run", "was cancelled")
 	b.click("#show-run")
 	b.sees("dialog", "Still open\n10")
-	b.holdsOrders(100, false)
+	b.HoldsOrders(100, false)
 }
 
 func TestWithBrowserAToken(t *testing.T) {

@@ -14,23 +14,25 @@ import (
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/device"
 	"github.com/chromedp/chromedp/kb"
+
+	"github.com/sluice/sluice/integration/harness"
 )
 
 const ordersPage = "/streams/orders"
 
 // inShell runs a command line as a person would: in another folder, with sluice on the path.
-func (s *fixture) inShell(shell, line string) {
+func inShell(s *harness.Fixture, shell, line string) {
 	s.Helper()
-	s.must(os.MkdirAll(s.path("bin"), 0o777))
+	s.Must(os.MkdirAll(s.Path("bin"), 0o777))
 	self, err := os.Executable()
-	s.must(err)
-	if err := os.Symlink(self, s.path("bin/sluice")); !os.IsExist(err) {
-		s.must(err)
+	s.Must(err)
+	if err := os.Symlink(self, s.Path("bin/sluice")); !os.IsExist(err) {
+		s.Must(err)
 	}
 	command := exec.CommandContext(s.Context(), shell)
 	command.Dir, command.Stdin = s.TempDir(), strings.NewReader(line+"\n")
-	s.env = []string{"PATH=" + s.path("bin") + ":" + os.Getenv("PATH")}
-	s.exits(s.launch(command), 0)
+	s.Env = []string{"PATH=" + s.Path("bin") + ":" + os.Getenv("PATH")}
+	s.Exits(s.Launch(command), 0)
 }
 
 // copied presses a Copy button, and returns what a paste would give. The selection, for pages without a clipboard, must be the same.
@@ -49,33 +51,35 @@ func (b *browser) copied(within string) string {
 func TestWithBrowserACopiedCommandDoesWhatWasShown(t *testing.T) {
 	const repair = ".user_id = \"it's $HOME\t\u00a0`x`\" # a comment\n| .total *= 2  # and another\n| .total += 1"
 	for _, shell := range []string{"sh", "bash"} {
-		s := newFixture(t)
-		s.ingest(9, 1, s.write("in", orders(0, 10)))
-		b := s.console().browse()
-		b.open(ordersPage + "/groups/" + s.rows("dlq")[0].text("fingerprint") + "?jq=" + url.QueryEscape(strings.ReplaceAll(repair, "\t", `\t`)))
+		s := harness.NewFixture(t)
+		s.Ingest(9, 1, s.Write("in", harness.Orders(0, 10)))
+		b := console(s).browse()
+		b.open(ordersPage + "/groups/" + s.Rows("dlq")[0].Text("fingerprint") +
+			"?jq=" + url.QueryEscape(strings.ReplaceAll(repair, "\t", `\t`)))
 		b.click("#verdict button")
 		b.sees(`[aria-label="The fact"]`, `"total": 26.00`)
 		line := b.copied("main")
-		s.inShell(shell, line)
-		if facts := strings.Join(s.lines("facts"), ""); !strings.Contains(facts, "\"it's $HOME\\u0009\u00a0`x`\",\"total\":26.00") {
+		inShell(s, shell, line)
+		if facts := strings.Join(s.Lines("facts"), ""); !strings.Contains(facts, "\"it's $HOME\\u0009\u00a0`x`\",\"total\":26.00") {
 			t.Errorf("%s ran %s, which gave %s", shell, line, facts)
 		}
 		b.open(ordersPage)
-		if b.sees("td pre", "a comment"); b.copied("td") != line {
+		b.sees("td pre", "a comment")
+		if b.copied("td") != line {
 			t.Errorf("the history has %s, and not %s", b.copied("td"), line)
 		}
 	}
 }
 
 func TestWithBrowserAFollowedTopic(t *testing.T) {
-	s, topic := newFixture(t), fakeBroker(t).topic(1)
-	s.follower(topic.url, "--commit-every", "100ms")
-	topic.sendOrders(1, 10)
-	b := s.console().browse()
+	s, topic := harness.NewFixture(t), harness.FakeBroker(t).Topic(1)
+	s.Follower(topic.URL, "--commit-every", "100ms")
+	topic.SendOrders(1, 10)
+	b := console(s).browse()
 	b.open("/")
 	b.sees(".tag.good", "none open")
 	b.sees("header", "Figures from")
-	topic.sendOrders(10, 110)
+	topic.SendOrders(10, 110)
 	b.sees(".tag.bad", "10 open")
 	b.click("a.card")
 	b.click("td a")
@@ -89,7 +93,7 @@ func TestWithBrowserAFollowedTopic(t *testing.T) {
 	b.tabTo("jq")
 	b.press(".total = 1")
 	b.click("#discard")
-	topic.sendOrders(110, 1110)
+	topic.SendOrders(110, 1110)
 	b.sees("#discard", "Discard 110")
 	b.press("only those" + kb.Enter)
 	b.sees("dialog", "Discarded\n10\nStill open\n0")
@@ -98,46 +102,47 @@ func TestWithBrowserAFollowedTopic(t *testing.T) {
 	b.until(`document.getElementById("jq").value === ".total = 1"`)
 
 	b.click("#replay")
-	s.contract(ordersYAML + "unknown: reject")
+	s.Contract(harness.OrdersYAML + "unknown: reject")
 	b.click("dialog button.primary")
 	b.sees("dialog", "the contract has changed")
-	if said := strings.ReplaceAll(b.complaints.String(), "Failed to load resource: the server responded with a status of 412 (Precondition Failed)\n", ""); said != "" {
+	if said := strings.ReplaceAll(b.complaints.String(),
+		"Failed to load resource: the server responded with a status of 412 (Precondition Failed)\n", ""); said != "" {
 		t.Errorf("the browser complained:\n%s", said)
 	}
 }
 
 func TestWithBrowserARemoteCatalog(t *testing.T) {
-	s := newFixture(t)
-	at := s.startMinIO()
-	s.useCatalog(s.startREST(at), at.root+"/side", at.options...)
-	s.ingest(90, 10, s.write("in", orders(0, 100)))
-	b := s.console().browse()
+	s := harness.NewFixture(t)
+	at := startMinIO(s)
+	s.UseCatalog(startREST(s, at), at.root+"/side", at.options...)
+	s.Ingest(90, 10, s.Write("in", harness.Orders(0, 100)))
+	b := console(s).browse()
 	b.open(ordersPage)
 	b.click("td a")
 	b.sees("#verdict", "of 10 tried")
-	s.replay(4, 6, "--all", "--jq", "select(.order_id < 40) | "+addUser)
+	s.Replay(4, 6, "--all", "--jq", "select(.order_id < 40) | "+harness.AddUser)
 	b.sees("#verdict", "of 6 tried")
 	b.open(ordersPage)
 	b.click("#replay-all")
 	b.click("dialog button.primary")
 	b.sees("dialog", "Failed again\n6\nStill open\n6")
 	b.press(kb.Escape)
-	b.server.kill()
+	b.server.Kill()
 	b.sees("#trouble", "not up to date. The console does not answer")
 }
 
 func TestWithBrowserEachStateOfAStream(t *testing.T) {
-	s := newFixture(t)
-	b := s.console().browse()
+	s := harness.NewFixture(t)
+	b := console(s).browse()
 	b.open("/")
 	b.sees("a.card", "never ran")
-	b.sees("a.card", "no ledger shop.orders_ledger in the warehouse "+s.path("warehouse"))
+	b.sees("a.card", "no ledger shop.orders_ledger in the warehouse "+s.Path("warehouse"))
 	b.until(`!document.querySelector(".tag.good")`)
 	b.open(ordersPage + "?range=soon")
 	b.sees(".alert", `the range cannot be "soon"`)
 
-	s.leaveOldLetters(order(10), order(20))
-	s.ingest(9, 1, s.write("in", orders(0, 10)))
+	s.LeaveOldLetters(harness.Order(10), harness.Order(20))
+	s.Ingest(9, 1, s.Write("in", harness.Orders(0, 10)))
 	b.open(ordersPage + "?range=1h")
 	b.sees("main", "Events in the last 1h")
 	b.sees(".figures", "Facts at first try\n9\nSkipped\n0\nFailed\n1\nOpen dead letters\n1")
@@ -151,10 +156,10 @@ func TestWithBrowserEachStateOfAStream(t *testing.T) {
 	b.sees("h1", "2 open dead letters, and none of them failed in the last 1h")
 
 	silent, err := net.Listen("tcp", "127.0.0.1:0")
-	s.must(err)
+	s.Must(err)
 	defer silent.Close()
-	s.useCatalog("http://"+silent.Addr().String(), "")
-	b = s.console().browse()
+	s.UseCatalog("http://"+silent.Addr().String(), "")
+	b = console(s).browse()
 	b.open("/")
 	b.sees("a.card", "no answer yet from the catalog http://"+silent.Addr().String())
 	b.click("a.card")
@@ -162,19 +167,19 @@ func TestWithBrowserEachStateOfAStream(t *testing.T) {
 }
 
 func TestWithBrowserOddPayloads(t *testing.T) {
-	s := newFixture(t)
+	s := harness.NewFixture(t)
 	long := fmt.Sprintf(`{"order_id":1,"user_id":"u","pad":%q,"total":"much","event_ts":1700000000000}`, strings.Repeat("x ", 450_000))
-	s.ingest(0, 3, s.write("in", long+"\n{\"order_id\":2,\"a\":\"\xff\xfe\"}\n{\"order_id\":3,\"a\":\"\u202eabc\",\"שלום\":12}\n"))
-	b := s.console().browse()
-	for _, letter := range s.rows("dlq") {
-		b.open(ordersPage + "/letters/" + letter.text("id"))
+	s.Ingest(0, 3, s.Write("in", long+"\n{\"order_id\":2,\"a\":\"\xff\xfe\"}\n{\"order_id\":3,\"a\":\"\u202eabc\",\"שלום\":12}\n"))
+	b := console(s).browse()
+	for _, letter := range s.Rows("dlq") {
+		b.open(ordersPage + "/letters/" + letter.Text("id"))
 		switch payload := `[aria-label="Payload"]`; {
-		case letter.text("source_offset") == "0":
+		case letter.Text("source_offset") == "0":
 			b.sees(payload+" mark", `"much"`)
 			b.until(`((mark, pre) => mark.top > pre.top && mark.bottom < pre.bottom)(...["mark", "pre.payload"].map((e) => document.querySelector(e).getBoundingClientRect()))`)
-		case letter.text("error_type") == "PARSE_ERROR":
+		case letter.Text("error_type") == "PARSE_ERROR":
 			b.sees(payload, `\xff\xfe`)
-			s.says(0, []string{`\xff\xfe`}, "dlq show", letter.text("id"))
+			s.Says(0, []string{`\xff\xfe`}, "dlq show", letter.Text("id"))
 		default:
 			b.sees(payload, `\u202eabc`)
 			b.sees(payload+" bdi", "שלום")
@@ -187,15 +192,16 @@ func TestWithBrowserOddPayloads(t *testing.T) {
 }
 
 func TestWithBrowserOnAPhone(t *testing.T) {
-	s := newFixture(t)
+	s := harness.NewFixture(t)
 	name := strings.Repeat("a_long_name", 8)
-	s.write("c.yaml", fmt.Sprintf("name: %[1]s\ntables: {facts: shop.%[1]s, dead_letters: shop.%[1]s_dlq}\nfields: {id: long}\nunknown: reject\n", name))
+	s.Write("c.yaml",
+		fmt.Sprintf("name: %[1]s\ntables: {facts: shop.%[1]s, dead_letters: shop.%[1]s_dlq}\nfields: {id: long}\nunknown: reject\n", name))
 	var events strings.Builder
 	for n := range 20 {
 		fmt.Fprintf(&events, `{"id":1,"%s_%c":1}`+"\n", name, 'a'+n)
 	}
-	s.ingest(0, 20, s.write("in", events.String()))
-	b := s.console().browse()
+	s.Ingest(0, 20, s.Write("in", events.String()))
+	b := console(s).browse()
 	b.do(chromedp.Emulate(device.IPhoneSE))
 	fits := func(selector, text string) {
 		t.Helper()
@@ -206,7 +212,8 @@ func TestWithBrowserOnAPhone(t *testing.T) {
 	fits("a.card", "20 open")
 	b.click("a.card")
 	fits("main", "Groups of failures")
-	b.value(`["pointerdown", "pointerleave"].map((name) => chart.dispatchEvent(new PointerEvent(name, {pointerType: "touch", clientX: 200})))`)
+	b.value(
+		`["pointerdown", "pointerleave"].map((name) => chart.dispatchEvent(new PointerEvent(name, {pointerType: "touch", clientX: 200})))`)
 	b.sees(".reading", " from ")
 	b.value("scrollTo(0, 500)")
 	b.click("td a")

@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/sluice/sluice/integration/harness"
 	"github.com/sluice/sluice/internal/lake"
 )
 
@@ -23,24 +24,24 @@ const (
 
 // served is a stream whose console runs.
 type served struct {
-	*fixture
-	server *process
+	*harness.Fixture
+	server *harness.Process
 	url    string
 	client http.Client
 }
 
 var consoleURL = regexp.MustCompile(`"url": ?"([^"]+)"`)
 
-func (s *fixture) console(args ...string) *served {
+func console(s *harness.Fixture, args ...string) *served {
 	s.Helper()
-	c := &served{fixture: s, server: s.start("serve", append(args, "--listen", "127.0.0.1:0", "--json")...)}
-	s.eventually("the console listens", func() bool {
+	c := &served{Fixture: s, server: s.Start("serve", append(args, "--listen", "127.0.0.1:0", "--json")...)}
+	s.Eventually("the console listens", func() bool {
 		select {
-		case <-c.server.done:
-			s.Fatalf("the console ended:\n%s", &c.server.said)
+		case <-c.server.Done:
+			s.Fatalf("the console ended:\n%s", &c.server.Said)
 		default:
 		}
-		if match := consoleURL.FindStringSubmatch(c.server.said.String()); match != nil {
+		if match := consoleURL.FindStringSubmatch(c.server.Said.String()); match != nil {
 			c.url = match[1]
 		}
 		return c.url != ""
@@ -51,9 +52,9 @@ func (s *fixture) console(args ...string) *served {
 // consoleOnOrders serves 90 facts and 10 dead letters.
 func consoleOnOrders(t *testing.T, args ...string) *served {
 	t.Helper()
-	s := newFixture(t)
-	s.ingest(90, 10, s.write("in.jsonl", orders(0, 100)))
-	return s.console(args...)
+	s := harness.NewFixture(t)
+	s.Ingest(90, 10, s.Write("in.jsonl", harness.Orders(0, 100)))
+	return console(s, args...)
 }
 
 // ask expects a status. With a body it is a POST. Headers are pairs of a name and a value.
@@ -64,17 +65,17 @@ func (c *served) ask(status int, path, body string, headers ...string) (string, 
 		method = http.MethodPost
 	}
 	request, err := http.NewRequestWithContext(c.Context(), method, c.url+path, strings.NewReader(body))
-	c.must(err)
+	c.Must(err)
 	request.Header.Set("Content-Type", "application/json")
 	for i := 0; i < len(headers); i += 2 {
 		request.Header.Set(headers[i], headers[i+1])
 	}
 	request.Host = request.Header.Get("Host") // only the header: the connection still goes to c.url
 	response, err := c.client.Do(request)
-	c.must(err)
+	c.Must(err)
 	defer response.Body.Close()
 	text, err := io.ReadAll(response.Body)
-	c.must(err)
+	c.Must(err)
 	if response.StatusCode != status {
 		c.Fatalf("%s %s %.200s %q: status %d, not %d: %s", method, path, body, headers, response.StatusCode, status, text)
 	}
@@ -97,7 +98,7 @@ type answered struct {
 func (c *served) answer(path, body string) answered {
 	c.Helper()
 	text, _ := c.ask(http.StatusOK, path, body)
-	return answered{c.T, map[string]any(c.decode(text))}
+	return answered{c.T, map[string]any(c.Decode(text))}
 }
 
 // at follows keys and positions with dots between them. It gives a string as it is, and any other value as JSON.
@@ -156,7 +157,7 @@ func (c *served) startRun(format string, args ...any) (route string) {
 
 func (c *served) outcome(route string) (run answered) {
 	c.Helper()
-	c.eventually("the run ends", func() bool {
+	c.Eventually("the run ends", func() bool {
 		run = c.answer(route, "")
 		return run.at("state") != "running"
 	})
@@ -166,16 +167,18 @@ func (c *served) outcome(route string) (run answered) {
 func previewOf(jq string) string { return fmt.Sprintf(`{"repair":{"jq":%q}}`, jq) }
 
 func TestConsoleShowsStreamsGroupsAndLetters(t *testing.T) {
-	s := newFixture(t)
-	other := s.write("other.yaml", "name: other\ntables: {facts: shop.other, dead_letters: shop.other_dlq}\nfields: {id: long}\n")
-	c := s.console(other)
+	s := harness.NewFixture(t)
+	other := s.Write("other.yaml", "name: other\ntables: {facts: shop.other, dead_letters: shop.other_dlq}\nfields: {id: long}\n")
+	c := console(s, other)
 	c.answer(ordersRoute, "").is("stream.open", "0", "summary.groups", "[]", "history", "[]")
-	if s.lines("facts") != nil {
+	if s.Lines("facts") != nil {
 		t.Fatal("a look made the tables")
 	}
 
-	s.ingest(90, 11, s.write("in.jsonl", orders(0, 100)+`{"order_id":9007199254740993,"userId":"a","total":1.10,"event_ts":"soon"}`+"\n"))
-	c.answer("/api/streams", "").is("streams.0.name", "orders", "streams.0.open", "11", "streams.0.totals.facts", "90", "streams.1.name", "other", "streams.1.open", "0")
+	s.Ingest(90, 11,
+		s.Write("in.jsonl", harness.Orders(0, 100)+`{"order_id":9007199254740993,"userId":"a","total":1.10,"event_ts":"soon"}`+"\n"))
+	c.answer("/api/streams", "").is("streams.0.name", "orders", "streams.0.open", "11",
+		"streams.0.totals.facts", "90", "streams.1.name", "other", "streams.1.open", "0")
 	for _, query := range []string{"", "?range=1h", "?range=720h"} {
 		page := c.answer(ordersRoute+query, "").is("group_count", "2", "summary.groups.0.count", "10", "summary.groups.1.count", "1")
 		if facts, failures := page.sum("stream.chart.facts"), page.sum("stream.chart.failures"); facts != 90 || failures != 11 {
@@ -189,7 +192,8 @@ func TestConsoleShowsStreamsGroupsAndLetters(t *testing.T) {
 	preview.holds("row.lines", "9007199254740993")
 	preview.holds("command", "--fingerprint "+fingerprint)
 	letter := c.answer(ordersRoute+"/letters/"+preview.at("letters.0.id"), "").is("status", "open", "fingerprint", fingerprint)
-	letter.is("payload.lines.3.parts.0", `  "total": 1.10,`, "payload.lines.4.parts.1", `"soon"`).holds("payload.lines.4.notes", "$.event_ts")
+	letter.is("payload.lines.3.parts.0", `  "total": 1.10,`, "payload.lines.4.parts.1", `"soon"`).holds("payload.lines.4.notes",
+		"$.event_ts")
 
 	c.refuses(http.StatusNotFound, "no such stream", "/api/streams/nope", "")
 	c.refuses(http.StatusNotFound, "no such run", "/api/runs/nope", "")
@@ -198,7 +202,7 @@ func TestConsoleShowsStreamsGroupsAndLetters(t *testing.T) {
 	c.refuses(http.StatusBadRequest, "no dead letter", ordersRoute+"/letters/nope", "")
 	c.refuses(http.StatusBadRequest, "duration", ordersRoute+"?range=soon", "")
 
-	s.write("other.yaml", "name: [")
+	s.Write("other.yaml", "name: [")
 	c.answer("/api/streams", "").is("streams.0.open", "11").holds("streams.1.error", "other.yaml")
 }
 
@@ -218,24 +222,25 @@ func TestConsoleReplaysAndDiscards(t *testing.T) {
 		c.refuses(http.StatusBadRequest, words, ordersRoute+"/runs", body)
 	}
 	c.outcome(c.startRun(`{"action":"discard","pick":{"id":""},"reason":"r"}`)).is("state", "done", "discarded", "0")
-	c.holdsOrders(100, false)
+	c.HoldsOrders(100, false)
 
-	c.ingest(9, 1, c.write("later.jsonl", orders(100, 110))) // the page did not show this one, so its pick must leave it
+	c.Ingest(9, 1, c.Write("later.jsonl", harness.Orders(100, 110))) // the page did not show this one, so its pick must leave it
 	c.outcome(c.startRun(`{"action":"discard","pick":{"id":%q},"reason":"a test order"}`, id)).is("state", "done", "discarded", "1")
-	c.outcome(c.startRun(`{"action":"replay","pick":%s,"repair":{"jq":%q}}`, pick, addUser)).is("state", "done", "recovered", "9", "failed", "0")
-	if facts := len(c.rows("facts")); facts != 108 {
+	c.outcome(c.startRun(`{"action":"replay","pick":%s,"repair":{"jq":%q}}`, pick, harness.AddUser)).is("state",
+		"done", "recovered", "9", "failed", "0")
+	if facts := len(c.Rows("facts")); facts != 108 {
 		t.Fatalf("%d facts, not 108", facts)
 	}
-	c.has("dlq", "status", strings.Fields("open discarded"+strings.Repeat(" recovered", 9))...)
+	c.Has("dlq", "status", strings.Fields("open discarded"+strings.Repeat(" recovered", 9))...)
 
 	page = c.answer(ordersRoute, "").is("stream.open", "1", "history.0.recovered", "9", "history.1.discarded", "1")
-	page.holds("history.0.text", addUser)
+	page.holds("history.0.text", harness.AddUser)
 	page.holds("history.1.text", "a test order")
 	c.answer(ordersRoute+"/letters/"+id, "").is("status", "discarded").holds("history.1.text", "a test order")
 	c.answer(ordersRoute+"/preview", "{}").is("letters.1", "null")
 
-	c.must(c.server.Process.Signal(syscall.SIGTERM))
-	c.exits(c.server, 0)
+	c.Must(c.server.Process.Signal(syscall.SIGTERM))
+	c.Exits(c.server, 0)
 }
 
 func TestConsoleRunsOneChangeAtATimeAndCancels(t *testing.T) {
@@ -251,9 +256,9 @@ func TestConsoleRunsOneChangeAtATimeAndCancels(t *testing.T) {
 		t.Fatalf("the run went on for %s", took)
 	}
 	c.answer(ordersRoute, "").is("actions.running", "null")
-	c.holdsOrders(100, false)
-	c.outcome(c.startRun(`{"action":"replay","pick":%s,"repair":{"jq":%q}}`, pick, addUser)).is("state", "done")
-	c.holdsOrders(100, true)
+	c.HoldsOrders(100, false)
+	c.outcome(c.startRun(`{"action":"replay","pick":%s,"repair":{"jq":%q}}`, pick, harness.AddUser)).is("state", "done")
+	c.HoldsOrders(100, true)
 }
 
 func TestConsoleConfinesJQ(t *testing.T) {
@@ -261,12 +266,14 @@ func TestConsoleConfinesJQ(t *testing.T) {
 	t.Setenv("CONSOLE_TEST_SECRET", secret)
 	c := consoleOnOrders(t)
 	for _, jq := range []string{"env", "$ENV"} {
-		c.answer(ordersRoute+"/preview", previewOf(addUser+" | .seen = ("+jq+" | length)")).is("recovers", "10").holds("after.lines", `\"seen\": 0`)
+		c.answer(ordersRoute+"/preview", previewOf(harness.AddUser+" | .seen = ("+jq+" | length)")).is("recovers",
+			"10").holds("after.lines", `\"seen\": 0`)
 	}
-	c.write("secret.json", `"`+secret+`"`)
-	c.write("secret.jq", `def secret: "`+secret+`";`)
+	c.Write("secret.json", `"`+secret+`"`)
+	c.Write("secret.jq", `def secret: "`+secret+`";`)
 	for _, jq := range []string{
-		"input", "[inputs]", "input_filename", fmt.Sprintf("import %q as $s; $s", c.path("secret")), fmt.Sprintf("include %q; secret", c.path("secret")),
+		"input", "[inputs]", "input_filename", fmt.Sprintf("import %q as $s; $s", c.Path("secret")),
+		fmt.Sprintf("include %q; secret", c.Path("secret")),
 	} {
 		c.refuses(http.StatusBadRequest, "cannot use the jq expression", ordersRoute+"/preview", previewOf(jq))
 	}
@@ -277,14 +284,15 @@ func TestConsoleConfinesJQ(t *testing.T) {
 		t.Fatalf("an endless jq ran for %s", took)
 	}
 	c.answer(ordersRoute+"/preview", previewOf("halt_error")).is("recovers", "0")
-	c.answer(ordersRoute+"/preview", previewOf(addUser)).is("recovers", "10")
-	c.holdsOrders(100, false)
+	c.answer(ordersRoute+"/preview", previewOf(harness.AddUser)).is("recovers", "10")
+	c.HoldsOrders(100, false)
 }
 
 func TestConsoleAnswersOnlyItsOwnPage(t *testing.T) {
 	c := consoleOnOrders(t)
 	_, header := c.ask(http.StatusOK, "/", "")
-	if policy := header.Get("Content-Security-Policy"); !strings.Contains(policy, "default-src 'none'") || !strings.Contains(policy, "frame-ancestors 'none'") {
+	if policy := header.Get("Content-Security-Policy"); !strings.Contains(policy, "default-src 'none'") ||
+		!strings.Contains(policy, "frame-ancestors 'none'") {
 		t.Fatalf("the page's policy is %q", policy)
 	}
 	c.ask(http.StatusNotFound, "/types.d.ts", "")
@@ -306,7 +314,7 @@ func TestConsoleAnswersOnlyItsOwnPage(t *testing.T) {
 		c.refuses(http.StatusUnsupportedMediaType, "application/json", ordersRoute+"/runs", discard, "Content-Type", kind)
 	}
 	c.answer(ordersRoute, "").is("actions.running", "null")
-	c.holdsOrders(100, false)
+	c.HoldsOrders(100, false)
 }
 
 func TestConsoleWithATokenAndReadOnly(t *testing.T) {
@@ -322,55 +330,57 @@ func TestConsoleWithATokenAndReadOnly(t *testing.T) {
 	c.ask(http.StatusOK, ordersRoute+"/preview", "{}", authorization, bearer, "Origin", "https://sluice.test") // as through a proxy
 	c.refuses(http.StatusForbidden, "--allow-host", ordersRoute, "", authorization, bearer, "Host", "other.test")
 	c.refuses(http.StatusForbidden, "read-only", ordersRoute+"/runs", `{"action":"replay"}`, authorization, bearer)
-	if strings.Contains(c.server.said.String(), consoleToken) {
+	if strings.Contains(c.server.Said.String(), consoleToken) {
 		t.Fatal("the console printed its token")
 	}
 }
 
 func TestConsoleServesHTTPS(t *testing.T) {
-	s := newFixture(t)
-	pem, config := s.certificate("console.pem")
-	c := s.console("--tls-cert", pem, "--tls-key", pem)
+	s := harness.NewFixture(t)
+	pem, config := s.Certificate("console.pem")
+	c := console(s, "--tls-cert", pem, "--tls-key", pem)
 	c.client.Transport = &http.Transport{TLSClientConfig: config}
-	if c.answer("/api/streams", "").is("streams.0.name", "orders"); !strings.HasPrefix(c.url, "https://") {
+	c.answer("/api/streams", "").is("streams.0.name", "orders")
+	if !strings.HasPrefix(c.url, "https://") {
 		t.Fatalf("the console is at %s", c.url)
 	}
 }
 
 func TestConsoleRefusesToStart(t *testing.T) {
-	s := newFixture(t)
+	s := harness.NewFixture(t)
 	// Were the guard broken, the missing certificate would still end the command before it binds.
 	noCertificate := "--tls-cert=" + os.DevNull
 	for _, token := range []string{"", "short"} {
 		t.Setenv("SLUICE_CONSOLE_TOKEN", token)
 		for _, flag := range []string{"--listen=:0", "--listen=0.0.0.0:0", "--listen=[::]:0", "--allow-host=sluice.test"} {
-			s.fails(2, "SLUICE_CONSOLE_TOKEN", "serve", flag, noCertificate)
+			s.Fails(2, "SLUICE_CONSOLE_TOKEN", "serve", flag, noCertificate)
 		}
 	}
 	t.Setenv("SLUICE_CONSOLE_TOKEN", "")
-	s.fails(2, "HOST:PORT", "serve", "--listen=8080", noCertificate)
-	s.fails(2, "both name the stream", "serve", s.path("c.yaml"), noCertificate)
-	s.fails(2, "--tls-key", "serve", "--listen=127.0.0.1:0", noCertificate)
+	s.Fails(2, "HOST:PORT", "serve", "--listen=8080", noCertificate)
+	s.Fails(2, "both name the stream", "serve", s.Path("c.yaml"), noCertificate)
+	s.Fails(2, "--tls-key", "serve", "--listen=127.0.0.1:0", noCertificate)
 }
 
 func TestConsoleRefusesALetterThatCameLateIntoWhatWasShown(t *testing.T) {
-	s := newFixture(t)
-	s.leaveOldLetters(order(10))
-	s.ingest(0, 0, s.write("in", ""))
-	c := s.console()
+	s := harness.NewFixture(t)
+	s.LeaveOldLetters(harness.Order(10))
+	s.Ingest(0, 0, s.Write("in", ""))
+	c := console(s)
 	pick := c.answer(ordersRoute, "").is("stream.open", "1").at("actions.pick")
-	files, _, err := s.table("dlq").Copy(t.Context(), s.files("dlq"), nil)
-	s.must(err)
-	s.must(s.table("dlq").Commit(t.Context(), lake.Change{Add: files}))
-	c.refuses(http.StatusPreconditionFailed, "2 match now", ordersRoute+"/runs", fmt.Sprintf(`{"action":"discard","pick":%s,"reason":"r"}`, pick))
+	files, _, err := s.Table("dlq").Copy(t.Context(), s.Files("dlq"), nil)
+	s.Must(err)
+	s.Must(s.Table("dlq").Commit(t.Context(), lake.Change{Add: files}))
+	c.refuses(http.StatusPreconditionFailed, "2 match now", ordersRoute+"/runs",
+		fmt.Sprintf(`{"action":"discard","pick":%s,"reason":"r"}`, pick))
 }
 
 func TestConsoleTellsTheLastLandingFromTheLastCommit(t *testing.T) {
-	s := newFixture(t)
-	s.ingest(9, 1, s.write("in", orders(0, 10)))
-	c := s.console()
+	s := harness.NewFixture(t)
+	s.Ingest(9, 1, s.Write("in", harness.Orders(0, 10)))
+	c := console(s)
 	before := c.answer(ordersRoute, "")
-	s.run(0, "dlq discard", "--all", "--reason", "r")
+	s.Command(0, "dlq discard", "--all", "--reason", "r")
 	after := c.answer(ordersRoute, "").is("stream.last_landing", before.at("stream.last_landing"), "stream.open", "0")
 	if after.at("stream.last_commit") == before.at("stream.last_commit") || after.at("version") == before.at("version") {
 		t.Errorf("the discard does not show in %v", after.value)
@@ -378,7 +388,7 @@ func TestConsoleTellsTheLastLandingFromTheLastCommit(t *testing.T) {
 }
 
 func TestOthersDeadLettersCountAsOpenInARunsLastLine(t *testing.T) {
-	s := newFixture(t)
-	s.leaveOldLetters(order(10), order(20))
-	s.says(0, []string{"11 events = 9 facts + 2 open dead letters"}, "ingest", s.write("in", orders(1, 10)))
+	s := harness.NewFixture(t)
+	s.LeaveOldLetters(harness.Order(10), harness.Order(20))
+	s.Says(0, []string{"11 events = 9 facts + 2 open dead letters"}, "ingest", s.Write("in", harness.Orders(1, 10)))
 }

@@ -16,64 +16,38 @@ import (
 	"testing"
 	"time"
 
+	"github.com/sluice/sluice/integration/harness"
 	"github.com/sluice/sluice/internal/lake"
 	"github.com/sluice/sluice/schemas"
 )
 
-// landEveryType fills all three tables, with a column that older files lack.
-func (s *fixture) landEveryType() {
-	s.contract(everyTypeYAML + "partition: [days(ts), bucket(3, s)]")
-	s.ingest(3, 2, s.write("in", everyTypeEvents+"\xff\x00\n"))
-	s.contract(everyTypeYAML + "lineage: true")
-	s.replay(1, 1, "--all", "--jq", ".i = 0")
-}
-
-// landManyRows fills pages enough for every way that they are encoded, and returns the facts' digest in SQL.
-func (s *fixture) landManyRows() (query, want string) {
-	const n = 100_000
-	s.contract("fields: {n: long, id: string, kind: {type: string, optional: true}, later: string, amount: 'decimal(9,2)', same: long}")
-	var text strings.Builder
-	var ids, kinds, later, amounts int
-	for i := range n {
-		kind := "null"
-		if i%7 != 0 {
-			kind, kinds = fmt.Sprintf(`"%d"`, i%5), kinds+i%5
-		}
-		fmt.Fprintf(&text, `{"n":%d,"id":"o-%09d","kind":%s,"later":"%d","amount":%d,"same":7}`+"\n", i, i*7919%n, kind, max(i-80_000, 0), i*31%500)
-		ids, later, amounts = ids+i*7919%n*(i%3), later+max(i-80_000, 0), amounts+i*31%500
-	}
-	s.ingest(n, 0, s.write("many", text.String()))
-	return "SELECT concat_ws(' ', sum(CAST(substr(id, 3) AS BIGINT) * mod(n, 3)), sum(CAST(kind AS BIGINT)), sum(CAST(later AS BIGINT)), sum(amount), sum(same)) AS digest FROM facts",
-		fmt.Sprintf(`{"digest":"%d %d %d %d.00 %d"}`, ids, kinds, later, amounts, 7*n)
-}
-
 var allTables = []string{"facts", "dlq", "orders_ledger"}
 
 func TestWithDuckDBAllTablesReadTheSame(t *testing.T) {
-	s := newFixture(t)
-	s.landEveryType()
+	s := harness.NewFixture(t)
+	s.LandEveryType()
 	for _, name := range allTables {
-		s.sameRows(s.duckdb(name), s.lines(name))
+		s.SameRows(duckdb(s, name), s.Lines(name))
 	}
-	s = newFixture(t)
-	query, want := s.landManyRows()
-	s.sameRows(s.duckdb("facts", query), []string{want})
-	s.sameRows(s.pyiceberg("shop.facts", "n < 20 or n > 99980"), slices.DeleteFunc(s.lines("facts"), func(line string) bool {
-		n, _ := s.decode(line)["n"].(json.Number).Int64()
+	s = harness.NewFixture(t)
+	query, want := s.LandManyRows()
+	s.SameRows(duckdb(s, "facts", query), []string{want})
+	s.SameRows(pyiceberg(s, "shop.facts", "n < 20 or n > 99980"), slices.DeleteFunc(s.Lines("facts"), func(line string) bool {
+		n, _ := s.Decode(line)["n"].(json.Number).Int64()
 		return n >= 20 && n <= 99980
 	}))
 }
 
-func (s *fixture) duckdb(name string, query ...string) []string {
-	args := append([]string{"-B", "python/read_duckdb.py", s.table(name).MetadataLocation()}, query...)
-	reader := exec.CommandContext(s.Context(), tool(s.T, "engines/bin/python"), args...)
-	reader.Env = append(os.Environ(), "HOME="+s.dir)
-	return slices.Collect(strings.Lines(s.output(reader)))
+func duckdb(s *harness.Fixture, name string, query ...string) []string {
+	args := append([]string{"-B", "python/read_duckdb.py", s.Table(name).MetadataLocation()}, query...)
+	reader := exec.CommandContext(s.Context(), harness.Tool(s.T, "engines/bin/python"), args...)
+	reader.Env = append(os.Environ(), "HOME="+s.Dir)
+	return slices.Collect(strings.Lines(outputOf(s, reader)))
 }
 
 // spark is a shell on one stream's warehouse.
 type spark struct {
-	*fixture
+	*harness.Fixture
 	in  io.Writer
 	out *bufio.Scanner
 }
@@ -81,7 +55,7 @@ type spark struct {
 // try returns a statement's rows, or one line that begins with ERROR.
 func (s spark) try(statement string) (rows []string) {
 	_, err := fmt.Fprintln(s.in, statement)
-	s.must(err)
+	s.Must(err)
 	for s.out.Scan() && s.out.Text() != "" {
 		rows = append(rows, s.out.Text())
 	}
@@ -105,58 +79,64 @@ const (
 )
 
 func TestWithSpark(t *testing.T) {
-	server := newFixture(t)
+	server := harness.NewFixture(t)
 	script, err := filepath.Abs("python/spark_shell.py")
-	server.must(err)
-	shell := exec.Command(tool(t, "engines/bin/python"), "-B", script, server.jars("spark")) //nolint:noctx // it ends with its input
-	shell.Dir, shell.Env = server.dir, append(os.Environ(), "TZ=UTC", "SPARK_LOCAL_IP=127.0.0.1", "PYSPARK_PYTHON="+shell.Path)
+	server.Must(err)
+	shell := exec.Command(harness.Tool(t, "engines/bin/python"), "-B",
+		script, jars(server, "spark")) //nolint:noctx // it ends with its input
+	shell.Dir, shell.Env = server.Dir, append(os.Environ(), "TZ=UTC", "SPARK_LOCAL_IP=127.0.0.1", "PYSPARK_PYTHON="+shell.Path)
 	in, err := shell.StdinPipe()
-	server.must(err)
+	server.Must(err)
 	out, err := shell.StdoutPipe()
-	server.must(err)
-	server.must(shell.Start())
+	server.Must(err)
+	server.Must(shell.Start())
 	defer func() { _, _ = in.Close(), shell.Wait() }()
 	lines := bufio.NewScanner(out)
 	lines.Buffer(nil, 16<<20)
 	for name, check := range map[string]func(spark){
-		"all tables read the same":                       readsTheSame,
-		"all encodings read the same":                    readsAllEncodings,
-		"upkeep runs beside ingest and replay":           upkeepBeside,
-		"compaction comes between decision and apply":    func(s spark) { s.between(0, fmt.Sprintf(compact, "dlq"), fmt.Sprintf(expire, "dlq")) },
-		"a delete comes between decision and apply":      func(s spark) { s.between(1, "DELETE FROM shop.dlq WHERE source_offset = 0") },
-		"a delete file comes between decision and apply": func(s spark) { s.between(1, mergeOnRead, "DELETE FROM shop.dlq WHERE source_offset = 0") },
-		"a deleted dead letter stays deleted":            deletedStaysDeleted,
-		"orphan cleanup spares what sluice needs":        orphanCleanup,
-		"a shared table goes on, a rolled-back one not":  sharedAndRolledBack,
-		"a table migrated from Hive keeps its values":    migratedFromHive,
-		"its own types and deletes survive a rewrite":    sparksOwnTable,
+		"all tables read the same":             readsTheSame,
+		"all encodings read the same":          readsAllEncodings,
+		"upkeep runs beside ingest and replay": upkeepBeside,
+		"compaction comes between decision and apply": func(s spark) {
+			s.between(0, fmt.Sprintf(compact, "dlq"), fmt.Sprintf(expire, "dlq"))
+		},
+		"a delete comes between decision and apply": func(s spark) { s.between(1, "DELETE FROM shop.dlq WHERE source_offset = 0") },
+		"a delete file comes between decision and apply": func(s spark) {
+			s.between(1, mergeOnRead, "DELETE FROM shop.dlq WHERE source_offset = 0")
+		},
+		"a deleted dead letter stays deleted":           deletedStaysDeleted,
+		"orphan cleanup spares what sluice needs":       orphanCleanup,
+		"a shared table goes on, a rolled-back one not": sharedAndRolledBack,
+		"a table migrated from Hive keeps its values":   migratedFromHive,
+		"its own types and deletes survive a rewrite":   sparksOwnTable,
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := spark{newFixture(t), in, lines}
-			s.sql("%s", s.path("warehouse"))
+			s := spark{harness.NewFixture(t), in, lines}
+			s.sql("%s", s.Path("warehouse"))
 			check(s)
 		})
 	}
 }
 
 func readsTheSame(s spark) {
-	s.landEveryType()
+	s.LandEveryType()
 	for _, name := range allTables {
-		s.sameRows(s.sql("SELECT * FROM shop.%s", name), s.lines(name))
+		s.SameRows(s.sql("SELECT * FROM shop.%s", name), s.Lines(name))
 	}
-	s.sameRows(s.sql("SELECT i FROM shop.facts WHERE s = '' AND ts < '1970-01-01' OR s LIKE 'Zo%%' AND medium > 1"), []string{`{"i":-2147483648}`, `{"i":2147483647}`})
+	s.SameRows(s.sql("SELECT i FROM shop.facts WHERE s = '' AND ts < '1970-01-01' OR s LIKE 'Zo%%' AND medium > 1"),
+		[]string{`{"i":-2147483648}`, `{"i":2147483647}`})
 }
 
 func readsAllEncodings(s spark) {
-	query, want := s.landManyRows()
-	s.sameRows(s.sql("%s", strings.Replace(query, "FROM ", "FROM shop.", 1)), []string{want})
+	query, want := s.LandManyRows()
+	s.SameRows(s.sql("%s", strings.Replace(query, "FROM ", "FROM shop.", 1)), []string{want})
 	// This value is in no dictionary, by which Spark must not rule its file out.
-	s.sameRows(s.sql("SELECT n FROM shop.facts WHERE later = '19999'"), []string{`{"n":99999}`})
+	s.SameRows(s.sql("SELECT n FROM shop.facts WHERE later = '19999'"), []string{`{"n":99999}`})
 }
 
 func upkeepBeside(s spark) {
-	s.ingest(9, 1, s.write("in", orders(0, 10)))
-	follower := s.start("ingest", s.path("in"), "--follow", "--commit-every", "1s")
+	s.Ingest(9, 1, s.Write("in", harness.Orders(0, 10)))
+	follower := s.Start("ingest", s.Path("in"), "--follow", "--commit-every", "1s")
 	sent, done := 10, map[string]int{}
 	statements := []string{"DELETE FROM shop.dlq WHERE status = 'recovered'"}
 	for _, name := range allTables {
@@ -164,107 +144,110 @@ func upkeepBeside(s spark) {
 	}
 	for round := 0; round < 2 || len(done) < len(statements); round++ {
 		for _, statement := range statements {
-			s.append("in", orders(sent, sent+50))
+			s.Append("in", harness.Orders(sent, sent+50))
 			sent += 50
-			replay := s.start("replay", "--all", "--jq", addUser)
+			replay := s.Start("replay", "--all", "--jq", harness.AddUser)
 			if rows := s.try(statement); len(rows) == 0 || !strings.HasPrefix(rows[0], "ERROR") {
 				done[statement]++
 			} else if round == 5 { // it may lose a race, but not each one
 				s.Fatalf("%s: %s", statement, rows[0])
 			}
-			s.exits(replay, 0)
+			s.Exits(replay, 0)
 		}
 		s.sql(mergeOnRead)
 	}
-	s.stops(follower, "Ingested")
-	s.ingest(0, 0, s.path("in"))
-	s.report("replay", "--all", "--jq", addUser)
-	s.sameRows(s.sql("SELECT count(*) AS n, count(DISTINCT order_id) AS orders, (SELECT count(*) FROM shop.dlq WHERE status = 'open') AS open FROM shop.facts"),
+	s.Stops(follower, "Ingested")
+	s.Ingest(0, 0, s.Path("in"))
+	s.Report("replay", "--all", "--jq", harness.AddUser)
+	s.SameRows(s.sql(
+		"SELECT count(*) AS n, count(DISTINCT order_id) AS orders, (SELECT count(*) FROM shop.dlq WHERE status = 'open') AS open FROM shop.facts"),
 		[]string{fmt.Sprintf(`{"n":%d,"orders":%[1]d,"open":0}`, sent)})
 }
 
 // between runs statements, which delete so many rows, after a replay's entry is in the ledger and before it is in the dead-letter table.
 func (s spark) between(deleted int, statements ...string) {
-	s.ingest(18, 2, s.write("in", orders(0, 20)))
-	s.ingest(9, 1, s.append("in", orders(20, 30)))
-	_, err := s.intercepted(s.before("commit", "dlq", func(string) {
+	s.Ingest(18, 2, s.Write("in", harness.Orders(0, 20)))
+	s.Ingest(9, 1, s.Append("in", harness.Orders(20, 30)))
+	_, err := s.Intercepted(s.Before("commit", "dlq", func(string) {
 		for _, statement := range statements {
 			s.sql("%s", statement)
 		}
-	}), time.Minute, s.replayJob)
-	s.must(err)
-	s.replay(0, 0, "--all", "--jq", addUser)
-	s.sameRows(s.sql("SELECT status FROM shop.dlq"), slices.Repeat([]string{`{"status":"recovered"}`}, 3-deleted))
-	s.sameRows(s.sql("SELECT count(*) AS n, count(DISTINCT order_id) AS orders FROM shop.facts"), []string{`{"n":30,"orders":30}`})
+	}), time.Minute, s.ReplayJob)
+	s.Must(err)
+	s.Replay(0, 0, "--all", "--jq", harness.AddUser)
+	s.SameRows(s.sql("SELECT status FROM shop.dlq"), slices.Repeat([]string{`{"status":"recovered"}`}, 3-deleted))
+	s.SameRows(s.sql("SELECT count(*) AS n, count(DISTINCT order_id) AS orders FROM shop.facts"), []string{`{"n":30,"orders":30}`})
 }
 
 func deletedStaysDeleted(s spark) {
-	s.ingest(27, 3, s.write("in", orders(0, 30)))
+	s.Ingest(27, 3, s.Write("in", harness.Orders(0, 30)))
 	s.sql(mergeOnRead)
 	s.sql("DELETE FROM shop.dlq WHERE source_offset = 0")
-	s.replay(2, 0, "--all", "--jq", addUser)
-	s.sameRows(s.sql("SELECT count(*) AS n FROM shop.dlq"), []string{`{"n":2}`})
+	s.Replay(2, 0, "--all", "--jq", harness.AddUser)
+	s.SameRows(s.sql("SELECT count(*) AS n FROM shop.dlq"), []string{`{"n":2}`})
 }
 
 func orphanCleanup(s spark) {
-	s.contract(ordersYAML + "max_record_bytes: 200")
-	s.stdin = strings.Replace(orders(0, 10), "{", "{"+strings.Repeat(" ", 500), 1)
-	s.ingest(9, 1, "-")
-	orphan, lastWeek := s.write("warehouse/shop/facts/data/orphan.parquet", "x"), time.Now().AddDate(0, 0, -7)
-	s.must(filepath.WalkDir(s.path("warehouse"), func(path string, _ fs.DirEntry, _ error) error { return os.Chtimes(path, lastWeek, lastWeek) }))
-	s.write("in", orders(10, 20))
-	s.contract(ordersYAML)
-	s.ingest(0, 0)
-	_, err := s.intercepted(s.before("commit", "facts", func(string) { // the entry's files are in no snapshot yet
+	s.Contract(harness.OrdersYAML + "max_record_bytes: 200")
+	s.Stdin = strings.Replace(harness.Orders(0, 10), "{", "{"+strings.Repeat(" ", 500), 1)
+	s.Ingest(9, 1, "-")
+	orphan, lastWeek := s.Write("warehouse/shop/facts/data/orphan.parquet", "x"), time.Now().AddDate(0, 0, -7)
+	s.Must(filepath.WalkDir(s.Path("warehouse"), func(path string, _ fs.DirEntry, _ error) error {
+		return os.Chtimes(path, lastWeek, lastWeek)
+	}))
+	s.Write("in", harness.Orders(10, 20))
+	s.Contract(harness.OrdersYAML)
+	s.Ingest(0, 0)
+	_, err := s.Intercepted(s.Before("commit", "facts", func(string) { // the entry's files are in no snapshot yet
 		for _, name := range allTables {
 			s.sql(removeOrphans, name)
 		}
-	}), time.Minute, s.ingestJob)
-	s.must(err)
+	}), time.Minute, s.IngestJob)
+	s.Must(err)
 	if _, err := os.Stat(orphan); err == nil {
 		s.Error("Spark removed no orphan")
 	}
-	s.replay(2, 0, "--all", "--jq", addUser)
-	s.holdsOrders(20, true)
+	s.Replay(2, 0, "--all", "--jq", harness.AddUser)
+	s.HoldsOrders(20, true)
 }
 
 func sharedAndRolledBack(s spark) {
-	s.ingest(9, 1, s.write("in", orders(0, 10)))
-	first := s.table("facts").CurrentSnapshot().SnapshotID
+	s.Ingest(9, 1, s.Write("in", harness.Orders(0, 10)))
+	first := s.Table("facts").CurrentSnapshot().SnapshotID
 	s.sql("INSERT INTO shop.facts VALUES (-1, 'other', 1, TIMESTAMP '2024-01-01 00:00:00')")
-	s.ingest(9, 1, s.append("in", orders(10, 20)))
-	s.sameRows(s.sql("SELECT count(*) AS n FROM shop.facts"), []string{`{"n":19}`})
-	last := s.table("facts").CurrentSnapshot().SnapshotID
+	s.Ingest(9, 1, s.Append("in", harness.Orders(10, 20)))
+	s.SameRows(s.sql("SELECT count(*) AS n FROM shop.facts"), []string{`{"n":19}`})
+	last := s.Table("facts").CurrentSnapshot().SnapshotID
 	s.sql("CALL system.rollback_to_snapshot('shop.facts', %dL)", first)
-	s.fails(1, fmt.Sprintf("make its snapshot %d current again", last), "ingest", s.append("in", orders(20, 30)))
+	s.Fails(1, fmt.Sprintf("make its snapshot %d current again", last), "ingest", s.Append("in", harness.Orders(20, 30)))
 	s.sql("CALL system.set_current_snapshot('shop.facts', %dL)", last)
-	s.ingest(9, 1, s.path("in"))
+	s.Ingest(9, 1, s.Path("in"))
 	s.sql("DROP TABLE shop.orders_ledger")
-	s.fails(1, "the ledger shop.orders_ledger was dropped", "ingest", s.path("in"))
+	s.Fails(1, "the ledger shop.orders_ledger was dropped", "ingest", s.Path("in"))
 }
 
 // migratedFromHive has files with no field ids, no partition column, and timestamps in INT96.
 func migratedFromHive(s spark) {
-	s.contract("fields: {id: long, country: string}")
-	s.must(s.lake().Create(s.Context(), "shop.other", schemas.DeadLetters(), nil)) // it makes the catalog and the namespace
+	s.Contract("fields: {id: long, country: string}")
+	s.Must(s.Lake().Create(s.Context(), "shop.other", schemas.DeadLetters(), nil)) // it makes the catalog and the namespace
 	s.sql("CREATE TABLE shop.facts (id BIGINT, at TIMESTAMP, country STRING) USING iceberg PARTITIONED BY (country)")
 	for id := range 3 {
 		s.sql("INSERT OVERWRITE DIRECTORY '%s' USING parquet SELECT CAST(%d AS BIGINT) AS id, TIMESTAMP '2500-01-02 03:04:05.678' AS at",
-			s.path(fmt.Sprintf("hive%d/country=%s", id, []string{"DE", "DE", "FR"}[id])), id)
-		s.sql("CALL system.add_files(table => 'shop.facts', source_table => '`parquet`.`%s`')", s.path(fmt.Sprint("hive", id)))
+			s.Path(fmt.Sprintf("hive%d/country=%s", id, []string{"DE", "DE", "FR"}[id])), id)
+		s.sql("CALL system.add_files(table => 'shop.facts', source_table => '`parquet`.`%s`')", s.Path(fmt.Sprint("hive", id)))
 	}
-	s.ingest(1, 0, s.write("in", `{"id":3,"country":"DE"}`))
+	s.Ingest(1, 0, s.Write("in", `{"id":3,"country":"DE"}`))
 	before := s.sql("SELECT * FROM shop.facts WHERE country = 'DE'")
-	if r := s.maintain(); r.Merged != 3 || len(before) != 3 {
+	if r := s.Maintain(); r.Merged != 3 || len(before) != 3 {
 		s.Fatalf("%+v of %q", r, before)
 	}
-	s.run(0, "erase", "--where", "country=FR", "--reason", "asked")
-	s.sameRows(s.sql("SELECT * FROM shop.facts"), before)
+	s.Command(0, "erase", "--where", "country=FR", "--reason", "asked")
+	s.SameRows(s.sql("SELECT * FROM shop.facts"), before)
 }
 
 func sparksOwnTable(s spark) {
-	s.contract("fields: {id: long, who: string}")
-	s.must(s.lake().Create(s.Context(), "shop.other", schemas.DeadLetters(), nil))
+	s.Contract("fields: {id: long, who: string}")
+	s.Must(s.Lake().Create(s.Context(), "shop.other", schemas.DeadLetters(), nil))
 	s.sql("CREATE TABLE shop.facts (id INT, who STRING, f FLOAT, local TIMESTAMP_NTZ, m MAP<INT, ARRAY<FLOAT>>, gone INT) USING iceberg " +
 		"TBLPROPERTIES ('write.delete.mode' = 'merge-on-read', 'write.parquet.compression-codec' = 'snappy')")
 	for id, who := range []string{"ann1", "bob2", "cy3"} {
@@ -274,43 +257,46 @@ func sparksOwnTable(s spark) {
 	s.sql("ALTER TABLE shop.facts RENAME COLUMN f TO g")
 	s.sql("ALTER TABLE shop.facts DROP COLUMN gone")
 	s.sql("ALTER TABLE shop.facts ADD COLUMN gone STRING")
-	s.ingest(1, 0, s.write("in", `{"id":5000000000,"who":"di4"}`))
+	s.Ingest(1, 0, s.Write("in", `{"id":5000000000,"who":"di4"}`))
 	const query = "SELECT id, who, CAST(g AS STRING) AS g, CAST(local AS STRING) AS local, to_json(m) AS m, gone FROM shop.facts"
 	before := s.sql(query + " WHERE who <> 'ann1'")
-	if r := s.maintain(); r.Merged == 0 || len(before) != 4 {
+	if r := s.Maintain(); r.Merged == 0 || len(before) != 4 {
 		s.Fatalf("%+v of %q", r, before)
 	}
-	s.run(0, "erase", "--where", "who=ann1", "--reason", "asked")
-	s.sameRows(s.sql(query), before)
+	s.Command(0, "erase", "--where", "who=ann1", "--reason", "asked")
+	s.SameRows(s.sql(query), before)
 }
 
 func TestWithFlinkSQLsTablesSluiceTakesOver(t *testing.T) {
-	s := newFixture(t)
-	s.useCatalog("hadoop", s.path("lake"))
-	s.namespace = "shop"
+	s := harness.NewFixture(t)
+	s.UseCatalog("hadoop", s.Path("lake"))
+	s.Namespace = "shop"
 	contract, err := os.ReadFile("../examples/orders/contract.yaml")
-	s.must(err)
-	s.write("c.yaml", string(contract))
+	s.Must(err)
+	s.Write("c.yaml", string(contract))
 	example, err := os.ReadFile("../examples/from-flink/job.sql")
-	s.must(err)
-	job := strings.ReplaceAll(string(example), "file://", "file://"+s.dir)
+	s.Must(err)
+	job := strings.ReplaceAll(string(example), "file://", "file://"+s.Dir)
 	flinkSQL := func(text string) string {
-		return s.output(exec.CommandContext(t.Context(), "servers/flinksql.sh", s.write("job.sql", text)))
+		return outputOf(s, exec.CommandContext(t.Context(), "servers/flinksql.sh", s.Write("job.sql", text)))
 	}
-	s.write("orders.jsonl", strings.ReplaceAll(orders(0, 20), `"total"`, `"total_value"`))
+	s.Write("orders.jsonl", strings.ReplaceAll(harness.Orders(0, 20), `"total"`, `"total_value"`))
 	flinkSQL(job)
 
-	s.replay(0, 2, "--dry-run")
-	b := s.console().browse()
+	s.Replay(0, 2, "--dry-run")
+	b := console(s).browse()
 	b.open("/")
 	b.sees("a.card", "2 open")
-	s.says(0, []string{"3 open dead letters"}, "ingest", s.write("in", strings.ReplaceAll(orders(20, 30), `"total"`, `"total_value"`)))
+	s.Says(0, []string{"3 open dead letters"}, "ingest",
+		s.Write("in", strings.ReplaceAll(harness.Orders(20, 30), `"total"`, `"total_value"`)))
 	b.click("a.card")
 	b.sees(".figures", "Open dead letters\n3")
 	b.sees("#replay-all", "Replay all 3")
-	s.replay(3, 0, "--all", "--jq", addUser)
-	s.has("dlq_order_completed", "status", "recovered", "recovered", "recovered")
-	if tasks := s.files("fact_order_ingested"); !slices.ContainsFunc(tasks, func(task lake.Task) bool { return strings.Contains(task.File.FilePath(), "2023-11-14") }) {
+	s.Replay(3, 0, "--all", "--jq", harness.AddUser)
+	s.Has("dlq_order_completed", "status", "recovered", "recovered", "recovered")
+	if tasks := s.Files("fact_order_ingested"); !slices.ContainsFunc(tasks, func(task lake.Task) bool {
+		return strings.Contains(task.File.FilePath(), "2023-11-14")
+	}) {
 		t.Error("no new file is in a day's partition")
 	}
 	catalog, _, _ := strings.Cut(job, "\n")

@@ -17,6 +17,8 @@ import (
 
 	"github.com/maxmind/mmdbwriter"
 	"github.com/maxmind/mmdbwriter/mmdbtype"
+
+	"github.com/sluice/sluice/integration/harness"
 )
 
 const keyedYAML = "fields: {k: {type: string, optional: true}}\n"
@@ -31,24 +33,26 @@ func keyed(keys ...string) string {
 }
 
 // hasCodes checks the first code of each dead letter, all of which are of a lookup.
-func (s *fixture) hasCodes(want ...string) {
+func hasCodes(s *harness.Fixture, want ...string) {
 	s.Helper()
 	var got []string
-	for _, letter := range s.rows("dlq") {
-		if got = append(got, row(letter["errors"].([]any)[0].(map[string]any)).text("code")); letter.text("error_type") != "ENRICHMENT_FAILURE" {
+	for _, letter := range s.Rows("dlq") {
+		got = append(got, harness.Row(letter["errors"].([]any)[0].(map[string]any)).Text("code"))
+		if letter.Text("error_type") != "ENRICHMENT_FAILURE" {
 			s.Fatal(letter)
 		}
 	}
-	if slices.Sort(got); !slices.Equal(got, want) {
+	slices.Sort(got)
+	if !slices.Equal(got, want) {
 		s.Fatalf("the codes are %q, not %q", got, want)
 	}
 }
 
 func TestEnrichFromFiles(t *testing.T) {
-	s := newFixture(t)
-	s.write("products.csv", "\ufeffsku,price,maker\r\na,1.50,7\r\nb,-1,7\r\n\"c,d\",2,\r\ne,cheap,7\r\n")
-	s.write("makers.jsonl", `{"maker":7,"about":{"name":"Acme"}}`+"\n")
-	s.contract(keyedYAML + `unknown: reject
+	s := harness.NewFixture(t)
+	s.Write("products.csv", "\ufeffsku,price,maker\r\na,1.50,7\r\nb,-1,7\r\n\"c,d\",2,\r\ne,cheap,7\r\n")
+	s.Write("makers.jsonl", `{"maker":7,"about":{"name":"Acme"}}`+"\n")
+	s.Contract(keyedYAML + `unknown: reject
 enrich:
   product:
     file: products.csv
@@ -64,60 +68,61 @@ enrich:
 partition: [maker_name]
 rules: {priced: price > 0}
 `)
-	in := s.write("in", keyed("a", "b", "c,d", "e", "new")+"{}\n"+`{"k":"a","price":1}`+"\n")
-	s.says(3, []string{"enrich.product: no match for k", "enrich.product.price"}, "check", in)
-	s.ingest(2, 5, in)
-	s.has("facts", "maker_name", "Acme", "nobody")
-	s.has("facts", "price", "1.50", "2.00")
-	s.has("dlq", "error_type", "ENRICHMENT_FAILURE", "ENRICHMENT_FAILURE", "ENRICHMENT_FAILURE", "RULE_VIOLATION", "SCHEMA_VIOLATION")
-	s.run(0, "dlq summary")
+	in := s.Write("in", keyed("a", "b", "c,d", "e", "new")+"{}\n"+`{"k":"a","price":1}`+"\n")
+	s.Says(3, []string{"enrich.product: no match for k", "enrich.product.price"}, "check", in)
+	s.Ingest(2, 5, in)
+	s.Has("facts", "maker_name", "Acme", "nobody")
+	s.Has("facts", "price", "1.50", "2.00")
+	s.Has("dlq", "error_type", "ENRICHMENT_FAILURE", "ENRICHMENT_FAILURE", "ENRICHMENT_FAILURE", "RULE_VIOLATION", "SCHEMA_VIOLATION")
+	s.Command(0, "dlq summary")
 
-	s.write("products.csv", "sku,price,maker\nnew,3,8\nb,4,7\n")
-	s.replay(2, 3)
-	s.balances() // although the file no longer has what the first facts got
-	s.fails(2, "comes from a lookup", "erase", "--where", "maker=7", "--reason", "a request")
-	s.erase("--text", "Acme")
-	s.has("facts", "k", "c,d", "new")
-	s.says(0, []string{"All agrees"}, "audit", "--deep")
-	if r := s.report("rebuild"); r.Facts != 1 {
+	s.Write("products.csv", "sku,price,maker\nnew,3,8\nb,4,7\n")
+	s.Replay(2, 3)
+	s.Balances() // although the file no longer has what the first facts got
+	s.Fails(2, "comes from a lookup", "erase", "--where", "maker=7", "--reason", "a request")
+	s.Erase("--text", "Acme")
+	s.Has("facts", "k", "c,d", "new")
+	s.Says(0, []string{"All agrees"}, "audit", "--deep")
+	if r := s.Report("rebuild"); r.Facts != 1 {
 		t.Fatalf("%+v", r)
 	}
 }
 
-func (s *fixture) writeNetworks(name string) {
+func writeNetworks(s *harness.Fixture, name string) {
 	tree, err := mmdbwriter.New(mmdbwriter.Options{DatabaseType: "Test", IncludeReservedNetworks: true})
-	s.must(err)
+	s.Must(err)
 	for cidr, code := range map[string]mmdbtype.String{"192.0.2.0/24": "SE", "2001:db8::/32": "JP"} {
 		_, network, err := net.ParseCIDR(cidr)
-		s.must(err)
-		s.must(tree.Insert(network, mmdbtype.Map{"country": mmdbtype.Map{"iso_code": code}}))
+		s.Must(err)
+		s.Must(tree.Insert(network, mmdbtype.Map{"country": mmdbtype.Map{"iso_code": code}}))
 	}
 	var file bytes.Buffer
 	_, err = tree.WriteTo(&file)
-	s.must(err)
-	s.write(name, file.String())
+	s.Must(err)
+	s.Write(name, file.String())
 }
 
 const geoYAML = keyedYAML + "enrich:\n  geo: {maxmind: geo.mmdb, key: k, fields: {country: {type: string, from: country.iso_code}}}\n"
 
 func TestEnrichFromMaxMind(t *testing.T) {
-	s := newFixture(t)
-	s.writeNetworks("geo.mmdb")
-	s.contract(geoYAML)
-	s.ingest(6, 0, s.write("in", keyed("192.0.2.1", "::ffff:192.0.2.9", "2001:db8::1", "198.51.100.1", "no address")+"{}\n"))
-	s.has("facts", "country", "SE", "SE", "JP", "<nil>", "<nil>", "<nil>")
+	s := harness.NewFixture(t)
+	writeNetworks(s, "geo.mmdb")
+	s.Contract(geoYAML)
+	s.Ingest(6, 0, s.Write("in", keyed("192.0.2.1", "::ffff:192.0.2.9", "2001:db8::1", "198.51.100.1", "no address")+"{}\n"))
+	s.Has("facts", "country", "SE", "SE", "JP", "<nil>", "<nil>", "<nil>")
 }
 
 func TestEnrichCarriesASmallFileToPrismsWorkers(t *testing.T) {
-	s := newFixture(t)
-	s.writeNetworks("geo.mmdb")
-	s.write("names.csv", "country,name\nSE,Sweden\n"+strings.Repeat(",filler\n", 40_000))
-	s.contract(geoYAML + "  names: {file: names.csv, key: country, fields: {name: string}}\n")
+	s := harness.NewFixture(t)
+	writeNetworks(s, "geo.mmdb")
+	s.Write("names.csv", "country,name\nSE,Sweden\n"+strings.Repeat(",filler\n", 40_000))
+	s.Contract(geoYAML + "  names: {file: names.csv, key: country, fields: {name: string}}\n")
 	self, err := os.Executable()
-	s.must(err)
-	worker := s.program("worker", fmt.Sprintf(`rm -f %q; exec %q "$@"`, s.path("geo.mmdb"), self))
-	s.ingest(1, 0, s.write("in", keyed("192.0.2.1")), "--runner", "prism", "--runner-option", "environment_type=PROCESS", "--runner-option", "environment_config="+worker)
-	s.has("facts", "name", "Sweden")
+	s.Must(err)
+	worker := s.Program("worker", fmt.Sprintf(`rm -f %q; exec %q "$@"`, s.Path("geo.mmdb"), self))
+	s.Ingest(1, 0, s.Write("in", keyed("192.0.2.1")), "--runner", "prism", "--runner-option",
+		"environment_type=PROCESS", "--runner-option", "environment_config="+worker)
+	s.Has("facts", "name", "Sweden")
 }
 
 const customersSQL = `create table customers (id text, vip boolean, since date, credit numeric(9,2));
@@ -129,46 +134,47 @@ func customersYAML(database, query string) string {
 }
 
 // looksUpCustomers is the same for each database that has customersSQL.
-func (s *fixture) looksUpCustomers(database string) {
-	in := s.write("in", keyed("a", "a", "o'b", "twice", "' or '1'='1"))
+func looksUpCustomers(s *harness.Fixture, database string) {
+	in := s.Write("in", keyed("a", "a", "o'b", "twice", "' or '1'='1"))
 	for query, said := range map[string]string{
 		"select * from clients where id = $1":                               "c.yaml:8: in the lookup customer: the query must be",
 		"delete from customers where id = $1 returning vip, since, credit":  "must be one SELECT",
 		"select vip, since, credit as credits from customers where id = $1": `c.yaml:10: in the lookup customer: the query has no column "credit"`,
 		"select * from customers where id = '$1'":                           "one parameter for each",
 	} {
-		s.contract(customersYAML(database, query))
-		s.fails(2, said, "ingest", in)
+		s.Contract(customersYAML(database, query))
+		s.Fails(2, said, "ingest", in)
 	}
-	s.contract(customersYAML(database, "select * from customers where id = $1;"))
-	s.ingest(4, 1, in)
-	s.has("facts", "vip", "true", "true", "false", "<nil>")
-	s.has("facts", "since", "2020-02-03", "2020-02-03", "<nil>", "<nil>")
-	s.has("facts", "credit", "1.25", "1.25", "2.00", "<nil>")
-	s.hasCodes("ambiguous")
+	s.Contract(customersYAML(database, "select * from customers where id = $1;"))
+	s.Ingest(4, 1, in)
+	s.Has("facts", "vip", "true", "true", "false", "<nil>")
+	s.Has("facts", "since", "2020-02-03", "2020-02-03", "<nil>", "<nil>")
+	s.Has("facts", "credit", "1.25", "1.25", "2.00", "<nil>")
+	hasCodes(s, "ambiguous")
 }
 
 func TestEnrichFromSQLite(t *testing.T) {
-	s := newFixture(t)
-	db, err := sql.Open("sqlite", s.path("crm.db"))
-	s.must(err)
+	s := harness.NewFixture(t)
+	db, err := sql.Open("sqlite", s.Path("crm.db"))
+	s.Must(err)
 	defer db.Close()
 	_, err = db.ExecContext(t.Context(), customersSQL)
-	s.must(err)
-	s.looksUpCustomers("sqlite: crm.db")
+	s.Must(err)
+	looksUpCustomers(s, "sqlite: crm.db")
 }
 
 func TestEnrichReadsSQLiteAsItIsStored(t *testing.T) {
-	s := newFixture(t)
-	db, err := sql.Open("sqlite", s.path("crm.db"))
-	s.must(err)
+	s := harness.NewFixture(t)
+	db, err := sql.Open("sqlite", s.Path("crm.db"))
+	s.Must(err)
 	defer db.Close()
-	_, err = db.ExecContext(t.Context(), `create table t (k text, at datetime); insert into t values ('a', '2024-01-01 10:00:00'), ('b', cast(x'e9' as text))`)
-	s.must(err)
-	s.contract(keyedYAML + "enrich:\n  t: {sql: {sqlite: crm.db, query: select at from t where k = $1}, key: k, fields: {at: string}}\n")
-	s.ingest(1, 1, s.write("in", keyed("a", "b")))
-	s.has("facts", "at", "2024-01-01 10:00:00")
-	s.hasCodes("syntax")
+	_, err = db.ExecContext(t.Context(),
+		`create table t (k text, at datetime); insert into t values ('a', '2024-01-01 10:00:00'), ('b', cast(x'e9' as text))`)
+	s.Must(err)
+	s.Contract(keyedYAML + "enrich:\n  t: {sql: {sqlite: crm.db, query: select at from t where k = $1}, key: k, fields: {at: string}}\n")
+	s.Ingest(1, 1, s.Write("in", keyed("a", "b")))
+	s.Has("facts", "at", "2024-01-01 10:00:00")
+	hasCodes(s, "syntax")
 }
 
 // lookupAPI answers /users/NAME with the name, but for some names.
@@ -180,8 +186,10 @@ type lookupAPI struct {
 	asked    []string
 }
 
-func (s *fixture) startLookupAPI(options string) *lookupAPI {
-	elsewhere := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { s.Error("a redirect to another host was followed") }))
+func startLookupAPI(s *harness.Fixture, options string) *lookupAPI {
+	elsewhere := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {
+		s.Error("a redirect to another host was followed")
+	}))
 	s.Cleanup(elsewhere.Close)
 	api := &lookupAPI{}
 	api.Server = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -211,7 +219,7 @@ func (s *fixture) startLookupAPI(options string) *lookupAPI {
 	}))
 	s.Cleanup(api.Close)
 	s.Setenv("USERS_TOKEN", "Bearer hush")
-	s.contract(`fields: {k: string, day: {type: date, default: 2024-01-01}}
+	s.Contract(`fields: {k: string, day: {type: date, default: 2024-01-01}}
 enrich:
   user:
     http: {url: "` + api.URL + `/users/{k}?v=1", headers_env: {Authorization: USERS_TOKEN}, query_env: {key: USERS_TOKEN}}
@@ -222,76 +230,79 @@ enrich:
 }
 
 func TestEnrichFromAnAPI(t *testing.T) {
-	s := newFixture(t)
-	api := s.startLookupAPI("    on_miss: dead_letter\n")
-	s.ingest(50_002, 7, s.write("in", keyed("../a?b#c d", "é", "..", "", "nobody", "bad", "moved", "huge", "html")+strings.Repeat(keyed("é"), 50_000)))
-	s.hasCodes("no_match", "no_match", "no_match", "refused", "refused", "size", "syntax")
-	if slices.Sort(api.asked); strings.ReplaceAll(strings.Join(api.asked, " "), "/users/", "") != "%C3%A9 ..%2Fa%3Fb%23c%20d bad html huge moved nobody" {
+	s := harness.NewFixture(t)
+	api := startLookupAPI(s, "    on_miss: dead_letter\n")
+	s.Ingest(50_002, 7,
+		s.Write("in", keyed("../a?b#c d", "é", "..", "", "nobody", "bad", "moved", "huge", "html")+strings.Repeat(keyed("é"), 50_000)))
+	hasCodes(s, "no_match", "no_match", "no_match", "refused", "refused", "size", "syntax")
+	slices.Sort(api.asked)
+	if strings.ReplaceAll(strings.Join(api.asked, " "), "/users/", "") != "%C3%A9 ..%2Fa%3Fb%23c%20d bad html huge moved nobody" {
 		t.Fatalf("the API was asked for %q", api.asked)
 	}
 }
 
 func TestEnrichGoesWithRepairsAndDedupe(t *testing.T) {
-	s := newFixture(t)
-	s.startLookupAPI("    on_miss: dead_letter\nrepairs: {guest: '.k = \"guest\"'}\ndedupe: {key: [name], time: day, within: 1d}\n")
-	s.dedupes(2, 2, "ingest", s.write("in", keyed("a", "nobody", "a", "guest")))
-	s.has("facts", "name", "a", "guest")
-	s.balances()
+	s := harness.NewFixture(t)
+	startLookupAPI(s, "    on_miss: dead_letter\nrepairs: {guest: '.k = \"guest\"'}\ndedupe: {key: [name], time: day, within: 1d}\n")
+	s.Dedupes(2, 2, "ingest", s.Write("in", keyed("a", "nobody", "a", "guest")))
+	s.Has("facts", "name", "a", "guest")
+	s.Balances()
 }
 
 func TestEnrichRetriesAnOutage(t *testing.T) {
-	s := newFixture(t)
-	api := s.startLookupAPI("")
+	s := harness.NewFixture(t)
+	api := startLookupAPI(s, "")
 	api.failures.Store(1 << 30)
-	in := s.write("in", keyed("alice", "bob"))
-	if _, said := s.run(1, "ingest", in, "--retry-for", "50ms"); !strings.Contains(said, "the lookup user: the API answered 503") {
+	in := s.Write("in", keyed("alice", "bob"))
+	if _, said := s.Command(1, "ingest", in, "--retry-for", "50ms"); !strings.Contains(said, "the lookup user: the API answered 503") {
 		t.Fatal(said)
 	}
 	api.failures.Store(5)
-	s.ingest(2, 0, in)
+	s.Ingest(2, 0, in)
 	api.Close()
-	if _, said := s.run(1, "ingest", s.write("more", keyed("carol")), "--retry-for", "50ms"); strings.Contains(said, "carol") || strings.Contains(said, "hush") {
+	if _, said := s.Command(1, "ingest", s.Write("more", keyed("carol")), "--retry-for",
+		"50ms"); strings.Contains(said, "carol") || strings.Contains(said, "hush") {
 		t.Fatal(said)
 	}
 }
 
 func TestEnrichMakesDeadLettersOfAnOutageIfAsked(t *testing.T) {
-	s := newFixture(t)
-	api := s.startLookupAPI("    on_outage: dead_letter\n    timeout: 1s\nrepairs: {guest: '.k = \"guest\"'}\n")
+	s := harness.NewFixture(t)
+	api := startLookupAPI(s, "    on_outage: dead_letter\n    timeout: 1s\nrepairs: {guest: '.k = \"guest\"'}\n")
 	api.failures.Store(1 << 30)
-	s.ingest(0, 3, s.write("in", keyed("a", "b", "slow")))
-	s.hasCodes("outage", "outage", "outage")
+	s.Ingest(0, 3, s.Write("in", keyed("a", "b", "slow")))
+	hasCodes(s, "outage", "outage", "outage")
 	api.failures.Store(0)
-	s.replay(2, 1, "--type", "ENRICHMENT_FAILURE")
-	s.has("facts", "name", "a", "b")
+	s.Replay(2, 1, "--type", "ENRICHMENT_FAILURE")
+	s.Has("facts", "name", "a", "b")
 }
 
 func TestAnOutageHidesNoCureAndDropsNoPastRepair(t *testing.T) {
-	s := newFixture(t)
-	api := s.startLookupAPI("    on_outage: dead_letter\n")
-	s.ingest(0, 1, s.write("in", `{"K":"a"}`))
+	s := harness.NewFixture(t)
+	api := startLookupAPI(s, "    on_outage: dead_letter\n")
+	s.Ingest(0, 1, s.Write("in", `{"K":"a"}`))
 	api.failures.Store(1 << 30)
-	s.says(0, []string{"Cures could not be tried"}, "dlq summary", "--retry-for", "0s")
+	s.Says(0, []string{"Cures could not be tried"}, "dlq summary", "--retry-for", "0s")
 	api.failures.Store(0)
-	s.replay(1, 0, "--all", "--jq", ".k = .K")
+	s.Replay(1, 0, "--all", "--jq", ".k = .K")
 	api.failures.Store(1 << 30)
-	s.rebuilds(0, 1, 0)
-	s.has("dlq_rebuilt", "error_type", "ENRICHMENT_FAILURE")
+	s.Rebuilds(0, 1, 0)
+	s.Has("dlq_rebuilt", "error_type", "ENRICHMENT_FAILURE")
 	api.failures.Store(0)
-	s.run(0, "rebuild")
-	s.has("facts_rebuilt", "name", "a")
+	s.Command(0, "rebuild")
+	s.Has("facts_rebuilt", "name", "a")
 }
 
 func TestAnOutageDoesNotChooseTheRepair(t *testing.T) {
-	s := newFixture(t)
-	s.startLookupAPI("    on_outage: dead_letter\n    timeout: 300ms\nrepairs: {first: '.k = \"slow\"', second: '.k = \"a\"'}\n")
-	s.ingest(1, 1, s.write("in", keyed("a")+"{}\n"))
-	s.hasCodes("outage")
+	s := harness.NewFixture(t)
+	startLookupAPI(s, "    on_outage: dead_letter\n    timeout: 300ms\nrepairs: {first: '.k = \"slow\"', second: '.k = \"a\"'}\n")
+	s.Ingest(1, 1, s.Write("in", keyed("a")+"{}\n"))
+	hasCodes(s, "outage")
 }
 
 func TestADryRunThatStartsOverFindsNoDuplicatesOfItself(t *testing.T) {
-	s := newFixture(t)
-	api := s.startLookupAPI("dedupe: {key: [k], time: day, within: 1d}\n")
+	s := harness.NewFixture(t)
+	api := startLookupAPI(s, "dedupe: {key: [k], time: day, within: 1d}\n")
 	answer, began := api.Config.Handler, sync.OnceValue(time.Now)
 	api.Config.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Path == "/users/b" && time.Since(began()) < 6*time.Second { // longer than a unit is kept in hand
@@ -300,16 +311,16 @@ func TestADryRunThatStartsOverFindsNoDuplicatesOfItself(t *testing.T) {
 		}
 		answer.ServeHTTP(w, r)
 	})
-	s.dedupes(2, 19_999, "check", s.write("in", strings.Repeat(keyed("a"), 20_000)+keyed("b")), "--retry-for", "30s")
+	s.Dedupes(2, 19_999, "check", s.Write("in", strings.Repeat(keyed("a"), 20_000)+keyed("b")), "--retry-for", "30s")
 }
 
 func TestEnrichRefusesWrongSettingsAtTheStart(t *testing.T) {
-	s := newFixture(t)
-	in := s.write("in", keyed("a"))
-	s.write("t.csv", "k,name\na,b\n")
-	s.write("twice.csv", "k,name\na,b\na,c\n")
-	s.write("ragged.csv", "k,name\na\n")
-	s.write("quote.tsv", "k\tname\na\t\"Big\" widget\nb\tc\n")
+	s := harness.NewFixture(t)
+	in := s.Write("in", keyed("a"))
+	s.Write("t.csv", "k,name\na,b\n")
+	s.Write("twice.csv", "k,name\na,b\na,c\n")
+	s.Write("ragged.csv", "k,name\na\n")
+	s.Write("quote.tsv", "k\tname\na\t\"Big\" widget\nb\tc\n")
 	const rest = ", key: k, fields: {name: string}"
 	for step, said := range map[string]string{
 		"file: gone.csv" + rest:                                                        "cannot read the file",
@@ -331,12 +342,13 @@ func TestEnrichRefusesWrongSettingsAtTheStart(t *testing.T) {
 		"http: {url: 'http://127.0.0.1:1/{k}?api_key=hush'}" + rest:                    "query_env",
 		"http: {url: 'http://127.0.0.1:1/{k}', headers: {Authorization: hush}}" + rest: "headers_env",
 	} {
-		s.contract(keyedYAML + "enrich:\n  step: {" + step + "}\n")
-		if _, got := s.run(2, "ingest", in); !strings.Contains(got, said) || !strings.Contains(got, "c.yaml:5: ") || strings.Contains(got, "hush") {
+		s.Contract(keyedYAML + "enrich:\n  step: {" + step + "}\n")
+		if _, got := s.Command(2, "ingest", in); !strings.Contains(got, said) ||
+			!strings.Contains(got, "c.yaml:5: ") || strings.Contains(got, "hush") {
 			t.Errorf("%s: %s", step, got)
 		}
 	}
-	if _, err := os.Stat(s.path("warehouse")); err == nil {
+	if _, err := os.Stat(s.Path("warehouse")); err == nil {
 		t.Error("something was written")
 	}
 }

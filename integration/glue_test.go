@@ -17,6 +17,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+
+	"github.com/sluice/sluice/integration/harness"
 )
 
 // glue is moto with the one rule of Glue that it lacks and Iceberg rests on: an
@@ -29,9 +31,9 @@ type glue struct {
 	refused atomic.Int64
 }
 
-func (s *fixture) startGlue() *glue {
-	port := s.freePort()
-	address := s.serve(port, exec.CommandContext(s.Context(), tool(s.T, "engines/bin/moto_server"), "-H", "127.0.0.1", "-p", port))
+func startGlue(s *harness.Fixture) *glue {
+	port := freePort(s)
+	address := serve(s, port, exec.CommandContext(s.Context(), harness.Tool(s.T, "engines/bin/moto_server"), "-H", "127.0.0.1", "-p", port))
 	return &glue{moto: httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: address})}
 }
 
@@ -95,56 +97,56 @@ func (g *glue) withFirstCommit(table string, answer http.HandlerFunc) http.Handl
 }
 
 // useGlue points the stream at a handler that answers as Glue.
-func (s *fixture) useGlue(service http.Handler, at store) {
+func useGlue(s *harness.Fixture, service http.Handler, at store) {
 	server := httptest.NewServer(service)
 	s.Cleanup(server.Close)
-	s.useCatalogWithWorkers("glue", at.root+"/glue", slices.Concat(at.options, []string{
+	useCatalogWithWorkers(s, "glue", at.root+"/glue", slices.Concat(at.options, []string{
 		"glue.endpoint=" + server.URL, "glue.region=us-east-1", "glue.access-key-id=" + s3Key, "glue.secret-access-key=" + s3Secret,
 	})...)
 }
 
 func TestWithGlue(t *testing.T) {
-	servers := newFixture(t)
-	at, service := servers.startMinIO(), servers.startGlue()
-	catalogSuite(t, func(s *fixture) { s.useGlue(service, at) })
+	servers := harness.NewFixture(t)
+	at, service := startMinIO(servers), startGlue(servers)
+	catalogSuite(t, func(s *harness.Fixture) { useGlue(s, service, at) })
 
 	for _, table := range []string{"orders_ledger", "facts", "dlq"} {
 		t.Run("a commit to "+table+" is overtaken on its way", func(t *testing.T) {
-			s := newFixture(t)
+			s := harness.NewFixture(t)
 			var isHeld atomic.Bool
 			held, release := context.WithCancel(t.Context())
 			defer release()
-			s.useGlue(service.withFirstCommit(table, func(w http.ResponseWriter, r *http.Request) {
+			useGlue(s, service.withFirstCommit(table, func(w http.ResponseWriter, r *http.Request) {
 				isHeld.Store(true)
 				<-held.Done()
 				service.ServeHTTP(w, r)
 			}), at)
-			slow := s.start("ingest", s.write("in", orders(0, 10)))
-			s.eventually("its commit is held", isHeld.Load)
-			s.run(0, "ingest", s.path("in"))
-			s.replay(1, 0, "--all", "--jq", addUser)
+			slow := s.Start("ingest", s.Write("in", harness.Orders(0, 10)))
+			s.Eventually("its commit is held", isHeld.Load)
+			s.Command(0, "ingest", s.Path("in"))
+			s.Replay(1, 0, "--all", "--jq", harness.AddUser)
 			before := service.refused.Load()
 			release()
-			s.exits(slow, 0)
+			s.Exits(slow, 0)
 			if refused := service.refused.Load() - before; refused != 1 {
 				t.Errorf("Glue refused %d commits", refused)
 			}
-			s.holdsOrders(10, true)
-			s.balances()
+			s.HoldsOrders(10, true)
+			s.Balances()
 		})
 		// The client sends it again, and is told of a conflict with itself.
 		t.Run("the answer to a commit to "+table+" is lost", func(t *testing.T) {
-			s, before := newFixture(t), service.refused.Load()
-			s.useGlue(service.withFirstCommit(table, func(w http.ResponseWriter, r *http.Request) {
+			s, before := harness.NewFixture(t), service.refused.Load()
+			useGlue(s, service.withFirstCommit(table, func(w http.ResponseWriter, r *http.Request) {
 				service.ServeHTTP(httptest.NewRecorder(), r)
 				w.WriteHeader(http.StatusInternalServerError)
 			}), at)
-			s.ingest(9, 1, s.write("in", orders(0, 10)))
+			s.Ingest(9, 1, s.Write("in", harness.Orders(0, 10)))
 			if refused := service.refused.Load() - before; refused != 1 {
 				t.Errorf("Glue refused %d commits", refused)
 			}
-			s.holdsOrders(10, false)
-			s.balances()
+			s.HoldsOrders(10, false)
+			s.Balances()
 		})
 	}
 }

@@ -9,6 +9,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/sluice/sluice/integration/harness"
 )
 
 const module = "github.com/sluice/sluice/"
@@ -51,7 +53,7 @@ func TestImportsPointOneWay(t *testing.T) {
 		if err != nil {
 			return err
 		}
-		if entry.IsDir() && (path == "integration" || path == "build" || path == ".git") {
+		if entry.IsDir() && (path == "integration" || path == "examples" || path == "build" || path == ".git") {
 			return fs.SkipDir
 		}
 		if entry.IsDir() || !strings.HasSuffix(path, ".go") || strings.HasSuffix(path, "_test.go") {
@@ -86,9 +88,12 @@ func TestTheDemoAddsUp(t *testing.T) {
 		t.Fatal(err)
 	}
 	demo := exec.CommandContext(t.Context(), "examples/demo.sh", program, t.TempDir())
-	demo.Dir, demo.Env = "..", append(os.Environ(), asSluice+"=1")
+	demo.Dir, demo.Env = "..", append(os.Environ(), harness.AsSluice+"=1")
 	said, err := demo.CombinedOutput()
-	for _, want := range []string{"14 events = 12 facts + 2 open dead letters", "7 events = 3 facts + 3 open dead letters + 1 skipped", "Nothing new"} {
+	for _, want := range []string{
+		"14 events = 12 facts + 2 open dead letters", "7 events = 3 facts + 3 open dead letters + 1 skipped",
+		"3 events = 2 facts + 1 open dead letter", "Nothing new",
+	} {
 		if err != nil || !strings.Contains(string(said), want) {
 			t.Fatalf("the demo (%v) did not say %q:\n%s", err, want, said)
 		}

@@ -8,19 +8,22 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+
+	"github.com/sluice/sluice/integration/harness"
 )
 
 func TestWithPromtool(t *testing.T) {
-	s, topic, promtool := newFixture(t), fakeBroker(t).topic(1), tool(t, "prometheus/bin/promtool")
-	s.output(exec.Command(promtool, "test", "rules", "../examples/prometheus/alerts_test.yml"))
-	topic.sendOrders(0, 100)
-	p := s.watched(topic.url, "--audit-every", "200ms", "--maintain-every", "200ms")
-	scrape := s.awaitRoute(p, "/metrics", "sluice_last_commit", "sluice_audit_ok", "sluice_lag_offsets", "sluice_last_upkeep", "go_goroutines")
+	s, topic, promtool := harness.NewFixture(t), harness.FakeBroker(t).Topic(1), harness.Tool(t, "prometheus/bin/promtool")
+	outputOf(s, exec.Command(promtool, "test", "rules", "../examples/prometheus/alerts_test.yml"))
+	topic.SendOrders(0, 100)
+	p := s.Watched(topic.URL, "--audit-every", "200ms", "--maintain-every", "200ms")
+	scrape := s.AwaitRoute(p, "/metrics", "sluice_last_commit", "sluice_audit_ok",
+		"sluice_lag_offsets", "sluice_last_upkeep", "go_goroutines")
 	check := exec.Command(promtool, "check", "metrics")
 	check.Stdin = strings.NewReader(scrape)
-	s.output(check)
+	outputOf(s, check)
 	rules, err := os.ReadFile("../examples/prometheus/alerts.yml")
-	s.must(err)
+	s.Must(err)
 	for _, name := range regexp.MustCompile(`sluice_\w+`).FindAllString(string(rules), -1) {
 		if !strings.Contains(scrape, "\n"+name+"{") {
 			t.Errorf("the rules name %s, which is not served", name)

@@ -11,26 +11,17 @@ import (
 	"path/filepath"
 	"strings"
 	"syscall"
-	"testing"
 
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 
+	"github.com/sluice/sluice/integration/harness"
 	"github.com/sluice/sluice/internal/lake/objects"
 )
 
-// tool returns the path of something that `make integration` has installed.
-func tool(t *testing.T, path string) string {
-	t.Helper()
-	if os.Getenv("SLUICE_TOOLS") == "" {
-		t.Fatal("SLUICE_TOOLS is not set; run `make integration`")
-	}
-	return filepath.Join(os.Getenv("SLUICE_TOOLS"), path)
-}
-
-// output runs a command to its end, and returns its standard output.
-func (s *fixture) output(command *exec.Cmd) string {
+// outputOf runs a command to its end, and returns its standard output.
+func outputOf(s *harness.Fixture, command *exec.Cmd) string {
 	s.Helper()
-	var said output
+	var said harness.Output
 	command.Stderr = &said
 	printed, err := command.Output()
 	if err != nil {
@@ -39,32 +30,32 @@ func (s *fixture) output(command *exec.Cmd) string {
 	return string(printed)
 }
 
-func (s *fixture) jars(name string) string {
-	return strings.TrimSpace(s.output(exec.CommandContext(s.Context(), "servers/jars.sh", name))) + "/*"
+func jars(s *harness.Fixture, name string) string {
+	return strings.TrimSpace(outputOf(s, exec.CommandContext(s.Context(), "servers/jars.sh", name))) + "/*"
 }
 
-func (s *fixture) freePort() string {
+func freePort(s *harness.Fixture) string {
 	probe, err := new(net.ListenConfig).Listen(s.Context(), "tcp", "127.0.0.1:0")
-	s.must(err)
+	s.Must(err)
 	defer probe.Close()
 	return fmt.Sprint(probe.Addr().(*net.TCPAddr).Port)
 }
 
 // serve starts a server for the rest of the test, and returns its address once it listens.
-func (s *fixture) serve(port string, command *exec.Cmd) string {
+func serve(s *harness.Fixture, port string, command *exec.Cmd) string {
 	s.Helper()
-	p := &process{Cmd: command, done: make(chan struct{})}
-	p.Stdout, p.Stderr = &p.said, &p.said
-	s.must(p.Start())
+	p := &harness.Process{Cmd: command, Done: make(chan struct{})}
+	p.Stdout, p.Stderr = &p.Said, &p.Said
+	s.Must(p.Start())
 	go func() {
 		_ = p.Wait() // it is killed
-		close(p.done)
+		close(p.Done)
 	}()
-	s.Cleanup(p.kill)
-	s.eventually(command.Path+" listens", func() bool {
+	s.Cleanup(p.Kill)
+	s.Eventually(command.Path+" listens", func() bool {
 		select {
-		case <-p.done:
-			s.Fatalf("%q ended:\n%s", command.Args, &p.said)
+		case <-p.Done:
+			s.Fatalf("%q ended:\n%s", command.Args, &p.Said)
 		default:
 		}
 		connection, err := new(net.Dialer).DialContext(s.Context(), "tcp", "127.0.0.1:"+port)
@@ -91,36 +82,41 @@ func asProperties(options []string) map[string]string {
 	return properties
 }
 
-func (s *fixture) startMinIO() store {
-	port := s.freePort()
-	server := exec.CommandContext(s.Context(), tool(s.T, "conda/bin/minio"), "server", "--address", "127.0.0.1:"+port, "--console-address", "127.0.0.1:"+s.freePort(), s.path("minio"))
-	server.Env = []string{"HOME=" + s.dir, "MINIO_ROOT_USER=" + s3Key, "MINIO_ROOT_PASSWORD=" + s3Secret, "MINIO_BROWSER=off", "MINIO_UPDATE=off"}
-	at := store{root: "s3://lake", endpoint: "http://" + s.serve(port, server)}
+func startMinIO(s *harness.Fixture) store {
+	port := freePort(s)
+	server := exec.CommandContext(s.Context(), harness.Tool(s.T, "conda/bin/minio"), "server",
+		"--address", "127.0.0.1:"+port, "--console-address", "127.0.0.1:"+freePort(s), s.Path("minio"))
+	server.Env = []string{
+		"HOME=" + s.Dir, "MINIO_ROOT_USER=" + s3Key, "MINIO_ROOT_PASSWORD=" + s3Secret, "MINIO_BROWSER=off", "MINIO_UPDATE=off",
+	}
+	at := store{root: "s3://lake", endpoint: "http://" + serve(s, port, server)}
 	at.options = []string{"s3.endpoint=" + at.endpoint, "s3.access-key-id=" + s3Key, "s3.secret-access-key=" + s3Secret}
-	s.makeBucket(at)
+	makeBucket(s, at)
 	return at
 }
 
-func (s *fixture) makeBucket(at store) {
+func makeBucket(s *harness.Fixture, at store) {
 	config, err := objects.AWSConfig(asProperties(at.options), "s3")
-	s.must(err)
+	s.Must(err)
 	client := s3.NewFromConfig(config, func(o *s3.Options) { o.BaseEndpoint, o.UsePathStyle = &at.endpoint, true })
-	s.eventually("the bucket is made", func() bool {
+	s.Eventually("the bucket is made", func() bool {
 		_, err := client.CreateBucket(s.Context(), &s3.CreateBucketInput{Bucket: new(strings.TrimPrefix(at.root, "s3://"))})
 		return err == nil
 	})
 }
 
-func (s *fixture) startFakeGCS() store {
-	port := s.freePort()
+func startFakeGCS(s *harness.Fixture) store {
+	port := freePort(s)
 	at := store{root: "gs://lake", endpoint: "http://127.0.0.1:" + port}
-	s.serve(port, exec.CommandContext(s.Context(), tool(s.T, "gcs/fake-gcs-server"), "-scheme", "http", "-host", "127.0.0.1", "-port", port,
+	serve(s, port, exec.CommandContext(s.Context(), harness.Tool(s.T,
+		"gcs/fake-gcs-server"), "-scheme", "http", "-host", "127.0.0.1", "-port", port,
 		"-backend", "memory", "-external-url", at.endpoint, "-public-host", "127.0.0.1", "-log-level", "error"))
-	request, err := http.NewRequestWithContext(s.Context(), http.MethodPost, at.endpoint+"/storage/v1/b", strings.NewReader(`{"name":"lake"}`))
-	s.must(err)
+	request, err := http.NewRequestWithContext(s.Context(), http.MethodPost,
+		at.endpoint+"/storage/v1/b", strings.NewReader(`{"name":"lake"}`))
+	s.Must(err)
 	answer, err := http.DefaultClient.Do(request)
-	s.must(err)
-	s.must(answer.Body.Close())
+	s.Must(err)
+	s.Must(answer.Body.Close())
 	at.options = []string{"gcs.service.host=" + at.endpoint, "gcs.no-auth=true"}
 	return at
 }
@@ -128,34 +124,41 @@ func (s *fixture) startFakeGCS() store {
 const postgresPassword = "for-tests"
 
 // startPostgreSQL returns the URI, without its password, of a database that is empty.
-func (s *fixture) startPostgreSQL() string {
+func startPostgreSQL(s *harness.Fixture) string {
 	folder, err := os.MkdirTemp("", "sluice-postgresql-")
-	s.must(err)
+	s.Must(err)
 	s.Cleanup(func() { _ = os.RemoveAll(folder) })
-	s.must(os.WriteFile(folder+"/password", []byte(postgresPassword), 0o644))
+	s.Must(os.WriteFile(folder+"/password", []byte(postgresPassword), 0o644))
 	program := func(name string, args ...string) *exec.Cmd {
-		command := exec.CommandContext(s.Context(), tool(s.T, "postgresql/"+name), args...)
-		if command.Dir = folder; os.Geteuid() == 0 { // which PostgreSQL refuses to run as
+		command := exec.CommandContext(s.Context(), harness.Tool(s.T, "postgresql/"+name), args...)
+		command.Dir = folder
+		if os.Geteuid() == 0 { // which PostgreSQL refuses to run as
 			const nobody = 65534
-			s.must(os.Chown(folder, nobody, nobody))
+			s.Must(os.Chown(folder, nobody, nobody))
 			command.Path, err = filepath.EvalSymlinks(command.Path)
-			s.must(err)
-			command.Args[0], command.SysProcAttr = command.Path, &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: nobody, Gid: nobody}}
+			s.Must(err)
+			command.Args[0], command.SysProcAttr = command.Path, &syscall.SysProcAttr{
+				Credential: &syscall.Credential{Uid: nobody, Gid: nobody},
+			}
 		}
 		return command
 	}
-	s.output(program("initdb", "-D", "data", "-U", "tester", "-A", "scram-sha-256", "--pwfile", "password", "--no-sync", "--no-locale"))
-	port := s.freePort()
-	address := s.serve(port, program("postgres", "-D", "data", "-h", "127.0.0.1", "-p", port, "-k", ""))
-	s.eventually("PostgreSQL is ready", func() bool { return program("pg_isready", "-h", "127.0.0.1", "-p", port, "-U", "tester").Run() == nil })
+	outputOf(s, program("initdb", "-D", "data", "-U", "tester", "-A", "scram-sha-256", "--pwfile", "password", "--no-sync", "--no-locale"))
+	port := freePort(s)
+	address := serve(s, port, program("postgres", "-D", "data", "-h", "127.0.0.1", "-p", port, "-k", ""))
+	s.Eventually("PostgreSQL is ready", func() bool {
+		return program("pg_isready", "-h", "127.0.0.1", "-p", port, "-U", "tester").Run() == nil
+	})
 	return "postgresql://tester@" + address + "/postgres"
 }
 
 // startREST returns the URL of Iceberg's REST server, which keeps its tables in S3.
-func (s *fixture) startREST(at store) string {
-	port := s.freePort()
-	server := exec.CommandContext(s.Context(), "java", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Dorg.slf4j.simpleLogger.defaultLogLevel=error", "-cp", s.jars("rest"),
-		"org.eclipse.jetty.xml.XmlConfiguration", "port="+port, "database="+s.path("rest.db"), "warehouse="+at.root+"/rest", "s3="+at.endpoint, "servers/rest.xml")
+func startREST(s *harness.Fixture, at store) string {
+	port := freePort(s)
+	server := exec.CommandContext(s.Context(), "java", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Dorg.slf4j.simpleLogger.defaultLogLevel=error", "-cp", jars(
+		s, "rest"),
+		"org.eclipse.jetty.xml.XmlConfiguration", "port="+port, "database="+s.Path("rest.db"),
+		"warehouse="+at.root+"/rest", "s3="+at.endpoint, "servers/rest.xml")
 	server.Env = append(os.Environ(), "AWS_REGION=us-east-1", "AWS_ACCESS_KEY_ID="+s3Key, "AWS_SECRET_ACCESS_KEY="+s3Secret)
-	return "http://" + s.serve(port, server)
+	return "http://" + serve(s, port, server)
 }

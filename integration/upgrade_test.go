@@ -14,6 +14,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/sluice/sluice/integration/harness"
 	"github.com/sluice/sluice/internal/contract"
 	"github.com/sluice/sluice/internal/stream/ledger"
 )
@@ -22,150 +23,151 @@ import (
 const releaseFolder = "release-199b970"
 
 // startRelease starts a command of the release on the stream.
-func (s *fixture) startRelease(command string, args ...string) *process {
+func startRelease(s *harness.Fixture, command string, args ...string) *harness.Process {
 	s.Helper()
-	return s.launch(exec.CommandContext(s.Context(), tool(s.T, releaseFolder+"/bin/sluice"), s.args(command, args)...))
+	return s.Launch(exec.CommandContext(s.Context(), harness.Tool(s.T, releaseFolder+"/bin/sluice"), s.Args(command, args)...))
 }
 
-func (s *fixture) release(code int, command string, args ...string) (said string) {
+func release(s *harness.Fixture, code int, command string, args ...string) (said string) {
 	s.Helper()
-	p := s.startRelease(command, args...)
-	s.exits(p, code)
-	return p.said.String()
+	p := startRelease(s, command, args...)
+	s.Exits(p, code)
+	return p.Said.String()
 }
 
 // letterOf returns the id of an order's dead letter.
-func (s *fixture) letterOf(n int) string {
+func letterOf(s *harness.Fixture, n int) string {
 	s.Helper()
-	letters := s.rows("dlq")
-	i := slices.IndexFunc(letters, func(r row) bool { return strings.TrimSpace(r.text("payload"))+"\n" == order(n) })
+	letters := s.Rows("dlq")
+	i := slices.IndexFunc(letters, func(r harness.Row) bool { return strings.TrimSpace(r.Text("payload"))+"\n" == harness.Order(n) })
 	if i < 0 {
 		s.Fatalf("order %d is no dead letter", n)
 	}
-	return letters[i].text("id")
+	return letters[i].Text("id")
 }
 
 // killReleaseHalfway leaves an entry in the ledger that the fact table lacks.
-func (s *fixture) killReleaseHalfway(args ...string) {
+func killReleaseHalfway(s *harness.Fixture, args ...string) {
 	s.Helper()
-	events, facts := s.ledgerSum("events"), len(s.lines("facts"))
-	s.sql(`create trigger stuck before update on iceberg_tables when new.table_name = 'facts' begin select raise(abort, 'stuck'); end`)
-	p := s.startRelease("ingest", append(args, "--retry-for", "10m")...)
-	s.eventually("the release has decided", func() bool { return s.ledgerSum("events") > events })
-	p.kill()
-	s.sql("drop trigger stuck")
-	if len(s.lines("facts")) != facts {
+	events, facts := s.LedgerSum("events"), len(s.Lines("facts"))
+	s.SQL(`create trigger stuck before update on iceberg_tables when new.table_name = 'facts' begin select raise(abort, 'stuck'); end`)
+	p := startRelease(s, "ingest", append(args, "--retry-for", "10m")...)
+	s.Eventually("the release has decided", func() bool { return s.LedgerSum("events") > events })
+	p.Kill()
+	s.SQL("drop trigger stuck")
+	if len(s.Lines("facts")) != facts {
 		s.Fatal("the release has finished its commit")
 	}
 }
 
 func TestWithTheReleaseItsWarehouseGoesOn(t *testing.T) {
 	for name, more := range map[string]string{"plain": "", "lineage": "lineage: true\n"} {
-		t.Run(name, func(t *testing.T) { newFixture(t).upgrades(dedupeYAML + "archive: true\n" + more) })
+		t.Run(name, func(t *testing.T) { upgrades(harness.NewFixture(t), harness.DedupeYAML+"archive: true\n"+more) })
 	}
 }
 
-func (s *fixture) upgrades(contractText string) {
-	s.contract(contractText)
-	topic, in := fakeBroker(s.T).topic(2), s.path("in")
-	s.write("in/old.gz", gzipped(orders(0, 20)))
+func upgrades(s *harness.Fixture, contractText string) {
+	s.Contract(contractText)
+	topic, in := harness.FakeBroker(s.T).Topic(2), s.Path("in")
+	s.Write("in/old.gz", harness.Gzipped(harness.Orders(0, 20)))
 	for n := 20; n < 200; n += 20 { // with those below, the ledger passes a checkpoint
-		s.append("in/app.log", orders(n, n+20))
-		s.release(0, "ingest", in)
+		s.Append("in/app.log", harness.Orders(n, n+20))
+		release(s, 0, "ingest", in)
 	}
 	for n := 200; n < 300; n += 20 {
-		topic.sendOrders(n, n+20)
-		topic.send(order(n - 99)) // a duplicate of an order in the log
-		s.release(0, "ingest", topic.url)
+		topic.SendOrders(n, n+20)
+		topic.Send(harness.Order(n - 99)) // a duplicate of an order in the log
+		release(s, 0, "ingest", topic.URL)
 	}
-	s.release(0, "replay", "--id", s.letterOf(10), "--id", s.letterOf(210), "--jq", `.user_id = "mended"`)
-	s.release(0, "dlq discard", "--id", s.letterOf(20), "--reason", "a test order")
-	s.release(0, "maintain")
+	release(s, 0, "replay", "--id", letterOf(s, 10), "--id", letterOf(s, 210), "--jq", `.user_id = "mended"`)
+	release(s, 0, "dlq discard", "--id", letterOf(s, 20), "--reason", "a test order")
+	release(s, 0, "maintain")
 
 	// The archive has a segment that has landed, and one that its killed receiver has left open.
 	for _, command := range []string{"ingest", "collect"} {
-		e := s.endpointOf(s.startRelease(command, "--listen", "127.0.0.1:0"))
+		e := s.EndpointOf(startRelease(s, command, "--listen", "127.0.0.1:0"))
 		first := map[string]int{"ingest": 300, "collect": 350}[command]
-		s.postsOrders(e, first, first+50, http.StatusOK)
+		s.PostsOrders(e, first, first+50, http.StatusOK)
 		if command == "ingest" {
-			s.stops(e.process, "")
+			s.Stops(e.Process, "")
 		}
-		e.kill()
+		e.Kill()
 	}
-	s.append("in/app.log", orders(400, 450))
-	s.killReleaseHalfway(in)
-	topic.sendOrders(450, 500)
-	topic.send(order(401), order(1))
-	s.append("in/app.log", orders(500, 520))
+	s.Append("in/app.log", harness.Orders(400, 450))
+	killReleaseHalfway(s, in)
+	topic.SendOrders(450, 500)
+	topic.Send(harness.Order(401), harness.Order(1))
+	s.Append("in/app.log", harness.Orders(500, 520))
 
-	s.ingest(18, 2, in)
-	s.dedupes(45, 2, "ingest", topic.url)
-	s.ingest(45, 5, "--archive")
-	s.ingest(0, 0, in, topic.url)
-	s.balances(in, topic.url)
-	s.replay(49, 0, "--all", "--jq", addUser)
-	s.run(0, "maintain")
-	s.balances(in, topic.url)
+	s.Ingest(18, 2, in)
+	s.Dedupes(45, 2, "ingest", topic.URL)
+	s.Ingest(45, 5, "--archive")
+	s.Ingest(0, 0, in, topic.URL)
+	s.Balances(in, topic.URL)
+	s.Replay(49, 0, "--all", "--jq", harness.AddUser)
+	s.Command(0, "maintain")
+	s.Balances(in, topic.URL)
 	var want []string
 	for n := range 520 {
 		if n != 20 {
 			want = append(want, fmt.Sprint(n))
 		}
 	}
-	s.has("facts", "order_id", want...)
-	if versions := slices.Compact(s.column("dlq", "contract_version")); len(versions) != 1 {
+	s.Has("facts", "order_id", want...)
+	if versions := slices.Compact(s.Column("dlq", "contract_version")); len(versions) != 1 {
 		s.Errorf("one contract has the versions %q", versions)
 	}
 
-	s.run(0, "rebuild", in, topic.url)
-	s.has("facts_rebuilt", "order_id", want...)
-	s.has("facts_rebuilt", "user_id", s.column("facts", "user_id")...)
+	s.Command(0, "rebuild", in, topic.URL)
+	s.Has("facts_rebuilt", "order_id", want...)
+	s.Has("facts_rebuilt", "user_id", s.Column("facts", "user_id")...)
 
-	s.append("in/app.log", order(521))
-	if said := s.release(1, "ingest", in); !strings.Contains(said, fmt.Sprintf("format version %d", ledger.FormatVersion)) {
+	s.Append("in/app.log", harness.Order(521))
+	if said := release(s, 1, "ingest", in); !strings.Contains(said, fmt.Sprintf("format version %d", ledger.FormatVersion)) {
 		s.Errorf("the release does not refuse today's ledger by name: %s", said)
 	}
-	s.ingest(1, 0, in)
+	s.Ingest(1, 0, in)
 }
 
 // Today's sluice reads some events otherwise than the release did. What the release made of them is no loss.
 func TestWithTheReleaseItsVerdictsPassADeepAudit(t *testing.T) {
 	for _, lineage := range []bool{false, true} {
-		s := newFixture(t)
-		s.contract(fmt.Sprintf("fields: {id: long, at: timestamp}\nenvelope: {payload: event}\nunknown: keep\nlineage: %t\n", lineage))
-		in := s.write("in", `{"event":{"id":1,"at":1714557600000,"more":1},"sent_by":"app"}
+		s := harness.NewFixture(t)
+		s.Contract(fmt.Sprintf("fields: {id: long, at: timestamp}\nenvelope: {payload: event}\nunknown: keep\nlineage: %t\n", lineage))
+		in := s.Write("in", `{"event":{"id":1,"at":1714557600000,"more":1},"sent_by":"app"}
 {"event":{"id":2,"at":"2024-05-01 12:00:00+02"}}
 {"event":{"id":3,"at":1714557600000}}{"event":{"id":4,"at":1714557600000}}
 `)
-		s.release(0, "ingest", in)
-		s.balances()
-		s.run(0, "replay", "--type", "SCHEMA_VIOLATION")
-		s.has("facts", "id", "1", "2")
-		s.balances()
+		release(s, 0, "ingest", in)
+		s.Balances()
+		s.Command(0, "replay", "--type", "SCHEMA_VIOLATION")
+		s.Has("facts", "id", "1", "2")
+		s.Balances()
 	}
 }
 
 func TestWithTheReleaseItsExampleContractsMeanTheSame(t *testing.T) {
-	files, err := filepath.Glob(tool(t, releaseFolder+"/examples/*/*.yaml"))
+	files, err := filepath.Glob(harness.Tool(t, releaseFolder+"/examples/*/*.yaml"))
 	if err != nil || len(files) < 8 {
 		t.Fatalf("the release has the examples %q (%v)", files, err)
 	}
 	t.Setenv("GITHUB_WEBHOOK_SECRET", "a secret")
 	for _, file := range slices.DeleteFunc(files, func(f string) bool { return strings.Contains(f, "/prometheus/") }) {
-		s := newFixture(t)
-		s.must(os.CopyFS(s.dir, os.DirFS(filepath.Dir(file))))
+		s := harness.NewFixture(t)
+		s.Must(os.CopyFS(s.Dir, os.DirFS(filepath.Dir(file))))
 		// Without its topic, a contract is checked by itself.
-		s.write("c.yaml", regexp.MustCompile(`(?m)^source: kafka:.*$`).ReplaceAllString(s.read(filepath.Base(file)), ""))
-		s.deployment = nil
-		c, err := contract.Load(s.path("c.yaml"))
-		s.must(err)
-		command := exec.CommandContext(t.Context(), tool(t, releaseFolder+"/bin/sluice"), s.args("check", []string{"--json"})...)
+		s.Write("c.yaml", regexp.MustCompile(`(?m)^source: kafka:.*$`).ReplaceAllString(read(s, filepath.Base(file)), ""))
+		s.Deployment = nil
+		c, err := contract.Load(s.Path("c.yaml"))
+		s.Must(err)
+		command := exec.CommandContext(t.Context(), harness.Tool(t, releaseFolder+"/bin/sluice"), s.Args("check", []string{"--json"})...)
 		printed, _ := command.Output() // the exit code is compared below
-		var then, now report
-		stdout, _ := s.run(command.ProcessState.ExitCode(), "check", "--json")
-		s.must(json.Unmarshal(printed, &then))
-		s.must(json.Unmarshal([]byte(stdout), &now))
-		if fmt.Sprint(then) != fmt.Sprint(now) || then.Events == 0 && len(c.Sources) > 0 || !slices.Contains([]int{0, 3}, command.ProcessState.ExitCode()) {
+		var then, now harness.Report
+		stdout, _ := s.Command(command.ProcessState.ExitCode(), "check", "--json")
+		s.Must(json.Unmarshal(printed, &then))
+		s.Must(json.Unmarshal([]byte(stdout), &now))
+		if fmt.Sprint(then) != fmt.Sprint(now) || then.Events == 0 && len(c.Sources) > 0 ||
+			!slices.Contains([]int{0, 3}, command.ProcessState.ExitCode()) {
 			t.Errorf("%s gave %+v, and now gives %+v", file, then, now)
 		}
 	}
@@ -173,34 +175,36 @@ func TestWithTheReleaseItsExampleContractsMeanTheSame(t *testing.T) {
 
 // The release's examples of the library are laid over today's module, compiled and run.
 func TestWithTheReleaseItsLibraryExamplesRun(t *testing.T) {
-	s := newFixture(t)
+	s := harness.NewFixture(t)
 	root, err := filepath.Abs("..")
-	s.must(err)
-	page, err := os.ReadFile(tool(t, releaseFolder+"/docs/library.md"))
-	s.must(err)
+	s.Must(err)
+	page, err := os.ReadFile(harness.Tool(t, releaseFolder+"/docs/library.md"))
+	s.Must(err)
 	overlay, err := json.Marshal(map[string]map[string]string{"Replace": {
-		root + "/example_test.go":      tool(t, releaseFolder+"/example_test.go"),
-		root + "/broker_test.go":       tool(t, releaseFolder+"/broker_test.go"),
-		root + "/cmd/released/main.go": s.write("main.go", regexp.MustCompile("(?s)```go\n(.*?)```").FindStringSubmatch(string(page))[1]),
+		root + "/example_test.go":      harness.Tool(t, releaseFolder+"/example_test.go"),
+		root + "/broker_test.go":       harness.Tool(t, releaseFolder+"/broker_test.go"),
+		root + "/cmd/released/main.go": s.Write("main.go", regexp.MustCompile("(?s)```go\n(.*?)```").FindStringSubmatch(string(page))[1]),
 	}})
-	s.must(err)
-	flag := "-overlay=" + s.write("overlay.json", string(overlay))
-	s.in(root, nil, "go", "build", flag, "-ldflags=-s -w", "-o", s.path("program"), "./cmd/released")
-	if said := s.in(root, nil, "go", "test", flag, "-vet=off", "-v", "-run", "^Example", "."); strings.Count(said, "--- PASS: Example") < 3 {
+	s.Must(err)
+	flag := "-overlay=" + s.Write("overlay.json", string(overlay))
+	in(s, root, nil, "go", "build", flag, "-ldflags=-s -w", "-o", s.Path("program"), "./cmd/released")
+	if said := in(s, root, nil, "go", "test", flag, "-vet=off", "-v", "-run",
+		"^Example", "."); strings.Count(said, "--- PASS: Example") < 3 {
 		t.Error(said)
 	}
 }
 
 func TestWithTheReleaseAnErasureReachesItsOtherStreams(t *testing.T) {
-	s := newFixture(t)
-	own, err := os.ReadFile(s.path("c.yaml"))
-	s.must(err)
-	s.write("c.yaml", strings.NewReplacer("name: orders", "name: other", "shop.dlq", "shop.other_dlq").Replace(string(own)))
-	s.release(0, "ingest", s.write("b", order(1)+theirs(100, "userId")))
-	s.write("c.yaml", string(own))
-	s.release(0, "ingest", s.write("a", order(2)+theirs(101, "user_id")))
-	if s.erase("--where", "user_id=zz-person"); s.holders() != nil {
-		t.Errorf("they are still in %q", s.holders())
+	s := harness.NewFixture(t)
+	own, err := os.ReadFile(s.Path("c.yaml"))
+	s.Must(err)
+	s.Write("c.yaml", strings.NewReplacer("name: orders", "name: other", "shop.dlq", "shop.other_dlq").Replace(string(own)))
+	release(s, 0, "ingest", s.Write("b", harness.Order(1)+harness.Theirs(100, "userId")))
+	s.Write("c.yaml", string(own))
+	release(s, 0, "ingest", s.Write("a", harness.Order(2)+harness.Theirs(101, "user_id")))
+	s.Erase("--where", "user_id=zz-person")
+	if s.Holders() != nil {
+		t.Errorf("they are still in %q", s.Holders())
 	}
-	s.has("facts", "order_id", "1", "2")
+	s.Has("facts", "order_id", "1", "2")
 }

@@ -11,7 +11,9 @@ import (
 )
 
 // Rebuild is Ingest for sources that were ingested before, with what was done to their events since.
-func Rebuild(s beam.Scope, spec stream.Spec, done outcomes.History, limit framing.SizeLimit, read Read, units beam.PCollection) beam.PCollection {
+func Rebuild(
+	s beam.Scope, spec stream.Spec, done outcomes.History, limit framing.SizeLimit, read Read, units beam.PCollection,
+) beam.PCollection {
 	records := transforms.Recall(s, done.Store, spec.Run, limit, read(s, units))
 	facts, deadLetters, tally := transforms.Parse(s, spec, records, done.Earlier...)
 	return icebergio.Commit(s, spec, tally,

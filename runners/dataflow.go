@@ -25,7 +25,7 @@ import (
 // dataflow submits through Beam, which takes its options as the process's flags.
 type dataflow struct{ options map[string]string }
 
-// coresPerMachine is that of Dataflow's default for streaming, and near enough for others.
+// coresPerMachine is right for Dataflow's default streaming machine, and near enough for others.
 const coresPerMachine = 4
 
 func newDataflow(given map[string]string) (_ round.Runner, err error) {
@@ -52,7 +52,8 @@ func newDataflow(given map[string]string) (_ round.Runner, err error) {
 	}
 	machines, _ := strconv.Atoi(cmp.Or(given["max_num_workers"], given["num_workers"]))
 	workers, _ := strconv.Atoi(given["parallelism"])
-	return &round.Cluster{Submitter: dataflow{given}, Local: round.Direct(), Parallelism: max(1, cmp.Or(workers, coresPerMachine*max(machines, 1))), IsRemote: true, Shared: shared}, nil
+	return &round.Cluster{Submitter: dataflow{given}, Local: round.Direct(), Parallelism: max(1,
+		cmp.Or(workers, coresPerMachine*max(machines, 1))), IsRemote: true, Shared: shared}, nil
 }
 
 type dataflowJob struct {

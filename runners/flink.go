@@ -44,8 +44,10 @@ type portable struct {
 }
 
 var (
-	portableOptions = []string{"endpoint", "job_name", "parallelism", "experiments", "environment_type", "environment_config", "worker_binary", "shared_folders"}
-	flinkOptions    = []string{
+	portableOptions = []string{
+		"endpoint", "job_name", "parallelism", "experiments", "environment_type", "environment_config", "worker_binary", "shared_folders",
+	}
+	flinkOptions = []string{
 		"flink_master", "max_parallelism", "number_of_execution_retries", "execution_retry_delay", "max_bundle_time_mills",
 		"sdk_worker_parallelism", "environment_cache_millis", "object_reuse", "operator_chaining",
 	}
@@ -66,13 +68,17 @@ func newPortable(runner string, given map[string]string) (round.Runner, error) {
 			p.options[key] = value
 		}
 	}
-	c := &round.Cluster{Submitter: p, Local: round.Direct(), Parallelism: runtime.GOMAXPROCS(0), Shared: strings.FieldsFunc(given["shared_folders"], isComma)}
+	c := &round.Cluster{
+		Submitter: p, Local: round.Direct(),
+		Parallelism: runtime.GOMAXPROCS(0), Shared: strings.FieldsFunc(given["shared_folders"], isComma),
+	}
 	if text, isGiven := given["parallelism"]; isGiven {
 		if c.Parallelism, _ = strconv.Atoi(text); c.Parallelism < 1 {
 			return nil, fault.Usagef("parallelism must be a number above 0")
 		}
 	}
-	p.options["parallelism"], p.options["experiments"] = c.Parallelism, append(strings.FieldsFunc(given["experiments"], isComma), "beam_fn_api")
+	p.options["parallelism"], p.options["experiments"] = c.Parallelism, append(strings.FieldsFunc(given["experiments"], isComma),
+		"beam_fn_api")
 	host, _, err := net.SplitHostPort(cmp.Or(p.endpoint, "localhost:0"))
 	if err != nil {
 		return nil, fault.Usagef("endpoint must be the HOST:PORT of a Beam job server")

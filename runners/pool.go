@@ -41,7 +41,8 @@ func (p *processPool) EnvironmentConfig(context.Context) string { return p.addre
 func (p *processPool) StartWorker(ctx context.Context, request *fnpb.StartWorkerRequest) (*fnpb.StartWorkerResponse, error) {
 	ctx, stop := context.WithCancel(context.WithoutCancel(ctx))
 	p.stops.Store(request.GetWorkerId(), func() { stop() })
-	worker := exec.CommandContext(ctx, p.command, "--id="+request.GetWorkerId(), "--provision_endpoint="+request.GetProvisionEndpoint().GetUrl())
+	worker := exec.CommandContext(ctx, p.command, "--id="+request.GetWorkerId(),
+		"--provision_endpoint="+request.GetProvisionEndpoint().GetUrl())
 	worker.Stderr = os.Stderr
 	go func() {
 		if err := worker.Run(); err != nil && ctx.Err() == nil {

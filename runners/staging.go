@@ -27,7 +27,8 @@ func workerBinary(given string) (string, error) {
 		return given, nil
 	}
 	if runtime.GOOS != "linux" || runtime.GOARCH != "amd64" {
-		return "", fault.Usagef("workers cannot run this build for %s/%s; give --runner-option worker_binary=PATH, the same version built for them", runtime.GOOS, runtime.GOARCH)
+		return "", fault.Usagef("workers cannot run this build for %s/%s; give --runner-option worker_binary=PATH, the same version built for them",
+			runtime.GOOS, runtime.GOARCH)
 	}
 	return os.Executable()
 }

@@ -79,6 +79,7 @@ func Work(ctx context.Context, args []string) error {
 		return err
 	}
 	return harness.MainWithOptions(ctx,
-		cmp.Or(info.GetLoggingEndpoint().GetUrl(), given("logging_endpoint")), cmp.Or(info.GetControlEndpoint().GetUrl(), given("control_endpoint")),
+		cmp.Or(info.GetLoggingEndpoint().GetUrl(),
+			given("logging_endpoint")), cmp.Or(info.GetControlEndpoint().GetUrl(), given("control_endpoint")),
 		harness.Options{StatusEndpoint: info.GetStatusEndpoint().GetUrl(), RunnerCapabilities: info.GetRunnerCapabilities()})
 }

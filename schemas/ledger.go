@@ -23,5 +23,7 @@ func Ledger() tables.Layout {
 	for _, count := range []string{"events", "facts", "dead_letters", "skipped", "recovered", "discarded"} {
 		fields = append(fields, tables.Required(count, t.Int64))
 	}
-	return tables.Layout{Fields: append(fields, tables.Required("detail", t.String)), Partition: []contract.Partition{}, Private: []string{"detail"}}
+	return tables.Layout{
+		Fields: append(fields, tables.Required("detail", t.String)), Partition: []contract.Partition{}, Private: []string{"detail"},
+	}
 }

@@ -48,7 +48,7 @@ type holdAttempt struct {
 
 	waiting []batch.Records
 	bytes   int
-	// states has those of the waiting records' facts, and facts says how many each record has.
+	// states has the entity states of the waiting records' facts, and facts says how many each record has.
 	states []entity.State
 	facts  []int32
 }

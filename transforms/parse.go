@@ -1,3 +1,4 @@
+// Package transforms has the Beam steps between a source and the writers. It is no part of the library's API.
 package transforms
 
 import (
@@ -26,7 +27,9 @@ func init() {
 // writer can tell when it has seen all of a unit.
 //
 // Records that have landed before also get the retired repairs of earlier versions of the contract.
-func Parse(s beam.Scope, spec stream.Spec, records beam.PCollection, earlier ...contract.Kept) (facts, deadLetters, tally beam.PCollection) {
+func Parse(
+	s beam.Scope, spec stream.Spec, records beam.PCollection, earlier ...contract.Kept,
+) (facts, deadLetters, tally beam.PCollection) {
 	fn := &parseFn{Spec: spec}
 	for _, kept := range earlier {
 		fn.Earlier = append(fn.Earlier, string(kept.Encode()))

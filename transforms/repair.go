@@ -20,7 +20,9 @@ func init() {
 // RepairPayloads applies a repair to a PCollection of batch.Records that were read
 // from dead letters. It sees an Avro event as JSON. A payload that it cannot repair leaves the batch, and is
 // listed among its Passed.
-func RepairPayloads(s beam.Scope, c *contract.Contract, registry decode.Options, r repair.Repair, records beam.PCollection) beam.PCollection {
+func RepairPayloads(
+	s beam.Scope, c *contract.Contract, registry decode.Options, r repair.Repair, records beam.PCollection,
+) beam.PCollection {
 	if !r.IsSet() {
 		return records
 	}

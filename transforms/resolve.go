@@ -103,8 +103,11 @@ func (fn *resolveFn) newChanges() *changes {
 }
 
 func (c *changes) recovered(verdict batch.Verdict) *failure.Change {
-	if verdict.Facts, verdict.Letters, verdict.Failure = 0, 0, nil; c.lastChange == nil || verdict != c.last {
-		c.last, c.lastChange = verdict, &failure.Change{Replay: c.Run, Status: failure.Recovered, Resolution: c.resolution(verdict), Time: c.now}
+	verdict.Facts, verdict.Letters, verdict.Failure = 0, 0, nil
+	if c.lastChange == nil || verdict != c.last {
+		c.last, c.lastChange = verdict, &failure.Change{
+			Replay: c.Run, Status: failure.Recovered, Resolution: c.resolution(verdict), Time: c.now,
+		}
 	}
 	return c.lastChange
 }

@@ -29,7 +29,9 @@ func Visit(s beam.Scope, run, name string, visit func(*batch.Records), records b
 type visitFn struct{ Run, Name string }
 
 func (fn *visitFn) ProcessElement(records batch.Records, emit func(batch.Report)) error {
-	visit, err := resources.Shared(fn.Run, fn.Name, func() (func(*batch.Records), error) { return nil, errors.New("the visitor is in another process") }, nil)
+	visit, err := resources.Shared(fn.Run, fn.Name, func() (func(*batch.Records), error) {
+		return nil, errors.New("the visitor is in another process")
+	}, nil)
 	if err != nil {
 		return err
 	}

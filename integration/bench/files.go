@@ -88,6 +88,7 @@ func (b *bench) commits() error {
 		return 1000 * slices.Sorted(slices.Values(seconds[len(seconds)-15:]))[7]
 	}
 	fmt.Println("| commit | plan, write and commit, ms | whole command, ms |\n| --- | --- | --- |")
-	fmt.Printf("| 10th | %.0f | %.0f |\n| 1,000th | %.0f | %.0f |\n", last(young.commit), last(young.command), last(old.commit), last(old.command))
+	fmt.Printf("| 10th | %.0f | %.0f |\n| 1,000th | %.0f | %.0f |\n",
+		last(young.commit), last(young.command), last(old.commit), last(old.command))
 	return nil
 }

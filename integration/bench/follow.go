@@ -124,7 +124,8 @@ func (b *bench) latency() error {
 			produced <- err
 		}()
 		var delays []time.Duration
-		for deadline := time.Now().Add(2 * time.Minute); sent.Load() == 0 || int64(len(delays)) < sent.Load()-(sent.Load()+99)/100; time.Sleep(20 * time.Millisecond) {
+		for deadline := time.Now().Add(2 * time.Minute); sent.Load() == 0 ||
+			int64(len(delays)) < sent.Load()-(sent.Load()+99)/100; time.Sleep(20 * time.Millisecond) {
 			err := reader.readNew(ctx, "shop.facts", "sent", iceberg.PrimitiveTypes.TimestampTz, func(v *column.Vector, row int) {
 				delays = append(delays, time.Since(time.UnixMicro(v.Ints[row])))
 			})
@@ -134,7 +135,8 @@ func (b *bench) latency() error {
 		}
 		slices.Sort(delays)
 		at := func(share float64) float64 { return delays[int(share*float64(len(delays)-1))].Seconds() }
-		fmt.Printf("| rows | p50 s | p99 s | most s |\n| --- | --- | --- | --- |\n| %d | %.2f | %.2f | %.2f |\n", len(delays), at(0.5), at(0.99), at(1))
+		fmt.Printf("| rows | p50 s | p99 s | most s |\n| --- | --- | --- | --- |\n| %d | %.2f | %.2f | %.2f |\n",
+			len(delays), at(0.5), at(0.99), at(1))
 		return <-produced
 	})
 }
@@ -160,7 +162,8 @@ func (b *bench) soak() error {
 		if _, err := measure(b.command(b.sluice, "ingest", "follow.yaml", url)); err != nil {
 			return err
 		}
-		fmt.Printf("%d events in %s, through %d kills and a restart of the broker.\nResident MiB, as the median of each fifth of the time:", sent, b.soakFor, kills)
+		fmt.Printf("%d events in %s, through %d kills and a restart of the broker.\nResident MiB, as the median of each fifth of the time:",
+			sent, b.soakFor, kills)
 		for fifth := range slices.Chunk(resident, (len(resident)+4)/5) {
 			fmt.Print(" ", slices.Sorted(slices.Values(fifth))[len(fifth)/2])
 		}
@@ -175,7 +178,8 @@ func (b *bench) disturb(url string, watched int) (residentMiB []int, kills int, 
 		if err != nil {
 			return nil, 0, err
 		}
-		if time.Sleep(20*time.Second + time.Duration(kills)*137*time.Millisecond%time.Second); !hasRestarted && time.Since(began) > b.soakFor/2 {
+		time.Sleep(20*time.Second + time.Duration(kills)*137*time.Millisecond%time.Second)
+		if !hasRestarted && time.Since(began) > b.soakFor/2 {
 			err, hasRestarted = b.kafkaScript("restart"), true
 		}
 		size, psErr := measure(b.command("ps", "-o", "rss=", "-p", strconv.Itoa(watched)))

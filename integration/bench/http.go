@@ -40,7 +40,8 @@ func (b *bench) posts() error {
 }
 
 func (b *bench) postLoad(count, limit int) error {
-	if err := errors.Join(os.RemoveAll(b.path("warehouse")), os.WriteFile(b.path("http.yaml"), fmt.Appendf(nil, postContract, limit), 0o666)); err != nil {
+	if err := errors.Join(os.RemoveAll(b.path("warehouse")),
+		os.WriteFile(b.path("http.yaml"), fmt.Appendf(nil, postContract, limit), 0o666)); err != nil {
 		return err
 	}
 	server := b.command(b.sluice, "ingest", "http.yaml", "--listen", "127.0.0.1:0", "--commit-every", "1s")
@@ -95,8 +96,11 @@ func (p *poster) post(address string, n int64, until time.Time) error {
 	defer connection.Close()
 	var body []byte
 	for in, began := bufio.NewReader(connection), time.Now(); began.Before(until); n, began = n+1, time.Now() {
-		body = fmt.Appendf(body[:0], `{"n":%d,"user_id":"u-%d","total_value":12.50,"event_ts":%d,"currency":"USD","channel":"web"}`, n, n%9973, began.UnixMilli())
-		if _, err := fmt.Fprintf(connection, "POST / HTTP/1.1\r\nHost: bench\r\nUser-Agent: bench\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n%s", len(body), body); err != nil {
+		body = fmt.Appendf(body[:0], `{"n":%d,"user_id":"u-%d","total_value":12.50,"event_ts":%d,"currency":"USD","channel":"web"}`,
+			n, n%9973, began.UnixMilli())
+		if _, err := fmt.Fprintf(connection,
+			"POST / HTTP/1.1\r\nHost: bench\r\nUser-Agent: bench\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n%s",
+			len(body), body); err != nil {
 			return err
 		}
 		answer, err := http.ReadResponse(in, nil)
@@ -122,7 +126,8 @@ func answerRate(waits []time.Duration, took time.Duration) string {
 		return "0 | - | -"
 	}
 	slices.Sort(waits)
-	return fmt.Sprintf("%.0f | %.1f | %.1f", float64(len(waits))/took.Seconds(), waits[len(waits)/2].Seconds()*1000, waits[len(waits)*99/100].Seconds()*1000)
+	return fmt.Sprintf("%.0f | %.1f | %.1f", float64(len(waits))/took.Seconds(),
+		waits[len(waits)/2].Seconds()*1000, waits[len(waits)*99/100].Seconds()*1000)
 }
 
 // landedJust checks that the facts are those of some ids, which are in order, and no others.
@@ -134,8 +139,10 @@ func (b *bench) landedJust(ids []int64) error {
 	}
 	defer reader.lake.Close()
 	var landed []int64
-	err = reader.readNew(ctx, "shop.facts", "n", iceberg.PrimitiveTypes.Int64, func(v *column.Vector, row int) { landed = append(landed, v.Ints[row]) })
-	if slices.Sort(landed); err == nil && !slices.Equal(landed, ids) {
+	err = reader.readNew(ctx, "shop.facts", "n", iceberg.PrimitiveTypes.Int64,
+		func(v *column.Vector, row int) { landed = append(landed, v.Ints[row]) })
+	slices.Sort(landed)
+	if err == nil && !slices.Equal(landed, ids) {
 		return fmt.Errorf("the %d facts are not the %d acknowledged events", len(landed), len(ids))
 	}
 	return err

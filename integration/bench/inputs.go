@@ -44,23 +44,27 @@ func newOrderMaker(days int64) *orderMaker {
 
 func (m *orderMaker) values() (id, user string, cents int, millis int64) {
 	m.made++
-	return fmt.Sprintf("o-%09d", m.made), "u-" + strconv.Itoa(m.random.IntN(100_000)), m.random.IntN(50_000), 1_699_920_000_000 + m.random.Int64N(m.days*86_400_000)
+	return fmt.Sprintf("o-%09d",
+		m.made), "u-" + strconv.Itoa(m.random.IntN(100_000)), m.random.IntN(50_000), 1_699_920_000_000 + m.random.Int64N(m.days*86_400_000)
 }
 
 func (m *orderMaker) append(out []byte) []byte {
 	r, start := m.random, len(out)
 	id, user, cents, millis := m.values()
 	members := []string{
-		`"order_id":"` + id + `"`, `"user_id":"` + user + `"`, fmt.Sprintf(`"total_value":%d.%02d`, cents/100, cents%100), `"event_ts":` + strconv.FormatInt(millis, 10),
+		`"order_id":"` + id + `"`, `"user_id":"` + user + `"`,
+		fmt.Sprintf(`"total_value":%d.%02d`, cents/100, cents%100), `"event_ts":` + strconv.FormatInt(millis, 10),
 		`"currency":"USD"`, `"channel":"web"`,
-		fmt.Sprintf(`"items":[{"sku":"s-%04d","qty":%d},{"sku":"s-%04d","qty":%d}]`, r.IntN(10_000), 1+r.IntN(5), r.IntN(10_000), 1+r.IntN(5)),
+		fmt.Sprintf(`"items":[{"sku":"s-%04d","qty":%d},{"sku":"s-%04d","qty":%d}]`,
+			r.IntN(10_000), 1+r.IntN(5), r.IntN(10_000), 1+r.IntN(5)),
 	}
 	flaw := r.IntN(200)
 	isCut := flaw < m.flawsPer200 && m.mayCut
 	if !isCut && flaw < 2*m.flawsPer200 {
 		members = members[1:]
 	}
-	if out = m.style(m, out, members); isCut {
+	out = m.style(m, out, members)
+	if isCut {
 		end := start + 20 + r.IntN(len(out)-start-20)
 		for out[end]&0xC0 == 0x80 { // DuckDB refuses a file that is not UTF-8
 			end--
@@ -142,10 +146,12 @@ func (m *orderMaker) writeAvro(out io.Writer, events int) error {
 		for len(block) < 1000 && m.made < events {
 			id, user, cents, millis := m.values()
 			order := map[string]any{
-				"order_id": goavro.Union("string", id), "user_id": user, "total_value": fmt.Sprintf("%d.%02d", cents/100, cents%100), "event_ts": millis,
+				"order_id": goavro.Union("string", id), "user_id": user,
+				"total_value": fmt.Sprintf("%d.%02d", cents/100, cents%100), "event_ts": millis,
 				"currency": "USD", "channel": "web", "items": []any{item(), item()},
 			}
-			if block = append(block, order); m.made%100 == 0 {
+			block = append(block, order)
+			if m.made%100 == 0 {
 				order["order_id"] = nil
 			}
 		}
@@ -168,5 +174,6 @@ func (b *bench) writeContract(more string) error {
 
 // writeWorkload writes orders.yaml and orders.jsonl.
 func (b *bench) writeWorkload(events int, days int64) error {
-	return errors.Join(b.writeContract(""), b.create("orders.jsonl", func(out io.Writer) error { return newOrderMaker(days).write(out, events) }))
+	return errors.Join(b.writeContract(""),
+		b.create("orders.jsonl", func(out io.Writer) error { return newOrderMaker(days).write(out, events) }))
 }

@@ -28,7 +28,8 @@ func (b *bench) withTopic(run func(ctx context.Context, producer *kgo.Client, ur
 		return err
 	}
 	defer func() { err = errors.Join(err, b.kafkaScript("stop")) }()
-	producer, err := kgo.NewClient(kgo.SeedBrokers(broker), kgo.DefaultProduceTopic(topic), kgo.UnknownTopicRetries(-1), kgo.MaxBufferedRecords(500_000))
+	producer, err := kgo.NewClient(kgo.SeedBrokers(broker), kgo.DefaultProduceTopic(topic),
+		kgo.UnknownTopicRetries(-1), kgo.MaxBufferedRecords(500_000))
 	if err != nil {
 		return err
 	}
@@ -83,8 +84,10 @@ func (b *bench) backlog() error {
 			topic, file, bare = append(topic, fromTopic), append(file, fromFile), append(bare, consumed)
 		}
 		fmt.Println("| program | wall s | CPU s | peak MiB |\n| --- | --- | --- | --- |")
-		fmt.Printf("| sluice, from the topic | %s |\n| sluice, from a file | %s |\n| a bare franz-go consumer | %s |\n", median(topic), median(file), median(bare))
-		fmt.Printf("\nThe first takes %.2f times the CPU of the other two together.\n", median(topic).cpu.Seconds()/(median(file).cpu+median(bare).cpu).Seconds())
+		fmt.Printf("| sluice, from the topic | %s |\n| sluice, from a file | %s |\n| a bare franz-go consumer | %s |\n",
+			median(topic), median(file), median(bare))
+		fmt.Printf("\nThe first takes %.2f times the CPU of the other two together.\n",
+			median(topic).cpu.Seconds()/(median(file).cpu+median(bare).cpu).Seconds())
 		return nil
 	})
 }

@@ -42,7 +42,8 @@ func measure(command *exec.Cmd) (cost, error) {
 		return cost{}, fmt.Errorf("%s: %w\n%s", command, err, &stderr)
 	}
 	c := cost{wall: time.Since(began), cpu: command.ProcessState.UserTime() + command.ProcessState.SystemTime(), stdout: stdout.Bytes()}
-	if c.peakBytes = command.ProcessState.SysUsage().(*syscall.Rusage).Maxrss; runtime.GOOS == "linux" {
+	c.peakBytes = command.ProcessState.SysUsage().(*syscall.Rusage).Maxrss
+	if runtime.GOOS == "linux" {
 		c.peakBytes <<= 10
 	}
 	return c, nil

@@ -23,7 +23,8 @@ func (b *bench) sizing() (err error) {
 	few := func(name string, events int, days int64) error {
 		return b.create(name, func(out io.Writer) error { return newOrderMaker(days).write(out, events) })
 	}
-	if err := errors.Join(b.writeWorkload(b.events, 30), few("one-day", 10_000, 1), few("many-days", 10_000, 1000), flink("start")); err != nil {
+	if err := errors.Join(b.writeWorkload(b.events, 30), few("one-day", 10_000, 1),
+		few("many-days", 10_000, 1000), flink("start")); err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, flink("stop")) }()
@@ -39,7 +40,8 @@ func (b *bench) sizing() (err error) {
 			var costs []cost
 			for range b.runs {
 				c, err := way.run([]int{10_000, 10_000, b.events}[i], append([]string{"orders.yaml", input}, way.args...)...)
-				if costs = append(costs, c); err != nil {
+				costs = append(costs, c)
+				if err != nil {
 					return err
 				}
 			}
@@ -67,7 +69,8 @@ func (b *bench) followUntil(events int, args ...string) (c cost, err error) {
 		if _, err := fmt.Sscanf(counts, "facts=%d dead_letters=%d", &facts, &letters); err != nil {
 			continue
 		}
-		if events -= facts + letters; events == 0 {
+		events -= facts + letters
+		if events == 0 {
 			c.wall = time.Since(began)
 			_ = follower.Process.Signal(syscall.SIGTERM) // Wait tells if it is gone
 		}

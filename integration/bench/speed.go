@@ -50,7 +50,10 @@ var (
 	duckdbLossy = program{name: "DuckDB, lossy", facts: "facts", run: func(b *bench, w workload, _ int) (cost, error) {
 		return b.duckdb("lossy", w.input, "out")
 	}}
-	flinkSQL = program{name: "Flink SQL", facts: "shop/fact_order_ingested/data", letters: "shop/dlq_order_completed/data", runsOnce: true, run: (*bench).flinkSQL}
+	flinkSQL = program{
+		name: "Flink SQL", facts: "shop/fact_order_ingested/data",
+		letters: "shop/dlq_order_completed/data", runsOnce: true, run: (*bench).flinkSQL,
+	}
 )
 
 func (b *bench) ofRelease() *bench {
@@ -141,7 +144,8 @@ func (b *bench) compare(w workload) error {
 			return fmt.Errorf("sluice has %s but %s has %s", results[0].totals, p.name, results[i].totals)
 		}
 		c := median(results[i].costs)
-		fmt.Printf("| %s | %s | %s | %s | %.2f |\n", w.name, p.name, c, results[i].output, c.wall.Seconds()/median(results[0].costs).wall.Seconds())
+		fmt.Printf("| %s | %s | %s | %s | %.2f |\n",
+			w.name, p.name, c, results[i].output, c.wall.Seconds()/median(results[0].costs).wall.Seconds())
 	}
 	return nil
 }
@@ -177,6 +181,7 @@ func (b *bench) startUp() error {
 			costs[i] = append(costs[i], c)
 		}
 	}
-	fmt.Printf("Ten events, from start to exit: %d ms; the last release: %d ms.\n", median(costs[0]).wall.Milliseconds(), median(costs[1]).wall.Milliseconds())
+	fmt.Printf("Ten events, from start to exit: %d ms; the last release: %d ms.\n",
+		median(costs[0]).wall.Milliseconds(), median(costs[1]).wall.Milliseconds())
 	return nil
 }

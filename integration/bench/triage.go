@@ -35,7 +35,8 @@ var breakages = []*strings.Replacer{
 func (b *bench) triage() error {
 	letters, maker := 2*b.events, newOrderMaker(30)
 	maker.flawsPer200, maker.style = 0, brokenBy(breakages...)
-	if err := errors.Join(b.writeContract(""), b.create("input.jsonl", func(out io.Writer) error { return maker.write(out, letters) })); err != nil {
+	if err := errors.Join(b.writeContract(""),
+		b.create("input.jsonl", func(out io.Writer) error { return maker.write(out, letters) })); err != nil {
 		return err
 	}
 	if _, err := b.ingest(letters, "orders.yaml", "input.jsonl"); err != nil {

@@ -72,7 +72,9 @@ func workloads() []workload {
 		{name: "small-files", input: "input", write: smallFiles, peers: duckdb},
 		{name: "rules", input: "orders.jsonl", contract: fiveRules},
 		{name: "dedupe", input: "orders.jsonl", contract: "dedupe: {key: [order_id], time: event_time, within: 7d}"},
-		{name: "envelopes", input: "input.jsonl", write: styled(func(m *orderMaker) { m.style = wrapped }), contract: "envelope: {payload: payload}"},
+		{name: "envelopes", input: "input.jsonl", write: styled(func(m *orderMaker) {
+			m.style = wrapped
+		}), contract: "envelope: {payload: payload}"},
 		{name: "avro", input: "input.avro", contract: "format: avro", write: func(b *bench, events int) error {
 			return b.create("input.avro", func(out io.Writer) error { return newOrderMaker(30).writeAvro(out, events) })
 		}},
@@ -80,8 +82,9 @@ func workloads() []workload {
 		{name: "all-fail", input: "input.jsonl", write: styled(func(m *orderMaker) { m.flawsPer200 = 100 })},
 		{name: "replay", input: "input.jsonl", write: withoutIDs, replay: []string{}},
 		{name: "replay-moved", input: "input.jsonl", write: withoutIDs, replay: []string{"--jq", ".order_id //= .user_id"}},
-		{name: "replay-unit", input: "input.jsonl", replay: []string{"--jq", ".event_ts |= if . >= 631152000000000 and . < 4102444800000000 then . / 1000 end"},
-			write: styled(func(m *orderMaker) { m.flawsPer200, m.style = 0, brokenBy(inMicroseconds) })},
+		{name: "replay-unit", input: "input.jsonl",
+			replay: []string{"--jq", ".event_ts |= if . >= 631152000000000 and . < 4102444800000000 then . / 1000 end"},
+			write:  styled(func(m *orderMaker) { m.flawsPer200, m.style = 0, brokenBy(inMicroseconds) })},
 		{name: "replay-any-jq", input: "input.jsonl", write: withoutIDs, replay: []string{"--jq", ". + {order_id: .items[0].sku}"}},
 	}
 }

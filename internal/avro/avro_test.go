@@ -47,7 +47,10 @@ func randomKind(r *rand.Rand, depth int) kind {
 		{`"string"`, "string", func() (any, any) { s := text(); return s, s }},
 		{`"bytes"`, "bytes", func() (any, any) { return []byte{0, 255}, "AP8=" }},
 		{`{"type":"fixed","size":2,"name":"` + name + `"}`, name, func() (any, any) { return []byte{0, 255}, "AP8=" }},
-		{`{"type":"enum","symbols":["A","B"],"name":"` + name + `"}`, name, func() (any, any) { s := string(rune('A' + r.IntN(2))); return s, s }},
+		{`{"type":"enum","symbols":["A","B"],"name":"` + name + `"}`, name, func() (any, any) {
+			s := string(rune('A' + r.IntN(2)))
+			return s, s
+		}},
 		{`{"type":"long","logicalType":"timestamp-micros"}`, "long.timestamp-micros", func() (any, any) {
 			at := time.UnixMicro(r.Int64N(4e15) - 1e15).UTC()
 			return at, at.Format(time.RFC3339Nano)
@@ -86,9 +89,11 @@ func randomKind(r *rand.Rand, depth int) kind {
 			return natives, wants
 		}}
 	}
-	return kind{fmt.Sprintf(`{"type":"record","name":%q,"fields":[{"name":"a","type":%s},{"name":"b","type":["null",%s]}]}`, name, a.schema, b.schema), name, func() (any, any) {
+	return kind{fmt.Sprintf(`{"type":"record","name":%q,"fields":[{"name":"a","type":%s},{"name":"b","type":["null",%s]}]}`,
+		name, a.schema, b.schema), name, func() (any, any) {
 		natives, wants := map[string]any{"b": nil}, map[string]any{"b": nil}
-		if natives["a"], wants["a"] = a.value(); r.IntN(3) > 0 {
+		natives["a"], wants["a"] = a.value()
+		if r.IntN(3) > 0 {
 			native, want := b.value()
 			natives["b"], wants["b"] = goavro.Union(b.branch, native), want
 		}
@@ -112,11 +117,13 @@ func TestAgreesWithGoavro(t *testing.T) {
 		}
 		text, fault := schema.AppendJSON(nil, datum)
 		decoder, got := json.NewDecoder(bytes.NewReader(text)), any(nil)
-		if decoder.UseNumber(); fault != nil || decoder.Decode(&got) != nil || !reflect.DeepEqual(got, want) {
+		decoder.UseNumber()
+		if fault != nil || decoder.Decode(&got) != nil || !reflect.DeepEqual(got, want) {
 			t.Fatalf("%s\n got %s (%v)\nwant %v", k.schema, text, fault, want)
 		}
 		skipper := newSkipper(datum)
-		if skipper.skip(schema.root, 0); skipper.fault != nil || skipper.at != len(datum) {
+		skipper.skip(schema.root, 0)
+		if skipper.fault != nil || skipper.at != len(datum) {
 			t.Fatalf("%s: skipped %d bytes of %d (%v)", k.schema, skipper.at, len(datum), skipper.fault)
 		}
 		for _, wrong := range [][]byte{datum[:r.IntN(len(datum))], append(datum, 0)} {
@@ -157,8 +164,14 @@ func TestLogicalTypes(t *testing.T) {
 		{`{"type":"int","logicalType":"time-millis"}`, long(1500), `1500`},
 		{`{"type":"long","logicalType":"made-up"}`, long(7), `7`},
 		{`{"type":"fixed","name":"f","size":2,"logicalType":"decimal","precision":4,"scale":3}`, "\xff\xfb", `-0.005`},
-		{`{"type":"fixed","name":"f","size":16,"logicalType":"uuid"}`, strings.Repeat("\x11", 16), `"11111111-1111-1111-1111-111111111111"`},
-		{`{"type":"fixed","name":"f","size":12,"logicalType":"duration"}`, "\x01\x00\x00\x00\x02\x00\x00\x00\x03\x00\x00\x00", `{"months":1,"days":2,"milliseconds":3}`},
+		{
+			`{"type":"fixed","name":"f","size":16,"logicalType":"uuid"}`,
+			strings.Repeat("\x11", 16), `"11111111-1111-1111-1111-111111111111"`,
+		},
+		{
+			`{"type":"fixed","name":"f","size":12,"logicalType":"duration"}`,
+			"\x01\x00\x00\x00\x02\x00\x00\x00\x03\x00\x00\x00", `{"months":1,"days":2,"milliseconds":3}`,
+		},
 		{`"float"`, "\x00\x00\x80\x4e", `1073741824`},
 		{`"double"`, "\x00\x00\x00\x00\x00\x00\xf8\x7f", `"NaN"`},
 		{`{"type":"array","items":"int"}`, long(-2) + long(2) + long(1) + long(2) + long(0), `[1,2]`},

@@ -87,7 +87,8 @@ func (c *Container) ReadBlock(raw []byte) (Block, bool) {
 	b := Block{Size: d.at, DataStart: d.at - syncBytes - len(stored)}
 	if !bytes.Equal(marker, c.Sync) {
 		// If a whole block follows, the marker was damaged; if not, the length was.
-		if d.long(); d.bytes() == nil || len(raw)-d.at != syncBytes {
+		d.long()
+		if d.bytes() == nil || len(raw)-d.at != syncBytes {
 			b.Size = len(raw)
 		}
 		return b, false

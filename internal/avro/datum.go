@@ -36,7 +36,8 @@ func (f *Fault) Error() string { return f.Message }
 // contract's type of the same meaning reads it.
 func (s *Schema) AppendJSON(out, data []byte) ([]byte, *Fault) {
 	d := decoder{data: data, out: out, limit: len(out) + growthFactor*len(data) + growthFloor}
-	if d.value(s.root, 0); d.fault == nil && d.at < len(data) {
+	d.value(s.root, 0)
+	if d.fault == nil && d.at < len(data) {
 		d.fail(failure.CodeSyntax, "expected one Avro datum, found more at byte %d", d.at)
 	}
 	if d.fault != nil {
@@ -108,7 +109,8 @@ func (d *decoder) items(item func()) {
 		end := -1
 		if count < 0 {
 			size := d.long()
-			if count, end = -count, d.at+int(size); count < 0 || size < 0 || size > int64(len(d.data)) {
+			count, end = -count, d.at+int(size)
+			if count < 0 || size < 0 || size > int64(len(d.data)) {
 				d.invalid("block")
 			}
 		}
@@ -257,7 +259,8 @@ func appendDecimal(out, unscaled []byte, scale int) []byte {
 		out, digits = append(out, '-'), digits[1:]
 	}
 	whole := max(len(digits)-scale, 0)
-	if out = append(out, digits[:whole]...); whole == 0 {
+	out = append(out, digits[:whole]...)
+	if whole == 0 {
 		out = append(out, '0')
 	}
 	if scale > 0 {
@@ -320,7 +323,8 @@ func appendInteger(out []byte, n int64, logical hamba.LogicalType) []byte {
 
 // skip passes over a value, and checks no more than it takes to find its end. Its limit counts values.
 func (d *decoder) skip(n *node, depth int) {
-	if d.limit--; !d.withinLimits(0, depth) {
+	d.limit--
+	if !d.withinLimits(0, depth) {
 		return
 	}
 	switch n.kind {

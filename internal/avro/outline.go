@@ -5,7 +5,7 @@ import "encoding/json"
 // Type is a part of a schema, for those who describe it. Two are equal if they are the same part.
 type Type struct{ node *node }
 
-// Type returns that of a whole datum.
+// Type returns the type of a whole datum.
 func (s *Schema) Type() Type { return Type{s.root} }
 
 // Kind is the specification's name: record, union, long.
@@ -14,10 +14,10 @@ func (t Type) Kind() string { return string(t.node.kind) }
 // Logical is the logical type, or empty.
 func (t Type) Logical() string { return string(t.node.logical) }
 
-// Size is that of a fixed.
+// Size is the length of a fixed.
 func (t Type) Size() int { return t.node.size }
 
-// Digits are those of a decimal.
+// Digits are the precision and scale of a decimal.
 func (t Type) Digits() (precision, scale int) { return t.node.precision, t.node.scale }
 
 // Parts are a record's fields, a union's branches, or the one type of an array's or map's items.
@@ -29,7 +29,7 @@ func (t Type) Parts() []Type {
 	return parts
 }
 
-// FieldName returns that of a record's i-th part.
+// FieldName returns the name of a record's i-th field.
 func (t Type) FieldName(i int) (name string) {
 	_ = json.Unmarshal(t.node.names[i], &name) // compile quoted it
 	return name

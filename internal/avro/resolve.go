@@ -25,6 +25,7 @@ type View struct {
 //
 // It follows the specification's "Schema Resolution", but drops and refuses nothing: a field that
 // the reader lacks stays, and a value of another type stays as written, for the contract to judge.
+// hamba's Resolve refuses such a pair of schemas, and drops such fields.
 func (s *Schema) In(view View) *Schema {
 	if view == (View{}) {
 		return s
@@ -236,5 +237,7 @@ func (r *resolver) tag(value *node, name string) *node {
 		return value
 	}
 	quoted := jsonscan.AppendQuoted(nil, []byte(name))
-	return &node{kind: hamba.Record, names: [][]byte{quoted}, parts: []*node{value}, unwritten: fmt.Appendf(nil, "%q:%s,", BranchKey, quoted)}
+	return &node{
+		kind: hamba.Record, names: [][]byte{quoted}, parts: []*node{value}, unwritten: fmt.Appendf(nil, "%q:%s,", BranchKey, quoted),
+	}
 }

@@ -3,7 +3,7 @@
 //
 // hamba/avro parses the schemas. Decoding is done here, because its decoder takes
 // truncated datums and trailing bytes, and allocates what a length prefix asks for.
-// goavro is the second opinion in the tests.
+// goavro writes the Avro of the demo, the tests and the benchmarks.
 package avro
 
 import (

@@ -28,7 +28,7 @@ type Unit struct {
 	Spec []byte
 }
 
-// Bytes adds up those of units.
+// Bytes adds up the sizes of units.
 func Bytes(units []Unit) (sum int64) {
 	for _, u := range units {
 		sum += u.Bytes
@@ -217,7 +217,7 @@ type Tally struct {
 	// Deduped is set if `dedupe` was applied. It is a sequence number up to which the fact table was known.
 	Deduped *int64
 
-	// In a replay, Replay is that of the records, and Verdicts has one verdict for each record.
+	// In a replay, Replay is copied from the records, and Verdicts has one verdict for each record.
 	Replay   *Replay
 	Verdicts []Verdict
 	// Failures has a diagnosis for each dead letter that was picked and failed again, and Held counts those that were held back.
@@ -249,7 +249,7 @@ const (
 	Landed Outcome = iota
 	Skipped
 	Failed
-	// Opened is that of a wrapper whose events each have an outcome of their own.
+	// Opened is the outcome of a wrapper whose events each have an outcome of their own.
 	Opened
 )
 

@@ -24,7 +24,7 @@ type Report struct {
 	Duplicates int64
 	// CommitTime is how long the slowest commit took.
 	CommitTime time.Duration
-	// Rows are some of the facts, as JSON, if the sink asks for them.
+	// Rows are some of the facts, as JSON, if the spec asks for them.
 	Rows []string
 
 	// Dropped counts units that were not committed, and need a new plan.

@@ -43,9 +43,11 @@ The ledger knows where files are. Name a topic, here or in the contract, to have
 	}
 	f.register(command)
 	f.registerWatch(command)
-	command.Flags().BoolVar(&f.follow, "follow", false, "keep watching until interrupted: audits, upkeep, alerts and metrics, as beside an ingest")
+	command.Flags().BoolVar(&f.follow, "follow", false,
+		"keep watching until interrupted: audits, upkeep, alerts and metrics, as beside an ingest")
 	command.Flags().BoolVar(&f.deep, "deep", false, "also read the sources again, and look for each event's row")
-	command.Flags().BoolVar(&f.accept, "accept", false, "record the losses and differences that it finds, so that later audits tell only of new ones")
+	command.Flags().BoolVar(&f.accept, "accept", false,
+		"record the losses and differences that it finds, so that later audits tell only of new ones")
 	return command
 }
 
@@ -127,14 +129,18 @@ func (a *app) runAudit(ctx context.Context, run *driver.Run, inputs sources.Inpu
 
 func describeAudit(r *audit.Report, hasSources bool) string {
 	var out strings.Builder
-	fmt.Fprintf(&out, "%s = %s + %s + %s discarded + %s skipped\n", counted(r.Events, "event"), counted(r.Facts, "fact"), counted(r.Open, "open dead letter"), humanize.Comma(r.Discarded), humanize.Comma(r.Skipped))
+	fmt.Fprintf(&out, "%s = %s + %s + %s discarded + %s skipped\n", counted(r.Events, "event"), counted(r.Facts, "fact"),
+		counted(r.Open, "open dead letter"), humanize.Comma(r.Discarded), humanize.Comma(r.Skipped))
 	if r.Erased+r.Removed > 0 {
-		fmt.Fprintf(&out, "Erasure and retention have removed %s and %s.\n", counted(r.Erased, "fact"), counted(r.Removed, "closed dead letter"))
+		fmt.Fprintf(&out, "Erasure and retention have removed %s and %s.\n",
+			counted(r.Erased, "fact"), counted(r.Removed, "closed dead letter"))
 	}
 	for _, lag := range r.Lag {
-		fmt.Fprintf(&out, "Lag: %s %s of %s have yet to land, and are still there.\n", humanize.Comma(lag.Amount), lag.Unit, display.Escape(lag.Source))
+		fmt.Fprintf(&out, "Lag: %s %s of %s have yet to land, and are still there.\n",
+			humanize.Comma(lag.Amount), lag.Unit, display.Escape(lag.Source))
 	}
-	listLines(&out, "Note: ", slices.DeleteFunc(slices.Clone(r.Notes), func(note string) bool { return slices.Contains(r.Unchecked, note) }))
+	listLines(&out, "Note: ",
+		slices.DeleteFunc(slices.Clone(r.Notes), func(note string) bool { return slices.Contains(r.Unchecked, note) }))
 	listLines(&out, "Not checked: ", r.Unchecked)
 	listLines(&out, "PROBLEM: ", r.Problems)
 	if !r.OK {

@@ -55,7 +55,8 @@ func (a *app) collect(command *cobra.Command, f *collectFlags, file string, name
 	case f.commitEvery <= 0:
 		return fault.Usagef("--commit-every must be a duration above 0, such as 10s")
 	case len(inputs.Names) == 0 && f.listen == "":
-		return fault.Usagef("name what to collect: --listen ADDR, pubsub://PROJECT/SUBSCRIPTION, kafka://HOST:PORT/TOPIC, or - for standard input")
+		return fault.Usagef(
+			"name what to collect: --listen ADDR, pubsub://PROJECT/SUBSCRIPTION, kafka://HOST:PORT/TOPIC, or - for standard input")
 	case inputs.HasFiles():
 		return fault.Usagef("files can be read again, so they need no archive; ingest them")
 	}
@@ -72,9 +73,11 @@ func (a *app) collect(command *cobra.Command, f *collectFlags, file string, name
 		return err
 	}
 	records, sourceErrors, err := ingest.Collect(ctx, spec, c, ingest.Options{Inputs: inputs, CommitEvery: f.commitEvery}, a.Stop)
-	if err = errors.Join(joinSourceErrors(sourceErrors), err); f.json {
+	err = errors.Join(joinSourceErrors(sourceErrors), err)
+	if f.json {
 		return errors.Join(err, a.printJSON(map[string]int64{"records": records}))
 	}
-	_, printErr := fmt.Fprintf(a.Stdout, "Collected %s. To land what the archive holds:\n  %s\n", counted(records, "record"), f.CommandLine(c, "ingest", "--archive"))
+	_, printErr := fmt.Fprintf(a.Stdout, "Collected %s. To land what the archive holds:\n  %s\n",
+		counted(records, "record"), f.CommandLine(c, "ingest", "--archive"))
 	return errors.Join(err, printErr)
 }

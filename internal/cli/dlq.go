@@ -19,14 +19,16 @@ func (a *app) dlqCommand() *cobra.Command {
 // forLooking is the setup of a command that only reads the tables.
 var forLooking = setup{rehearsal: rehearsal{dryRun: true}, mode: stream.Update}
 
-// pickedFlags are those of a command on picked dead letters.
+// pickedFlags are the flags of a command on picked dead letters.
 type pickedFlags struct {
 	setup
 	pickFlags
 }
 
 // withPick opens a contract's stream, once check, which may be nil, has accepted the pick.
-func (a *app) withPick(command *cobra.Command, f *pickedFlags, file string, check func(*deadletter.Pick) error, use func(context.Context, *driver.Run, deadletter.Pick) error) error {
+func (a *app) withPick(
+	command *cobra.Command, f *pickedFlags, file string, check func(*deadletter.Pick) error, use func(context.Context, *driver.Run, deadletter.Pick) error,
+) error {
 	c, err := loadContract(command, &f.deployment, file)
 	if err != nil {
 		return err

@@ -79,7 +79,8 @@ func (a *app) dlqList(ctx context.Context, run *driver.Run, f *listFlags, pick d
 		_, _ = out.WriteString(`{"dead_letters":[`) // out keeps its first error
 	}
 	err := run.Stream.DeadLetters().EachLetter(ctx, pick, func(l *failure.DeadLetter) (err error) {
-		switch count++; {
+		count++
+		switch {
 		case f.limit > 0 && count > f.limit:
 			return errEnough
 		case f.jsonl:
@@ -87,7 +88,8 @@ func (a *app) dlqList(ctx context.Context, run *driver.Run, f *listFlags, pick d
 		case f.json:
 			_, err = fmt.Fprintf(out, "%.*s%s", min(count-1, 1), ",", display.EscapeJSON(rows.LetterJSON(l)))
 		default:
-			_, err = fmt.Fprintf(out, "%s  %s  %s  %s\n  %s\n  %s\n", display.Escape(l.ID), l.FailureTime.Format(time.RFC3339), display.Escape(string(l.Type)),
+			_, err = fmt.Fprintf(out, "%s  %s  %s  %s\n  %s\n  %s\n", display.Escape(
+				l.ID), l.FailureTime.Format(time.RFC3339), display.Escape(string(l.Type)),
 				display.Escape(string(l.Status)), display.Escape(l.Message), display.Excerpt(l.PayloadText(), payloadShown))
 		}
 		return err

@@ -34,7 +34,9 @@ func (a *app) dlqShowCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return a.withRun(command, c, &s, func(ctx context.Context, run *driver.Run) error { return a.dlqShow(ctx, run.Stream, args[1], s.json) })
+			return a.withRun(command, c, &s, func(ctx context.Context, run *driver.Run) error {
+				return a.dlqShow(ctx, run.Stream, args[1], s.json)
+			})
 		},
 	}
 	s.register(command)

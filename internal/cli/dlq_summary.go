@@ -83,7 +83,8 @@ func (a *app) dlqSummary(ctx context.Context, s *summary, f *summaryFlags, pick 
 		s.printf("No open dead letter matches.\n")
 		return s.print()
 	}
-	s.printf("%s in %s. Sparklines run from %s to %s.\n", counted(all.Open, "open dead letter"), counted(int64(len(all.Groups)), "group"), moment(all.From), moment(all.To))
+	s.printf("%s in %s. Sparklines run from %s to %s.\n", counted(all.Open, "open dead letter"),
+		counted(int64(len(all.Groups)), "group"), instantText(all.From), instantText(all.To))
 	given := map[string]string{}
 	for _, g := range all.Groups[:shown] {
 		s.ofGroup(g, pick, given, untried == nil)
@@ -94,14 +95,16 @@ func (a *app) dlqSummary(ctx context.Context, s *summary, f *summaryFlags, pick 
 	return s.print()
 }
 
-func moment(t time.Time) string { return t.UTC().Format(time.RFC3339) }
+func instantText(t time.Time) string { return t.UTC().Format(time.RFC3339) }
 
 func (s *summary) ofGroup(g *triage.Group, pick deadletter.Pick, given map[string]string, wereCuresTried bool) {
-	s.printf("\n%s  %s  %s  %s", humanize.Comma(g.Count), display.Escape(string(g.Type)), display.Escape(g.Fingerprint), display.Sparkline(g.Sparkline))
+	s.printf("\n%s  %s  %s  %s", humanize.Comma(g.Count), display.Escape(string(g.Type)),
+		display.Escape(g.Fingerprint), display.Sparkline(g.Sparkline))
 	if g.Share != nil {
 		s.printf("  %s of traffic", display.Percent(*g.Share))
 	}
-	s.printf("\n  %s\n  first %s (%s), last %s (%s)\n", display.Excerpt(g.Message, payloadShown), moment(g.FirstSeen), humanize.Time(g.FirstSeen), moment(g.LastSeen), humanize.Time(g.LastSeen))
+	s.printf("\n  %s\n  first %s (%s), last %s (%s)\n", display.Excerpt(g.Message, payloadShown),
+		instantText(g.FirstSeen), humanize.Time(g.FirstSeen), instantText(g.LastSeen), humanize.Time(g.LastSeen))
 	if g.Example != nil {
 		s.printf("  example %s\n    %s\n", display.Escape(g.Example.ID), display.Excerpt(g.Example.Payload, payloadShown))
 	}
@@ -118,7 +121,8 @@ func (s *summary) ofGroup(g *triage.Group, pick deadletter.Pick, given map[strin
 	if g.Suggestion == nil && g.ContractChange == nil && g.Choices == nil {
 		args := deadletter.Pick{Since: pick.Since, Until: pick.Until, Fingerprints: []string{g.Fingerprint}}.Args()
 		if g.Type == failure.Enrichment || g.Type == failure.SchemaNotFound {
-			s.printf("  The events may be sound. Once the lookup or the schema is there for them:\n    %s\n", s.commandLine("replay", args...))
+			s.printf("  The events may be sound. Once the lookup or the schema is there for them:\n    %s\n",
+				s.commandLine("replay", args...))
 			return
 		}
 		if !wereCuresTried {
@@ -145,7 +149,8 @@ func (s *summary) ofEntries(entries []triage.Entry, given map[string]string) {
 }
 
 func (s *summary) ofCure(lead string, cure *triage.Cure) {
-	s.printf("  %s %s. That recovered %d of %d tried.\n", lead, display.Escape(cmp.Or(cure.Reading, strings.Join(cure.Causes, "; "))), cure.Recovers, cure.Tried)
+	s.printf("  %s %s. That recovered %d of %d tried.\n",
+		lead, display.Escape(cmp.Or(cure.Reading, strings.Join(cure.Causes, "; "))), cure.Recovers, cure.Tried)
 	if c := s.run.Stream.Contract; c.Entity != nil { // a trial reads no facts
 		s.printf("    `entity` may hold some back: those for which %s.\n", display.Escape(c.WhyHeld()))
 	}

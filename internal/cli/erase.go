@@ -68,7 +68,8 @@ func (a *app) erase(command *cobra.Command, f *eraseFlags, file string, names []
 		r, err := erase.Run(ctx, run, inputs, subject, f.dryRun)
 		hide()
 		var out strings.Builder
-		fmt.Fprintf(&out, "Erased   %s, %s, %s, %s\n", counted(r.Facts, "fact"), counted(r.DeadLetters, "dead letter"), counted(r.Archived, "archived record"), counted(int64(r.Oversize), "oversize file"))
+		fmt.Fprintf(&out, "Erased   %s, %s, %s, %s\n", counted(r.Facts, "fact"), counted(r.DeadLetters, "dead letter"),
+			counted(r.Archived, "archived record"), counted(int64(r.Oversize), "oversize file"))
 		switch {
 		case err == nil && r.Facts+r.DeadLetters+r.Archived == 0 && r.Oversize == 0 && len(r.OtherTables) == 0:
 			out.WriteString("Nothing matched in the tables or the archive.\n")
@@ -76,14 +77,17 @@ func (a *app) erase(command *cobra.Command, f *eraseFlags, file string, names []
 			out.WriteString("Deleted  the older files that have them, and with those all snapshots of their table but the current one\n")
 		}
 		if !f.dryRun {
-			fmt.Fprintf(&out, "Deleted  %s, and %s, those of the ledger included\n", counted(int64(r.Files), "older file"), counted(int64(r.Snapshots), "snapshot"))
+			fmt.Fprintf(&out, "Deleted  %s, and %s, those of the ledger included\n",
+				counted(int64(r.Files), "older file"), counted(int64(r.Snapshots), "snapshot"))
 		}
 		for _, name := range slices.Sorted(maps.Keys(r.OtherTables)) {
 			rows := r.OtherTables[name]
-			fmt.Fprintf(&out, "Also     %s of %s, and %s\n", counted(rows.Facts, "fact"), display.Escape(name), counted(rows.DeadLetters, "dead letter"))
+			fmt.Fprintf(&out, "Also     %s of %s, and %s\n",
+				counted(rows.Facts, "fact"), display.Escape(name), counted(rows.DeadLetters, "dead letter"))
 		}
 		if r.NearMatches > 0 {
-			fmt.Fprintf(&out, "Left     %s with the value somewhere else than in its field; --text takes such events too\n", counted(r.NearMatches, "event"))
+			fmt.Fprintf(&out, "Left     %s with the value somewhere else than in its field; --text takes such events too\n",
+				counted(r.NearMatches, "event"))
 			listLines(&out, "         ", r.NearPlaces)
 		}
 		listLines(&out, "Out of reach: ", r.Unreachable)

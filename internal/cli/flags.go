@@ -33,14 +33,18 @@ type deployment struct {
 	given []string
 }
 
-var deploymentFlags = []string{"warehouse", "catalog", "catalog-option", "catalog-config", "runner", "runner-option", "retry-for", "kafka-config"}
+var deploymentFlags = []string{
+	"warehouse", "catalog", "catalog-option", "catalog-config", "runner", "runner-option", "retry-for", "kafka-config",
+}
 
 // register adds the flags of a command that opens the tables.
 func (d *deployment) register(command *cobra.Command) {
 	d.runner = "direct"
 	flags := command.Flags()
-	flags.StringVar(&d.Warehouse, "warehouse", "", "the `DIR`, s3:// or gs:// URI that holds the tables (without --catalog: ./warehouse, with its catalog.db)")
-	flags.StringVar(&d.Catalog, "catalog", "", "a `NAME` in .pyiceberg.yaml or .iceberg-go.yaml, a URI (https://, postgresql://), glue or hadoop")
+	flags.StringVar(&d.Warehouse, "warehouse", "",
+		"the `DIR`, s3:// or gs:// URI that holds the tables (without --catalog: ./warehouse, with its catalog.db)")
+	flags.StringVar(&d.Catalog, "catalog", "",
+		"a `NAME` in .pyiceberg.yaml or .iceberg-go.yaml, a URI (https://, postgresql://), glue or hadoop")
 	flags.StringArrayVar(&d.Options, "catalog-option", nil, "a property of the catalog or a store, as `KEY=VALUE`; may be repeated")
 	flags.StringVar(&d.File, "catalog-config", "", "a `FILE` like .pyiceberg.yaml, which workers read too; may be on s3:// or gs://")
 	flags.StringVar(&d.kafkaConfig, "kafka-config", "", "a properties `FILE` with the TLS and SASL settings of Kafka and its registry")
@@ -96,7 +100,9 @@ func (d *deployment) lakeConfig() (lake.Config, error) {
 }
 
 func (d *deployment) noteGiven() {
-	for _, flag := range [][2]string{{"--warehouse", d.Warehouse}, {"--catalog", lake.WithoutPassword(d.Catalog)}, {"--catalog-config", d.File}} {
+	for _, flag := range [][2]string{
+		{"--warehouse", d.Warehouse}, {"--catalog", lake.WithoutPassword(d.Catalog)}, {"--catalog-config", d.File},
+	} {
 		if flag[1] != "" {
 			d.given = append(d.given, flag[:]...)
 		}

@@ -69,7 +69,8 @@ With no SOURCE, the contract's is used, and with none there, the archive.`,
 	flags.BoolVar(&f.allowDoubles, "allow-doubles", false, "take a changed or joined file even if some of its records have landed")
 	flags.BoolVar(&f.acceptGap, "accept-gap", false, "accept that a topic has deleted offsets before they were read")
 	flags.BoolVar(&f.archive, "archive", false, "take what the archive holds, and not the contract's source")
-	flags.StringVar(&f.maxFailureRate, "max-failure-rate", "", "exit 3 rather than make a commit with a larger `SHARE` of dead letters, such as 5%")
+	flags.StringVar(&f.maxFailureRate, "max-failure-rate", "",
+		"exit 3 rather than make a commit with a larger `SHARE` of dead letters, such as 5%")
 	flags.Uint32Var(&f.maxRate, "max-rate", 0, "take at most `N` events a second, on average")
 	f.registerListen(command, "", "take HTTP at an `ADDR`, until interrupted")
 	return command
@@ -96,7 +97,8 @@ func (a *app) ingest(command *cobra.Command, f *ingestFlags, file string, names 
 	if err != nil {
 		return err
 	}
-	if f.follow = f.follow || f.listen != ""; !f.archive {
+	f.follow = f.follow || f.listen != ""
+	if !f.archive {
 		names = sourcesOf(c, names, f.listen)
 	} else if len(names) > 0 {
 		return fault.Usagef("--archive takes the place of a SOURCE")
@@ -107,7 +109,8 @@ func (a *app) ingest(command *cobra.Command, f *ingestFlags, file string, names 
 	}
 	inputs.ReingestChanged, inputs.AllowDoubles, inputs.AcceptGaps = f.reingestChanged, f.allowDoubles, f.acceptGap
 	if (len(f.sources) < len(inputs.Names) || f.listen != "") && (f.detach || f.dryRun && f.runner != "direct" && f.runner != "prism") {
-		return fault.Usagef("a pipe, Pub/Sub and HTTP are received by this command, so it cannot --detach, or hand them to a cluster in a dry run; run 'sluice collect', and ingest with --archive")
+		return fault.Usagef(
+			"a pipe, Pub/Sub and HTTP are received by this command, so it cannot --detach, or hand them to a cluster in a dry run; run 'sluice collect', and ingest with --archive")
 	}
 	options := ingest.Options{Inputs: inputs, MaxRate: int(f.maxRate)}
 	options.Remarks = &source.Remarks{}
@@ -150,7 +153,8 @@ func (a *app) follow(command *cobra.Command, f *ingestFlags, c *contract.Contrac
 		}
 		if !f.detach {
 			watched := watch.Options{
-				Spec: *spec, Contract: c, Inputs: options.Inputs, IsListening: f.listen != "", LookEvery: f.commitEvery, FirstAudit: firstAudit,
+				Spec: *spec, Contract: c, Inputs: options.Inputs, IsListening: f.listen != "",
+				LookEvery: f.commitEvery, FirstAudit: firstAudit,
 			}
 			watched.Inputs.Remarks = nil
 			if w, err = a.newWatcher(ctx, &f.watchFlags, watched); err != nil {
@@ -171,7 +175,9 @@ func (a *app) follow(command *cobra.Command, f *ingestFlags, c *contract.Contrac
 }
 
 // summarize shows an ingest's progress, and then its summary.
-func (a *app) summarize(ctx context.Context, command *cobra.Command, f *ingestFlags, r *driver.Run, options ingest.Options, land func() error) error {
+func (a *app) summarize(
+	ctx context.Context, command *cobra.Command, f *ingestFlags, r *driver.Run, options ingest.Options, land func() error,
+) error {
 	s := a.newSummary(command, r, &f.setup)
 	hide := a.showProgress(ctx, r, !f.follow)
 	err := land()

@@ -137,10 +137,13 @@ func (a *app) printContract(f *initFlags, text string, sample *infer.Sample) err
 	return err
 }
 
-func (a *app) takeSample(command *cobra.Command, f *initFlags, options infer.Options, names []string) (sample *infer.Sample, sourceErrors []batch.SourceError, err error) {
+func (a *app) takeSample(
+	command *cobra.Command, f *initFlags, options infer.Options, names []string,
+) (sample *infer.Sample, sourceErrors []batch.SourceError, err error) {
 	// Readers need a contract for its format and its limit alone. With the envelope, several objects in a record decode as an array.
 	const keys = "tables: {facts: a.b, dead_letters: a.c}\nfields: {a: json}\nmax_record_bytes: 512MiB\nenvelope: {payload: $}"
-	reading, err := contract.Parse("", fmt.Sprintf("name: %s\n%s\n%s", contract.Scalar(options.Name), keys, strings.Join(options.Keys, "\n")))
+	reading, err := contract.Parse("",
+		fmt.Sprintf("name: %s\n%s\n%s", contract.Scalar(options.Name), keys, strings.Join(options.Keys, "\n")))
 	if mistake, ok := errors.AsType[*contract.Error](err); ok {
 		return nil, nil, fault.Usagef("%s", mistake.Message)
 	} else if reading.Format == contract.Avro && f.registry == "" && sources.IsLog(names[0]) {

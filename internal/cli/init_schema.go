@@ -11,6 +11,7 @@ import (
 	"github.com/sluice/sluice/internal/avro"
 	"github.com/sluice/sluice/internal/base/fault"
 	"github.com/sluice/sluice/internal/base/hint"
+	"github.com/sluice/sluice/internal/base/textfile"
 	"github.com/sluice/sluice/internal/contract"
 	"github.com/sluice/sluice/internal/ops/infer"
 	"github.com/sluice/sluice/internal/parser/conform"
@@ -77,7 +78,7 @@ func recognise(name string) string {
 
 func readSchema(name string) (string, error) {
 	text, err := os.ReadFile(name)
-	return strings.TrimPrefix(string(text), "\ufeff"), err
+	return string(textfile.Decode(text)), err
 }
 
 func (a *app) initFromSchema(f *initFlags, options infer.Options, kind, name string) error {
@@ -97,9 +98,11 @@ func (a *app) initFromSchema(f *initFlags, options infer.Options, kind, name str
 		if f.registry == "" {
 			options.Keys = append(options.Keys, "schema: "+contract.Scalar(file))
 		}
-		options.Keys = append(options.Keys, "reader_schema: "+contract.Scalar(file)+"  # older data gets its aliases and defaults", taggedUnions)
+		options.Keys = append(options.Keys,
+			"reader_schema: "+contract.Scalar(file)+"  # older data gets its aliases and defaults", taggedUnions)
 	}
-	c, err := contract.Parse("", "name: "+contract.Scalar(options.Name)+"\ntables: {facts: a.b, dead_letters: a.c}\nfields: {a: json}\n"+strings.Join(options.Keys, "\n"))
+	c, err := contract.Parse("", "name: "+contract.Scalar(options.Name)+
+		"\ntables: {facts: a.b, dead_letters: a.c}\nfields: {a: json}\n"+strings.Join(options.Keys, "\n"))
 	if mistake, ok := errors.AsType[*contract.Error](err); ok {
 		return fault.Usagef("%s", mistake.Message)
 	}

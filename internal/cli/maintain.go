@@ -44,7 +44,8 @@ ingests and replays. An ingest with --follow or --listen does it by itself.`,
 func describeUpkeep(r *maintain.Report) string {
 	var out strings.Builder
 	fmt.Fprintf(&out, "Merged     %s into %s\n", counted(int64(r.Merged), "file"), humanize.Comma(int64(r.Written)))
-	fmt.Fprintf(&out, "Retention  %s closed and %s, %s of the archive\n", humanize.Comma(r.Closed), counted(r.Open, "open dead letter"), counted(int64(r.Segments), "segment"))
+	fmt.Fprintf(&out, "Retention  %s closed and %s, %s of the archive\n",
+		humanize.Comma(r.Closed), counted(r.Open, "open dead letter"), counted(int64(r.Segments), "segment"))
 	fmt.Fprintf(&out, "Expired    %s\n", counted(int64(r.Snapshots), "snapshot"))
 	fmt.Fprintf(&out, "Deleted    %s; %s in all\n", counted(int64(r.Deleted), "unneeded file"), humanize.IBytes(uint64(r.Bytes)))
 	listLines(&out, "Note: ", r.Notes)

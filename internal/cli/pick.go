@@ -80,5 +80,6 @@ func parseTime(flag, text string, now time.Time) (time.Time, error) {
 	if age, err := contract.ParseDuration(text); err == nil {
 		return now.Add(-age), nil
 	}
-	return now, fault.Usagef("%s cannot be %q; give a date (2024-05-01), a time with its offset (2024-05-01T12:00:00Z) or an age (2h, 7d)", flag, text)
+	return now, fault.Usagef("%s cannot be %q; give a date (2024-05-01), a time with its offset (2024-05-01T12:00:00Z) or an age (2h, 7d)",
+		flag, text)
 }

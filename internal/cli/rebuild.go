@@ -67,7 +67,8 @@ func (a *app) rebuild(command *cobra.Command, f *rebuildFlags, file string, name
 	case f.detach:
 		return fault.Usagef("a rebuild compares its result with the old ledger, so it cannot --detach")
 	}
-	old := setup{deployment: f.deployment, rehearsal: rehearsal{dryRun: true}, mode: stream.Inspect} // a wrong type is one reason for a rebuild
+	// A wrong type is one reason for a rebuild.
+	old := setup{deployment: f.deployment, rehearsal: rehearsal{dryRun: true}, mode: stream.Inspect}
 	old.runner, old.runnerOptions = "direct", nil
 	return a.withRun(command, c, &old, func(ctx context.Context, run *driver.Run) error {
 		m, err := run.Stream.Snapshot(ctx)
@@ -83,10 +84,13 @@ func (a *app) rebuild(command *cobra.Command, f *rebuildFlags, file string, name
 	})
 }
 
-func (a *app) rebuildFrom(ctx context.Context, command *cobra.Command, f *rebuildFlags, old *driver.Run, m stream.Snapshot, inputs sources.Inputs) error {
+func (a *app) rebuildFrom(
+	ctx context.Context, command *cobra.Command, f *rebuildFlags, old *driver.Run, m stream.Snapshot, inputs sources.Inputs,
+) error {
 	c, store := new(*old.Stream.Contract), outcomes.StoreOf(old.Stream)
 	original := c.Ledger()
-	c.Tables.Facts, c.Tables.DeadLetters, c.Tables.Ledger = c.Tables.Facts+f.suffix, c.Tables.DeadLetters+f.suffix, strings.TrimSuffix(original, "_ledger")+f.suffix+"_ledger"
+	c.Tables.Facts, c.Tables.DeadLetters, c.Tables.Ledger = c.Tables.Facts+
+		f.suffix, c.Tables.DeadLetters+f.suffix, strings.TrimSuffix(original, "_ledger")+f.suffix+"_ledger"
 	f.prepare = func(_ context.Context, spec *stream.Spec) error {
 		spec.Lake, spec.RebuildOf = old.Stream.Spec().Lake, original
 		return nil
@@ -138,7 +142,9 @@ func (a *app) rebuildFrom(ctx context.Context, command *cobra.Command, f *rebuil
 }
 
 // savePast puts all that was done to the stream's events into a store, where a rebuild's workers find it.
-func savePast(ctx context.Context, old *stream.Stream, m stream.Snapshot, store outcomes.Store, more *outcomes.Set) (outcomes.History, error) {
+func savePast(
+	ctx context.Context, old *stream.Stream, m stream.Snapshot, store outcomes.Store, more *outcomes.Set,
+) (outcomes.History, error) {
 	kept, err := old.KeptContracts(ctx, m)
 	if err != nil {
 		return outcomes.History{}, err
@@ -164,7 +170,8 @@ func (s *summary) ofRebuild(ctx context.Context, old stream.Snapshot, changes au
 	}
 	s.text.Reset()
 	if r := &s.run.Report; r.Recovered+r.Discarded > 0 {
-		s.printf("As in the old tables since the last rebuild, %s recovered and %s discarded.\n", counted(r.Recovered, "dead letter"), humanize.Comma(r.Discarded))
+		s.printf("As in the old tables since the last rebuild, %s recovered and %s discarded.\n",
+			counted(r.Recovered, "dead letter"), humanize.Comma(r.Discarded))
 	}
 	for _, t := range s.run.Report.SourceErrors {
 		s.printf("LEFT OUT: %s: %s\n", display.Escape(t.Source), display.Escape(t.Message))

@@ -19,7 +19,9 @@ import (
 )
 
 // checkRebuild looks at the new tables, which need not exist, and at the sources. It writes nothing.
-func checkRebuild(ctx context.Context, stop <-chan struct{}, f *rebuildFlags, c *contract.Contract, old stream.Snapshot, in sources.Inputs) error {
+func checkRebuild(
+	ctx context.Context, stop <-chan struct{}, f *rebuildFlags, c *contract.Contract, old stream.Snapshot, in sources.Inputs,
+) error {
 	look := f.setup
 	look.dryRun = true
 	return look.open(ctx, c, stop, func(ctx context.Context, run *driver.Run) error {
@@ -69,7 +71,8 @@ func leftOut(changes audit.Changes, old stream.Snapshot) (lines []string) {
 		lines = append(lines, fmt.Sprintf("%s that another program put into %s", counted(n, "open dead letter"), old.Letters.Name))
 	}
 	if n := changes.Untraced; n > 0 {
-		lines = append(lines, fmt.Sprintf("the accepted deletes of up to %s rows, whose events cannot be told from others", humanize.Comma(n)))
+		lines = append(lines,
+			fmt.Sprintf("the accepted deletes of up to %s rows, whose events cannot be told from others", humanize.Comma(n)))
 	}
 	return lines
 }
@@ -89,7 +92,8 @@ func checkCompaction(run *driver.Run, of *ledger.State) (err error) {
 	run.Stream.Peek(func(state *ledger.State) {
 		for _, t := range sources.Logs(of) {
 			if own := state.Tracks[t.Key]; own != nil && !run.Stream.Spec().IsDryRun() && own.Counts().Events < t.Counts().Events {
-				err = errors.Join(err, fault.Permanentf("%s gave %d events, and once gave %d, as if it was compacted; --accept-gap accepts that", t.URI, own.Counts().Events, t.Counts().Events))
+				err = errors.Join(err, fault.Permanentf("%s gave %d events, and once gave %d, as if it was compacted; --accept-gap accepts that",
+					t.URI, own.Counts().Events, t.Counts().Events))
 			}
 		}
 	})

@@ -19,7 +19,8 @@ func (a *app) takeHTTP(ctx context.Context, f *listenFlags, c *contract.Contract
 	if err != nil {
 		return err
 	} else if !isLocal && c.Listen.Verify == "" {
-		return fault.Usagef("anyone who reaches %s could add events; say in %s how to verify them, as in `listen: {verify: bearer, secret_env: [NAME]}`, or `verify: none`", f.listen, c.File)
+		return fault.Usagef("anyone who reaches %s could add events; say in %s how to verify them, as in `listen: {verify: bearer, secret_env: [NAME]}`, or `verify: none`",
+			f.listen, c.File)
 	}
 	receiver, err := httpio.New(c)
 	if err != nil {

@@ -54,7 +54,8 @@ type app struct {
 
 // Main runs the process's command line and returns its exit code.
 func Main() int {
-	if runners.Version = buildVersion(); runners.IsWorker(os.Args[1:]) {
+	runners.Version = buildVersion()
+	if runners.IsWorker(os.Args[1:]) {
 		if err := runners.Work(context.Background(), os.Args[1:]); err != nil {
 			fmt.Fprintln(os.Stderr, "sluice:", err)
 			return exitUnfinished

@@ -69,7 +69,8 @@ func (a *app) serve(command *cobra.Command, f *serveFlags, files []string) error
 		return fault.Usagef("%s has a character that cannot be typed; take one such as that of 'openssl rand -hex 16'", tokenVariable)
 	}
 	if isShared := !isLocal || f.hosts != nil; (isShared || token != "") && len(token) < shortestToken {
-		return fault.Usagef("the console shows payloads and changes tables, so beyond this machine it needs a token: set %s to at least %d characters, such as those of 'openssl rand -hex 16'", tokenVariable, shortestToken)
+		return fault.Usagef("the console shows payloads and changes tables, so beyond this machine it needs a token: set %s to at least %d characters, such as those of 'openssl rand -hex 16'",
+			tokenVariable, shortestToken)
 	} else if !isLocal && host != "" {
 		c.Access.Hosts = append(c.Access.Hosts, host)
 	}
@@ -100,8 +101,10 @@ func (a *app) serve(command *cobra.Command, f *serveFlags, files []string) error
 		return err
 	}
 	defer c.Close()
-	if a.status.Println("The console is at " + server.url); !isLocal && server.TLSConfig == nil {
-		a.status.Println(fmt.Sprintf("Without --tls-cert, or a proxy that has it, %s and payloads cross the network in the clear.", tokenVariable))
+	a.status.Println("The console is at " + server.url)
+	if !isLocal && server.TLSConfig == nil {
+		a.status.Println(fmt.Sprintf("Without --tls-cert, or a proxy that has it, %s and payloads cross the network in the clear.",
+			tokenVariable))
 	}
 	if f.json {
 		if err := a.printJSON(map[string]string{"url": server.url}); err != nil {
@@ -138,8 +141,10 @@ func placeOf(config lake.Config) string {
 	return place
 }
 
-// Open gives a look no patience, since its page says what is wrong and can be loaded again.
-func (f *serveFlags) Open(ctx context.Context, c *contract.Contract, stop <-chan struct{}, run func(context.Context, *driver.Run) error) error {
+// Open retries no outage for a page, since the page says what is wrong and can be loaded again.
+func (f *serveFlags) Open(
+	ctx context.Context, c *contract.Contract, stop <-chan struct{}, run func(context.Context, *driver.Run) error,
+) error {
 	s := setup{deployment: f.deployment, mode: stream.Update}
 	if stop == nil {
 		s.dryRun, s.mode, s.retryFor = true, stream.DryRun, 0

@@ -88,7 +88,7 @@ func (s *setup) checkRunner(runner round.Runner, config lake.Config, locations .
 	return nil
 }
 
-// withRun opens a stream and calls run with a job on it.
+// withRun opens a stream and calls run with a driver.Run on it.
 func (a *app) withRun(command *cobra.Command, c *contract.Contract, s *setup, run func(context.Context, *driver.Run) error) error {
 	ctx, cancel := context.WithCancel(progress.With(command.Context(), &progress.Run{}))
 	defer cancel()
@@ -136,7 +136,8 @@ func (s *setup) open(ctx context.Context, c *contract.Contract, stop <-chan stru
 		slog.WarnContext(ctx, "nothing was ever ingested here", "stream", c.Name, "warehouse", spec.Lake.Warehouse)
 	}
 	if opened.Spec().Lake.Warehouse == "" && !runner.InProcess() {
-		err = fault.Usagef("workers have nowhere to leave their report until the tables exist; give --warehouse, or try it on the direct runner")
+		err = fault.Usagef(
+			"workers have nowhere to leave their report until the tables exist; give --warehouse, or try it on the direct runner")
 	} else if err = s.checkRunner(runner, opened.Spec().Lake, opened.Locations()...); err == nil {
 		err = run(ctx, &driver.Run{Stream: opened, Runner: runner, Stop: stop, Detach: s.detach})
 	}

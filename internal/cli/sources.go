@@ -25,8 +25,10 @@ type sourceFlags struct {
 }
 
 func (f *sourceFlags) registerSources(command *cobra.Command) {
-	command.Flags().StringVar(&f.framing, "framing", string(framing.Auto), "how a file holds its records: "+strings.Join(framing.Names(), ", "))
-	command.Flags().StringVar(&f.start, "start", "", "where a topic's first run begins: earliest (default), latest, a date, a time or an age")
+	command.Flags().StringVar(&f.framing, "framing", string(framing.Auto),
+		"how a file holds its records: "+strings.Join(framing.Names(), ", "))
+	command.Flags().StringVar(&f.start, "start", "",
+		"where a topic's first run begins: earliest (default), latest, a date, a time or an age")
 	completeWith(command, "start", []string{"earliest", "latest"})
 	completeWith(command, "framing", framing.Names())
 }

@@ -69,7 +69,8 @@ func (s *summary) common(failure error) common {
 	groups := append([]batch.Group{}, r.LargestGroups()...)
 	c := common{
 		DryRun: s.setup.dryRun, Seconds: time.Since(s.began).Round(time.Millisecond).Seconds(),
-		Skips: r.Skips, Repairs: r.Repairs, Groups: groups[:min(len(groups), groupsInJSON)], SourceErrors: r.SourceErrors, Jobs: s.run.Submitted, Tables: s.tables,
+		Skips: r.Skips, Repairs: r.Repairs, Groups: groups[:min(len(groups), groupsInJSON)],
+		SourceErrors: r.SourceErrors, Jobs: s.run.Submitted, Tables: s.tables,
 		TableChanges: s.run.Stream.Changes, Warnings: s.run.Stream.Warnings,
 	}
 	for _, row := range r.Rows {
@@ -95,7 +96,10 @@ func (s *summary) ofIngest(ctx context.Context, fromArchive bool, failure error)
 			PassedOver int           `json:"passed_over"`
 			Moved      []source.Move `json:"moved,omitempty"`
 			common
-		}{r.Events, r.Facts, r.DeadLetters, r.Skipped, r.Duplicates, s.files.PassedOver.Count + len(s.files.Copies), s.files.Moved, s.common(failure)})
+		}{
+			r.Events, r.Facts, r.DeadLetters, r.Skipped,
+			r.Duplicates, s.files.PassedOver.Count + len(s.files.Copies), s.files.Moved, s.common(failure),
+		})
 	}
 	switch {
 	case len(s.run.Submitted) > 0:
@@ -104,7 +108,8 @@ func (s *summary) ofIngest(ctx context.Context, fromArchive bool, failure error)
 	case r.Events == 0 && s.setup.mode == stream.Offline:
 		s.printf("The contract is sound. There was no event to check.\n")
 	case r.Events == 0 && fromArchive:
-		s.printf("No source was named, and the archive has nothing new. To read a file, or a pipe with -: %s\n", s.commandLine("ingest", "SOURCE"))
+		s.printf("No source was named, and the archive has nothing new. To read a file, or a pipe with -: %s\n",
+			s.commandLine("ingest", "SOURCE"))
 	case r.Events == 0:
 		s.printf("Nothing new to ingest.\n")
 	default:
@@ -162,7 +167,8 @@ func (s *summary) ofReplay(ctx context.Context, failure error) error {
 		}
 		s.count(r.Recovered, "recovered", outcome)
 		s.repairs()
-		if s.count(r.Failed, "failed again", ""); r.Held > 0 {
+		s.count(r.Failed, "failed again", "")
+		if r.Held > 0 {
 			s.count(r.Held, "held", "still open, since "+display.Escape(whyHeld)+"; --allow-reorder lands them all the same")
 		}
 	}
@@ -221,7 +227,8 @@ func (s *summary) headline(did, would string, n int64, noun string) {
 		return
 	}
 	took := time.Since(s.began)
-	if s.printf("%s %s in %s", did, counted(n, noun), display.Duration(took)); took >= time.Second && !s.setup.follow {
+	s.printf("%s %s in %s", did, counted(n, noun), display.Duration(took))
+	if took >= time.Second && !s.setup.follow {
 		s.printf(" (%s)", display.Rate(n, took))
 	}
 	s.printf(".\n")
@@ -306,7 +313,8 @@ func (s *summary) totals(ctx context.Context) {
 	if err != nil || t.Events == 0 { // the run itself is done, so this is no failure
 		return
 	}
-	s.printf("\nAll runs of %s: %s = %s + %s", s.run.Stream.Contract.Name, counted(t.Events, "event"), counted(t.Facts, "fact"), counted(t.Open(), "open dead letter"))
+	s.printf("\nAll runs of %s: %s = %s + %s",
+		s.run.Stream.Contract.Name, counted(t.Events, "event"), counted(t.Facts, "fact"), counted(t.Open(), "open dead letter"))
 	if t.Discarded > 0 {
 		s.printf(" + %s discarded", humanize.Comma(t.Discarded))
 	}

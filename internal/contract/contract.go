@@ -49,7 +49,7 @@ type Contract struct {
 	// Format is checked by the parser, which knows the formats.
 	Format     Format
 	FormatLine int `json:"-"`
-	// Schemas are Avro schemas. The last is that of a bare datum.
+	// Schemas are Avro schemas. The last is the schema of a bare datum.
 	Schemas        []Attachment `json:",omitempty"`
 	JSONSchema     *JSONSchema  `json:",omitempty"`
 	Fields         []Field
@@ -157,7 +157,7 @@ type Field struct {
 
 	// Of describes the elements of a list or the values of a map.
 	Of *Field `json:",omitempty"`
-	// Fields are those of a struct.
+	// Fields are set for a struct.
 	Fields []Field `json:",omitempty"`
 }
 
@@ -185,7 +185,8 @@ func (c *Contract) Version() string {
 
 // WhyHeld says what `entity` holds an event back for.
 func (c *Contract) WhyHeld() string {
-	return fmt.Sprintf("%s has a fact of the same %s whose %s is the same or later", c.Tables.Facts, strings.Join(c.Entity.Key, " and "), c.Entity.Order)
+	return fmt.Sprintf("%s has a fact of the same %s whose %s is the same or later",
+		c.Tables.Facts, strings.Join(c.Entity.Key, " and "), c.Entity.Order)
 }
 
 // Ledger names the table that holds the stream's progress.

@@ -17,7 +17,8 @@ func EditorSchema(formats []string) []byte {
 	scalar := []string{"string", "number", "boolean"}
 	definitions := object{
 		"any": object{}, "text": object{"type": scalar}, "flag": object{"type": "boolean"},
-		"count": object{"type": []string{"integer", "string"}}, "size": object{"type": []string{"number", "string"}}, "share": object{"type": []string{"number", "string"}},
+		"count": object{"type": []string{"integer", "string"}}, "size": object{"type": []string{"number", "string"}},
+		"share":    object{"type": []string{"number", "string"}},
 		"format":   object{"enum": formats},
 		"duration": object{"type": "string", "pattern": `^([0-9.]+(ns|us|µs|ms|s|m|h|d|w))+$`},
 		"type": object{"anyOf": []object{
@@ -31,14 +32,18 @@ func EditorSchema(formats []string) []byte {
 			property := schemaOf(k.value)
 			property["description"], properties[k.name] = k.meaning, property
 		}
-		definitions[name] = object{"type": "object", "properties": properties, "patternProperties": restOfDecimal, "additionalProperties": false}
+		definitions[name] = object{
+			"type": "object", "properties": properties, "patternProperties": restOfDecimal, "additionalProperties": false,
+		}
 	}
 	for name, short := range map[string]string{"field": "type", "json_schema": "text", "iglu": "text"} {
 		definitions[name] = object{"anyOf": []any{schemaOf(short), definitions[name]}}
 	}
 	root := definitions["contract"].(object)
 	delete(definitions, "contract")
-	root["$schema"], root["title"], root["required"], root["definitions"] = "http://json-schema.org/draft-07/schema#", "sluice contract", []string{"name", "tables", "fields"}, definitions
+	root["$schema"], root["title"], root["required"], root["definitions"] = "http://json-schema.org/draft-07/schema#", "sluice contract", []string{
+		"name", "tables", "fields",
+	}, definitions
 	var text bytes.Buffer
 	encoder := json.NewEncoder(&text)
 	encoder.SetEscapeHTML(false)
@@ -58,7 +63,8 @@ func schemaOf(value string) object {
 	}
 	var words []any
 	for word := range strings.SplitSeq(strings.TrimSuffix(value, "|"), "|") {
-		if words = append(words, word); word == "null" {
+		words = append(words, word)
+		if word == "null" {
 			words = append(words, nil)
 		}
 	}

@@ -33,10 +33,14 @@ func TestTheEditorsSchemaTakesTheExamplesAndNoSlip(t *testing.T) {
 			t.Errorf("%s: %v %v", file, err, validate(text))
 		}
 	}
-	if err := validate([]byte(head + "fields: {a: decimal(18,2), b: {type: decimal(9,1), optional: true}}")); err != nil || len(examples) < 8 {
+	if err := validate([]byte(head + "fields: {a: decimal(18,2), b: {type: decimal(9,1), optional: true}}")); err != nil ||
+		len(examples) < 8 {
 		t.Errorf("%d examples; %v", len(examples), err)
 	}
-	for _, slip := range []string{"fields: {a: strng}", "fields: {a: {type: int, optinal: true}}", "fields: {a: int}\nunknown: drop", "fields: {a: int}\nretention: {archive: 7}", ""} {
+	for _, slip := range []string{
+		"fields: {a: strng}", "fields: {a: {type: int, optinal: true}}",
+		"fields: {a: int}\nunknown: drop", "fields: {a: int}\nretention: {archive: 7}", "",
+	} {
 		if _, err := Parse("c.yaml", head+slip); validate([]byte(head+slip)) == nil || err == nil {
 			t.Errorf("%q is taken", slip)
 		}

@@ -12,7 +12,7 @@ import (
 // Lookup is one step of `enrich`. Exactly one of File, MaxMind, SQL and HTTP is set.
 type Lookup struct {
 	Name string
-	// Line is that of the key which names the source.
+	// Line is the line of the key that names the source.
 	Line int `json:"-"`
 
 	// File and MaxMind are paths as the contract spells them.
@@ -137,10 +137,12 @@ func (l *loader) lookup(named entry) Lookup {
 	if len(sources) != 1 {
 		l.failf(named.line, "%s needs exactly one of %s", what, strings.Join(lookupSources, ", "))
 	}
-	if l.require(entries, named.line, what, "key: sku", "fields: {category: string}"); l.err != nil {
+	l.require(entries, named.line, what, "key: sku", "fields: {category: string}")
+	if l.err != nil {
 		return s
 	}
-	if l.lookupKey(&s, *find(entries, "key")); l.err != nil {
+	l.lookupKey(&s, *find(entries, "key"))
+	if l.err != nil {
 		return s
 	}
 	l.lookupSource(&s, sources[0])
@@ -149,7 +151,8 @@ func (l *loader) lookup(named entry) Lookup {
 	}
 	for i := range s.Fields {
 		f := &s.Fields[i]
-		if f.Optional = f.Optional || !s.FailsOnMiss; f.Meta != "" {
+		f.Optional = f.Optional || !s.FailsOnMiss
+		if f.Meta != "" {
 			l.failf(f.Line, "a lookup's field is read from its answer; move %s to the contract's fields", f.Name)
 		}
 	}
@@ -169,14 +172,16 @@ func (l *loader) lookupKey(s *Lookup, e entry) {
 }
 
 func (l *loader) lookupSource(s *Lookup, e entry) {
-	switch s.Line = e.line; e.key {
+	s.Line = e.line
+	switch e.key {
 	case "file":
 		s.File, s.Match = l.localFile(s, e), s.keyNames()
 		if !slices.Contains([]string{".csv", ".tsv", ".jsonl", ".ndjson"}, strings.ToLower(filepath.Ext(s.File))) {
 			l.failf(e.line, "the file's name must tell its format: .csv, .tsv, .jsonl or .ndjson")
 		}
 	case "maxmind":
-		if s.MaxMind = l.localFile(s, e); len(s.Key) != 1 || s.Key[0].Type != String {
+		s.MaxMind = l.localFile(s, e)
+		if len(s.Key) != 1 || s.Key[0].Type != String {
 			l.failf(e.line, "the key of maxmind is one string column, with an IP address")
 		}
 	case "sql":
@@ -198,7 +203,8 @@ func (l *loader) localFile(s *Lookup, e entry) string {
 	if strings.Contains(path, "://") {
 		l.failf(e.line, "%s takes the path of a local file", e.key)
 	}
-	if s.Local.Path = path; !filepath.IsAbs(path) {
+	s.Local.Path = path
+	if !filepath.IsAbs(path) {
 		var err error
 		if s.Local.Path, err = filepath.Abs(filepath.Join(filepath.Dir(l.contract.File), path)); err != nil {
 			l.failf(e.line, "cannot find %s: %v", path, err)

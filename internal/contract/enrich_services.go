@@ -61,7 +61,8 @@ func (l *loader) sqlLookup(s *Lookup, e entry) {
 		}
 	}
 	if len(used) != len(s.Key) || slices.ContainsFunc(used, func(n int) bool { return n < 1 || n > len(s.Key) }) {
-		l.failf(s.SQL.QueryLine, "the query must have one parameter for each column of key, without quotes: $1 for %s, and so on", s.Key[0].Name)
+		l.failf(s.SQL.QueryLine, "the query must have one parameter for each column of key, without quotes: $1 for %s, and so on",
+			s.Key[0].Name)
 	}
 }
 
@@ -82,7 +83,8 @@ func (l *loader) httpLookup(s *Lookup, e entry) {
 			case option.key != "headers":
 				values[named.key] = l.variable(named)
 			case secretName.MatchString(named.key):
-				l.failf(named.line, "a contract travels with its job, so it must hold no secret; name a variable for %s in headers_env", named.key)
+				l.failf(named.line, "a contract travels with its job, so it must hold no secret; name a variable for %s in headers_env",
+					named.key)
 			default:
 				values[named.key] = l.text(named.value, named.key)
 			}

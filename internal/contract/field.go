@@ -19,7 +19,9 @@ import (
 const maxNesting = 32
 
 var (
-	typeNames = []string{"string", "int", "long", "decimal", "double", "boolean", "timestamp", "date", "binary", "json", "list", "map", "struct"}
+	typeNames = []string{
+		"string", "int", "long", "decimal", "double", "boolean", "timestamp", "date", "binary", "json", "list", "map", "struct",
+	}
 	// typeAliases are other systems' names for the types, for hints only.
 	typeAliases = map[string]string{
 		"varchar": "string", "text": "string", "str": "string", "uuid": "string", "integer": "int", "bigint": "long", "int64": "long",
@@ -40,7 +42,8 @@ func (l *loader) fields(e entry, depth int) (fields []Field) {
 			l.failf(named.line, "%q cannot be a column's name; choose a plain one and give the path in `from`", named.key)
 		}
 		if i := slices.IndexFunc(fields, func(f Field) bool { return strings.EqualFold(f.Name, named.key) }); i >= 0 {
-			l.failf(named.line, "%q and %q are one column to most engines; rename one and give its key in `from`", fields[i].Name, named.key)
+			l.failf(named.line, "%q and %q are one column to most engines; rename one and give its key in `from`",
+				fields[i].Name, named.key)
 		}
 		f := l.field(named, depth)
 		if f.From == nil && f.Meta == "" {
@@ -107,7 +110,9 @@ func (l *loader) fieldType(f *Field, n *yaml.Node) {
 			f.Scale, _ = strconv.Atoi(match[2])
 		}
 		if f.Precision < 1 || f.Precision > 38 || f.Scale > f.Precision {
-			l.failf(n.Line, "cannot use the type %q; write decimal(p,s) with 1 to 38 digits p, of which s follow the point, as in decimal(18,2)", n.Value)
+			l.failf(n.Line,
+				"cannot use the type %q; write decimal(p,s) with 1 to 38 digits p, of which s follow the point, as in decimal(18,2)",
+				n.Value)
 		}
 	case !slices.Contains(typeNames, n.Value):
 		meant, likely := typeAliases[strings.ToLower(word)]

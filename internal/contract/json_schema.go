@@ -138,17 +138,15 @@ func (l *loader) igluFolder(n *yaml.Node) map[string]SchemaFile {
 	}
 	for _, name := range names {
 		if match := inIgluFolder().FindStringSubmatch(name); match != nil {
-			text, err := l.readFile(folder + "/" + name)
+			text, err := l.readText(folder + "/" + name)
 			if err != nil {
 				l.failf(n.Line, "cannot read a schema: %v", err)
 			}
-			schemas[match[1]] = SchemaFile{URL: "iglu:" + match[1], Path: folder + "/" + name, Text: withoutBOM(text)}
+			schemas[match[1]] = SchemaFile{URL: "iglu:" + match[1], Path: folder + "/" + name, Text: text}
 		}
 	}
 	return schemas
 }
-
-func withoutBOM(text []byte) string { return strings.TrimPrefix(string(text), "\ufeff") }
 
 // schemasOnDisk lists what may be schemas in a folder beside a contract.
 func schemasOnDisk(file string) func(folder string) ([]string, error) {
@@ -185,11 +183,11 @@ func (l *loader) schemaFiles(n *yaml.Node) []SchemaFile {
 	if strings.Contains(name, "://") || strings.HasPrefix(name, "iglu:") {
 		l.failf(n.Line, "json_schema takes a file, and fetches none; for a registry, write `json_schema: {iglu: URL}`")
 	}
-	text, err := l.readFile(name)
+	text, err := l.readText(name)
 	if err != nil {
 		l.failf(n.Line, "cannot read the JSON Schema: %v", err)
 	}
-	files := []SchemaFile{{schemaBase + url.PathEscape(path.Base(name)), name, withoutBOM(text)}}
+	files := []SchemaFile{{schemaBase + url.PathEscape(path.Base(name)), name, text}}
 	seen := map[string]bool{files[0].URL: true}
 	for i := 0; i < min(len(files), maxSchemaFiles) && l.err == nil; i++ {
 		from := files[i]
@@ -256,8 +254,8 @@ func (l *loader) referredFile(from string, own, target *url.URL) (SchemaFile, bo
 	}
 	for _, suffix := range []string{"", ".json", ".schema.json"} {
 		file := SchemaFile{URL: schemaBase, Path: path.Join(path.Dir(from), name+suffix)}
-		text, err := l.readFile(file.Path)
-		if file.Text = withoutBOM(text); err != nil || file.Text == "" {
+		text, err := l.readText(file.Path)
+		if file.Text = text; err != nil || file.Text == "" {
 			continue
 		}
 		if _, id := file.decode(); !isForeign || id.String() == target.String() {

@@ -82,7 +82,7 @@ func (c *Contract) Retires(repair Expression) bool {
 	})
 }
 
-// WithRetiredRepairs returns those of some versions that have a repair which the contract retires.
+// WithRetiredRepairs returns the versions that have a repair which the contract retires.
 func (c *Contract) WithRetiredRepairs(versions []Kept) []Kept {
 	return slices.DeleteFunc(slices.Clone(versions), func(k Kept) bool { return !slices.ContainsFunc(k.Contract.Repairs, c.Retires) })
 }

@@ -1,6 +1,6 @@
 package contract
 
-// key is one that a mapping of the contract may have. The loader refuses all others, and EditorSchema describes these.
+// key is a key that a mapping of the contract may have. The loader refuses all others, and EditorSchema describes these.
 type key struct {
 	name string
 	// value is what it takes: a kind of EditorSchema's, a section's name, or words with bars.

@@ -56,7 +56,8 @@ func (l *loader) root(n *yaml.Node) {
 			c.Tables = l.tables(e)
 		case "source":
 			for _, source := range l.list(e.value) {
-				if c.Sources = append(c.Sources, l.text(source, "source")); strings.HasPrefix(source.Value, "kafka:") {
+				c.Sources = append(c.Sources, l.text(source, "source"))
+				if strings.HasPrefix(source.Value, "kafka:") {
 					l.topic(source)
 				} else if strings.HasPrefix(source.Value, "pubsub:") {
 					l.subscription(source)
@@ -100,7 +101,8 @@ func (l *loader) root(n *yaml.Node) {
 			l.retention(e, &c.Retention)
 		}
 	}
-	l.require(entries, n.Line, "the contract", "name: orders", "tables: {facts: shop.orders, dead_letters: shop.orders_dlq}", "fields: {order_id: string}")
+	l.require(entries, n.Line, "the contract", "name: orders",
+		"tables: {facts: shop.orders, dead_letters: shop.orders_dlq}", "fields: {order_id: string}")
 	if e := find(entries, "enrich"); e != nil {
 		l.enrich(*e)
 	}
@@ -200,18 +202,23 @@ func (l *loader) envelope(e entry) *Path {
 
 func (l *loader) entity(e entry) *Entity {
 	entries := l.options(e.value, "entity", "entity")
-	if l.require(entries, e.line, "entity", "key: [order_id]", "order: event_time"); l.err != nil {
+	l.require(entries, e.line, "entity", "key: [order_id]", "order: event_time")
+	if l.err != nil {
 		return nil
 	}
-	return &Entity{Key: l.keyColumns(*find(entries, "key")), Order: l.column(find(entries, "order").value, "order", transformTypes["identity"])}
+	return &Entity{
+		Key: l.keyColumns(*find(entries, "key")), Order: l.column(find(entries, "order").value, "order", transformTypes["identity"]),
+	}
 }
 
 func (l *loader) dedupe(e entry) *Dedupe {
 	entries := l.options(e.value, "dedupe", "dedupe")
-	if l.require(entries, e.line, "dedupe", "key: [order_id]", "time: event_time", "within: 7d"); l.err != nil {
+	l.require(entries, e.line, "dedupe", "key: [order_id]", "time: event_time", "within: 7d")
+	if l.err != nil {
 		return nil
 	}
-	return &Dedupe{l.keyColumns(*find(entries, "key")), l.column(find(entries, "time").value, "time", transformTypes["day"]), l.duration(*find(entries, "within"))}
+	return &Dedupe{l.keyColumns(*find(entries, "key")), l.column(find(entries, "time").value,
+		"time", transformTypes["day"]), l.duration(*find(entries, "within"))}
 }
 
 func (l *loader) keyColumns(e entry) (key []string) {
@@ -228,7 +235,8 @@ func (l *loader) keyColumns(e entry) (key []string) {
 func (l *loader) column(n *yaml.Node, what string, types []Type) string {
 	name, names := l.text(n, what), []string{}
 	for _, f := range l.contract.Fields {
-		if names = append(names, f.Name); f.Name == name && !slices.Contains(types, f.Type) {
+		names = append(names, f.Name)
+		if f.Name == name && !slices.Contains(types, f.Type) {
 			l.failf(n.Line, "%s cannot be %s, a %s; it takes %v", what, name, f.Type, types)
 		}
 	}
@@ -266,7 +274,8 @@ func (l *loader) partition(n *yaml.Node) []Partition {
 		if call := transformCall.FindStringSubmatch(text); call != nil {
 			kind, width, column = strings.TrimSuffix(call[1], "s"), call[2], call[3]
 			if transformTypes[kind] == nil {
-				l.failf(item.Line, "unknown transform %q; %s", call[1], hint.For(call[1], []string{"years", "months", "days", "hours", "bucket", "truncate"}))
+				l.failf(item.Line, "unknown transform %q; %s",
+					call[1], hint.For(call[1], []string{"years", "months", "days", "hours", "bucket", "truncate"}))
 			}
 		}
 		p, family := Partition{Transform: kind, Column: column}, kind

@@ -229,7 +229,9 @@ func (l *loader) failureRate(e entry) *FailureRate {
 }
 
 func (l *loader) retention(e entry, to *Retention) {
-	ages := map[string]*time.Duration{"closed_dead_letters": &to.Closed, "open_dead_letters": &to.Open, "archive": &to.Archive, "snapshots": &to.Snapshots}
+	ages := map[string]*time.Duration{
+		"closed_dead_letters": &to.Closed, "open_dead_letters": &to.Open, "archive": &to.Archive, "snapshots": &to.Snapshots,
+	}
 	for _, e := range l.options(e.value, "retention", "retention") {
 		if age := ages[e.key]; age != nil {
 			*age = l.duration(e)

@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/sluice/sluice/internal/base/textfile"
 )
 
 // Format is how a stream's records are encoded.
@@ -89,14 +91,19 @@ func beside(file, path string) string {
 	return filepath.Join(filepath.Dir(file), path)
 }
 
+func (l *loader) readText(path string) (string, error) {
+	data, err := l.readFile(path)
+	return string(textfile.Decode(data)), err
+}
+
 func (l *loader) attachments(e entry) (all []Attachment) {
 	for _, item := range l.list(e.value) {
 		path := l.text(item, e.key)
-		text, err := l.readFile(path)
+		text, err := l.readText(path)
 		if err != nil {
 			l.failf(item.Line, "cannot read the %s: %v", e.key, err)
 		}
-		all = append(all, Attachment{Path: path, Line: item.Line, Text: withoutBOM(text)})
+		all = append(all, Attachment{Path: path, Line: item.Line, Text: text})
 	}
 	return all
 }
@@ -104,7 +111,8 @@ func (l *loader) attachments(e entry) (all []Attachment) {
 var (
 	kafkaURL       = regexp.MustCompile(`^kafka://([^/?#@\s]+)/([A-Za-z0-9._-]+)$`)
 	errKafkaURL    = errors.New("a topic is named as kafka://HOST:PORT/TOPIC, with commas between several brokers")
-	errKafkaSecret = errors.New("a kafka:// URL takes no credentials or options; put them in the file of --kafka-config, or in SLUICE_KAFKA_* variables")
+	errKafkaSecret = errors.New(
+		"a kafka:// URL takes no credentials or options; put them in the file of --kafka-config, or in SLUICE_KAFKA_* variables")
 )
 
 // ParseKafkaURL reads kafka://HOST:PORT/TOPIC. Its errors do not quote the URL, which may hold a password.

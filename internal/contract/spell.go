@@ -30,7 +30,8 @@ func Scalar(text string) string {
 	switch {
 	case plainScalar.MatchString(text) && !slices.Contains(yamlWords, strings.ToLower(text)):
 		return text
-	case strconv.CanBackquote(text) && strings.ContainsAny(text, `"\`) && !strings.ContainsFunc(text, func(r rune) bool { return !strconv.IsPrint(r) }):
+	case strconv.CanBackquote(text) && strings.ContainsAny(text, `"\`) &&
+		!strings.ContainsFunc(text, func(r rune) bool { return !strconv.IsPrint(r) }):
 		return "'" + strings.ReplaceAll(text, "'", "''") + "'"
 	}
 	return strconv.Quote(text)
@@ -87,7 +88,8 @@ func (f *Field) Options() []string {
 		return t.Format(time.RFC3339Nano)
 	}
 	for _, option := range [][2]string{
-		{"meta", f.Meta}, {"unit", f.Unit}, {"layout", f.Layout}, {"zone", f.Zone}, {"min", instant(f.Min)}, {"max", instant(f.Max)}, {"round", f.Round}, {"encoding", f.Encoding},
+		{"meta", f.Meta}, {"unit", f.Unit}, {"layout", f.Layout}, {"zone", f.Zone},
+		{"min", instant(f.Min)}, {"max", instant(f.Max)}, {"round", f.Round}, {"encoding", f.Encoding},
 	} {
 		if option[1] != "" {
 			options = append(options, option[0]+": "+Scalar(option[1]))

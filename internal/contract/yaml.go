@@ -9,10 +9,9 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"github.com/sluice/sluice/internal/base/hint"
+	"github.com/sluice/sluice/internal/base/textfile"
 )
 
 // loader reads YAML nodes into a Contract. It keeps the first mistake and goes
@@ -72,14 +71,16 @@ func (l *loader) document() *yaml.Node {
 	if text := strings.TrimSpace(l.contract.text); strings.HasPrefix(text, `{"`) && strings.Contains(text, "}\n{") {
 		l.failf(line, "this looks like events, not a contract; the contract comes first")
 	}
-	l.failf(line, "not valid YAML: %s; indent with spaces, and quote a value that holds [, {, ': ' or begins with a sign such as ! or %%", reason)
+	l.failf(line, "not valid YAML: %s; indent with spaces, and quote a value that holds [, {, ': ' or begins with a sign such as ! or %%",
+		reason)
 	return nil
 }
 
 func isNull(n *yaml.Node) bool { return n.Kind == yaml.ScalarNode && n.Tag == "!!null" }
 
 func (l *loader) resolve(n *yaml.Node) *yaml.Node {
-	if l.nodesRead++; l.nodesRead > maxNodes {
+	l.nodesRead++
+	if l.nodesRead > maxNodes {
 		l.failf(n.Line, "the contract has more than %d parts; does an alias refer to itself?", maxNodes)
 	}
 	if l.err != nil {
@@ -191,7 +192,7 @@ func (l *loader) text(n *yaml.Node, what string) string {
 
 // beginsWith looks at the file itself, since YAML drops a lone ! without a trace.
 func (l *loader) beginsWith(n *yaml.Node, prefix string) bool {
-	text, _, _ := transform.String(unicode.BOMOverride(unicode.UTF8.NewDecoder()), l.contract.text)
+	text := string(textfile.Decode([]byte(l.contract.text)))
 	lines := lineEnd.Split(text, n.Line+1)
 	if n.Line < 1 || n.Line > len(lines) {
 		return false

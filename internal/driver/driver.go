@@ -40,7 +40,7 @@ type Run struct {
 
 // Work is something to plan and run until nothing of it is left.
 type Work struct {
-	// Name is that of its jobs.
+	// Name is the stem of its jobs' names.
 	Name  string
 	Plan  func(context.Context) (source.Plan, error)
 	Graph round.Graph

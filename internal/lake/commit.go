@@ -104,7 +104,8 @@ func (t *Table) readBack(ctx context.Context, snapshotID int64) error {
 
 func (t *Table) commit(ctx context.Context, updates []table.Update, requirements ...table.Requirement) error {
 	before := t.Metadata()
-	after, _, err := t.lake.catalog.CommitTable(ctx, t.Identifier(), append(requirements, table.AssertTableUUID(before.TableUUID())), updates)
+	after, _, err := t.lake.catalog.CommitTable(ctx, t.Identifier(),
+		append(requirements, table.AssertTableUUID(before.TableUUID())), updates)
 	if errors.Is(err, rest.ErrBadRequest) {
 		return fault.Permanentf("the catalog refuses a commit to %s: %w", t.Name, err)
 	} else if err != nil {
@@ -154,7 +155,8 @@ func (t *Table) writeSnapshot(change Change) (*table.Snapshot, error) {
 		set.manifests[i] = withEmptyBounds(m)
 	}
 	var list bytes.Buffer
-	err := iceberg.WriteManifestList(formatVersion, &list, snapshot.SnapshotID, snapshot.ParentSnapshotID, &snapshot.SequenceNumber, 0, set.manifests)
+	err := iceberg.WriteManifestList(formatVersion, &list, snapshot.SnapshotID,
+		snapshot.ParentSnapshotID, &snapshot.SequenceNumber, 0, set.manifests)
 	if err != nil {
 		return nil, err
 	}

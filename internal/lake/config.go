@@ -101,7 +101,8 @@ var knownOptions = func() []string {
 		rest.sigv4-enabled rest.signing-region rest.signing-name s3.sse.type s3.sse.key s3.sse.md5 s3.acl
 		gcs.kms-key-name gcs.encryption-key gcs.decryption-key`)
 	for _, service := range []string{"s3.", "glue.", "client.", "rest."} {
-		for key := range strings.FieldsSeq("endpoint region access-key-id secret-access-key session-token role-arn role-session-name profile-name proxy-uri") {
+		for key := range strings.FieldsSeq(
+			"endpoint region access-key-id secret-access-key session-token role-arn role-session-name profile-name proxy-uri") {
 			keys = append(keys, service+key)
 		}
 	}
@@ -114,7 +115,8 @@ func addOptions(p map[string]string, options []string) error {
 		if !hasValue {
 			return fault.Usagef("--catalog-option takes KEY=VALUE, such as s3.region=eu-west-1")
 		}
-		if nearest, isLikely := hint.Nearest(key, knownOptions); isLikely && !slices.Contains(knownOptions, key) && strings.Count(key, ".") == strings.Count(nearest, ".") {
+		if nearest, isLikely := hint.Nearest(key, knownOptions); isLikely &&
+			!slices.Contains(knownOptions, key) && strings.Count(key, ".") == strings.Count(nearest, ".") {
 			return fault.Usagef("unknown --catalog-option %s; did you mean %s?", key, nearest)
 		}
 		p[key] = value
@@ -124,7 +126,8 @@ func addOptions(p map[string]string, options []string) error {
 
 func (c *Config) embedIn(warehouse string) (err error) {
 	if !IsLocal(warehouse) {
-		return fault.Usagef("a warehouse in an object store needs a --catalog, since a SQLite file cannot commit atomically there; see --help")
+		return fault.Usagef(
+			"a warehouse in an object store needs a --catalog, since a SQLite file cannot commit atomically there; see --help")
 	}
 	c.Warehouse, err = location(warehouse)
 	return err
@@ -146,10 +149,13 @@ func (c *Config) complete(p map[string]string, warehouse string) (err error) {
 	}
 	schemes, isKnown := kinds[kind]
 	if p["uri"] == "" && (kind == "" || schemes != nil) {
-		return fault.Usagef("the catalog has no uri; its settings are %s", strings.Join(slices.DeleteFunc(slices.Sorted(maps.Keys(p)), func(key string) bool { return p[key] == "" }), ", "))
+		return fault.Usagef("the catalog has no uri; its settings are %s",
+			strings.Join(slices.DeleteFunc(slices.Sorted(maps.Keys(p)), func(key string) bool { return p[key] == "" }), ", "))
 	}
-	if p["type"] = kind; !isKnown || schemes != nil && !slices.Contains(schemes, scheme) || scheme == "sqlite" && sqliteFile(p["uri"]) == "" {
-		return fault.Usagef("cannot use that catalog; sluice takes a REST catalog (https://...), PostgreSQL (postgresql://...), SQLite (sqlite:///FILE), glue or hadoop")
+	p["type"] = kind
+	if !isKnown || schemes != nil && !slices.Contains(schemes, scheme) || scheme == "sqlite" && sqliteFile(p["uri"]) == "" {
+		return fault.Usagef(
+			"cannot use that catalog; sluice takes a REST catalog (https://...), PostgreSQL (postgresql://...), SQLite (sqlite:///FILE), glue or hadoop")
 	}
 	if file := sqliteFile(p["uri"]); file != "" {
 		if file, err = filepath.Abs(file); err != nil {
@@ -164,15 +170,18 @@ func (c *Config) complete(p map[string]string, warehouse string) (err error) {
 	if warehouse != "" && (kind != "rest" || !isLocation(warehouse)) {
 		p["warehouse"] = warehouse
 	}
-	switch warehouse = cmp.Or(warehouse, p["warehouse"]); {
+	warehouse = cmp.Or(warehouse, p["warehouse"])
+	switch {
 	case warehouse == "" && (kind == "sql" || kind == "hadoop"):
 		return fault.Usagef("the catalog has no warehouse; give --warehouse, with the folder of its tables")
 	case warehouse == "" || !isLocation(warehouse):
 		return nil
 	case kind == "hadoop" && !IsLocal(warehouse):
-		return fault.Usagef("a Hadoop catalog cannot commit atomically on %s; use a local or shared folder, or a REST, SQL or Glue catalog", warehouse)
+		return fault.Usagef(
+			"a Hadoop catalog cannot commit atomically on %s; use a local or shared folder, or a REST, SQL or Glue catalog", warehouse)
 	}
-	if c.Warehouse, err = location(warehouse); kind != "rest" {
+	c.Warehouse, err = location(warehouse)
+	if kind != "rest" {
 		p["warehouse"] = c.Warehouse
 	}
 	return err
@@ -188,7 +197,8 @@ func IsSelfCleaning(uri string) bool {
 // location returns a warehouse as a URI.
 func location(warehouse string) (string, error) {
 	if IsSelfCleaning(warehouse) {
-		return "", fault.Usagef("S3 Tables deletes what is in no table from %s; give a location in another bucket as --warehouse", warehouse)
+		return "", fault.Usagef("S3 Tables deletes what is in no table from %s; give a location in another bucket as --warehouse",
+			warehouse)
 	}
 	if objects.IsURI(warehouse) {
 		return strings.TrimRight(warehouse, "/"), nil
@@ -207,7 +217,8 @@ var public = regexp.MustCompile(`^(type|name|warehouse|prefix|scope|audience|res
 	`s3\.(sse\.type|acl|write\.tags\..*)|gcs\.kms-key-name|(rest\.)?auth\.type|` +
 	`rest\.(sigv4-enabled|signing-.*|authorization-url)|.*(uri|\.endpoint|\.region|\.role-arn|\.role-session-name|\.anonymous|-addressing|-style-access|-access-delegation))$`)
 
-var publicInURI = regexp.MustCompile(`^(user|host|port|dbname|search_path|application_name|connect_timeout|target_session_attrs|ssl(mode|rootcert|cert|key))$`)
+var publicInURI = regexp.MustCompile(
+	`^(user|host|port|dbname|search_path|application_name|connect_timeout|target_session_attrs|ssl(mode|rootcert|cert|key))$`)
 
 // IsPublic reports whether a property is known to be no secret.
 func IsPublic(key string) bool { return public.MatchString(key) }
@@ -224,7 +235,8 @@ func withoutSecrets(p map[string]string) map[string]string {
 
 // WithoutPassword takes the password out of a URI, and any parameter that may be one.
 func WithoutPassword(value string) string {
-	if value = strings.TrimPrefix(value, "jdbc:"); !strings.ContainsAny(value, "@?") || IsLocal(value) || objects.IsURI(value) || sqliteFile(value) != "" {
+	if value = strings.TrimPrefix(value, "jdbc:"); !strings.ContainsAny(value, "@?") ||
+		IsLocal(value) || objects.IsURI(value) || sqliteFile(value) != "" {
 		return value
 	}
 	address, err := url.Parse(value)
@@ -261,11 +273,13 @@ func (c Config) all() (iceberg.Properties, error) {
 		}
 	}
 	if lacking := slices.DeleteFunc(slices.Clone(c.Withheld), func(key string) bool { return p[key] != "" }); len(lacking) > 0 {
-		slog.Warn("the command has settings that this worker lacks, so it goes by the machine's own credentials", "names", strings.Join(lacking, " "))
+		slog.Warn("the command has settings that this worker lacks, so it goes by the machine's own credentials",
+			"names", strings.Join(lacking, " "))
 	}
 	for _, key := range []string{"s3.sse.key", "gcs.encryption-key"} {
 		if slices.Contains(c.Withheld, key) && p[key] == "" {
-			return nil, fault.Permanentf("this worker lacks the setting %s, and does not write without it; put that in --catalog-config", key)
+			return nil, fault.Permanentf("this worker lacks the setting %s, and does not write without it; put that in --catalog-config",
+				key)
 		}
 	}
 	if c.IsEmbedded() {

@@ -90,7 +90,8 @@ func (f DataFile) forManifest(spec iceberg.PartitionSpec, schema *iceberg.Schema
 		}
 		partition[field.FieldID] = value
 	}
-	builder, err := iceberg.NewDataFileBuilder(spec, iceberg.EntryContentData, f.Path, iceberg.ParquetFile, partition, nil, nil, f.Rows, f.Size)
+	builder, err := iceberg.NewDataFileBuilder(spec, iceberg.EntryContentData,
+		f.Path, iceberg.ParquetFile, partition, nil, nil, f.Rows, f.Size)
 	if err != nil {
 		return nil, err
 	}

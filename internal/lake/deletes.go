@@ -20,7 +20,7 @@ type deletes struct {
 	fields     []iceberg.NestedField
 	equalities []*equality
 
-	// position is that of the next row in the data file.
+	// position is the number of the next row in the data file.
 	position uint64
 	live     []int
 	key      []byte
@@ -75,7 +75,9 @@ func (t *Table) loadDeletes(ctx context.Context, task Task) (*deletes, error) {
 	return d, nil
 }
 
-func (t *Table) eachDelete(ctx context.Context, of iceberg.DataFile, fields []iceberg.NestedField, visit func([]*column.Vector, int)) error {
+func (t *Table) eachDelete(
+	ctx context.Context, of iceberg.DataFile, fields []iceberg.NestedField, visit func([]*column.Vector, int),
+) error {
 	return t.withFile(of, func(file *parquet.File) error {
 		return t.scan(ctx, of, file, fields, func(s *scanner) error {
 			for row := range s.rows {

@@ -33,7 +33,9 @@ func (l *Lake) Create(ctx context.Context, name string, layout tables.Layout, pr
 	if err != nil {
 		return err
 	}
-	all := iceberg.Properties{"format-version": strconv.Itoa(formatVersion), table.ParquetCompressionKey: "zstd", table.MetadataPreviousVersionsMaxKey: "20"}
+	all := iceberg.Properties{
+		"format-version": strconv.Itoa(formatVersion), table.ParquetCompressionKey: "zstd", table.MetadataPreviousVersionsMaxKey: "20",
+	}
 	if l.catalog.CatalogType() != catalog.Hadoop {
 		all[table.MetadataDeleteAfterCommitEnabledKey] = "true"
 	}
@@ -176,6 +178,7 @@ func (t *Table) Alter(ctx context.Context, a Alteration) error {
 }
 
 // evolution merges the fields that are wanted into those that a table has.
+// iceberg-go's UnionByNameWith leaves a column required that the contract has dropped, and takes a narrower type in silence.
 type evolution struct {
 	Alteration
 	lastID      int

@@ -4,11 +4,11 @@ import (
 	"bytes"
 	"compress/gzip"
 	"context"
+	"encoding/json"
 	"errors"
 	"io"
 	"io/fs"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -28,6 +28,8 @@ func removals(ids []int64) (updates []table.Update) {
 }
 
 // Expire drops snapshots from the metadata. Their files stay.
+// iceberg-go's ExpireSnapshots goes by age alone and drops old tags.
+// A commit expires only sluice's own snapshots, and an erasure all but one.
 func (t *Table) Expire(ctx context.Context, ids []int64) error {
 	if len(ids) == 0 {
 		return nil
@@ -58,7 +60,8 @@ func (t *Table) Reach(without []int64) (map[string]bool, error) {
 			continue
 		}
 		manifests, err := s.Manifests(t.fs)
-		if names[path.Base(s.ManifestList)] = true; err != nil {
+		names[path.Base(s.ManifestList)] = true
+		if err != nil {
 			return nil, err
 		}
 		for _, m := range manifests {
@@ -66,7 +69,8 @@ func (t *Table) Reach(without []int64) (map[string]bool, error) {
 				continue
 			}
 			entries, err := t.LiveEntries(m)
-			if names[path.Base(m.FilePath())], read[m.FilePath()] = true, true; err != nil {
+			names[path.Base(m.FilePath())], read[m.FilePath()] = true, true
+			if err != nil {
 				return nil, err
 			}
 			for _, e := range entries {
@@ -99,7 +103,8 @@ func (t *Table) EverLive() (files []Stored, err error) {
 				continue
 			}
 			entries, err := t.LiveEntries(m)
-			if seen[m.FilePath()] = true; err != nil {
+			seen[m.FilePath()] = true
+			if err != nil {
 				return nil, err
 			}
 			for _, e := range entries {
@@ -112,7 +117,19 @@ func (t *Table) EverLive() (files []Stored, err error) {
 	return files, nil
 }
 
-var tableUUID = regexp.MustCompile(`"table-uuid"\s*:\s*"([^"]+)"`)
+// tableUUID returns the UUID in the start of a metadata file, or "" if that has none.
+func tableUUID(head []byte) (id string) {
+	keys := json.NewDecoder(bytes.NewReader(head))
+	for key, err := keys.Token(); err == nil; key, err = keys.Token() {
+		if key == "table-uuid" && keys.Decode(&id) == nil {
+			return id
+		}
+		if key != json.Delim('{') && keys.Decode(new(json.RawMessage)) != nil {
+			break
+		}
+	}
+	return ""
+}
 
 // Foreign returns one of a folder's metadata files that is another table's, or "". A table that is renamed stays
 // in its folder, and the next of its old name moves in: then a file that this one does not name may still be needed.
@@ -131,7 +148,7 @@ func (t *Table) Foreign(metadata []Stored) (uri string, err error) {
 		head, err := t.headOf(f.URI)
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return "", err
-		} else if id := tableUUID.FindSubmatch(head); id != nil && !strings.EqualFold(string(id[1]), t.UUID()) {
+		} else if id := tableUUID(head); id != "" && !strings.EqualFold(id, t.UUID()) {
 			return f.URI, nil
 		}
 	}

@@ -81,7 +81,7 @@ func (t *Table) Descriptions() ([]Stored, error) {
 	return files, nil
 }
 
-// Outdated returns those of some descriptions that the table does not need, and that describe a file which is gone or doomed.
+// Outdated returns the descriptions that the table does not need, and that describe a file which is gone or doomed.
 // A rival's commit that is under way names no such file. The manifest lists come first.
 func (t *Table) Outdated(descriptions []Stored, needs map[string]bool, doomed []Stored) (outdated []Stored, err error) {
 	foreign, err := t.Foreign(descriptions)

@@ -111,7 +111,9 @@ func (p hadoopPointers) advance(_ context.Context, name table.Identifier, base, 
 	case errors.Is(err, fs.ErrExist):
 		return "", nil
 	case errors.Is(err, errors.ErrUnsupported), errors.Is(err, syscall.EPERM):
-		return "", fault.Usagef("the file system of %s has no hard links, so a Hadoop catalog cannot commit atomically there; use a REST, SQL or Glue catalog", p.warehouse)
+		return "", fault.Usagef(
+			"the file system of %s has no hard links, so a Hadoop catalog cannot commit atomically there; use a REST, SQL or Glue catalog",
+			p.warehouse)
 	case err != nil:
 		return "", err
 	}

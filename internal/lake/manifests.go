@@ -18,7 +18,7 @@ const (
 	fullManifest = 4096
 )
 
-// Manifests lists those of the current snapshot.
+// Manifests lists the manifests of the current snapshot.
 func (t *Table) Manifests() ([]iceberg.ManifestFile, error) {
 	snapshot := t.CurrentSnapshot()
 	if snapshot == nil {
@@ -139,7 +139,8 @@ func (s *manifestSet) add(files []DataFile) error {
 	}
 	bySpec := map[int][]iceberg.ManifestEntry{}
 	for i, f := range files {
-		bySpec[f.SpecID] = append(bySpec[f.SpecID], iceberg.NewManifestEntry(iceberg.EntryStatusADDED, &s.snapshotID, nil, nil, described[i]))
+		bySpec[f.SpecID] = append(bySpec[f.SpecID],
+			iceberg.NewManifestEntry(iceberg.EntryStatusADDED, &s.snapshotID, nil, nil, described[i]))
 	}
 	for specID, entries := range bySpec {
 		for some := range slices.Chunk(entries, fullManifest) { // removing a file rewrites its whole manifest
@@ -173,7 +174,9 @@ func withEmptyBounds(m iceberg.ManifestFile) iceberg.ManifestFile {
 }
 
 // write adds a manifest of entries, each written by put.
-func (s *manifestSet) write(specID int, entries []iceberg.ManifestEntry, put func(*iceberg.ManifestWriter, iceberg.ManifestEntry) error) error {
+func (s *manifestSet) write(
+	specID int, entries []iceberg.ManifestEntry, put func(*iceberg.ManifestWriter, iceberg.ManifestEntry) error,
+) error {
 	spec, err := s.table.spec(specID)
 	if err != nil {
 		return err
@@ -183,7 +186,8 @@ func (s *manifestSet) write(specID int, entries []iceberg.ManifestEntry, put fun
 		kind = iceberg.ManifestContentDeletes
 	}
 	var content bytes.Buffer
-	w, err := iceberg.NewManifestWriter(formatVersion, &content, spec, s.table.schemaFor(spec), s.snapshotID, iceberg.WithManifestWriterContent(kind))
+	w, err := iceberg.NewManifestWriter(formatVersion, &content, spec,
+		s.table.schemaFor(spec), s.snapshotID, iceberg.WithManifestWriterContent(kind))
 	if err != nil {
 		return err
 	}

@@ -40,7 +40,8 @@ func (t *Table) Patch(ctx context.Context, task Task, layout tables.Layout, amen
 	defer w.Abort()
 	source, changed := file.As(w.schema), amender.Columns(0, task.File.Count())
 	movesRows := slices.ContainsFunc(w.fields, func(f partitionField) bool { return slices.Contains(changed, f.column) })
-	if source == nil || source.Groups() == 0 || !source.IsWhole() || len(Deletes(task)) > 0 || int(task.File.SpecID()) != w.specID || movesRows {
+	if source == nil || source.Groups() == 0 || !source.IsWhole() ||
+		len(Deletes(task)) > 0 || int(task.File.SpecID()) != w.specID || movesRows {
 		return nil, ErrNoPatch
 	}
 	var p *part

@@ -55,7 +55,8 @@ func (c *pointerCatalog) LoadTable(ctx context.Context, name table.Identifier) (
 		return nil, err
 	}
 	// A Hadoop table that is made anew has the old one's locations.
-	if known, ok := c.loaded.Load(strings.Join(name, ".")); ok && c.CatalogType() != catalog.Hadoop && known.(*table.Table).MetadataLocation() == location {
+	if known, ok := c.loaded.Load(strings.Join(name, ".")); ok &&
+		c.CatalogType() != catalog.Hadoop && known.(*table.Table).MetadataLocation() == location {
 		return known.(*table.Table), nil
 	}
 	loaded, err := table.NewFromLocation(ctx, name, location, c.storageOf(location), c)
@@ -65,7 +66,9 @@ func (c *pointerCatalog) LoadTable(ctx context.Context, name table.Identifier) (
 	return loaded, err
 }
 
-func (c *pointerCatalog) CreateTable(ctx context.Context, name table.Identifier, schema *iceberg.Schema, opts ...catalog.CreateTableOpt) (*table.Table, error) {
+func (c *pointerCatalog) CreateTable(
+	ctx context.Context, name table.Identifier, schema *iceberg.Schema, opts ...catalog.CreateTableOpt,
+) (*table.Table, error) {
 	config := catalog.NewCreateTableCfg()
 	for _, opt := range opts {
 		opt(&config)
@@ -81,7 +84,9 @@ func (c *pointerCatalog) CreateTable(ctx context.Context, name table.Identifier,
 	return c.publish(ctx, name, "", metadata, catalog.ErrTableAlreadyExists)
 }
 
-func (c *pointerCatalog) CommitTable(ctx context.Context, name table.Identifier, requirements []table.Requirement, updates []table.Update) (table.Metadata, string, error) {
+func (c *pointerCatalog) CommitTable(
+	ctx context.Context, name table.Identifier, requirements []table.Requirement, updates []table.Update,
+) (table.Metadata, string, error) {
 	current, err := c.LoadTable(ctx, name)
 	if err != nil {
 		return nil, "", err
@@ -121,7 +126,9 @@ func hasRef(m table.Metadata, name string) bool {
 }
 
 // publish returns the error lost if a rival came first.
-func (c *pointerCatalog) publish(ctx context.Context, name table.Identifier, base string, metadata table.Metadata, lost error) (*table.Table, error) {
+func (c *pointerCatalog) publish(
+	ctx context.Context, name table.Identifier, base string, metadata table.Metadata, lost error,
+) (*table.Table, error) {
 	location, err := c.advance(ctx, name, base, metadataFolder(metadata), func(location string) error {
 		storage, err := storageAt(c.properties, location)
 		if err != nil {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"log/slog"
 	"slices"
 
 	"github.com/apache/iceberg-go"
@@ -33,7 +34,7 @@ type Batch struct {
 	// First is the number of its first row, among those that are not deleted.
 	First int64
 	Len   int
-	// Vectors are those of the query's fields. Each is good once it has been loaded, and may be a column.Constant.
+	// Vectors hold the query's fields. Each is good once it has been loaded, and may be a column.Constant.
 	Vectors []*column.Vector
 
 	load   func(index int) error // nil if all is loaded
@@ -90,8 +91,9 @@ func (t *Table) withFile(of iceberg.DataFile, use func(*parquet.File) error) err
 // A column that the file lacks has the value that Iceberg's column projection gives it.
 func (t *Table) Read(ctx context.Context, task Task, q Query, visit func(*Batch) error) error {
 	return t.withFile(task.File, func(file *parquet.File) error {
-		source := t.sourceOf(task, file, q.Fields)
-		if source == nil || q.WithArrow || len(Deletes(task)) > 0 {
+		source, whyArrow := t.sourceOf(task, file, q)
+		if whyArrow != nil {
+			slog.DebugContext(ctx, "reading with arrow-go", "file", task.File.FilePath(), "reason", whyArrow)
 			return t.readWithArrow(ctx, task, file, q, visit)
 		}
 		r := newOwnReader(task, source, q)
@@ -107,24 +109,30 @@ func (t *Table) Read(ctx context.Context, task Task, q Query, visit func(*Batch)
 // batchRows goes by the file's widest row group, since a row may be a payload of many megabytes.
 func batchRows(file *parquet.File) int { return int(min(maxBatchRows, file.RowsWithin(batchBytes))) }
 
-// sourceOf returns nil unless package parquet can read the file, which takes a column that it lacks for null.
-func (t *Table) sourceOf(task Task, file *parquet.File, fields []iceberg.NestedField) *parquet.Source {
-	stored, err := project(t.Schema().Fields(), fields)
+// sourceOf opens a file for package parquet, or says why arrow-go must read it.
+func (t *Table) sourceOf(task Task, file *parquet.File, q Query) (*parquet.Source, error) {
+	if q.WithArrow {
+		return nil, errors.New("the query asks for it")
+	}
+	if len(Deletes(task)) > 0 {
+		return nil, errors.New("it has delete files")
+	}
+	stored, err := project(t.Schema().Fields(), q.Fields)
 	if err != nil {
-		return nil
+		return nil, err
 	}
 	schema, err := parquet.NewSchema(stored, nil)
 	if err != nil {
-		return nil
+		return nil, err
 	}
 	source := file.As(schema)
 	if source == nil {
-		return nil
+		return nil, errors.New("another program wrote it, or a column's type has changed since")
 	}
 	if absent := source.Absent(); absent != nil && slices.ContainsFunc(absent, t.partitionValuesOf(task.File).fills) {
-		return nil
+		return nil, errors.New("it lacks a column that is not null")
 	}
-	return source
+	return source, nil
 }
 
 // ownReader reads a file that sluice wrote, a row group after the other.
@@ -138,7 +146,9 @@ type ownReader struct {
 }
 
 func newOwnReader(task Task, source *parquet.Source, q Query) *ownReader {
-	return &ownReader{task: task, source: source, query: q, batch: Batch{Vectors: column.ForFields(q.Fields), loaded: make([]bool, len(q.Fields))}}
+	return &ownReader{
+		task: task, source: source, query: q, batch: Batch{Vectors: column.ForFields(q.Fields), loaded: make([]bool, len(q.Fields))},
+	}
 }
 
 func (r *ownReader) readGroup(ctx context.Context, group int, visit func(*Batch) error) error {

@@ -43,7 +43,8 @@ func restAuth(p iceberg.Properties, transport http.RoundTripper) ([]rest.Option,
 	ctx := context.WithValue(context.Background(), oauth2.HTTPClient, &http.Client{Transport: transport, Timeout: tokenTimeout})
 	var header authHeader
 	switch kind := strings.ToLower(get("type")); {
-	case kind == "" || kind == "noop" || kind == "none" || kind == "sigv4" || kind == "legacyoauth2" || kind == "oauth2" && get("oauth2.client_id") == "":
+	case kind == "" || kind == "noop" || kind == "none" || kind == "sigv4" ||
+		kind == "legacyoauth2" || kind == "oauth2" && get("oauth2.client_id") == "":
 		return nil, nil
 	case kind == "basic":
 		value := "Basic " + base64.StdEncoding.EncodeToString([]byte(get("basic.username")+":"+get("basic.password")))
@@ -60,7 +61,8 @@ func restAuth(p iceberg.Properties, transport http.RoundTripper) ([]rest.Option,
 		}
 		header = bearer(tokens)
 	default:
-		return nil, fault.Usagef("sluice cannot sign in to a catalog with the auth type %s; it takes basic, oauth2, google, sigv4 or a token", kind)
+		return nil,
+			fault.Usagef("sluice cannot sign in to a catalog with the auth type %s; it takes basic, oauth2, google, sigv4 or a token", kind)
 	}
 	return []rest.Option{rest.WithAuthManager(header)}, nil
 }

@@ -16,7 +16,9 @@ import (
 
 // Copy writes the rows of tasks anew, with all columns, less those that drop picks. That may be nil.
 // With drop, each edit may replace vectors of the rows that are kept.
-func (t *Table) Copy(ctx context.Context, tasks []Task, drop func(b *Batch, row int) bool, edits ...func([]*column.Vector)) (files []DataFile, dropped int64, err error) {
+func (t *Table) Copy(
+	ctx context.Context, tasks []Task, drop func(b *Batch, row int) bool, edits ...func([]*column.Vector),
+) (files []DataFile, dropped int64, err error) {
 	layout := tables.Layout{Fields: t.Schema().Fields()}
 	w, err := t.NewWriter(layout)
 	if err != nil {
@@ -113,7 +115,8 @@ func (t *Table) OnLatest(ctx context.Context, try func(*Table) error) error {
 		case last != nil && now.MetadataLocation() == last.MetadataLocation():
 			return lost
 		}
-		if last, lost = now, try(now); lost == nil || errors.Is(lost, ErrChanged) || ctx.Err() != nil {
+		last, lost = now, try(now)
+		if lost == nil || errors.Is(lost, ErrChanged) || ctx.Err() != nil {
 			return lost
 		}
 	}

@@ -28,7 +28,9 @@ type scanner struct {
 }
 
 // scan calls visit with batches of all rows that a data or delete file stores. The fields need their ids.
-func (t *Table) scan(ctx context.Context, of iceberg.DataFile, file *parquet.File, fields []iceberg.NestedField, visit func(*scanner) error) error {
+func (t *Table) scan(
+	ctx context.Context, of iceberg.DataFile, file *parquet.File, fields []iceberg.NestedField, visit func(*scanner) error,
+) error {
 	s := &scanner{vectors: column.ForFields(fields), batchRows: batchRows(file)}
 	if err := recovering(func() error { return s.begin(ctx, t, of, file, fields) }); err != nil {
 		return cannotRead(Task{File: of}, err)

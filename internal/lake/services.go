@@ -29,7 +29,8 @@ func newREST(ctx context.Context, p iceberg.Properties) (Catalog, error) {
 	options := []rest.Option{
 		rest.WithCustomTransport(&optionalVending{RoundTripper: allSnapshots{transport}}),
 		rest.WithAdditionalProps(p), rest.WithWarehouseLocation(p["warehouse"]), rest.WithPrefix(p["prefix"]),
-		rest.WithOAuthToken(p["token"]), rest.WithCredential(p["credential"]), rest.WithScope(p["scope"]), rest.WithAudience(p["audience"]), rest.WithResource(p["resource"]),
+		rest.WithOAuthToken(p["token"]), rest.WithCredential(p["credential"]),
+		rest.WithScope(p["scope"]), rest.WithAudience(p["audience"]), rest.WithResource(p["resource"]),
 	}
 	auth, err := restAuth(p, transport)
 	if err != nil {
@@ -65,7 +66,8 @@ func newREST(ctx context.Context, p iceberg.Properties) (Catalog, error) {
 
 func restTLS(p iceberg.Properties) (*tls.Config, error) {
 	return properties.Properties{
-		"ssl.ca.location": p["ssl.cabundle"], "ssl.certificate.location": p["ssl.client.cert"], "ssl.key.location": cmp.Or(p["ssl.client.key"], p["ssl.client.cert"]),
+		"ssl.ca.location": p["ssl.cabundle"], "ssl.certificate.location": p["ssl.client.cert"],
+		"ssl.key.location": cmp.Or(p["ssl.client.key"], p["ssl.client.cert"]),
 	}.TLS("")
 }
 

@@ -18,7 +18,7 @@ import (
 	"github.com/sluice/sluice/internal/lake/parquet"
 )
 
-// formatVersion is that of the tables that sluice writes.
+// formatVersion is the Iceberg format of the tables that sluice writes.
 const formatVersion = 2
 
 // encryptionKey is the property of a table whose files Iceberg encrypts.
@@ -69,7 +69,8 @@ func locationsOf(location string, properties iceberg.Properties) locations {
 	if l.isHashed {
 		hashedFolder = properties[dataPathKeys[1]]
 	}
-	l.folder = strings.TrimSuffix(cmp.Or(properties[dataPathKeys[0]], hashedFolder, properties[dataPathKeys[2]], location+"/data"), "/") + "/"
+	l.folder = strings.TrimSuffix(cmp.Or(properties[dataPathKeys[0]], hashedFolder, properties[dataPathKeys[2]], location+"/data"),
+		"/") + "/"
 	if l.isHashed && !strings.HasPrefix(l.folder, location+"/") {
 		l.context = path.Base(path.Dir(location)) + "/" + path.Base(location) + "/"
 	}

@@ -18,7 +18,9 @@ import (
 var notInAvroName = regexp.MustCompile(`^[0-9]|[^A-Za-z0-9_]`)
 
 // specFor builds a layout's partition spec. A field that an earlier spec had keeps its id and name.
-func specFor(layout tables.Layout, schema *iceberg.Schema, earlier []iceberg.PartitionSpec, specID, lastID int) (iceberg.PartitionSpec, error) {
+func specFor(
+	layout tables.Layout, schema *iceberg.Schema, earlier []iceberg.PartitionSpec, specID, lastID int,
+) (iceberg.PartitionSpec, error) {
 	var known, fields []iceberg.PartitionField
 	find := byName(schema.Fields())
 	for _, spec := range earlier {

@@ -14,6 +14,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/apache/iceberg-go"
@@ -34,6 +35,7 @@ type sqlPointers struct {
 	// file is SQLite's, and label names the database in errors.
 	file, label     string
 	name, warehouse string
+	hasTables       atomic.Bool
 }
 
 // NewEmbedded returns the catalog in a file: warehouse's catalog.db.
@@ -46,7 +48,9 @@ func newSQL(properties iceberg.Properties) (Catalog, error) {
 	var err error
 	if p.file != "" {
 		// EXTRA also syncs the folder, without which a power cut can bring a rolled-back journal back.
-		address := url.URL{Scheme: "file", Path: p.file, RawQuery: "_pragma=busy_timeout(10000)&_pragma=synchronous(EXTRA)&_txlock=immediate"}
+		address := url.URL{
+			Scheme: "file", Path: p.file, RawQuery: "_pragma=busy_timeout(10000)&_pragma=synchronous(EXTRA)&_txlock=immediate",
+		}
 		if p.db, err = sql.Open("sqlite", address.String()); err != nil {
 			return nil, err
 		}
@@ -99,15 +103,36 @@ func (p *sqlPointers) named(err error) error {
 		return nil
 	}
 	// Classes 28, 3D and 42 are a wrong user or password, no such database, and no privilege.
-	if answer, ok := errors.AsType[*pgconn.PgError](err); ok && slices.Contains([]string{"28", "3D", "42"}, fmt.Sprintf("%.2s", answer.Code)) {
+	if answer, ok := errors.AsType[*pgconn.PgError](err); ok &&
+		slices.Contains([]string{"28", "3D", "42"}, fmt.Sprintf("%.2s", answer.Code)) {
 		return fault.Permanentf("%s: %w", p.label, answer)
 	}
 	return fmt.Errorf("%s: %w", p.label, err)
 }
 
-func isBlankDatabase(err error) bool {
+// isUndefinedTable is how PostgreSQL says that the database has no catalog yet.
+func isUndefinedTable(err error) bool {
 	answer, ok := errors.AsType[*pgconn.PgError](err)
-	return ok && answer.Code == "42P01" || err != nil && strings.Contains(err.Error(), "no such table")
+	return ok && answer.Code == "42P01"
+}
+
+// isBlankFile reports whether a SQLite database has no catalog yet. SQLite has no code of its own for a missing table.
+func (p *sqlPointers) isBlankFile(ctx context.Context) (bool, error) {
+	if p.file == "" || p.hasTables.Load() {
+		return false, nil
+	}
+	if _, err := os.Stat(p.file); errors.Is(err, fs.ErrNotExist) {
+		return true, nil
+	} else if err != nil {
+		return false, err
+	}
+	var tables int
+	const count = `SELECT count(*) FROM sqlite_master WHERE name IN ('iceberg_tables', 'iceberg_namespace_properties')`
+	if err := p.db.QueryRowContext(ctx, count).Scan(&tables); err != nil {
+		return false, p.named(err)
+	}
+	p.hasTables.Store(tables == len(catalogTables))
+	return tables < len(catalogTables), nil
 }
 
 // exec runs a statement whose first parameter is the catalog's name, and reports whether it changed a row.
@@ -124,16 +149,14 @@ func (p *sqlPointers) exec(ctx context.Context, statement string, args ...any) (
 
 // text runs a query as exec runs a statement. It returns nothing if there is no row, or no catalog yet.
 func (p *sqlPointers) text(ctx context.Context, query string, args ...any) (string, error) {
-	if _, err := os.Stat(p.file); p.file != "" && errors.Is(err, fs.ErrNotExist) {
-		return "", nil
-	} else if p.file != "" && err != nil {
+	if isBlank, err := p.isBlankFile(ctx); isBlank || err != nil {
 		return "", err
 	}
 	ctx, cancel := context.WithTimeout(ctx, statementTimeout)
 	defer cancel()
 	var text sql.NullString
 	err := p.db.QueryRowContext(ctx, query, append([]any{p.name}, args...)...).Scan(&text)
-	if errors.Is(err, sql.ErrNoRows) || isBlankDatabase(err) {
+	if errors.Is(err, sql.ErrNoRows) || isUndefinedTable(err) {
 		return "", nil
 	}
 	return text.String, p.named(err)
@@ -146,8 +169,14 @@ func (p *sqlPointers) CreateNamespace(ctx context.Context, namespace table.Ident
 		}
 	}
 	const insert = `INSERT INTO iceberg_namespace_properties (catalog_name, namespace, property_key, property_value) VALUES ($1, $2, 'exists', 'true') ON CONFLICT DO NOTHING`
-	_, err := p.exec(ctx, insert, strings.Join(namespace, "."))
-	if !isBlankDatabase(err) { // making the tables takes a privilege that a user need not have
+	isBlank, err := p.isBlankFile(ctx)
+	if err != nil {
+		return err
+	}
+	if !isBlank {
+		_, err = p.exec(ctx, insert, strings.Join(namespace, "."))
+	}
+	if !isBlank && !isUndefinedTable(err) { // making the tables takes a privilege that a user need not have
 		return p.named(err)
 	}
 	tx, err := p.db.BeginTx(ctx, nil)
@@ -176,12 +205,15 @@ func split(name table.Identifier) (namespace, tableName string) {
 
 func (p *sqlPointers) folderOf(ctx context.Context, name table.Identifier) (string, error) {
 	namespace, tableName := split(name)
-	folder, err := p.text(ctx, `SELECT property_value FROM iceberg_namespace_properties WHERE catalog_name = $1 AND namespace = $2 AND property_key = 'location'`, namespace)
+	folder, err := p.text(ctx,
+		`SELECT property_value FROM iceberg_namespace_properties WHERE catalog_name = $1 AND namespace = $2 AND property_key = 'location'`,
+		namespace)
 	if err != nil {
 		return "", err
 	}
 	folder = cmp.Or(strings.TrimSuffix(folder, "/"), p.warehouse+"/"+namespace) + "/" + tableName
-	other, err := p.text(ctx, `SELECT catalog_name FROM iceberg_tables WHERE catalog_name <> $1 AND substr(metadata_location, 1, length($2)) = $2`, folder+"/")
+	other, err := p.text(ctx,
+		`SELECT catalog_name FROM iceberg_tables WHERE catalog_name <> $1 AND substr(metadata_location, 1, length($2)) = $2`, folder+"/")
 	if other != "" {
 		return "", folderTaken(folder, fmt.Sprintf("the catalog %q in the same database; give --catalog-option name=%s", other, other))
 	}
@@ -216,7 +248,8 @@ func (p *sqlPointers) advance(ctx context.Context, name table.Identifier, base, 
 		won, err = p.exec(ctx, `INSERT INTO iceberg_tables (catalog_name, table_namespace, table_name, metadata_location) VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING`,
 			namespace, tableName, location)
 	} else {
-		won, err = p.exec(ctx, `UPDATE iceberg_tables SET metadata_location = $4, previous_metadata_location = metadata_location`+whereTable+` AND metadata_location = $5`,
+		won, err = p.exec(ctx, `UPDATE iceberg_tables SET metadata_location = $4, previous_metadata_location = metadata_location`+
+			whereTable+` AND metadata_location = $5`,
 			namespace, tableName, location, base)
 	}
 	if !won {

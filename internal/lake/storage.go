@@ -126,7 +126,7 @@ func Replace(storage Storage, uri string, content []byte) error {
 	return err
 }
 
-// DraftSuffix is that of a local file until it is whole.
+// DraftSuffix ends the name of a local file until the file is whole.
 const DraftSuffix = ".partial"
 
 // Delete removes a file, and it is no error if a rival was first.

@@ -142,7 +142,8 @@ func (t *Table) TaskAt(path string) (Task, error) {
 	if err != nil {
 		return Task{}, err
 	}
-	builder, err := iceberg.NewDataFileBuilder(*iceberg.UnpartitionedSpec, iceberg.EntryContentData, path, iceberg.ParquetFile, nil, nil, nil, 1, max(size, 1))
+	builder, err := iceberg.NewDataFileBuilder(*iceberg.UnpartitionedSpec,
+		iceberg.EntryContentData, path, iceberg.ParquetFile, nil, nil, nil, 1, max(size, 1))
 	if err != nil {
 		return Task{}, err
 	}

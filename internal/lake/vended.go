@@ -25,7 +25,7 @@ type vended struct {
 	loaded  time.Time
 }
 
-// storage returns one that was loaded within an age.
+// storage returns a storage that was loaded within an age.
 func (v *vended) storage(age time.Duration) (Storage, error) {
 	v.mu.Lock()
 	defer v.mu.Unlock()

@@ -208,7 +208,8 @@ func (w *Writer) put(p *part, vectors []*column.Vector, rows []int32) error {
 func (w *Writer) checkPartition(vectors []*column.Vector, row int) error {
 	for i := range w.fields {
 		if f := &w.fields[i]; f.floor != nil && !w.isCopy && f.floor.IsAbove(f.vector(vectors), row) {
-			return fault.Permanentf("a value is too small for the partition %s of %s; run this again, and it becomes a dead letter", f.Name, w.table)
+			return fault.Permanentf("a value is too small for the partition %s of %s; run this again, and it becomes a dead letter",
+				f.Name, w.table)
 		}
 	}
 	return nil
@@ -270,7 +271,8 @@ const partOverhead = 2 << 10
 
 func (w *Writer) recount(p *part) {
 	w.memory -= p.memory
-	if p.memory = 0; p.file != nil {
+	p.memory = 0
+	if p.file != nil {
 		p.memory = p.file.Memory() + int64(4*cap(p.picked)) + partOverhead
 	}
 	w.memory += p.memory

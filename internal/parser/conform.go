@@ -25,7 +25,7 @@ func (p *Parser) conform(ctx context.Context, data []byte, root jsonscan.Value) 
 		p.aborted.Abort = fault.From(outage)
 	}
 	column.Truncate(p.columns, p.rows)
-	p.skip("") // a void batch counts for nothing
+	p.skip("") // an aborted batch counts for nothing
 	return nil, true
 }
 
@@ -37,7 +37,8 @@ func (p *problems) merge(found []failure.Problem) {
 			return
 		}
 		isSame := func(other failure.Problem) bool {
-			return other.Path == problem.Path && (other.Code == problem.Code || other.Code == failure.CodeMissing && problem.Code == "required")
+			return other.Path == problem.Path &&
+				(other.Code == problem.Code || other.Code == failure.CodeMissing && problem.Code == "required")
 		}
 		if !slices.ContainsFunc(own, isSame) {
 			p.list = append(p.list, problem)

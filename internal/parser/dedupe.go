@@ -36,7 +36,8 @@ func (p *Parser) Dedupe(table FactIndex, isDryRun bool) {
 }
 
 func (d *deduper) beginBatch(ctx context.Context, attempt string) (err error) {
-	if d.added = d.added[:0]; attempt != d.attempt || d.index == nil {
+	d.added = d.added[:0]
+	if attempt != d.attempt || d.index == nil {
 		d.attempt, d.own = attempt, d.keys.NewSet()
 		d.index, d.known, err = d.table(ctx)
 	}
@@ -76,7 +77,8 @@ func (d *deduper) takeBack() {
 }
 
 func (d *deduper) endBatch(tally *batch.Tally) {
-	if tally.Deduped = &d.known; d.isDryRun && d.index != nil {
+	tally.Deduped = &d.known
+	if d.isDryRun && d.index != nil {
 		d.index.Add(d.added)
 	}
 }

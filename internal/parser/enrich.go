@@ -82,7 +82,8 @@ func (p *Parser) parseEnriched(ctx context.Context, in *batch.Records) {
 	// Each lookup may wait for the one before it, for the event and for each repair. One that uses the clock never settles.
 	for passesLeft := len(e.lookups) * (1 + len(p.repairs)); ; passesLeft-- {
 		e.isIncomplete, e.isLastPass = false, passesLeft == 0
-		if p.parseBatch(ctx, in); !e.isIncomplete {
+		p.parseBatch(ctx, in)
+		if !e.isIncomplete {
 			return
 		}
 		if p.deduper != nil {
@@ -110,7 +111,8 @@ func (p *Parser) enrich(ctx context.Context) (isDone bool, diagnosis *failure.Di
 		case answer.JSON == nil && l.FailsOnMiss:
 			p.problems.add(l.path, l.noMatch)
 		default:
-			if p.convertAnswer(l, answer.JSON); len(p.problems.list) == before {
+			p.convertAnswer(l, answer.JSON)
+			if len(p.problems.list) == before {
 				continue
 			}
 		}
@@ -178,5 +180,6 @@ func (p *Parser) convertAnswer(l *lookup, data []byte) {
 
 // isOutage reports whether an event failed for no fault of its own, so that no repair must change it.
 func isOutage(d *failure.Diagnosis) bool {
-	return d.Type == failure.Enrichment && slices.ContainsFunc(d.Problems, func(p failure.Problem) bool { return p.Code == failure.CodeOutage })
+	return d.Type == failure.Enrichment && slices.ContainsFunc(d.Problems,
+		func(p failure.Problem) bool { return p.Code == failure.CodeOutage })
 }

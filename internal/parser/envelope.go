@@ -25,7 +25,9 @@ const maxWrappedEvents = 100_000
 var (
 	notEvents     = value.Expecting("an event as a string or an object, or an array of events")
 	tooManyEvents = &value.Mismatch{Code: failure.CodeSize, Message: fmt.Sprintf("more than %d events in one record", maxWrappedEvents)}
-	tooManyCopies = &value.Mismatch{Code: failure.CodeSize, Message: "too many events for the size of the key and headers, which each would carry"}
+	tooManyCopies = &value.Mismatch{
+		Code: failure.CodeSize, Message: "too many events for the size of the key and headers, which each would carry",
+	}
 
 	severalWrappers = &value.Mismatch{Code: failure.CodeType, Message: "expected one wrapper in a record, found an array or a row of them"}
 	arrayOfEvents   = &value.Mismatch{Code: failure.CodeType, Message: "expected an object, found an array of them; " + needsEnvelope}

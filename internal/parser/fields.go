@@ -67,9 +67,11 @@ func (p *Parser) newField(finder *jsonscan.Finder, spec *contract.Field) (f *fie
 	}
 	if spec.Default != "" {
 		p.problems.reset()
-		if p.convertDefault(f, column.For(schemas.TypeOf(spec)), "$"); p.problems.any() {
+		p.convertDefault(f, column.For(schemas.TypeOf(spec)), "$")
+		if p.problems.any() {
 			first := p.problems.list[0]
-			return nil, p.contract.Errorf(spec.Line, "the default does not fit its field: %s", strings.TrimPrefix(first.Path+": "+first.Message, "$: "))
+			return nil, p.contract.Errorf(spec.Line, "the default does not fit its field: %s",
+				strings.TrimPrefix(first.Path+": "+first.Message, "$: "))
 		}
 	}
 	return f, nil

@@ -86,7 +86,8 @@ func TestValues(t *testing.T) {
 				if strings.TrimSpace(input) == "absent" {
 					payload = `{"n":1}`
 				}
-				if payloads = append(payloads, payload); !strings.HasPrefix(want, "! ") {
+				payloads = append(payloads, payload)
+				if !strings.HasPrefix(want, "! ") {
 					facts = append(facts, `{"n":1,"v":`+want+"}")
 				} else if strings.Contains(want, "$") {
 					letters = append(letters, "SCHEMA_VIOLATION "+want[2:])
@@ -119,16 +120,20 @@ func TestRecordsThatAreNoEvent(t *testing.T) {
 
 func TestRulesCompareDecimalsExactly(t *testing.T) {
 	for rule, holds := range map[string]bool{
-		"d == 9999999999999999.99": true, "d > 9999999999999999.98": true, "9999999999999999.98 >= d": false, "-d == -9999999999999999.99": true,
-		"d < 10000000000000000": true, "p == 0.3": true, "0.3 == p": true, "p != 0.30": false, "n * p == 0.9": true, "p * 2 * 1.5 + n == 3.9": true, "p + p + p == 0.9": true,
-		"p / 3 == 0.1": true, "p * 10 % 2 == 1": true, "p < d": true, "p in [1, 0.3]": true, "n in [p * 10]": true, "double(p) < 0.31": true,
+		"d == 9999999999999999.99": true, "d > 9999999999999999.98": true,
+		"9999999999999999.98 >= d": false, "-d == -9999999999999999.99": true,
+		"d < 10000000000000000": true, "p == 0.3": true, "0.3 == p": true, "p != 0.30": false,
+		"n * p == 0.9": true, "p * 2 * 1.5 + n == 3.9": true, "p + p + p == 0.9": true,
+		"p / 3 == 0.1": true, "p * 10 % 2 == 1": true, "p < d": true,
+		"p in [1, 0.3]": true, "n in [p * 10]": true, "double(p) < 0.31": true,
 		"string(p) == '0.30'": true, "int(p * 10) == n": true, "p / 0 == 1": false, "n > 2.5": true,
 		"type == 'x' && size(items) == 1 && items.all(i, i.price >= p)": true, "none == null && tags['k'] == 'v'": true, "none > 0": false,
 		"at > timestamp('2024-01-01T00:00:00Z') && at.getDayOfWeek() == 3": true, "type.matches('^[a-z]$') && type + 'y' == 'xy'": true,
 	} {
 		p := mustCompile(t, `fields: {d: decimal(18,2), p: decimal(30,2), n: int, type: string, at: timestamp, none: {type: int, optional: true},
   tags: {type: map, of: string}, items: {type: list, of: {type: struct, fields: {price: decimal(9,1)}}}}`+"\nrules:\n  r: \""+rule+`"`)
-		got := outcomes(p, recordsOf(`{"d":9999999999999999.99,"p":0.3,"n":3,"type":"x","at":1714557600000,"tags":{"k":"v"},"items":[{"price":0.3}]}`))
+		got := outcomes(p,
+			recordsOf(`{"d":9999999999999999.99,"p":0.3,"n":3,"type":"x","at":1714557600000,"tags":{"k":"v"},"items":[{"price":0.3}]}`))
 		if (got[0] != "RULE_VIOLATION r $") != holds {
 			t.Errorf("%s gives %s", rule, got)
 		}
@@ -198,7 +203,8 @@ func TestDeadLettersKeepTheirOwnBytesAndIDs(t *testing.T) {
 
 func TestFingerprintsIgnoreListPositionsAndMapKeys(t *testing.T) {
 	p := mustCompile(t, "fields: {l: {type: list, of: int}, m: {type: map, of: int, optional: true}}")
-	_, dead, _ := p.Parse(context.Background(), recordsOf(`{"l":["x"]}`, `{"l":[1,"y","z"]}`, `{"l":[1.5]}`, `{"l":[],"m":{"[1]":"x"}}`, `{"l":[],"m":{"[2]":"x"}}`))
+	_, dead, _ := p.Parse(context.Background(),
+		recordsOf(`{"l":["x"]}`, `{"l":[1,"y","z"]}`, `{"l":[1.5]}`, `{"l":[],"m":{"[1]":"x"}}`, `{"l":[],"m":{"[2]":"x"}}`))
 	var prints []string
 	for _, l := range dead.Letters {
 		prints = append(prints, l.Fingerprint)
@@ -227,7 +233,9 @@ func TestAPanicCostsOneEvent(t *testing.T) {
 		return convert(out, kind, text)
 	}
 	in := recordsOf(`{"a":"1","b":"x"}`, `{"a":"2","b":"secret"}`, `{"a":"3","b":"y"}`)
-	if got, want := outcomes(p, in), []string{`{"a":"1","b":"x"}`, `{"a":"3","b":"y"}`, "INTERNAL_ERROR panic $"}; !slices.Equal(got, want) {
+	if got, want := outcomes(p, in), []string{
+		`{"a":"1","b":"x"}`, `{"a":"3","b":"y"}`, "INTERNAL_ERROR panic $",
+	}; !slices.Equal(got, want) {
 		t.Errorf("got %q", got)
 	}
 	if message := p.dead.Letters[0].Message; strings.Contains(message, "secret") || !strings.Contains(message, "TestAPanicCostsOneEvent") {
@@ -254,7 +262,8 @@ func TestWhatOnlyCompilingFinds(t *testing.T) {
 }
 
 func TestGoodEventsAllocateNothing(t *testing.T) {
-	p := mustCompile(t, "fields: {id: string, total: decimal(18,2), at: timestamp, items: {type: list, of: {type: struct, fields: {qty: int}}}}")
+	p := mustCompile(t,
+		"fields: {id: string, total: decimal(18,2), at: timestamp, items: {type: list, of: {type: struct, fields: {qty: int}}}}")
 	in := recordsOf(slices.Repeat([]string{`{"id":"o\u002d1","total":12.5,"at":1714557600000,"items":[{"qty":1}],"other":[{}]}`}, 1000)...)
 	if allocations := testing.AllocsPerRun(5, func() { p.Parse(context.Background(), in) }); allocations > 0 || p.rows != 1000 {
 		t.Errorf("%v allocations for %d facts", allocations, p.rows)

@@ -113,8 +113,11 @@ func New(c *contract.Contract, registry Registry) (*Parser, error) {
 	for _, rule := range c.Rules {
 		text := strings.Join(strings.Fields(rule.Text), " ")
 		p.ruleProblems = append(p.ruleProblems, [...]failure.Problem{
-			expr.False:       {Code: rule.Name, Path: "$", Message: fmt.Sprintf("the rule %s expects %s", rule.Name, text)},
-			expr.Unevaluable: {Code: rule.Name, Path: "$", Message: fmt.Sprintf("the rule %s met a null, an absent key or a value that it cannot use: %s", rule.Name, text)},
+			expr.False: {Code: rule.Name, Path: "$", Message: fmt.Sprintf("the rule %s expects %s", rule.Name, text)},
+			expr.Unevaluable: {
+				Code: rule.Name,
+				Path: "$", Message: fmt.Sprintf("the rule %s met a null, an absent key or a value that it cannot use: %s", rule.Name, text),
+			},
 		})
 	}
 	p.AddFloors(c.Partition)
@@ -190,7 +193,8 @@ func (p *Parser) parseRecord(ctx context.Context) {
 	}
 	switch {
 	case p.detail.Skip:
-		if p.skip(""); p.detail.IsDuplicate {
+		p.skip("")
+		if p.detail.IsDuplicate {
 			p.tally.Duplicates++
 		}
 	case p.detail.Past != nil && p.recallRecord(ctx):
@@ -318,7 +322,8 @@ func (p *Parser) try(ctx context.Context, data []byte) *failure.Diagnosis {
 			return diagnosis
 		}
 	}
-	if p.checkFloors(); p.problems.any() {
+	p.checkFloors()
+	if p.problems.any() {
 		return p.problems.diagnose(failure.SchemaViolation)
 	}
 	for i := range p.ruleProblems {
@@ -348,7 +353,8 @@ func (p *Parser) survivePanic() {
 		frame, more = frames.Next()
 	}
 	p.fail(failure.Diagnose(failure.InternalError, failure.Problem{
-		Code: failure.CodePanic, Path: "$", Message: fmt.Sprintf("the parser panicked in %s, line %d; please report it", frame.Function, frame.Line),
+		Code: failure.CodePanic, Path: "$",
+		Message: fmt.Sprintf("the parser panicked in %s, line %d; please report it", frame.Function, frame.Line),
 	}))
 }
 

@@ -31,13 +31,15 @@ func (p *Parser) AddFloors(partitions []contract.Partition) {
 			continue
 		}
 		if least := tables.FloorOf(transform, schemas.TypeOf(field)); least != nil {
-			message := "expected at least " + least.String() + ", which is the least that the partition " + partition.Transform + " can hold"
+			message := "expected at least " + least.String() +
+				", which is the least that the partition " + partition.Transform + " can hold"
 			p.floors = append(p.floors, floor{least, vector, path, &value.Mismatch{Code: failure.CodeRange, Message: message}})
 		}
 	}
 }
 
-// columnAt follows the names of a column and the structs around it. It also returns the path in the event. The field is nil if there is none.
+// columnAt follows the names of a column and the structs around it. It also returns the path in the event.
+// The field is nil if there is none.
 func (p *Parser) columnAt(names []string) (field *contract.Field, vector *column.Vector, path string) {
 	fields, vectors := p.contract.Fields, p.columns
 	path = "$"

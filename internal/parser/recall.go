@@ -31,7 +31,8 @@ func (p *Parser) recallRecord(ctx context.Context) (isSettled bool) {
 	}
 	text := p.event.payload
 	if p.decoder.IsEncoded(text) && !p.mendsBytes(ctx, past) {
-		if decoded, diagnosis, outage := p.decoder.AppendJSON(ctx, nil, text, p.source(), &p.detail.Meta); outage == nil && diagnosis == nil {
+		if decoded, diagnosis, outage := p.decoder.AppendJSON(ctx, nil, text,
+			p.source(), &p.detail.Meta); outage == nil && diagnosis == nil {
 			text = decoded
 		}
 	}

@@ -42,7 +42,8 @@ func (r *route) follow() (v jsonscan.Value, blockedAt string, why *value.Mismatc
 		case !step.IsIndex && v.Kind != jsonscan.Object:
 			return v, r.paths[i], notAnObject[v.Kind]
 		}
-		if v = r.places[i+1].Value; r.places[i+1].Repeated {
+		v = r.places[i+1].Value
+		if r.places[i+1].Repeated {
 			return v, r.paths[i+1], repeatedKey
 		}
 	}

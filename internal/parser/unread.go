@@ -138,7 +138,8 @@ func (p *Parser) appendUnread(out, data []byte, v jsonscan.Value, shapes []*shap
 			if p.contract.Unknown == contract.Reject && isNamed(shapes, step) {
 				at.index = namedKey
 			}
-			if out = append(append(out, quoted.In(data)...), ':'); !item(step, at, member) {
+			out = append(append(out, quoted.In(data)...), ':')
+			if !item(step, at, member) {
 				out = out[:before]
 			}
 		}

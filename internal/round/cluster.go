@@ -25,18 +25,20 @@ type Cluster struct {
 	// Local runs the units that read nothing.
 	Local       Runner
 	Parallelism int
-	// IsRemote is set if workers may be on other machines, which have only the folders in shared.
-	IsInProcess, IsRemote bool
-	Shared                []string
-	EndsWithProcess       bool
+	IsInProcess bool
+	// IsRemote is set if workers may be on other machines, which have only the Shared folders.
+	IsRemote        bool
+	Shared          []string
+	EndsWithProcess bool
 }
 
+// Submitter starts jobs on one kind of cluster.
 type Submitter interface {
 	// Submit starts a job, whose name is taken for a stem unless the user has given one.
 	Submit(ctx context.Context, name string, job *beam.Pipeline) (Job, error)
 }
 
-// Job is one that was submitted.
+// Job is a job that was submitted.
 type Job interface {
 	ID() string
 	// Wait returns nil if the job ran to its end.
@@ -69,7 +71,8 @@ func (c *Cluster) CheckReach(config lake.Config, locations ...string) error {
 			return strings.HasPrefix(lake.LocalPath(location)+"/", strings.TrimSuffix(folder, "/")+"/")
 		}
 		if location != "" && lake.IsLocal(location) && !slices.ContainsFunc(c.Shared, isShared) {
-			return fault.Usagef("workers on other machines cannot reach %s; use s3:// or gs://, or name the folders that all of them have with --runner-option shared_folders=/A,/B", lake.LocalPath(location))
+			return fault.Usagef("workers on other machines cannot reach %s; use s3:// or gs://, or name the folders that all of them have with --runner-option shared_folders=/A,/B",
+				lake.LocalPath(location))
 		}
 	}
 	return nil
@@ -168,8 +171,10 @@ var errEnded = errors.New("the job")
 // HasEnded reports whether a job whose Wait returned err is known to run no more.
 func HasEnded(err error) bool { return err == nil || errors.Is(err, errEnded) }
 
+// FailedJob returns the error of a job that may succeed if it is submitted again.
 func FailedJob(id, why string) error { return fmt.Errorf("%w %s failed: %s", errEnded, id, why) }
 
+// CancelledJob returns the error of a job that somebody has cancelled, and that must not be submitted again.
 func CancelledJob(id string) error { return fault.Permanentf("%w %s was cancelled", errEnded, id) }
 
 // Cancel ends a job, and tells the user if it cannot.

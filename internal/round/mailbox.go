@@ -161,9 +161,10 @@ func (fn *deliverFn) ProcessElement(ctx context.Context, at beam.EventTime, repo
 	return fn.Mailbox.Send(ctx, RoundOf(at), report)
 }
 
-// unheard logs the report of a detached job, and fails that if it has met trouble.
+// unheard logs the report of a detached job, and fails that if it has met an error.
 func unheard(ctx context.Context, report batch.Report) error {
-	slog.InfoContext(ctx, "committed", "facts", report.Facts, "dead_letters", report.DeadLetters, "skipped", report.Skipped, "units_dropped", report.Dropped)
+	slog.InfoContext(ctx, "committed", "facts", report.Facts, "dead_letters",
+		report.DeadLetters, "skipped", report.Skipped, "units_dropped", report.Dropped)
 	err := report.Err()
 	for _, t := range report.SourceErrors {
 		err = errors.Join(err, fmt.Errorf("cannot read %s: %s", t.Source, t.Message))

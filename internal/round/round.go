@@ -1,3 +1,4 @@
+// Package round says what the driver needs of a runner. A round is one plan's units, run through a pipeline.
 package round
 
 import (
@@ -37,7 +38,7 @@ func (p Pipeline) bounded(round string, units []batch.Unit) *beam.Pipeline {
 	return job
 }
 
-// Build spreads units over the workers, and delivers the graph's reports. With no round, each window is one.
+// Build spreads units over the workers, and delivers the graph's reports. With no round, each window is a round.
 func (p Pipeline) Build(s beam.Scope, round string, units beam.PCollection) {
 	reports := p.Graph(s, beam.Reshuffle(s.Scope("Spread"), units))
 	beam.ParDo0(s.Scope("Report"), &deliverFn{Mailbox: p.Mailbox, Round: round}, reports)

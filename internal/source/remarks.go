@@ -82,7 +82,8 @@ func (r *Remarks) Lines() (lines []string) {
 		lines = append(lines, fmt.Sprintf("Passed over %d more such copies.", more))
 	}
 	for _, move := range r.Moved[:min(len(r.Moved), linesShown)] {
-		lines = append(lines, fmt.Sprintf("Took %s for %s, moved: it has the same records, so they did not land again.", move.To, move.From))
+		lines = append(lines,
+			fmt.Sprintf("Took %s for %s, moved: it has the same records, so they did not land again.", move.To, move.From))
 	}
 	if more := len(r.Moved) - linesShown; more > 0 {
 		lines = append(lines, fmt.Sprintf("Took %d more files for moved; --json lists them.", more))

@@ -59,7 +59,7 @@ func (s *Stream) Snapshot(ctx context.Context) (Snapshot, error) {
 	return s.SnapshotAfter(ctx, Snapshot{})
 }
 
-// SnapshotAfter is Moment, but shares an earlier one's state if there has been no entry since. A copy costs time for each source.
+// SnapshotAfter is Snapshot, but shares an earlier one's state if there has been no entry since. A copy costs time for each source.
 func (s *Stream) SnapshotAfter(ctx context.Context, earlier Snapshot) (m Snapshot, err error) {
 	err = s.View(ctx, func(state *ledger.State) error {
 		m = Snapshot{earlier.State, s.facts.Load(), s.letters.Load(), s.ledger.Table}
@@ -90,7 +90,8 @@ func (m Snapshot) markerIn(t *lake.Table) (own marker) {
 
 // IsSettled reports whether both tables have the last entry.
 func (m Snapshot) IsSettled() bool {
-	return m.markerIn(m.Facts).Entry == m.Last.Changes[ledger.Facts].Latest && m.markerIn(m.Letters).Entry == m.Last.Changes[ledger.DeadLetters].Latest
+	return m.markerIn(m.Facts).Entry == m.Last.Changes[ledger.Facts].Latest &&
+		m.markerIn(m.Letters).Entry == m.Last.Changes[ledger.DeadLetters].Latest
 }
 
 // Balance is what the tables should hold.
@@ -136,7 +137,8 @@ func (m Snapshot) Accept(ctx context.Context, moreFacts int64, moreLetters batch
 	if moreFacts != 0 {
 		others := int64(m.Facts.Properties().GetInt(OtherRowsKey, 0)) + moreFacts
 		missing := m.Balance().Missing + max(0, -moreFacts)
-		if err := m.Facts.SetProperties(ctx, iceberg.Properties{OtherRowsKey: strconv.FormatInt(others, 10), missingRowsKey: strconv.FormatInt(missing, 10)}); err != nil {
+		if err := m.Facts.SetProperties(ctx,
+			iceberg.Properties{OtherRowsKey: strconv.FormatInt(others, 10), missingRowsKey: strconv.FormatInt(missing, 10)}); err != nil {
 			return err
 		}
 	}

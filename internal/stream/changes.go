@@ -54,13 +54,16 @@ func (s *Stream) renameWarning(t *lake.Table, added lake.Column, unfilled []lake
 		return ""
 	}
 	return fmt.Sprintf("this looks like a rename of %s to %s in %s, but it makes two columns: old rows are null in %[2]s, and new rows in %[1]s. "+
-		"For one column, have your engine drop %[2]s if it is there and empty, and rename %[1]s", siblings[old].Name(), added.Name(), t.Name)
+		"For one column, have your engine drop %[2]s if it is there and empty, and rename %[1]s",
+		siblings[old].Name(), added.Name(), t.Name)
 }
 
 // readsKey reports whether a top-level field is read from a top-level key.
 func readsKey(c *contract.Contract, field, key string) bool {
 	i := slices.IndexFunc(c.Fields, func(f contract.Field) bool { return f.Name == field })
-	return i >= 0 && slices.ContainsFunc(c.Fields[i].Paths(), func(p contract.Path) bool { return len(p) == 1 && strings.EqualFold(p[0].Key, key) })
+	return i >= 0 && slices.ContainsFunc(c.Fields[i].Paths(), func(p contract.Path) bool {
+		return len(p) == 1 && strings.EqualFold(p[0].Key, key)
+	})
 }
 
 // logIgnored names what the tables ask of their writers and sluice does not do.

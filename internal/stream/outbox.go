@@ -23,7 +23,7 @@ const publishedKey = "sluice.published"
 // maxOutboxItems bounds an entry through a long outage of the topic.
 const maxOutboxItems = 32
 
-// unpublished returns the parcels that the topic still lacks.
+// unpublished returns the items that the topic still lacks.
 func (s *Stream) unpublished() []ledger.OutboxItem {
 	published := max(s.published, int64(s.ledger.Table.Properties().GetInt(publishedKey, 0)))
 	return slices.DeleteFunc(slices.Clone(s.ledger.Last.Outbox), func(p ledger.OutboxItem) bool { return p.Entry <= published })
@@ -82,7 +82,7 @@ func (s *Stream) Publish(ctx context.Context, send func(context.Context, []failu
 	}
 }
 
-// nextOutboxItem returns the first parcel to send, if it is in the dead-letter table by now.
+// nextOutboxItem returns the first item to send, if it is in the dead-letter table by now.
 func (s *Stream) nextOutboxItem() (*lake.Table, *ledger.OutboxItem) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -103,7 +103,8 @@ func (s *Stream) sendOutboxItem(ctx context.Context, item ledger.OutboxItem, sen
 	}
 	if err := checkFiles(t, item.Files); len(tasks) == 0 || errors.Is(err, fs.ErrNotExist) { // so look for them by their time
 		at := iceberg.Reference("failure_time")
-		within := iceberg.NewAnd(iceberg.GreaterThanEqual(at, iceberg.Timestamp(item.First)), iceberg.LessThanEqual(at, iceberg.Timestamp(item.Last)))
+		within := iceberg.NewAnd(iceberg.GreaterThanEqual(at, iceberg.Timestamp(item.First)),
+			iceberg.LessThanEqual(at, iceberg.Timestamp(item.Last)))
 		if tasks, err = t.Tasks(ctx, within); err != nil {
 			return err
 		}

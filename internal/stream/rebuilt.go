@@ -47,7 +47,7 @@ func (m Snapshot) IsStuck() bool {
 	return slices.ContainsFunc(m.Tables(), func(t *lake.Table) bool { return t.CheckWritable() != nil })
 }
 
-// LetterFiles lists those of the dead-letter table, and those that the last entry has yet to add.
+// LetterFiles lists the files of the dead-letter table, and those that the last entry has yet to add.
 func (m Snapshot) LetterFiles(ctx context.Context) ([]lake.Task, error) {
 	tasks, err := m.Letters.Tasks(ctx, nil)
 	if err != nil || m.markerIn(m.Letters).Entry == m.Last.Changes[ledger.DeadLetters].Latest {

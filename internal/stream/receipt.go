@@ -28,7 +28,7 @@ type Receipt struct {
 	Files, Rewritten []lake.DataFile
 	// Report has the writer's error, and what it knows for the run's summary.
 	Report batch.Report
-	// Total is set in one receipt of each attempt, which is that of its tally.
+	// Total is set only in the receipt of an attempt's tally.
 	Total *Total
 }
 
@@ -117,7 +117,8 @@ func (u *unit) checkRows() error {
 	letters := lake.Rows(u.files[ledger.DeadLetters])
 	facts := lake.Rows(u.newFiles()) - letters
 	if facts != u.report.Facts || letters != u.report.DeadLetters {
-		return fmt.Errorf("a unit had %d facts and %d dead letters, but its files hold %d and %d", u.report.Facts, u.report.DeadLetters, facts, letters)
+		return fmt.Errorf("a unit had %d facts and %d dead letters, but its files hold %d and %d",
+			u.report.Facts, u.report.DeadLetters, facts, letters)
 	}
 	return nil
 }

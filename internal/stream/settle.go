@@ -107,7 +107,8 @@ const startOver = "or start over: drop what is left of the stream's three tables
 func (s *Stream) checkTable(t *lake.Table, name string, change ledger.Change) error {
 	c, entries := s.Contract, s.ledger.Last.Number
 	if entries > 0 && (t == nil || t.UUID() != change.UUID) {
-		return fault.Permanentf("the table %s was dropped or made anew, but the ledger %s says that events landed in it; restore the table, %s", name, c.Ledger(), startOver)
+		return fault.Permanentf("the table %s was dropped or made anew, but the ledger %s says that events landed in it; restore the table, %s",
+			name, c.Ledger(), startOver)
 	}
 	if t == nil {
 		return nil
@@ -117,11 +118,14 @@ func (s *Stream) checkTable(t *lake.Table, name string, change ledger.Change) er
 	case err != nil:
 		return err
 	case own.Entry > change.Latest:
-		return fault.Permanentf("the ledger %s ends at entry %d, but %s has entry %d, so the ledger was rolled back; restore its latest snapshot, %s", c.Ledger(), entries, name, own.Entry, startOver)
+		return fault.Permanentf("the ledger %s ends at entry %d, but %s has entry %d, so the ledger was rolled back; restore its latest snapshot, %s",
+			c.Ledger(), entries, name, own.Entry, startOver)
 	case own.Entry != change.Latest && (own.Entry != change.Previous || change.Latest != entries):
-		return fault.Permanentf("the table %s has entry %d of the ledger %s and lacks entry %d, so it was restored from an older state; restore its latest, %s", name, own.Entry, c.Ledger(), change.Latest, startOver)
+		return fault.Permanentf("the table %s has entry %d of the ledger %s and lacks entry %d, so it was restored from an older state; restore its latest, %s",
+			name, own.Entry, c.Ledger(), change.Latest, startOver)
 	case own.Entry > 0 && t.RolledBackPast(own.Snapshot, own.Sequence):
-		return fault.Permanentf("the table %s was rolled back past events that the ledger %s has as landed; make its snapshot %d current again, %s", name, c.Ledger(), own.Snapshot, startOver)
+		return fault.Permanentf("the table %s was rolled back past events that the ledger %s has as landed; make its snapshot %d current again, %s",
+			name, c.Ledger(), own.Snapshot, startOver)
 	}
 	return nil
 }
@@ -141,9 +145,12 @@ func (s *Stream) markerIn(t *lake.Table) (own marker, err error) {
 		case s.ledger.Table != nil && ledgerUUID == s.ledger.Table.UUID():
 			own = m
 		case m.Ledger == c.Ledger():
-			return own, fault.Permanentf("the ledger %s was dropped or made anew, and without it events would land in %s twice; restore the ledger, %s", c.Ledger(), t.Name, startOver)
+			return own, fault.Permanentf("the ledger %s was dropped or made anew, and without it events would land in %s twice; restore the ledger, %s",
+				c.Ledger(), t.Name, startOver)
 		case m.Stream == c.Name:
-			return own, c.Errorf(c.Tables.Line, "the stream %s already lands in %s, with the ledger %s; keep its dead letters in that ledger's namespace, or give this contract a name of its own", c.Name, t.Name, m.Ledger)
+			return own, c.Errorf(c.Tables.Line,
+				"the stream %s already lands in %s, with the ledger %s; keep its dead letters in that ledger's namespace, or give this contract a name of its own",
+				c.Name, t.Name, m.Ledger)
 		}
 	}
 	return own, nil
@@ -172,7 +179,8 @@ func (s *Stream) apply(ctx context.Context, t *lake.Table, change ledger.Change)
 	}
 	if ids := s.ledger.Last.IDs; ids[len(ids)-1] != s.lastDraft { // else this process has just checked the files
 		if err := checkFiles(t, change.Files()); errors.Is(err, fs.ErrNotExist) {
-			return s.orReload(ctx, t, fault.Permanentf("cannot finish entry %d of %s: %w; restore the file, %s", change.Latest, s.Contract.Ledger(), err, startOver))
+			return s.orReload(ctx, t, fault.Permanentf("cannot finish entry %d of %s: %w; restore the file, %s",
+				change.Latest, s.Contract.Ledger(), err, startOver))
 		} else if err != nil {
 			return err
 		}
@@ -185,7 +193,9 @@ func (s *Stream) apply(ctx context.Context, t *lake.Table, change ledger.Change)
 		Add:     slices.Clone(change.Add),
 		Summary: iceberg.Properties{"sluice.stream": s.Contract.Name, "sluice.entry": strconv.FormatInt(change.Latest, 10)},
 		Properties: func(snapshot *table.Snapshot) iceberg.Properties {
-			text, _ := json.Marshal(marker{s.Contract.Name, s.Contract.Ledger(), change.Latest, snapshot.SnapshotID, snapshot.SequenceNumber, s.ledger.Held()})
+			text, _ := json.Marshal(marker{
+				s.Contract.Name, s.Contract.Ledger(), change.Latest, snapshot.SnapshotID, snapshot.SequenceNumber, s.ledger.Held(),
+			})
 			properties[markerPrefix+s.ledger.Table.UUID()] = string(text)
 			return properties
 		},

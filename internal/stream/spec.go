@@ -51,7 +51,7 @@ type Spec struct {
 	Command []string
 	// MaxFailureRate, if set, is the largest share of dead letters that a commit may have.
 	MaxFailureRate *float64
-	// Partition is that of the fact table, if the contract leaves it as it is.
+	// Partition is the fact table's partitioning, if the contract leaves it as it is.
 	Partition []contract.Partition
 	// Show is how many facts each unit puts into its report.
 	Show int
@@ -62,7 +62,7 @@ type Spec struct {
 // RunTime is the layout of the time with which a run's name begins.
 const RunTime = "20060102T150405Z"
 
-// NewRun returns a name for a Sink's Run.
+// NewRun returns a name for Spec.Run.
 func NewRun() string {
 	return time.Now().UTC().Format(RunTime) + "-" + strings.ToLower(rand.Text()[:8])
 }

@@ -74,7 +74,9 @@ type target struct {
 
 // Attach returns the Stream that a run's DoFns share with whoever opened it in this process. It does not touch the tables.
 func Attach(ctx context.Context, spec Spec) (*Stream, error) {
-	return resources.Shared(spec.Run, "stream", func() (*Stream, error) { return newStream(ctx, spec) }, func(s *Stream) error { return s.lake.Close() })
+	return resources.Shared(spec.Run, "stream", func() (*Stream, error) {
+		return newStream(ctx, spec)
+	}, func(s *Stream) error { return s.lake.Close() })
 }
 
 func newStream(ctx context.Context, spec Spec) (*Stream, error) {
@@ -124,7 +126,7 @@ func Open(ctx context.Context, spec Spec) (s *Stream, err error) {
 	return s, nil
 }
 
-// Locations returns those of the tables.
+// Locations returns the folders of the tables.
 func (s *Stream) Locations() (locations []string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

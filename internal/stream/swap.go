@@ -75,7 +75,8 @@ func (c *swapCheck) discardSuperseded(ctx context.Context, d *ledger.Draft) erro
 	for id := range c.superseded {
 		holders[c.tails[id].Task.File.FilePath()] = c.tails[id].Task
 	}
-	swap, err := deadletter.Rewrite(ctx, c.stream.letters.Load(), slices.Collect(maps.Values(holders)), func(l *failure.DeadLetter) (keep bool) {
+	swap, err := deadletter.Rewrite(ctx, c.stream.letters.Load(), slices.Collect(
+		maps.Values(holders)), func(l *failure.DeadLetter) (keep bool) {
 		if c.superseded[l.ID] {
 			l.Close(failure.Discarded, deadletter.Superseded, now)
 		}

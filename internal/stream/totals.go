@@ -11,7 +11,7 @@ import (
 	"github.com/sluice/sluice/internal/stream/ledger"
 )
 
-// LastSnapshot is Moment as this process last saw it, with no request to the catalog.
+// LastSnapshot is Snapshot as this process last saw it, with no request to the catalog.
 func (s *Stream) LastSnapshot() Snapshot {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -65,7 +65,9 @@ func (m Snapshot) countUnadopted(ctx context.Context) (rows int64, err error) {
 			replaced[old.Path] = true
 		}
 	}
-	tasks = slices.DeleteFunc(tasks, func(task lake.Task) bool { return replaced[task.File.FilePath()] || !deadletter.MayBeAdopted(t, task) })
+	tasks = slices.DeleteFunc(tasks, func(task lake.Task) bool {
+		return replaced[task.File.FilePath()] || !deadletter.MayBeAdopted(t, task)
+	})
 	return deadletter.CountOpen(ctx, t, tasks, func(status, _ []byte) bool { return len(status) == 0 })
 }
 

@@ -44,7 +44,9 @@ func (s *Stream) afterFence() (now time.Time) {
 
 // MergeLetters swaps dead-letter files for a copy without the stream's letters that drop, which may be nil, picks.
 // It may change those that it keeps. An open one that goes counts as discarded. It reports false if a rival has changed one of the files.
-func (s *Stream) MergeLetters(ctx context.Context, t *lake.Table, tasks []lake.Task, drop func(*failure.DeadLetter) bool) (landed bool, err error) {
+func (s *Stream) MergeLetters(
+	ctx context.Context, t *lake.Table, tasks []lake.Task, drop func(*failure.DeadLetter) bool,
+) (landed bool, err error) {
 	u := &unit{began: s.afterFence()}
 	merged, err := s.DeadLettersAt(t).Merge(ctx, tasks, drop)
 	if err != nil {

@@ -32,7 +32,9 @@ func (fn *readFn) ProcessElement(ctx context.Context, u batch.Unit, emit func(ba
 
 // Open returns the source of an archive's segments. Own names the writers that this run seals. With onlyOwn, it leaves all others.
 func Open(a archive.Archive, own []string, onlyOwn bool, o source.Options) source.Source {
-	planner := &archive.Planner{Archive: a, Own: own, OnlyOwn: onlyOwn, Once: o.Spec.IsDryRun(), AcceptLosses: o.AcceptGaps, AtOnce: o.AtOnce}
+	planner := &archive.Planner{
+		Archive: a, Own: own, OnlyOwn: onlyOwn, Once: o.Spec.IsDryRun(), AcceptLosses: o.AcceptGaps, AtOnce: o.AtOnce,
+	}
 	return segments{planner, o.Limit()}
 }
 

@@ -35,7 +35,8 @@ func readAhead(input io.Reader) *ahead {
 				}
 				n, a.err = input.Read(piece[filled:aheadBytes])
 			}
-			if a.full <- piece[:filled]; a.err != nil {
+			a.full <- piece[:filled]
+			if a.err != nil {
 				return
 			}
 		}

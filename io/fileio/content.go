@@ -21,7 +21,7 @@ type content struct {
 	*framing.Decoded
 	file readerAtCloser
 	raw  *io.SectionReader
-	// position is that of the next decoded byte.
+	// position is the offset of the next decoded byte.
 	position int64
 	// reached is how far into the file itself the reading has come.
 	reached atomic.Int64

@@ -84,7 +84,8 @@ func (r *planning) describe(f found, buffer *[]byte) (p part, isEmpty bool, err 
 	}
 	defer c.Close()
 	sample, isAll, err := framing.Sample(c, false, *buffer)
-	if *buffer = sample; err != nil {
+	*buffer = sample
+	if err != nil {
 		return p, false, err
 	}
 	written := bytes.TrimRight(sample, "\x00") // a writer may set the size first, and fill the file in later

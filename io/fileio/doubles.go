@@ -37,7 +37,9 @@ func (r *planning) allowChanged(ctx context.Context, f file, t *ledger.Track) er
 		if isErased, err := r.HasErasures(ctx, t.Key); err != nil {
 			return err
 		} else if isErased {
-			return &framing.Unreadable{Why: changed + "; if erased records were taken out, the others would land twice; " + avoidDouble + flags}
+			return &framing.Unreadable{
+				Why: changed + "; if erased records were taken out, the others would land twice; " + avoidDouble + flags,
+			}
 		}
 	}
 	if !r.ReingestChanged {
@@ -72,7 +74,8 @@ func hasLandedRecords(f file, t *ledger.Track) (bool, error) {
 		return false, err
 	}
 	defer c.Close()
-	if options.Decoded = c.Decoded; options.Framing == framing.Container {
+	options.Decoded = c.Decoded
+	if options.Framing == framing.Container {
 		if options.Header, err = (&part{file: f, Framing: framing.Container}).header(); err != nil {
 			return false, err
 		}
@@ -144,7 +147,7 @@ func wholeOf(t *ledger.Track) checksum.Mark {
 	return t.Spans[0].Body
 }
 
-// wholeAt returns those of some tracks whose bytes f has from a position on, one for each length. It reads f only once.
+// wholeAt returns the tracks whose bytes f has from a position on, one for each length. It reads f only once.
 func wholeAt(f file, position int64, tracks []*ledger.Track) (matching []*ledger.Track, err error) {
 	tracks = slices.DeleteFunc(tracks, func(t *ledger.Track) bool { return len(t.Spans) > 1 || t.Spans[0].Start > 0 || t.End() == 0 })
 	if len(tracks) == 0 {

@@ -132,7 +132,7 @@ const (
 	byObjectSize
 )
 
-// unknownSize is that of a track whose file was never read to its end.
+// unknownSize is the size of a track whose file was never read to its end.
 const unknownSize = -1
 
 func (s *stranger) clues() []clue {
@@ -164,7 +164,8 @@ func appendClues(clues []clue, t *ledger.Track) []clue {
 	if first := nameOf(firstURI(t)); first != nameOf(t.URI) {
 		clues = append(clues, clue{kind: byName, text: first})
 	}
-	return append(clues, size, clue{kind: byIdentity, text: t.File.Identity}, clue{kind: byName, text: nameOf(t.URI)}, clue{kind: byName, text: final})
+	return append(clues, size, clue{kind: byIdentity, text: t.File.Identity},
+		clue{kind: byName, text: nameOf(t.URI)}, clue{kind: byName, text: final})
 }
 
 // clueIndex has the tracks that share a clue with some strangers.

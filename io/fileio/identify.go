@@ -47,7 +47,7 @@ func (r *planning) identify(ctx context.Context, files []file) {
 			continue
 		}
 		if isRefused {
-			r.refused[f.URI] = refusal{hasStayed: refused.hasStayed && refused.file == file{}} // its trouble may have passed
+			r.refused[f.URI] = refusal{hasStayed: refused.hasStayed && refused.file == file{}} // its error may have passed
 		}
 		if track == nil || !track.IsFile {
 			strangers = append(strangers, stranger{file: f})

@@ -15,7 +15,7 @@ import (
 	"github.com/sluice/sluice/internal/stream/ledger"
 )
 
-// Kind is that of files, folders and globs, on this machine or in an object store.
+// Kind returns the kind of source that files, folders and globs are, on this machine or in an object store.
 func Kind() source.Kind {
 	return source.Kind{
 		Schemes: []string{"", "file", "s3", "s3a", "s3n", "gs"},

@@ -90,7 +90,7 @@ type listing struct {
 	files, folders []file
 	passedOver     source.PassedOver
 	sourceErrors   []batch.SourceError
-	// missing are the troubles of sources that name nothing.
+	// missing are the errors of sources that name nothing.
 	missing []batch.SourceError
 	// visited has canonical paths, and the identities of files, which hard links share.
 	visited map[string]bool
@@ -121,7 +121,9 @@ func list(config lake.Config, sources, except []string) *listing {
 				named, _ = canonical(base)
 			}
 		}
-		l.except = slices.DeleteFunc(slices.Clone(all), func(except string) bool { return strings.HasPrefix(strings.TrimSuffix(named, "/"), except+"/") })
+		l.except = slices.DeleteFunc(slices.Clone(all), func(except string) bool {
+			return strings.HasPrefix(strings.TrimSuffix(named, "/"), except+"/")
+		})
 		if objects.IsURI(source) {
 			l.addObjects(source)
 		} else {

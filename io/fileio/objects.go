@@ -26,7 +26,9 @@ func canonicalObject(uri string) string {
 
 // objectFile has whole seconds, which is all that some of a store's answers give.
 func objectFile(store *objects.Store, o objects.Object) file {
-	return file{URI: o.URI, Stat: ledger.Stat{Size: o.Bytes, ModTime: o.Modified.Unix() * 1e9}, Identity: o.URI + "@" + o.Version, store: store}
+	return file{
+		URI: o.URI, Stat: ledger.Stat{Size: o.Bytes, ModTime: o.Modified.Unix() * 1e9}, Identity: o.URI + "@" + o.Version, store: store,
+	}
 }
 
 func (f file) object() objects.Object {
@@ -79,8 +81,9 @@ func (l *listing) addObjects(source string) {
 		l.err = err
 	case found == 1 && len(l.files) == first+1 && isFolderMarker(l.files[first], source):
 		l.files = l.files[:first]
-		l.missing = append(l.missing, batch.SourceError{Source: source, Message: "it is an empty object, and the store lists nothing under its name; " +
-			"MinIO hides a folder behind such an object, so delete the object"})
+		l.missing = append(l.missing, batch.SourceError{Source: source,
+			Message: "it is an empty object, and the store lists nothing under its name; " +
+				"MinIO hides a folder behind such an object, so delete the object"})
 	case found == 0: // a store has no empty folders, so a follower waits for the first object
 		l.missing = append(l.missing, batch.SourceError{Source: source, Message: noMatch})
 	}
@@ -131,7 +134,8 @@ func eachListed(store *objects.Store, source string, isGlob bool, visit func(o o
 		prefix = source[:strings.IndexAny(source, `*?[{\`)]
 	}
 	folder := prefix[:strings.LastIndex(prefix, "/")+1]
-	if pattern = strings.TrimPrefix(pattern+"/", folder); isGlob && (!doublestar.ValidatePattern(pattern) || strings.Count(folder, "/") < 3) {
+	if pattern = strings.TrimPrefix(pattern+"/", folder); isGlob &&
+		(!doublestar.ValidatePattern(pattern) || strings.Count(folder, "/") < 3) {
 		return fault.Permanentf("it is no pattern of names within one bucket")
 	}
 	return store.List(prefix, func(o objects.Object) error {

@@ -49,13 +49,13 @@ type Planner struct {
 	// Remark, if set, is called for each listing.
 	Remark func(source.Remarks)
 
-	// planned has the files that need no look until they change, and refused those that had trouble.
+	// planned has the files that need no look until they change, and refused those that had an error.
 	planned  map[string]file
 	refused  map[string]refusal
 	forgiven time.Time
 	// isRetry is set if the last plan came to less than it should.
 	isRetry bool
-	// untold has the troubles of plans that ended in an error, and unlisted those of the last listing.
+	// untold has the errors of plans that ended in an error, and unlisted those of the last listing.
 	untold, unlisted []batch.SourceError
 	// verified has the keys whose files this process has compared in full.
 	verified map[string]bool
@@ -66,7 +66,7 @@ type Planner struct {
 	look   look
 }
 
-// refusal is a file that cannot be read as it is. Once the file has changed it has no trouble, and only marks a suspect.
+// refusal is a file that cannot be read as it is. Once the file has changed it has no error, and only marks a suspect.
 type refusal struct {
 	file        file
 	sourceError batch.SourceError

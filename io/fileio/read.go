@@ -81,7 +81,7 @@ func (fn *readFn) readUnit(ctx context.Context, u batch.Unit) error {
 			Limit: fn.Options.Limit.MaxRecordBytes, Spill: spill,
 			HoldTail: s.Follow && p.Framing != framing.Whole && p.store == nil, // these have no line end to wait for
 		}
-		// After a trouble the unit is void, but reading on finds the others in one go.
+		// After an error the unit is aborted, but reading on finds the others in one go.
 		switch err := fn.readPart(ctx, p, options, s.IsReread); {
 		case errors.Is(err, errStale):
 			fn.claim.Stale = true
@@ -105,7 +105,8 @@ func (p *part) open() (*content, io.Reader, error) {
 	if err == nil && checksum.Of(head) != p.Head {
 		err = errStale
 	}
-	if head = head[min(p.Start, int64(len(head))):]; err == nil {
+	head = head[min(p.Start, int64(len(head))):]
+	if err == nil {
 		err = c.skipTo(p.Start + int64(len(head)))
 	}
 	if err != nil {
@@ -215,7 +216,8 @@ func (fn *readFn) settleTail(p *part, i int, result *ledger.File) {
 	isStillCut := result.Tail != nil && result.Tail.Offset == record.Offset
 	switch {
 	case fn.idOf(p, *record) == p.Tail.Letter, p.TailRecovered != nil && isStillCut: // its dead letter stands for it
-		if fn.out.Items = slices.Delete(fn.out.Items, i, i+1); isStillCut {
+		fn.out.Items = slices.Delete(fn.out.Items, i, i+1)
+		if isStillCut {
 			result.Tail.Letter = p.Tail.Letter
 		}
 	case p.TailRecovered != nil:

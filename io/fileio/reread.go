@@ -20,7 +20,7 @@ type Rereader struct {
 	listed []file
 }
 
-// Plan returns units for what a state lacks, and a trouble for each file that no longer has those bytes.
+// Plan returns units for what a state lacks, and an error for each file that no longer has those bytes.
 func (p *Rereader) Plan(_ context.Context, state *ledger.State) (plan source.Plan, err error) {
 	if p.planned == nil {
 		l := list(p.Lake, p.Sources, p.Except)
@@ -42,7 +42,10 @@ func (p *Rereader) Plan(_ context.Context, state *ledger.State) (plan source.Pla
 		if err != nil || r.err != nil {
 			return plan, errors.Join(err, r.err)
 		} else if f.URI == "" {
-			plan.Errors = append(plan.Errors, batch.SourceError{Source: pathOf(t.URI), IsLoss: true, Message: fmt.Sprintf("the file with its %d events is gone, or has changed", t.Counts().Events)})
+			plan.Errors = append(plan.Errors, batch.SourceError{
+				Source: pathOf(t.URI),
+				IsLoss: true, Message: fmt.Sprintf("the file with its %d events is gone, or has changed", t.Counts().Events),
+			})
 			continue
 		}
 		r.Framing = framing.Framing(t.File.Framing)
@@ -116,7 +119,8 @@ func (p *Rereader) find(r *planning, t *ledger.Track, moved map[*ledger.Track][]
 // Unfinished returns the stretches of a file that were never read and, since the file is gone, never will be.
 // The last is empty if no run saw the file's end.
 func Unfinished(config lake.Config, t *ledger.Track) (lost [][2]int64, err error) {
-	if lost = t.Gaps(0, t.End()); t.File.Stat == nil {
+	lost = t.Gaps(0, t.End())
+	if t.File.Stat == nil {
 		lost = append(lost, [2]int64{t.End(), t.End()})
 	}
 	if lost == nil {

@@ -102,7 +102,8 @@ func (r *planning) parts(ctx context.Context) (parts []part) {
 				parts = append(parts, between)
 			}
 			last := f.track.Spans[len(f.track.Spans)-1]
-			if whole.Start, whole.Cursor, whole.Tail = last.End, last.Cursor, f.track.File.Tail; whole.Tail != nil {
+			whole.Start, whole.Cursor, whole.Tail = last.End, last.Cursor, f.track.File.Tail
+			if whole.Tail != nil {
 				tails = append(tails, whole.Tail)
 			}
 		}
@@ -124,7 +125,7 @@ func (r *planning) parts(ctx context.Context) (parts []part) {
 
 // pack makes units of like weight, as many for each worker. Plain files of lines are split to fit.
 func (r *planning) pack(parts []part) (units []batch.Unit, err error) {
-	// A file that had trouble before gets a unit of its own, so that it cannot void the work on others.
+	// A file that had an error before gets a unit of its own, so that it cannot abort the work on others.
 	var sound []part
 	for _, p := range parts {
 		if _, isSuspect := r.refused[p.URI]; !isSuspect {

@@ -59,7 +59,9 @@ func (fn *tallyFn) add(in *batch.Tally) {
 	for _, g := range groups.all {
 		fn.attempt.Report.AddGroup(g)
 	}
-	fn.attempt.Report.Add(batch.Report{Failed: int64(len(in.Failures)), Held: in.Held, Skips: in.Skips, Repairs: in.Repairs, Duplicates: in.Duplicates})
+	fn.attempt.Report.Add(batch.Report{
+		Failed: int64(len(in.Failures)), Held: in.Held, Skips: in.Skips, Repairs: in.Repairs, Duplicates: in.Duplicates,
+	})
 }
 
 type commitFn struct {

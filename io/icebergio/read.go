@@ -17,7 +17,9 @@ func init() {
 }
 
 // ReadDeadLetters turns the units of PlanReplay into a PCollection of batch.Records, with the payloads of the picked letters.
-func ReadDeadLetters(s beam.Scope, spec stream.Spec, pick deadletter.Pick, purpose deadletter.Purpose, units beam.PCollection) beam.PCollection {
+func ReadDeadLetters(
+	s beam.Scope, spec stream.Spec, pick deadletter.Pick, purpose deadletter.Purpose, units beam.PCollection,
+) beam.PCollection {
 	return beam.ParDo(s.Scope("ReadDeadLetters"), &readLettersFn{Spec: spec, Pick: pick, Purpose: purpose}, units)
 }
 

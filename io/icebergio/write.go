@@ -1,7 +1,7 @@
 // Package icebergio has the Beam steps that write a stream's tables, commit, and read dead letters back for a replay.
 //
 // Each writer sends a receipt for each attempt at a unit, and one step commits the units whose receipts agree.
-// Trouble with storage or the catalog does not fail the pipeline: it is in the report, and its units are not committed.
+// An error of storage or the catalog does not fail the pipeline: it is in the report, and its units are not committed.
 package icebergio
 
 import (

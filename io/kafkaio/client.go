@@ -71,7 +71,8 @@ func (c Cluster) options() ([]kgo.Opt, error) {
 	// Files made for other clients have settings that do not matter here, but one about security must not be passed over.
 	known := slices.Concat(saslNames, properties.TLSNames(), []string{"security.protocol"})
 	for name := range p {
-		if group, _, _ := strings.Cut(name, "."); slices.Contains([]string{"ssl", "sasl", "security"}, group) && !slices.Contains(known, name) {
+		if group, _, _ := strings.Cut(name, "."); slices.Contains([]string{"ssl", "sasl", "security"}, group) &&
+			!slices.Contains(known, name) {
 			return nil, fault.Usagef("sluice does not know the Kafka setting %s; %s", name, hint.For(name, known))
 		}
 		if slices.Contains(known, name) && p["security.protocol"] == "" {
@@ -79,7 +80,9 @@ func (c Cluster) options() ([]kgo.Opt, error) {
 		}
 	}
 	options := []kgo.Opt{kgo.SeedBrokers(c.Brokers...), kgo.ClientID(cmp.Or(p["client.id"], "sluice")), kgo.RetryTimeout(2 * time.Second)}
-	protocol, protocols := strings.ToUpper(cmp.Or(p["security.protocol"], "PLAINTEXT")), []string{"PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"}
+	protocol, protocols := strings.ToUpper(cmp.Or(p["security.protocol"], "PLAINTEXT")), []string{
+		"PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL",
+	}
 	if !slices.Contains(protocols, protocol) {
 		return nil, fault.Usagef("unknown security.protocol; %s", hint.For(protocol, protocols))
 	}

@@ -60,7 +60,8 @@ func (c *Copier) Copy(ctx context.Context) (records int64, sourceErrors []batch.
 	for i := 0; i < len(units) && err == nil; i++ {
 		var claim ledger.Claim
 		reader.ProcessElement(ctx, units[i], func(b batch.Records) {
-			if records += int64(len(b.Items)); b.Last() {
+			records += int64(len(b.Items))
+			if b.Last() {
 				err = json.Unmarshal(b.Claim, &claim)
 			}
 		})
@@ -72,7 +73,8 @@ func (c *Copier) Copy(ctx context.Context) (records int64, sourceErrors []batch.
 				err = c.Copies.Save(ledger.Range{Key: r.Key, URI: r.URI, Start: r.End, End: r.End}, &archive.Draft{})
 			}
 		}
-		if c.hasMore = c.hasMore || claim.Stale; err == nil && !claim.Stale {
+		c.hasMore = c.hasMore || claim.Stale
+		if err == nil && !claim.Stale {
 			c.Reached.Add(claim.Ranges...)
 		}
 	}

@@ -100,10 +100,13 @@ func (p *Planner) confirmedEnd(ctx context.Context, client *kgo.Client, e extent
 		return 0, ctx.Err()
 	}
 	_, extents, err := p.survey(ctx, client)
-	if i := slices.IndexFunc(extents, func(again extent) bool { return again.partition == e.partition }); i >= 0 && extents[i].end < track.End() {
+	if i := slices.IndexFunc(extents, func(again extent) bool {
+		return again.partition == e.partition
+	}); i >= 0 && extents[i].end < track.End() {
 		return e.end, nil
 	}
-	return 0, errors.Join(fmt.Errorf("partition %d: its leader gave an end before the offset %d, which was read", e.partition, track.End()), err)
+	return 0, errors.Join(fmt.Errorf("partition %d: its leader gave an end before the offset %d, which was read",
+		e.partition, track.End()), err)
 }
 
 // checkPart returns errStale if a new leader lacks offsets that a part was planned with.

@@ -136,7 +136,9 @@ func (fn *readFn) fetch(ctx context.Context, leader *kgo.Broker, l layout, wante
 
 // take adds a partition's records, and moves its cursor past them, and past markers, aborted and compacted records.
 func (fn *readFn) take(ctx context.Context, c *cursor, raw *kmsg.FetchResponseTopicPartition) error {
-	options := kgo.ProcessFetchPartitionOpts{Offset: c.next, IsolationLevel: kgo.ReadCommitted(), Topic: fn.Options.Topic.Name, Partition: c.Partition}
+	options := kgo.ProcessFetchPartitionOpts{
+		Offset: c.next, IsolationLevel: kgo.ReadCommitted(), Topic: fn.Options.Topic.Name, Partition: c.Partition,
+	}
 	fetched, next := kgo.ProcessFetchPartition(options, raw, decompressor, nil)
 	if errors.Is(fetched.Err, kerr.OffsetOutOfRange) || errors.Is(fetched.Err, kerr.UnknownTopicID) {
 		return errStale

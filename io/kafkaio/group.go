@@ -68,7 +68,8 @@ func (g *group) tell(ctx context.Context, t Topic, name string) error {
 			return err
 		}
 		if g.isForeign {
-			slog.WarnContext(ctx, "group.id names a consumer group that sluice did not make, so its offsets stay", "group", chosen, "instead", name)
+			slog.WarnContext(ctx, "group.id names a consumer group that sluice did not make, so its offsets stay",
+				"group", chosen, "instead", name)
 		} else {
 			name = chosen
 		}

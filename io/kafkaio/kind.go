@@ -17,7 +17,7 @@ import (
 	"github.com/sluice/sluice/internal/stream/ledger"
 )
 
-// Kind is that of Kafka topics.
+// Kind returns the kind of source that a Kafka topic is.
 func Kind() source.Kind {
 	return source.Kind{
 		Schemes: []string{"kafka"}, Usage: "kafka://HOST:PORT/TOPIC", IsLog: true,
@@ -45,7 +45,8 @@ func check(names []string, o source.Options) error {
 	topics, err := topicsOf(names, o)
 	for _, topic := range topics {
 		if strings.HasSuffix(c.DeadLetterTopic, "/"+topic.Name) {
-			return fault.Usagef("%s is both a source and the dead-letter topic, so failures would go round for ever; give one another name", topic.Name)
+			return fault.Usagef(
+				"%s is both a source and the dead-letter topic, so failures would go round for ever; give one another name", topic.Name)
 		}
 	}
 	return err

@@ -45,20 +45,24 @@ func (t Topic) Latest(ctx context.Context, s Stretch) (int64, error) {
 	if err != nil {
 		return 0, err
 	}
-	ends, err := t.offsets(ctx, client, layout{partitions: []kmsg.MetadataResponseTopicPartition{{Partition: s.Partition, LeaderEpoch: noEpoch}}}, latest)
+	ends, err := t.offsets(ctx, client,
+		layout{partitions: []kmsg.MetadataResponseTopicPartition{{Partition: s.Partition, LeaderEpoch: noEpoch}}}, latest)
 	return ends[s.Partition], t.wrap(err)
 }
 
 // Fetch hands visit the committed records of a stretch, in order.
 func (t Topic) Fetch(ctx context.Context, s Stretch, visit func(*batch.Records)) error {
-	encoded, err := json.Marshal(spec{Identity: s.Identity, Parts: []part{{Partition: s.Partition, Key: t.uri(s.Partition), Start: s.Start, End: s.End}}})
+	encoded, err := json.Marshal(spec{
+		Identity: s.Identity, Parts: []part{{Partition: s.Partition, Key: t.uri(s.Partition), Start: s.Start, End: s.End}},
+	})
 	if err != nil {
 		return err
 	}
 	var claim ledger.Claim
 	reader := readFn{Options: Options{Topic: t, Limit: framing.SizeLimit{MaxRecordBytes: math.MaxInt32}}}
 	reader.ProcessElement(ctx, batch.Unit{Spec: encoded}, func(b batch.Records) {
-		if visit(&b); b.Last() {
+		visit(&b)
+		if b.Last() {
 			err = json.Unmarshal(b.Claim, &claim)
 		}
 	})

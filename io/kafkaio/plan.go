@@ -79,7 +79,7 @@ func (t Topic) uri(partition int32) string { return fmt.Sprintf("kafka://%s/%d",
 type extent struct {
 	partition  int32
 	start, end int64
-	// epoch is that of its leader.
+	// epoch is its leader's epoch.
 	epoch int32
 }
 
@@ -102,7 +102,7 @@ func (p *Planner) survey(ctx context.Context, client *kgo.Client) (l layout, ext
 	return l, extents, cmp.Or(err1, err2)
 }
 
-// Plan returns units for the offsets that the ledger lacks, and a trouble for each gap that the user has not accepted.
+// Plan returns units for the offsets that the ledger lacks, and an error for each gap that the user has not accepted.
 func (p *Planner) Plan(ctx context.Context, state *ledger.State) (source.Plan, error) {
 	client, err := p.Topic.client()
 	if err != nil {
@@ -130,7 +130,8 @@ func (p *Planner) Plan(ctx context.Context, state *ledger.State) (source.Plan, e
 	for _, e := range extents {
 		key := l.keyIn(state, p.Topic.uri(e.partition))
 		isReadable, err := p.checkPartition(ctx, client, &whole, l, e, state.Tracks[key])
-		if outage = cmp.Or(outage, err); !isReadable {
+		outage = cmp.Or(outage, err)
+		if !isReadable {
 			continue
 		}
 		lost, err := p.planPartition(&whole, state, key, e, begin)
@@ -151,7 +152,8 @@ func (p *Planner) Plan(ctx context.Context, state *ledger.State) (source.Plan, e
 }
 
 func (p *Planner) firstOffsets(ctx context.Context, client *kgo.Client, l layout, extents []extent) (begin map[int32]int64, err error) {
-	if begin = map[int32]int64{}; !p.Start.Time.IsZero() {
+	begin = map[int32]int64{}
+	if !p.Start.Time.IsZero() {
 		if begin, err = p.Topic.offsets(ctx, client, l, max(p.Start.Time.UnixMilli(), 0)); err != nil {
 			return nil, err
 		}
@@ -174,7 +176,8 @@ func (p *Planner) checkPartition(ctx context.Context, client *kgo.Client, s *spe
 	}
 	if i := slices.IndexFunc(track.Losses, func(loss ledger.Loss) bool { return loss.Reused }); i >= 0 {
 		if loss := track.Losses[i]; loss.Accepted { // its offsets mean other records from here on
-			s.Notes = append(s.Notes, ledger.Range{Key: track.Key + "+", URI: track.URI, End: loss.Start, IsStart: true, Partition: s.Topic})
+			s.Notes = append(s.Notes,
+				ledger.Range{Key: track.Key + "+", URI: track.URI, End: loss.Start, IsStart: true, Partition: s.Topic})
 		}
 		return false, nil
 	}
@@ -188,7 +191,9 @@ func (p *Planner) checkPartition(ctx context.Context, client *kgo.Client, s *spe
 }
 
 // planPartition adds a partition's gaps to a spec. On a topic's first run, begin says where to start.
-func (p *Planner) planPartition(s *spec, state *ledger.State, key string, e extent, begin map[int32]int64) (sourceErrors []batch.SourceError, err error) {
+func (p *Planner) planPartition(
+	s *spec, state *ledger.State, key string, e extent, begin map[int32]int64,
+) (sourceErrors []batch.SourceError, err error) {
 	uri, track, from := p.Topic.uri(e.partition), state.Tracks[key], int64(0)
 	note := func(start, end int64, losses ...ledger.Loss) {
 		s.Notes = append(s.Notes, ledger.Range{Key: key, URI: uri, Start: start, End: end, Losses: losses, Partition: s.Topic})
@@ -198,7 +203,8 @@ func (p *Planner) planPartition(s *spec, state *ledger.State, key string, e exte
 		from = begin[e.partition]
 		s.Notes = append(s.Notes, ledger.Range{Key: key, URI: uri, End: from, IsStart: true, Partition: s.Topic})
 	case track == nil && earlier != nil:
-		slog.Warn("the topic was made anew; whatever the old one got after the ledger's offset is gone", "source", uri, "offset", earlier.End())
+		slog.Warn("the topic was made anew; whatever the old one got after the ledger's offset is gone",
+			"source", uri, "offset", earlier.End())
 	case track != nil && track.Partition.TopicID == "" && s.Topic.TopicID != "" && !p.DryRun:
 		note(track.End(), track.End()) // it ties the track to the id, so that a later topic of this name is told from it
 	}
@@ -207,12 +213,14 @@ func (p *Planner) planPartition(s *spec, state *ledger.State, key string, e exte
 	}
 	p.keys[e.partition] = key
 	copied, deleted, err := fromCopies(p.Copies, key, track.Gaps(from, e.start))
-	if s.Parts = append(s.Parts, copied...); err != nil {
+	s.Parts = append(s.Parts, copied...)
+	if err != nil {
 		return nil, err
 	}
 	for _, gap := range deleted {
 		loss := ledger.Loss{Start: gap[0], End: gap[1], Accepted: p.AcceptGaps}
-		if note(gap[0], gap[1], loss); p.AcceptGaps {
+		note(gap[0], gap[1], loss)
+		if p.AcceptGaps {
 			slog.Warn("accepting a gap", "source", uri, "first", loss.Start, "last", loss.End-1)
 		} else {
 			sourceErrors = append(sourceErrors, lossError(uri, loss))
@@ -227,10 +235,12 @@ func (p *Planner) planPartition(s *spec, state *ledger.State, key string, e exte
 func lossError(uri string, loss ledger.Loss) batch.SourceError {
 	if loss.Reused {
 		return batch.SourceError{Source: uri, IsLoss: true, Message: fmt.Sprintf(
-			"the broker has lost the offsets %d to %d, which had landed, and gives them to other records. Give --accept-gap once to read on from %[1]d", loss.Start, loss.End-1)}
+			"the broker has lost the offsets %d to %d, which had landed, and gives them to other records. Give --accept-gap once to read on from %[1]d",
+			loss.Start, loss.End-1)}
 	}
 	return batch.SourceError{Source: uri, IsLoss: true, Message: fmt.Sprintf(
-		"the offsets %d to %d were deleted before they were read; all else goes on landing. Give --accept-gap once to accept the loss", loss.Start, loss.End-1)}
+		"the offsets %d to %d were deleted before they were read; all else goes on landing. Give --accept-gap once to accept the loss",
+		loss.Start, loss.End-1)}
 }
 
 // eachOpenLoss visits the topic's losses that are not accepted, also those of an earlier topic of its name.
@@ -302,7 +312,8 @@ func (p *Planner) pack(whole spec) (units []batch.Unit, err error) {
 		}
 	}
 	for _, s := range specs {
-		if s.Identity, s.Topic = whole.Identity, whole.Topic; len(s.Parts) > 0 {
+		s.Identity, s.Topic = whole.Identity, whole.Topic
+		if len(s.Parts) > 0 {
 			add(s)
 		}
 	}

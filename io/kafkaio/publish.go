@@ -57,7 +57,8 @@ func (p *Publisher) Publish(ctx context.Context, letters []failure.DeadLetter) e
 			p.limit = 0 // it may have been a guess, for want of an answer
 			return p.Topic.wrap(err)
 		}
-		if p.limit /= 2; p.limit < leastMessageBytes {
+		p.limit /= 2
+		if p.limit < leastMessageBytes {
 			p.limit = 0
 			return fault.Permanentf("%s takes no message of %d bytes; raise its max.message.bytes", p.Topic, leastMessageBytes)
 		}
@@ -77,7 +78,8 @@ func (p *Publisher) connect(ctx context.Context) error {
 		p.limit = p.askLimit(ctx)
 	}
 	// Without idempotence a send can be given up at its deadline. At least once is all that is promised.
-	p.client, err = kgo.NewClient(append(options, kgo.DefaultProduceTopic(p.Topic.Name), kgo.AllowAutoTopicCreation(), kgo.DisableIdempotentWrite(),
+	p.client, err = kgo.NewClient(append(options, kgo.DefaultProduceTopic(
+		p.Topic.Name), kgo.AllowAutoTopicCreation(), kgo.DisableIdempotentWrite(),
 		kgo.ProducerBatchMaxBytes(int32(p.limit)), kgo.ProducerLinger(5*time.Millisecond), kgo.ProduceRequestTimeout(requestTimeout))...)
 	return err
 }
@@ -120,7 +122,8 @@ func (p *Publisher) message(l failure.DeadLetter) *kgo.Record {
 }
 
 func (p *Publisher) spell(l *failure.DeadLetter, isTruncated bool) []byte {
-	if p.row.Fill([]failure.DeadLetter{*l}); isTruncated {
+	p.row.Fill([]failure.DeadLetter{*l})
+	if isTruncated {
 		p.row.DropPayloadBytes()
 	}
 	text := column.AppendRowJSON(nil, schemas.DeadLetters().Fields, p.row.Vectors, 0)

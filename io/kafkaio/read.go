@@ -94,7 +94,8 @@ func (fn *readFn) readUnit(ctx context.Context, u batch.Unit) (ranges []ledger.R
 	for i, p := range s.Parts {
 		uri, _, _ := strings.Cut(p.Key, "#")
 		cursors[i] = &cursor{part: p, origin: batch.Origin{URI: uri, Key: p.Key, Range: i}, next: p.Start}
-		if hasFetches = hasFetches || p.Copy == ""; p.Copy != "" && !progress.From(ctx).Stopping() {
+		hasFetches = hasFetches || p.Copy == ""
+		if p.Copy != "" && !progress.From(ctx).Stopping() {
 			if err := fn.readCopy(ctx, cursors[i]); err != nil {
 				return nil, err
 			}
@@ -151,7 +152,8 @@ func (fn *readFn) addRecord(c *cursor, value []byte, offset int64, detail *batch
 		}
 		value = nil
 	}
-	if fn.out.Add(value, c.origin, offset, detail); fn.out.IsFull() {
+	fn.out.Add(value, c.origin, offset, detail)
+	if fn.out.IsFull() {
 		fn.emit(fn.out)
 		fn.out.Next()
 	}

@@ -42,7 +42,7 @@ func (r *Rereader) takes(t *ledger.Track) bool {
 	return name == r.Topic.Name || r.Topic.Name == "" && !slices.Contains(r.Named, name)
 }
 
-// Plan returns units for what a state lacks, and a trouble for each stretch that is gone.
+// Plan returns units for what a state lacks, and an error for each stretch that is gone.
 func (r *Rereader) Plan(ctx context.Context, state *ledger.State) (plan source.Plan, err error) {
 	of := r.Of
 	if of == nil {
@@ -67,7 +67,8 @@ func (r *Rereader) Plan(ctx context.Context, state *ledger.State) (plan source.P
 		whole.Notes, whole.Parts = append(whole.Notes, notes...), append(whole.Parts, parts...)
 		e, isThere := atBrokers[t.URI]
 		// A ledger of format 1 has no topic ids in a track that began without one, and may have begun another since.
-		isEarlier := t.Partition.TopicID == "" && l.topicID != "" && !strings.Contains(t.Key, l.topicID) && of.Tracks[t.URI+"#"+l.topicID] != nil
+		isEarlier := t.Partition.TopicID == "" && l.topicID != "" &&
+			!strings.Contains(t.Key, l.topicID) && of.Tracks[t.URI+"#"+l.topicID] != nil
 		isThere = isThere && l.holds(t) && !isEarlier
 		for _, loss := range t.Losses {
 			if loss.Reused {
@@ -125,7 +126,10 @@ func (r *Rereader) survey(ctx context.Context) (l layout, byURI map[string]exten
 // wantedOf returns what a track has and another lacks: notes for what was never read, and the stretches that were.
 func wantedOf(t, own *ledger.Track) (notes []ledger.Range, wanted [][2]int64) {
 	if own == nil {
-		notes = append(notes, ledger.Range{Key: t.Key, URI: t.URI, End: t.First, IsStart: true, Partition: ledger.Partition{TopicID: t.Partition.TopicID, Cluster: t.Partition.Cluster}})
+		notes = append(notes, ledger.Range{
+			Key: t.Key, URI: t.URI,
+			End: t.First, IsStart: true, Partition: ledger.Partition{TopicID: t.Partition.TopicID, Cluster: t.Partition.Cluster},
+		})
 	}
 	unread := ledger.NewState()
 	unread.Add(ledger.Range{Key: t.Key, End: t.First})
@@ -134,7 +138,8 @@ func wantedOf(t, own *ledger.Track) (notes []ledger.Range, wanted [][2]int64) {
 		if loss.Reused {
 			note.Start = note.End
 		}
-		if unread.Add(note); own == nil || !slices.ContainsFunc(own.Losses, func(known ledger.Loss) bool { return known.Start == loss.Start }) {
+		unread.Add(note)
+		if own == nil || !slices.ContainsFunc(own.Losses, func(known ledger.Loss) bool { return known.Start == loss.Start }) {
 			notes = append(notes, note)
 		}
 	}
@@ -160,7 +165,8 @@ func packAll(whole spec) (units []batch.Unit, err error) {
 			if p.Copy == "" {
 				piece.End = min(p.End, p.Start+unitOffsets-offsets)
 			}
-			if s.Parts, offsets, p.Start = append(s.Parts, piece), offsets+piece.End-piece.Start, piece.End; offsets >= unitOffsets {
+			s.Parts, offsets, p.Start = append(s.Parts, piece), offsets+piece.End-piece.Start, piece.End
+			if offsets >= unitOffsets {
 				flush()
 			}
 		}

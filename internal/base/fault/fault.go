@@ -13,9 +13,9 @@ import (
 type Class int
 
 const (
-	// Outage is trouble that may pass. An error is one unless marked otherwise.
+	// Outage is an error that may pass. An error is one unless marked otherwise.
 	Outage Class = iota
-	// Permanent is trouble that needs a person.
+	// Permanent is an error that needs a person.
 	Permanent
 	// Usage is a bad flag or contract.
 	Usage
@@ -60,8 +60,8 @@ func ClassOf(err error) Class {
 	if marked, ok := errors.AsType[*Error](err); ok {
 		return marked.Class
 	}
-	for _, lasting := range []error{fs.ErrPermission, syscall.EFBIG, syscall.EROFS, syscall.ENOTDIR, syscall.ENAMETOOLONG} {
-		if errors.Is(err, lasting) {
+	for _, permanent := range []error{fs.ErrPermission, syscall.EFBIG, syscall.EROFS, syscall.ENOTDIR, syscall.ENAMETOOLONG} {
+		if errors.Is(err, permanent) {
 			return Permanent
 		}
 	}

@@ -9,7 +9,7 @@ import (
 	"time"
 )
 
-// Forever is the patience of a run that follows its source.
+// Forever is the RetryFor of a run that follows its source.
 const Forever time.Duration = -1
 
 const (
@@ -30,7 +30,7 @@ type Backoff struct {
 func (b *Backoff) Reset() { b.since, b.pause = time.Time{}, 0 }
 
 // Note logs err and returns how long to pause before the next try. It returns
-// an error instead if err is no outage, patience has run out, or ctx has ended.
+// an error instead if err is no outage, RetryFor has passed, or ctx has ended.
 func (b *Backoff) Note(ctx context.Context, err error) (time.Duration, error) {
 	if ClassOf(err) != Outage || ctx.Err() != nil || b.RetryFor == 0 {
 		return 0, err
@@ -72,7 +72,7 @@ type gaveUp struct{ error }
 
 func (g gaveUp) Unwrap() error { return g.error }
 
-// StillOut returns the outage that a Backoff gave up on, for a caller with more patience. Other errors stay as they are.
+// StillOut returns the outage that a Backoff gave up on, for a caller that retries for longer. Other errors stay as they are.
 func StillOut(err error) error {
 	if outage, ok := errors.AsType[gaveUp](err); ok {
 		return outage.error

@@ -59,7 +59,7 @@ type Place struct {
 	// mayHave has a 1 at the hint of each key.
 	mayHave [256]uint8
 	items   []*Place
-	// branches are those of keys that have places below them.
+	// branches are the keys that have places below them.
 	branches []*Place
 	parent   *Place
 	finder   *Finder
@@ -106,7 +106,8 @@ func (p *Place) Key(key string) *Place {
 	quoted := `"` + key + `"`
 	p.mayHave[hint(len(key), quoted[1], quoted[len(key)])] = 1
 	children := []*Place{child}
-	if p.nKeys++; 4*p.nKeys > len(p.keys) {
+	p.nKeys++
+	if 4*p.nKeys > len(p.keys) {
 		children = append(children, p.keys...)
 		p.keys = make([]*Place, max(32, 2*len(p.keys)))
 	}
@@ -157,7 +158,8 @@ func (p *Place) child(key []byte) *Place {
 
 func (p *Place) childBy(key []byte, head uint64) *Place {
 	for slot := hashKey(head, len(key)); ; slot++ {
-		if c := p.keys[slot&(len(p.keys)-1)]; c == nil || c.head == head && len(c.key) == len(key) && (len(key) <= 8 || c.key == string(key)) {
+		if c := p.keys[slot&(len(p.keys)-1)]; c == nil ||
+			c.head == head && len(c.key) == len(key) && (len(key) <= 8 || c.key == string(key)) {
 			return c
 		}
 	}

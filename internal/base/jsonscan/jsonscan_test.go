@@ -90,7 +90,8 @@ func randomValue(r *rand.Rand, depth int) string {
 	}
 	parts, isObject := make([]string, r.IntN(4)), r.IntN(2) == 0
 	for i := range parts {
-		if parts[i] = randomValue(r, depth-1); isObject {
+		parts[i] = randomValue(r, depth-1)
+		if isObject {
 			parts[i] = space() + []string{`"a"`, `"b"`, `"\u0061"`, `""`}[r.IntN(4)] + space() + ":" + parts[i]
 		}
 	}

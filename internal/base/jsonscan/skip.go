@@ -147,7 +147,8 @@ func skipNumber(data []byte, i int) int {
 		}
 	}
 	if at(data, i)|0x20 == 'e' {
-		if i++; at(data, i) == '+' || at(data, i) == '-' {
+		i++
+		if at(data, i) == '+' || at(data, i) == '-' {
 			i++
 		}
 		return skipDigits(data, i)
@@ -179,7 +180,8 @@ func plainRun(data []byte, i int) int {
 		// Each term sets a byte's high bit on a match. Borrows disturb only bytes after the first match.
 		word := binary.LittleEndian.Uint64(data[i:])
 		found := ((word ^ lowBits*'"') - lowBits) | ((word ^ lowBits*'\\') - lowBits) | (word - lowBits*' ') | word
-		if found &= highBits; found != 0 {
+		found &= highBits
+		if found != 0 {
 			return i + bits.TrailingZeros64(found)/8
 		}
 	}
@@ -197,7 +199,8 @@ func skipString(data []byte, i int) (end int, escaped bool) {
 		case c == '"':
 			return i + 1, escaped
 		case c == '\\':
-			if i, escaped = skipEscape(data, i+1), true; i < 0 {
+			i, escaped = skipEscape(data, i+1), true
+			if i < 0 {
 				return i, escaped
 			}
 		case c < ' ':

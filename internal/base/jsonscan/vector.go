@@ -85,7 +85,8 @@ func (v *vectorScan) candidates(p *Place, count int) []member {
 	members, text, backslashes, kept := v.members[:count], v.text, v.backslashes, 0
 	for i := range members {
 		m := &members[i]
-		isKept := int(p.mayHave[hint(int(m.keyEnd-m.keyStart)-2, text[m.keyStart+1], text[m.keyEnd-2])]) | backslashes.overlaps(m.keyStart, m.keyEnd)
+		isKept := int(p.mayHave[hint(int(m.keyEnd-m.keyStart)-2, text[m.keyStart+1], text[m.keyEnd-2])]) | backslashes.overlaps(m.keyStart,
+			m.keyEnd)
 		members[kept] = *m
 		kept += isKept
 	}
@@ -102,7 +103,8 @@ func (s stretch) overlaps(start, end int32) int {
 
 func (v *vectorScan) valueAt(data []byte, start, end int32) Value {
 	kind := kindByFirstByte[data[start]]
-	return Value{Start: start, End: end, Kind: kind, Escaped: v.backslashes.overlaps(start, end) != 0 && kind == String && bytes.IndexByte(data[start:end], '\\') >= 0}
+	return Value{Start: start, End: end, Kind: kind, Escaped: v.backslashes.overlaps(start, end) != 0 &&
+		kind == String && bytes.IndexByte(data[start:end], '\\') >= 0}
 }
 
 // keptBytes has, for each set of eight bits, the positions of those that are set.
@@ -124,7 +126,8 @@ const unescapeBlock = 32
 func appendUnquoted(out, content []byte) (_, rest []byte) {
 	out = slices.Grow(out, len(content)+unescapeBlock+8)
 	read, written := dropBackslashes(&out[:cap(out)][len(out)], &content[0], len(content), &keptBytes)
-	if out, content = out[:len(out)+written], content[read:]; len(content) >= unescapeBlock {
+	out, content = out[:len(out)+written], content[read:]
+	if len(content) >= unescapeBlock {
 		return out, content
 	}
 	var last [unescapeBlock]byte // what is left over, made up to a block

@@ -21,7 +21,8 @@ func ValueAt(data []byte, i int) Value {
 // NextItem returns where the next element or member begins, given the position
 // after the opening bracket or after the previous one. It returns -1 at the end.
 func NextItem(data []byte, i int) int {
-	switch i = SkipSpace(data, i); data[i] {
+	i = SkipSpace(data, i)
+	switch data[i] {
 	case ']', '}':
 		return -1
 	case ',':

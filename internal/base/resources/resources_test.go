@@ -10,7 +10,10 @@ import (
 func TestARunSharesAResourceUntilItIsClosed(t *testing.T) {
 	opened, closed := 0, []int(nil)
 	get := func(run string) int {
-		n, _ := Shared(run, "counter", func() (int, error) { opened++; return opened, nil }, func(n int) error { closed = append(closed, n); return nil })
+		n, _ := Shared(run, "counter", func() (int, error) {
+			opened++
+			return opened, nil
+		}, func(n int) error { closed = append(closed, n); return nil })
 		return n
 	}
 	if got := []int{get("a"), get("b"), get("a")}; !slices.Equal(got, []int{1, 2, 1}) {

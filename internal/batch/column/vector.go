@@ -268,7 +268,8 @@ func (v *Vector) AppendKey(out []byte, row int) []byte {
 	if v.IsNull(row) {
 		return append(out, 0)
 	}
-	switch out = append(out, 1); v.Kind {
+	out = append(out, 1)
+	switch v.Kind {
 	case Int, Wide:
 		high, low := v.Unscaled(row)
 		return binary.AppendVarint(binary.LittleEndian.AppendUint64(out, low), high)

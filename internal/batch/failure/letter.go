@@ -20,7 +20,7 @@ const (
 	Discarded Status = "discarded"
 )
 
-// Statuses lists them.
+// Statuses lists the statuses of a dead letter.
 func Statuses() []string { return []string{string(Open), string(Recovered), string(Discarded)} }
 
 // NoIndex is the EventIndex of an event that stood in no envelope's array.

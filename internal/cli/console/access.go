@@ -76,7 +76,8 @@ func (a Access) isOwnOrigin(r *http.Request) bool {
 		return true
 	}
 	origin, err := url.Parse(r.Header.Get("Origin"))
-	return err == nil && (strings.EqualFold(origin.Host, r.Host) || a.isNamed(origin.Hostname()) && !a.isNamed((&url.URL{Host: r.Host}).Hostname()))
+	return err == nil &&
+		(strings.EqualFold(origin.Host, r.Host) || a.isNamed(origin.Hostname()) && !a.isNamed((&url.URL{Host: r.Host}).Hostname()))
 }
 
 // isSame does not care whether a keyboard sends an accent with its letter or after it.

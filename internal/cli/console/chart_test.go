@@ -23,7 +23,9 @@ func TestAChartHasAllOfItsRangeAndNothingElse(t *testing.T) {
 	for _, want := range []struct {
 		age, facts, failures int64
 		isEstimate           bool
-	}{{1, 1, 1, false}, {60, 11, 6, false}, {95, 61, 56, true}, {hour, 111, 56, false}, {0, 1111, 56, false}, {200 * 365 * day, 1111, 56, false}} {
+	}{{1, 1, 1, false}, {60, 11, 6, false}, {95, 61, 56, true}, {
+		hour, 111, 56, false,
+	}, {0, 1111, 56, false}, {200 * 365 * day, 1111, 56, false}} {
 		var since *int64
 		if want.age > 0 {
 			since = new((now - want.age) * 1e6)

@@ -23,13 +23,13 @@ var web embed.FS
 type Deployment interface {
 	// Load reads a contract anew, so that an edit shows without a restart.
 	Load(file string) (*contract.Contract, error)
-	// Open calls run with a job on a stream. With no stop, the job may only look.
+	// Open calls run with a driver.Run on a stream. With no stop, the run may only look.
 	Open(ctx context.Context, c *contract.Contract, stop <-chan struct{}, run func(context.Context, *driver.Run) error) error
 	// CommandLine spells a command for a person to paste.
 	CommandLine(c *contract.Contract, subcommand string, args ...string) string
 }
 
-// Stream is one that the console shows.
+// Stream is a stream that the console shows.
 type Stream struct{ Name, File string }
 
 // Console serves some streams. It makes one change at a time.

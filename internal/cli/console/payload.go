@@ -129,7 +129,8 @@ func (v *view) add(text []byte, at, end int, marks []mark) {
 		if stop == end {
 			return
 		}
-		if at = stop; stop == lineEnd {
+		at = stop
+		if stop == lineEnd {
 			at++ // the line break
 		}
 	}

@@ -58,7 +58,7 @@ func isOurs(r slog.Record) bool {
 // JSONLog is a handler that prints a JSON object for each record.
 type JSONLog struct{ slog.Handler }
 
-// NewJSONLog returns one that prints to out.
+// NewJSONLog returns a log that prints to out.
 func NewJSONLog(out io.Writer) JSONLog { return JSONLog{slog.NewJSONHandler(out, nil)} }
 
 // Handle prints a record, unless it is a library's.

@@ -25,7 +25,7 @@ const (
 // Status is standard error: lines of text, and on a terminal one line of progress below them.
 type Status struct {
 	out io.Writer
-	// fd is that of the terminal, or -1.
+	// fd is the terminal's descriptor, or -1.
 	fd int
 
 	mu       sync.Mutex
@@ -45,7 +45,8 @@ func NewStatus(out io.Writer) *Status {
 func (s *Status) Println(line string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if line += "\n"; s.progress != "" {
+	line += "\n"
+	if s.progress != "" {
 		line = clearLine + line + s.progress
 	}
 	_, _ = io.WriteString(s.out, line) // there is nowhere left to report it

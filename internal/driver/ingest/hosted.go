@@ -83,7 +83,8 @@ func (h *hosted) serve() {
 	stop := make(chan struct{})
 	go h.listen(ctx, cancel, stop)
 	report, err := h.follow(ctx, stop)
-	if report.Error = fault.From(err); err != nil {
+	report.Error = fault.From(err)
+	if err != nil {
 		slog.ErrorContext(ctx, "the planner has ended", "error", err)
 	}
 	switch {
@@ -151,7 +152,8 @@ func (h *hosted) Run(ctx context.Context, _ round.Pipeline, units []batch.Unit) 
 		if err != nil {
 			report.Add(batch.Report{Dropped: n, Error: fault.From(err)})
 		}
-		if sum.Add(report); sum.Error != nil || progress.From(ctx).Stopping() {
+		sum.Add(report)
+		if sum.Error != nil || progress.From(ctx).Stopping() {
 			sum.Dropped += len(units) - n
 			break
 		}

@@ -67,7 +67,9 @@ func (*planFn) WatermarkEstimatorState(watermark *sdf.ManualWatermarkEstimator) 
 	return watermark.State.UnixMilli()
 }
 
-func (fn *planFn) ProcessElement(watermark *sdf.ManualWatermarkEstimator, tracker *sdf.LockRTracker, _ []byte, emit func(beam.EventTime, batch.Unit)) (sdf.ProcessContinuation, error) {
+func (fn *planFn) ProcessElement(
+	watermark *sdf.ManualWatermarkEstimator, tracker *sdf.LockRTracker, _ []byte, emit func(beam.EventTime, batch.Unit),
+) (sdf.ProcessContinuation, error) {
 	if !tracker.TryClaim(tracker.GetRestriction().(offsetrange.Restriction).Start) {
 		return sdf.StopProcessing(), tracker.GetError()
 	}
@@ -81,7 +83,8 @@ func (fn *planFn) ProcessElement(watermark *sdf.ManualWatermarkEstimator, tracke
 	case next = <-planner.rounds:
 	case <-time.After(pollEvery):
 	case <-planner.done:
-		if tracker.TryClaim(int64(math.MaxInt64)); planner.err != nil {
+		tracker.TryClaim(int64(math.MaxInt64))
+		if planner.err != nil {
 			planner.retire()
 		}
 		return sdf.StopProcessing(), planner.err

@@ -38,7 +38,8 @@ func (g *ingester) streamingJob(spec streamingSpec) (*beam.Pipeline, error) {
 	encoded, err := json.Marshal(spec)
 	job, s := beam.NewPipelineWithRoot()
 	plan := s.Scope("Plan")
-	units := beam.WindowInto(plan, window.NewFixedWindows(roundWindow), beam.ParDo(plan, &planFn{Spec: string(encoded)}, beam.Impulse(plan)))
+	units := beam.WindowInto(plan, window.NewFixedWindows(roundWindow),
+		beam.ParDo(plan, &planFn{Spec: string(encoded)}, beam.Impulse(plan)))
 	var graphs []round.Graph
 	for _, w := range g.works {
 		graphs = append(graphs, w.Graph)
@@ -68,7 +69,8 @@ func (g *ingester) stream(ctx context.Context, cluster *round.Cluster) error {
 			return err
 		}
 		watch := &watch{ingester: g, mailbox: spec.Mailbox}
-		if g.Stream.Peek(watch.noteCounts); !g.IsStopped() {
+		g.Stream.Peek(watch.noteCounts)
+		if !g.IsStopped() {
 			watch.job, err = cluster.Submit(ctx, g.Stream.Contract.Name+"-follow", pipeline)
 		}
 		entry := g.Stream.Entry()

@@ -26,7 +26,8 @@ func IsHeldBy(action contract.Breach, c *contract.Contract, state *ledger.State)
 		return false
 	}
 	rate, versions := c.Alerts.FailureRate, state.Last.Versions
-	if _, isOver := state.History.Breaches(rate); !isOver || len(versions) > 0 && versions[len(versions)-1] != c.Version() { // a new contract gets its chance
+	// A new contract gets its chance.
+	if _, isOver := state.History.Breaches(rate); !isOver || len(versions) > 0 && versions[len(versions)-1] != c.Version() {
 		return false
 	}
 	last := state.History.Traffic[len(state.History.Traffic)-1]
@@ -124,7 +125,8 @@ func (g *ingester) isBuffering(ctx context.Context) bool {
 func (g *ingester) buffer(ctx context.Context) {
 	for _, reader := range g.readers {
 		if archiver, ok := reader.(source.Archiver); ok {
-			if _, _, err := archiver.Archive(ctx, g.Stream.LastSnapshot().State); err != nil { // a loss is reported when it would have landed
+			// A loss is reported when it would have landed.
+			if _, _, err := archiver.Archive(ctx, g.Stream.LastSnapshot().State); err != nil {
 				slog.WarnContext(ctx, "cannot copy a topic to the archive", "error", err)
 			}
 		}

@@ -141,7 +141,8 @@ func gapNotes(old, own *ledger.Track) (notes []ledger.Range) {
 		note.URI = own.URI
 		losses = slices.DeleteFunc(losses, func(loss ledger.Loss) bool { return slices.Contains(own.Losses, loss) })
 	}
-	if note.Losses = losses; len(losses) == 0 {
+	note.Losses = losses
+	if len(losses) == 0 {
 		return nil
 	}
 	return []ledger.Range{note}

@@ -63,7 +63,7 @@ func (in Inputs) Locations() []string {
 	return names
 }
 
-// HasFiles reports whether any name is that of a file, a folder or a glob.
+// HasFiles reports whether any source is a file, a folder or a glob.
 func (in Inputs) HasFiles() bool {
 	return slices.ContainsFunc(in.Names, func(name string) bool { return !IsLog(name) && !IsReceived(name) })
 }

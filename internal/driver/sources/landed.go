@@ -26,7 +26,9 @@ func (d landed) RecoveredTails(ctx context.Context, tails []*ledger.Tail) (map[s
 	if err != nil || ids == nil || envelope == nil {
 		return recovered, err
 	}
-	err = d.stream.DeadLetters().EachLetter(ctx, deadletter.Pick{IDs: ids, Statuses: []string{string(failure.Recovered)}}, func(l *failure.DeadLetter) error {
+	err = d.stream.DeadLetters().EachLetter(ctx, deadletter.Pick{
+		IDs: ids, Statuses: []string{string(failure.Recovered)},
+	}, func(l *failure.DeadLetter) error {
 		program, err := repair.Of(outcomes.RepairOf(l)).Compile()
 		if err != nil {
 			return err

@@ -16,14 +16,14 @@ import (
 	"github.com/sluice/sluice/io/archiveio"
 )
 
-// options returns those of a run that has not opened its tables.
+// options returns the source options of a run that has not opened its tables.
 func (in Inputs) options(spec stream.Spec, c *contract.Contract) source.Options {
 	o := source.Options{Settings: in.Settings, Spec: spec, Contract: c}
 	o.Framing, _ = format.Framing(c, in.Framing) // Check has seen to the error
 	return o
 }
 
-// Options returns those of a run on an open stream.
+// Options returns the source options of a run on an open stream.
 func (in Inputs) Options(r *driver.Run) source.Options {
 	o := in.options(r.Stream.Spec(), r.Stream.Contract)
 	o.Workers, o.AtOnce, o.Stop, o.Landed = r.Runner.Workers(), r.Detach, r.Stop, landed{r.Stream}
@@ -44,7 +44,7 @@ func Archive(r *driver.Run) (archive.Archive, error) {
 	return Inputs{}.options(r.Stream.Spec(), r.Stream.Contract).Archive()
 }
 
-// Copies returns that archive's copies of topics.
+// Copies returns the stream's archived copies of topics.
 func Copies(r *driver.Run) (archive.Copies, error) {
 	return Inputs{}.options(r.Stream.Spec(), r.Stream.Contract).Copies()
 }

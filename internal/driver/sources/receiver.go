@@ -18,7 +18,7 @@ import (
 	"github.com/sluice/sluice/internal/stream"
 )
 
-// segmentAge seals a segment that no job has asked for.
+// segmentAge seals a segment that no run has asked for.
 const segmentAge = time.Minute
 
 // Receiver writes the sources that cannot be read twice to the archive. It runs outside Beam, and needs no table.

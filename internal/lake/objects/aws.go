@@ -33,7 +33,8 @@ func AWSConfig(properties map[string]string, service string) (aws.Config, error)
 		config.WithRegion(get("region")), config.WithDefaultRegion("us-east-1"), config.WithSharedConfigProfile(get("profile-name")),
 		config.WithLogger(logging.Nop{}),
 		config.WithHTTPClient(awshttp.NewBuildableClient().WithTransportOptions(func(t *http.Transport) {
-			if Tune(t); proxy != nil {
+			Tune(t)
+			if proxy != nil {
 				t.Proxy = http.ProxyURL(proxy)
 			}
 		})),
@@ -52,7 +53,8 @@ func AWSConfig(properties map[string]string, service string) (aws.Config, error)
 		return loaded, fault.Usagef("cannot use the settings for AWS: %w", err)
 	}
 	if role := cmp.Or(get("role-arn"), get("assume-role.arn")); role != "" {
-		loaded.Credentials = aws.NewCredentialsCache(stscreds.NewAssumeRoleProvider(sts.NewFromConfig(loaded), role, func(o *stscreds.AssumeRoleOptions) {
+		loaded.Credentials = aws.NewCredentialsCache(stscreds.NewAssumeRoleProvider(sts.NewFromConfig(
+			loaded), role, func(o *stscreds.AssumeRoleOptions) {
 			o.RoleSessionName = cmp.Or(get("role-session-name"), get("assume-role.session-name"), "sluice")
 			if id := get("assume-role.external-id"); id != "" {
 				o.ExternalID = &id

@@ -111,7 +111,9 @@ func (s gcsService) get(ctx context.Context, bucket, key string, offset, length 
 	if err != nil {
 		return nil, Object{}, gcsError(err)
 	}
-	return body, Object{Bytes: body.Attrs.Size, Modified: body.Attrs.LastModified, Version: strconv.FormatInt(body.Attrs.Generation, 10)}, nil
+	return body, Object{
+		Bytes: body.Attrs.Size, Modified: body.Attrs.LastModified, Version: strconv.FormatInt(body.Attrs.Generation, 10),
+	}, nil
 }
 
 func (s gcsService) list(ctx context.Context, bucket, prefix, after string, visit func(Object) error) error {

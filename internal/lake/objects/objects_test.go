@@ -18,12 +18,14 @@ func TestAnAnswerThatStallsOrBreaksIsAnErrorAndNoEnd(t *testing.T) {
 		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			w.Header().Set("Content-Length", "100")
 			fmt.Fprint(w, "<")
-			if w.(http.Flusher).Flush(); stalls {
+			w.(http.Flusher).Flush()
+			if stalls {
 				<-r.Context().Done()
 			}
 		}))
 		defer server.Close()
-		store, err := At("s3://", map[string]string{"s3.endpoint": server.URL, "s3.access-key-id": "tester", "s3.secret-access-key": "for-tests"})
+		store, err := At("s3://",
+			map[string]string{"s3.endpoint": server.URL, "s3.access-key-id": "tester", "s3.secret-access-key": "for-tests"})
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -42,14 +42,16 @@ func (r *Reader) ReadAt(p []byte, offset int64) (n int, err error) {
 			return n, io.EOF
 		}
 		got, err := r.read(p[n:], at)
-		if n += got; got > 0 {
+		n += got
+		if got > 0 {
 			failures = 0
 		}
 		if err == nil {
 			continue
 		}
 		r.Close()
-		if failures++; failures == attempts || errors.Is(err, ErrChanged) || errors.Is(err, ErrRefused) || errors.Is(err, fs.ErrNotExist) {
+		failures++
+		if failures == attempts || errors.Is(err, ErrChanged) || errors.Is(err, ErrRefused) || errors.Is(err, fs.ErrNotExist) {
 			return n, failed("read", r.object.URI, err)
 		}
 	}
@@ -78,7 +80,8 @@ func (r *Reader) request(at, least int64) error {
 	if err != nil {
 		return err
 	}
-	if r.body = body; now.Version != r.object.Version {
+	r.body = body
+	if now.Version != r.object.Version {
 		return ErrChanged
 	}
 	return nil
@@ -100,7 +103,8 @@ func (s *Store) Open(uri string) (iceio.File, error) {
 		return nil, failed("open", uri, err)
 	}
 	defer body.Close()
-	if o.URI = uri; o.Bytes > smallObject {
+	o.URI = uri
+	if o.Bytes > smallObject {
 		f := &file{object: o, store: s, scan: s.NewReader(o)}
 		f.SectionReader = io.NewSectionReader(f.scan, 0, o.Bytes)
 		return f, nil

@@ -26,7 +26,8 @@ type s3Service struct {
 func newS3(properties map[string]string) (service, error) {
 	isTrue := func(name string) bool { return strings.EqualFold(properties[name], "true") }
 	if isTrue("s3.remote-signing-enabled") {
-		return nil, fault.Usagef("the catalog wants to sign requests to S3, which sluice cannot ask it to; have it vend credentials instead")
+		return nil,
+			fault.Usagef("the catalog wants to sign requests to S3, which sluice cannot ask it to; have it vend credentials instead")
 	}
 	if endpoint := properties["s3.endpoint"]; endpoint != "" && !strings.Contains(endpoint, "://") {
 		return nil, fault.Usagef("s3.endpoint must begin with https:// or http://")
@@ -184,7 +185,8 @@ func (u *s3Upload) sendPart() error {
 		SSECustomerAlgorithm: u.customerAlgorithm, SSECustomerKey: u.customerKey, SSECustomerKeyMD5: u.customerMD5,
 	})
 	if err == nil {
-		u.parts, u.pending = append(u.parts, types.CompletedPart{PartNumber: number, ETag: sent.ETag, ChecksumCRC32: sent.ChecksumCRC32}), u.pending[:0]
+		u.parts, u.pending = append(u.parts,
+			types.CompletedPart{PartNumber: number, ETag: sent.ETag, ChecksumCRC32: sent.ChecksumCRC32}), u.pending[:0]
 	}
 	return err
 }

@@ -26,7 +26,8 @@ func checkSecurity(properties map[string]string) error {
 		isUnknownSSE := strings.HasPrefix(name, "s3.sse.") && !slices.Contains([]string{"s3.sse.type", "s3.sse.key", "s3.sse.md5"}, name)
 		isUnsupported := slices.ContainsFunc(unsupported, func(prefix string) bool { return strings.HasPrefix(name, prefix) })
 		if value := properties[name]; (isUnknownSSE || isUnsupported) && value != "" && !strings.EqualFold(value, "false") {
-			return fault.Usagef("the property %s is set, and sluice cannot follow it; it does not go on without a setting of security", name)
+			return fault.Usagef("the property %s is set, and sluice cannot follow it; it does not go on without a setting of security",
+				name)
 		}
 	}
 	return nil
@@ -55,7 +56,9 @@ func s3ProtectionOf(properties map[string]string) (p s3Protection, err error) {
 	case "s3":
 		p.encryption = types.ServerSideEncryptionAes256
 	case "kms", "dsse-kms":
-		p.encryption = map[string]types.ServerSideEncryption{"kms": types.ServerSideEncryptionAwsKms, "dsse-kms": types.ServerSideEncryptionAwsKmsDsse}[kind]
+		p.encryption = map[string]types.ServerSideEncryption{
+			"kms": types.ServerSideEncryptionAwsKms, "dsse-kms": types.ServerSideEncryptionAwsKmsDsse,
+		}[kind]
 		if key != "" {
 			p.kmsKey = &key
 		}

@@ -18,7 +18,8 @@ func TestEveryWriteToS3IsEncryptedAsAsked(t *testing.T) {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		_, _ = io.Copy(io.Discard, r.Body)
 		const prefix = "X-Amz-Server-Side-Encryption"
-		seen = append(seen, r.Method+" "+r.Header.Get(prefix)+r.Header.Get(prefix+"-Aws-Kms-Key-Id")+r.Header.Get(prefix+"-Customer-Key-Md5"))
+		seen = append(seen,
+			r.Method+" "+r.Header.Get(prefix)+r.Header.Get(prefix+"-Aws-Kms-Key-Id")+r.Header.Get(prefix+"-Customer-Key-Md5"))
 		fmt.Fprint(w, "<Result><UploadId>1</UploadId></Result>")
 	}))
 	defer server.Close()

@@ -22,7 +22,8 @@ func (f *File) Arrow(ctx context.Context, batchRows int) (*pqarrow.FileReader, e
 	if err != nil {
 		return nil, err
 	}
-	reader, err := file.NewParquetReader(f.in, file.WithMetadata(meta), file.WithReadProps(arrowparquet.NewReaderProperties(memory.DefaultAllocator)))
+	reader, err := file.NewParquetReader(f.in, file.WithMetadata(meta),
+		file.WithReadProps(arrowparquet.NewReaderProperties(memory.DefaultAllocator)))
 	if err != nil {
 		return nil, err
 	}

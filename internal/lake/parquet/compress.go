@@ -85,7 +85,8 @@ func (c *Compressor) compress(body []byte, head, stride int, last *choice) []byt
 	}
 	var byStride []byte
 	isTrial := last.pagesLeft <= 0
-	if last.pagesLeft--; last.byStride || isTrial {
+	last.pagesLeft--
+	if last.byStride || isTrial {
 		byStride = c.strides.encode(body, head, stride)
 	}
 	if byStride != nil && (!isTrial || len(byStride) < len(body)/100) {

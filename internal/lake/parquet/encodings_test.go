@@ -29,7 +29,8 @@ func TestStrideFramesDecodeToTheirPages(t *testing.T) {
 	var e strideEncoder
 	encoded := 0
 	for range 1500 {
-		stride, head, alphabet := 3+r.IntN([]int{6, 50, maxStride}[r.IntN(3)]), r.IntN([]int{1, 10, 70_000}[r.IntN(3)]), 1+r.IntN([]int{2, 10, 256}[r.IntN(3)])
+		stride, head, alphabet := 3+r.IntN([]int{6, 50, maxStride}[r.IntN(3)]), r.IntN([]int{1, 10, 70_000}[r.IntN(3)]), 1+
+			r.IntN([]int{2, 10, 256}[r.IntN(3)])
 		start := r.IntN(stride)
 		end, count := start+r.IntN(stride-start+1), leastValues+r.IntN(1+[]int{1000, 300_000}[r.IntN(2)]/stride)
 		body, value := make([]byte, head), make([]byte, stride)
@@ -94,7 +95,8 @@ func TestTextsHaveTheirTrueBounds(t *testing.T) {
 		}
 		l := leaf{node: &node{}}
 		l.addTexts(v, []int32{0, 1, 2, 3, 4}[:len(texts)])
-		if !bytes.Equal(l.chunk.leastText, slices.MinFunc(texts, bytes.Compare)) || !bytes.Equal(l.chunk.mostText, slices.MaxFunc(texts, bytes.Compare)) {
+		if !bytes.Equal(l.chunk.leastText, slices.MinFunc(texts, bytes.Compare)) ||
+			!bytes.Equal(l.chunk.mostText, slices.MaxFunc(texts, bytes.Compare)) {
 			t.Fatalf("%x have the bounds %x and %x", texts, l.chunk.leastText, l.chunk.mostText)
 		}
 	}
@@ -114,7 +116,8 @@ func TestTextsReadBackWhereverTheirDictionaryFillsUp(t *testing.T) {
 			v, kinds, nulls := column.For(iceberg.PrimitiveTypes.String), 1+r.IntN([]int{3, 250, 600}[r.IntN(3)]), r.IntN(3)
 			rows := make([]int32, 1+r.IntN([]int{5, 3000}[r.IntN(2)]))
 			for i := range rows {
-				if rows[i] = int32(i); r.IntN(2) < nulls {
+				rows[i] = int32(i)
+				if r.IntN(2) < nulls {
 					v.AppendNull()
 					want = append(want, array.NullValueStr)
 				} else {
@@ -133,7 +136,8 @@ func TestTextsReadBackWhereverTheirDictionaryFillsUp(t *testing.T) {
 			}
 		}
 		_, closeErr := w.Close(&out)
-		read, err := pqarrow.ReadTable(t.Context(), bytes.NewReader(out.Bytes()), nil, pqarrow.ArrowReadProperties{}, memory.DefaultAllocator)
+		read, err := pqarrow.ReadTable(t.Context(), bytes.NewReader(out.Bytes()),
+			nil, pqarrow.ArrowReadProperties{}, memory.DefaultAllocator)
 		if err = errors.Join(closeErr, err); err != nil {
 			t.Fatal(err)
 		}

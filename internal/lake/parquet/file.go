@@ -122,7 +122,8 @@ func (f *File) As(s *Schema) *Source {
 }
 
 func (n *node) isStoredAs(c *schema.Column) bool {
-	return physical(c.PhysicalType()) == n.physical && c.MaxDefinitionLevel() == int16(n.defined) && c.MaxRepetitionLevel() == int16(n.repeated) &&
+	return physical(c.PhysicalType()) == n.physical && c.MaxDefinitionLevel() == int16(n.defined) &&
+		c.MaxRepetitionLevel() == int16(n.repeated) &&
 		(n.physical != fixed || c.TypeLength() == n.width)
 }
 
@@ -144,7 +145,10 @@ func (s *Source) Absent() (fields []iceberg.NestedField) {
 // chunk describes a leaf's part of a group, which the file must have.
 func (s *Source) chunk(group, leaf int) chunk {
 	n, m := s.schema.leaves[leaf], s.meta.RowGroups[group].Columns[s.columns[leaf]].MetaData
-	c := chunk{count: m.NumValues, nulls: m.Statistics.GetNullCount(), rawSize: m.TotalUncompressedSize, size: m.TotalCompressedSize, offset: m.DataPageOffset}
+	c := chunk{
+		count: m.NumValues, nulls: m.Statistics.GetNullCount(),
+		rawSize: m.TotalUncompressedSize, size: m.TotalCompressedSize, offset: m.DataPageOffset,
+	}
 	c.codec = compress.Compression(m.Codec)
 	if m.DictionaryPageOffset != nil {
 		c.offset, c.dictionarySize = *m.DictionaryPageOffset, m.DataPageOffset-*m.DictionaryPageOffset

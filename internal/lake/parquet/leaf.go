@@ -43,7 +43,7 @@ type chunk struct {
 	count, nulls  int64
 	rawSize, size int64
 	offset        int64
-	// dictionarySize is that of the page at offset, if there is one.
+	// dictionarySize is the size of the page at offset, if there is one.
 	dictionarySize int64
 }
 
@@ -83,7 +83,8 @@ func (l *leaf) addLevels(definition, repetition uint8, n int) {
 	if l.repeated > 0 {
 		l.repetitions.add(repetition, n)
 	}
-	if l.count += n; definition < l.defined {
+	l.count += n
+	if definition < l.defined {
 		l.chunk.nulls += int64(n)
 	}
 }
@@ -251,7 +252,8 @@ func (l *leaf) page(kind, rawSize int, compressed []byte, details func(*thrift))
 
 // endChunk returns the chunk's pages, which must all have been ended, and begins the next chunk.
 func (l *leaf) endChunk(c *Compressor) (pages [][]byte, done chunk) {
-	if pages = l.pages; l.dictionary.hasPages {
+	pages = l.pages
+	if l.dictionary.hasPages {
 		d := &l.dictionary
 		first := l.page(dictionaryPage, len(d.page), c.compress(d.page, 0, 0, &choice{}), func(t *thrift) {
 			t.structField(7, func() {

@@ -63,7 +63,8 @@ func (p *pages) header() pageHeader {
 	numbers := room[:0]
 	for depth := 1; depth > 0; {
 		field, err := p.in.ReadByte()
-		switch must(err); field & 0xF {
+		must(err)
+		switch field & 0xF {
 		case 0:
 			depth--
 		case thriftStruct:
@@ -75,7 +76,8 @@ func (p *pages) header() pageHeader {
 		}
 	}
 	h := pageHeader{numbers[0], numbers[1], numbers[2], numbers[3], numbers[4]}
-	if int64(h.size) > p.chunk.size || int64(h.rawSize) > p.chunk.rawSize || h.count <= 0 || h.encoding != plain && h.encoding != byDictionary {
+	if int64(h.size) > p.chunk.size || int64(h.rawSize) > p.chunk.rawSize ||
+		h.count <= 0 || h.encoding != plain && h.encoding != byDictionary {
 		panic("a page's header does not fit its chunk")
 	}
 	return h
@@ -155,7 +157,8 @@ func cutSized(b []byte) (sized, rest []byte) {
 func (r *runs) current() uint8 {
 	if r.length == 0 {
 		header, size := binary.Uvarint(r.done)
-		if r.length, r.level, r.done = int(header>>1), r.done[size], r.done[size+1:]; r.length <= 0 {
+		r.length, r.level, r.done = int(header>>1), r.done[size], r.done[size+1:]
+		if r.length <= 0 {
 			panic("a run of levels is empty")
 		}
 	}
@@ -203,7 +206,8 @@ func (p *pages) readFlat(v *column.Vector, rows int) {
 	for rows > 0 {
 		isNull := p.definition() < p.defined
 		n := min(rows, p.definitions.length)
-		if p.advance(n); isNull {
+		p.advance(n)
+		if isNull {
 			v.AppendNulls(n)
 		} else {
 			p.appendValues(v, n)

@@ -28,19 +28,21 @@ func (r *Reader) Read(index int, v *column.Vector, first, rows int) (err error) 
 	n := r.source.schema.columns[index]
 	all := r.source.Rows(r.group)
 	if first < r.next[index] || rows < 0 || first+rows > all {
-		return fmt.Errorf("cannot read %d rows from row %d of the column %s, which stands at row %d of %d", rows, first, n.Name, r.next[index], all)
+		return fmt.Errorf("cannot read %d rows from row %d of the column %s, which stands at row %d of %d",
+			rows, first, n.Name, r.next[index], all)
 	}
 	defer func() {
 		// The headers of pages have no checksum, so a damaged one may show as an index out of range.
 		if failure := recover(); failure != nil {
-			if trouble, ok := failure.(readError); ok {
-				err = trouble.error
+			if storage, ok := failure.(readError); ok {
+				err = storage.error
 			} else {
 				err = fmt.Errorf("the column %s is damaged: %v", n.Name, failure)
 			}
 		}
 	}()
-	if v.Reset(); rows == 0 {
+	v.Reset()
+	if rows == 0 {
 		return nil
 	}
 	if r.source.columns[n.firstLeaf] < 0 {
@@ -80,7 +82,7 @@ func (r *Reader) Read(index int, v *column.Vector, first, rows int) (err error) 
 // skipStep is how many rows are held while they are passed over.
 const skipStep = 1024
 
-// readError carries the trouble of a file's storage out of the decoding.
+// readError carries the error of a file's storage out of the decoding.
 type readError struct{ error }
 
 func (r *Reader) readNested(n *node, v *column.Vector, rows int) {

@@ -107,7 +107,8 @@ func TestAPatchedFileIsAsIfWrittenAnew(t *testing.T) {
 			if isTooLong[got.ID] && got.Lower == nil && got.Upper == nil {
 				want.Lower, want.Upper, want.NaNs = nil, nil, got.NaNs
 			}
-			if want.Size = got.Size; !reflect.DeepEqual(got, want) {
+			want.Size = got.Size
+			if !reflect.DeepEqual(got, want) {
 				t.Fatalf("seed %d: the manifest would say %v, not %v", seed, got, want)
 			}
 		}
@@ -157,7 +158,8 @@ func TestDamageGivesAnErrorOrTheRightValues(t *testing.T) {
 					t.Fatalf("seed %d, damaged at %d of %d: %v", seed, at, len(data), err)
 				}
 			}
-			if runtime.ReadMemStats(&after); after.TotalAlloc-before.TotalAlloc > 200<<20 {
+			runtime.ReadMemStats(&after)
+			if after.TotalAlloc-before.TotalAlloc > 200<<20 {
 				t.Fatalf("seed %d: 30 files of %d bytes took %d", seed, len(data), after.TotalAlloc-before.TotalAlloc)
 			}
 		}
@@ -190,7 +192,8 @@ func TestColumnsAreFoundByID(t *testing.T) {
 	if err := NewWriter(schema, sharedCompressor).Patch(io.Discard, sourceOf(t, data, schema), 0); !errors.Is(err, errNotWhole) {
 		t.Errorf("a patch with other columns gives %v", err)
 	}
-	if s.fields[0].Type = types.Int64; sourceOf(t, data, s.schema(t)) != nil {
+	s.fields[0].Type = types.Int64
+	if sourceOf(t, data, s.schema(t)) != nil {
 		t.Error("a widened column is read as it was")
 	}
 }

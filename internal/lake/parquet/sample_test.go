@@ -17,7 +17,7 @@ import (
 	"github.com/sluice/sluice/internal/batch/column"
 )
 
-func ok(t *testing.T, err error) {
+func ok(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
@@ -57,7 +57,8 @@ func (s *sample) field(depth int) iceberg.NestedField {
 	switch kind := s.IntN(8); {
 	case depth == 0 || kind > 2:
 		f.Type = pick[iceberg.Type](s.Rand, types.Bool, types.Int32, types.Int64, types.Float64, types.Date, types.Timestamp, types.TimestampTz, types.String, types.String,
-			types.String, types.Binary, iceberg.DecimalTypeOf(9, 2), iceberg.DecimalTypeOf(18, 0), iceberg.DecimalTypeOf(22, 4), iceberg.DecimalTypeOf(38, 9))
+			types.String, types.Binary, iceberg.DecimalTypeOf(9, 2), iceberg.DecimalTypeOf(18, 0),
+			iceberg.DecimalTypeOf(22, 4), iceberg.DecimalTypeOf(38, 9))
 	case kind == 0:
 		f.Type = &iceberg.StructType{FieldList: []iceberg.NestedField{s.field(depth - 1), s.field(depth - 1)}}
 	case kind == 1:
@@ -65,7 +66,9 @@ func (s *sample) field(depth int) iceberg.NestedField {
 		f.Type = &iceberg.ListType{ElementID: item.ID, Element: item.Type, ElementRequired: item.Required}
 	default:
 		key, item := s.field(0), s.field(depth-1)
-		f.Type = &iceberg.MapType{KeyID: key.ID, KeyType: types.String, ValueID: item.ID, ValueType: item.Type, ValueRequired: item.Required}
+		f.Type = &iceberg.MapType{
+			KeyID: key.ID, KeyType: types.String, ValueID: item.ID, ValueType: item.Type, ValueRequired: item.Required,
+		}
 	}
 	return f
 }
@@ -78,7 +81,10 @@ type style struct {
 
 func (s *sample) vector(f iceberg.NestedField, rows int) *column.Vector {
 	v := column.For(f.Type)
-	how := style{pick(s.Rand, 0, 0, 1, 5, 10), pick(s.Rand, 1, 3, 300, math.MaxInt32), pick(s.Rand, 1, 3, 3), pick(s.Rand, "", "", "é", strings.Repeat("x", keptBytes-2))}
+	how := style{
+		pick(s.Rand, 0, 0, 1, 5, 10), pick(s.Rand, 1, 3, 300, math.MaxInt32),
+		pick(s.Rand, 1, 3, 3), pick(s.Rand, "", "", "é", strings.Repeat("x", keptBytes-2)),
+	}
 	for range rows {
 		s.appendValue(v, f, &how)
 	}
@@ -135,7 +141,8 @@ func (s *sample) appendPages(t *testing.T, w *Writer, vectors []*column.Vector, 
 		for end := min(rows, row+1+s.IntN(rows/2+1)); row < end; row++ {
 			step = append(step, int32(row))
 		}
-		if ok(t, w.Append(vectors, step)); s.IntN(2) == 0 {
+		ok(t, w.Append(vectors, step))
+		if s.IntN(2) == 0 {
 			w.Shrink()
 		}
 	}

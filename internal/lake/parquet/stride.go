@@ -35,7 +35,7 @@ func varying(values []byte, stride int) (start, end int) {
 		return 0, 0
 	}
 	start = stride
-	// Each word is that of a value and what follows it, of which the rest is masked off.
+	// Each word holds a value and what follows it, of which the rest is masked off.
 	for at := 0; at < stride; at += 8 {
 		first, differences, i := binary.LittleEndian.Uint64(values[at:]), uint64(0), at
 		for ; i+8 <= len(values); i += stride {
@@ -46,7 +46,8 @@ func varying(values []byte, stride int) (start, end int) {
 			copy(last[:], values[i:])
 			differences |= first ^ binary.LittleEndian.Uint64(last[:])
 		}
-		if differences &= ^uint64(0) >> (8 * max(0, at+8-stride)); differences != 0 {
+		differences &= ^uint64(0) >> (8 * max(0, at+8-stride))
+		if differences != 0 {
 			start, end = min(start, at+bits.TrailingZeros64(differences)/8), at+(bits.Len64(differences)+7)/8
 		}
 	}

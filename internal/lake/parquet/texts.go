@@ -37,11 +37,13 @@ func (l *leaf) addTexts(v *column.Vector, rows []int32) {
 			start = int(ends[row-1])
 		}
 		length, head := int(ends[row])-start, (*[shortText]byte)(data[start:])
-		if lengths |= 4 + length - l.stride; cap(out)-at < 4+length+shortText {
+		lengths |= 4 + length - l.stride
+		if cap(out)-at < 4+length+shortText {
 			out = slices.Grow(out, 4+length+shortText)
 		}
 		binary.LittleEndian.PutUint32(out[at:at+4], uint32(length))
-		if out = out[:at+4+length]; length <= shortText {
+		out = out[:at+4+length]
+		if length <= shortText {
 			*(*[shortText]byte)(out[at+4 : at+4+shortText]) = *head
 		} else {
 			copy(out[at+4:], data[start:])
@@ -57,7 +59,8 @@ func (l *leaf) addTexts(v *column.Vector, rows []int32) {
 			least, leastKey = text, key
 		}
 	}
-	if l.values = out; lengths != 0 {
+	l.values = out
+	if lengths != 0 {
 		l.stride = -1
 	}
 	l.chunk.addTexts(least, most)

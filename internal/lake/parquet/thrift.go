@@ -75,7 +75,8 @@ func (t *thrift) structField(id int, body func()) {
 
 func (t *thrift) structure(body func()) {
 	outer := t.lastField
-	if t.lastField = 0; body != nil {
+	t.lastField = 0
+	if body != nil {
 		body()
 	}
 	t.out, t.lastField = append(t.out, 0), outer

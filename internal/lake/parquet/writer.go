@@ -220,7 +220,8 @@ func (w *Writer) writeChunk(out *bufio.Writer, leaf int) chunk {
 
 // flush leaves its errors for out's Flush to report.
 func (w *Writer) flush(out *bufio.Writer) {
-	if w.begin(out); w.rows == 0 {
+	w.begin(out)
+	if w.rows == 0 {
 		return
 	}
 	w.Shrink()
@@ -327,7 +328,8 @@ func (c *chunk) writeTo(t *thrift, n *node) {
 	t.int64(5, c.count)
 	t.int64(6, c.rawSize)
 	t.int64(7, c.size)
-	if t.int64(9, c.offset+c.dictionarySize); c.dictionarySize > 0 {
+	t.int64(9, c.offset+c.dictionarySize)
+	if c.dictionarySize > 0 {
 		t.int64(11, c.offset)
 	}
 	t.structField(12, func() {

@@ -24,7 +24,9 @@ func OfCatalog(name, file string) (_ Properties, names []string, err error) {
 	}
 	home, _ := os.UserHomeDir() // a worker may have none
 	catalogs := map[string]Properties{}
-	for _, candidates := range [][]string{within(".iceberg-go.yaml", os.Getenv("GOICEBERG_HOME"), home), within(".pyiceberg.yaml", os.Getenv("PYICEBERG_HOME"), home, ".")} {
+	for _, candidates := range [][]string{
+		within(".iceberg-go.yaml", os.Getenv("GOICEBERG_HOME"), home), within(".pyiceberg.yaml", os.Getenv("PYICEBERG_HOME"), home, "."),
+	} {
 		for _, candidate := range candidates {
 			if err := readCatalogs(candidate, catalogs); err == nil {
 				break
@@ -80,7 +82,8 @@ func readCatalogs(file string, catalogs map[string]Properties) error {
 	}
 	var document struct{ Catalog map[string]yaml.Node }
 	if err := yaml.Unmarshal(text, &document); err != nil { // its message may quote a secret
-		return fault.Usagef("%s:%s is not YAML with a mapping of names under `catalog:`", file, strings.TrimPrefix(yamlLine.FindString(err.Error()), "line "))
+		return fault.Usagef("%s:%s is not YAML with a mapping of names under `catalog:`",
+			file, strings.TrimPrefix(yamlLine.FindString(err.Error()), "line "))
 	}
 	var flatten func(catalog, key string, node yaml.Node, depth int)
 	flatten = func(catalog, key string, node yaml.Node, depth int) {

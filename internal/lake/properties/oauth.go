@@ -38,8 +38,11 @@ func (o OAuth) Tokens(endpointName string) (func() (string, error), error) {
 			return strings.TrimSpace(string(token)), err
 		}, nil
 	}
-	config := clientcredentials.Config{TokenURL: o.Endpoint, Scopes: strings.Fields(o.Scope), ClientID: o.ClientID, ClientSecret: o.ClientSecret}
-	return TokensOf(config.TokenSource(context.WithValue(context.Background(), oauth2.HTTPClient, &http.Client{Timeout: tokenTimeout}))), nil
+	config := clientcredentials.Config{
+		TokenURL: o.Endpoint, Scopes: strings.Fields(o.Scope), ClientID: o.ClientID, ClientSecret: o.ClientSecret,
+	}
+	return TokensOf(config.TokenSource(context.WithValue(context.Background(), oauth2.HTTPClient, &http.Client{Timeout: tokenTimeout}))),
+		nil
 }
 
 // TokensOf returns what gives a source's current token, with errors that quote no secret.

@@ -19,6 +19,7 @@ import (
 	javaproperties "github.com/magiconair/properties"
 
 	"github.com/sluice/sluice/internal/base/fault"
+	"github.com/sluice/sluice/internal/base/textfile"
 	"github.com/sluice/sluice/internal/lake/objects"
 )
 
@@ -37,7 +38,7 @@ func Load(file string) (Properties, error) {
 			return nil, err
 		}
 		loader := javaproperties.Loader{Encoding: javaproperties.UTF8, DisableExpansion: true}
-		loaded, err := loader.LoadBytes([]byte(strings.TrimPrefix(string(text), "\ufeff")))
+		loaded, err := loader.LoadBytes(textfile.Decode(text))
 		if err != nil {
 			return nil, fault.Usagef("%s is not a properties file of NAME=VALUE lines", file)
 		}
@@ -95,9 +96,13 @@ func (p Properties) First(names ...string) string {
 
 // Each part of a TLS set-up has names for a PEM file, and names for the PEM itself.
 var (
-	authorityFiles, authorityTexts     = []string{"ssl.ca.location", "ssl.truststore.location"}, []string{"ssl.ca.pem", "ssl.truststore.certificates"}
-	certificateFiles, certificateTexts = []string{"ssl.certificate.location", "ssl.keystore.location"}, []string{"ssl.certificate.pem", "ssl.keystore.certificate.chain"}
-	keyFiles, keyTexts                 = []string{"ssl.key.location", "ssl.keystore.location"}, []string{"ssl.key.pem", "ssl.keystore.key"}
+	authorityFiles, authorityTexts = []string{
+		"ssl.ca.location", "ssl.truststore.location",
+	}, []string{"ssl.ca.pem", "ssl.truststore.certificates"}
+	certificateFiles, certificateTexts = []string{
+		"ssl.certificate.location", "ssl.keystore.location",
+	}, []string{"ssl.certificate.pem", "ssl.keystore.certificate.chain"}
+	keyFiles, keyTexts = []string{"ssl.key.location", "ssl.keystore.location"}, []string{"ssl.key.pem", "ssl.keystore.key"}
 )
 
 const hostCheck = "ssl.endpoint.identification.algorithm"
@@ -121,13 +126,15 @@ func (p Properties) TLS(prefix string) (*tls.Config, error) {
 	config := &tls.Config{MinVersion: tls.VersionTLS12}
 	if authority != nil {
 		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(authority) {
-			return nil, fault.Usagef("%sssl.ca.location holds no PEM certificate; convert a JKS or PKCS #12 store with keytool or openssl", prefix)
+			return nil, fault.Usagef("%sssl.ca.location holds no PEM certificate; convert a JKS or PKCS #12 store with keytool or openssl",
+				prefix)
 		}
 	}
 	if certificate != nil || key != nil {
 		pair, err := tls.X509KeyPair(certificate, key)
 		if err != nil {
-			return nil, fault.Usagef("%[1]sssl.certificate.location and %[1]sssl.key.location must be a certificate and its unencrypted key, in PEM", prefix)
+			return nil, fault.Usagef(
+				"%[1]sssl.certificate.location and %[1]sssl.key.location must be a certificate and its unencrypted key, in PEM", prefix)
 		}
 		config.Certificates = []tls.Certificate{pair}
 	}

@@ -133,7 +133,7 @@ func (a *Alerter) Status() (firing map[string]bool, undelivered int) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	firing = map[string]bool{}
-	for _, kind := range Lasting {
+	for _, kind := range Persistent {
 		_, firing[string(kind)] = a.judge.Firing[kind]
 	}
 	return firing, len(a.judge.Outbox)

@@ -20,7 +20,7 @@ type Observation struct {
 	IsSurveyed bool
 	// HasLag is set if events wait to land, and IsOut if the catalog, the storage or a source does not answer.
 	HasLag, IsOut, IsBuffering bool
-	// Problems are those of the latest audit, if IsAudited.
+	// Problems are what the latest audit found, if IsAudited.
 	IsAudited bool
 	Problems  []string
 	// Unreadable describes each file that cannot land as it is.
@@ -76,7 +76,10 @@ func (j *judge) see(s Observation) []Message {
 	case !j.rules.FailedAudit:
 		j.clear(s, FailedAudit, turnedOff)
 	case len(s.Problems) > 0:
-		j.fire(s, Message{Alert: FailedAudit, Summary: "sources, ledger and tables do not agree; run sluice audit", Problems: s.Problems[:min(len(s.Problems), listed)]})
+		j.fire(s, Message{
+			Alert:   FailedAudit,
+			Summary: "sources, ledger and tables do not agree; run sluice audit", Problems: s.Problems[:min(len(s.Problems), listed)],
+		})
 	case s.IsAudited:
 		j.clear(s, FailedAudit, "the audit passes again")
 	}
@@ -111,7 +114,8 @@ func (j *judge) seeRate(s Observation) {
 		return
 	}
 	window, isOver := s.Ledger.History.Breaches(limit)
-	summary := fmt.Sprintf("%d of %d events within %s are dead letters; the limit is %.4g%%", window.DeadLetters, window.Events, limit.Window, 100*limit.Above)
+	summary := fmt.Sprintf("%d of %d events within %s are dead letters; the limit is %.4g%%",
+		window.DeadLetters, window.Events, limit.Window, 100*limit.Above)
 	if isOver {
 		j.fire(s, Message{Alert: FailureRate, Summary: summary})
 	} else if float64(window.DeadLetters) <= limit.Above*float64(window.Events) { // fewer events that fail just as often are no recovery
@@ -127,7 +131,9 @@ func (j *judge) seeFingerprints(s Observation) {
 	seen := s.Ledger.History.Fingerprints
 	all := append([]string{}, slices.Sorted(maps.Keys(seen))...)
 	if j.Known == nil { // the ingest may have committed before the first look
-		j.Known = slices.DeleteFunc(slices.Clone(all), func(f string) bool { return s.Ledger.Last.Time.After(j.began) && seen[f].First >= j.began.Unix() })
+		j.Known = slices.DeleteFunc(slices.Clone(all), func(f string) bool {
+			return s.Ledger.Last.Time.After(j.began) && seen[f].First >= j.began.Unix()
+		})
 	}
 	var fresh []Fingerprint
 	for _, f := range all {
@@ -144,7 +150,8 @@ func (j *judge) seeFingerprints(s Observation) {
 	if len(fresh) > 1 {
 		summary = fmt.Sprintf("events fail in %d new ways", len(fresh))
 	}
-	j.tell(s, Message{Alert: NewFingerprint, Summary: summary + "; run sluice dlq summary", Fingerprints: fresh[:min(len(fresh), listed)]}, Firing, s.Now)
+	j.tell(s, Message{Alert: NewFingerprint, Summary: summary + "; run sluice dlq summary", Fingerprints: fresh[:min(len(fresh), listed)]},
+		Firing, s.Now)
 }
 
 func (j *judge) seeUnreadable(s Observation) {
@@ -172,7 +179,10 @@ func (j *judge) seeCommits(s Observation, hasLanded bool) {
 	case limit == 0:
 		j.clear(s, StalledCommit, turnedOff)
 	case isStalled && s.IsOut:
-		j.fire(s, Message{Alert: StalledCommit, Summary: fmt.Sprintf("nothing has landed for %s, and the catalog, the storage or a source does not answer", limit)})
+		j.fire(s, Message{
+			Alert:   StalledCommit,
+			Summary: fmt.Sprintf("nothing has landed for %s, and the catalog, the storage or a source does not answer", limit),
+		})
 	case isStalled:
 		j.fire(s, Message{Alert: StalledCommit, Summary: fmt.Sprintf("events are waiting, and nothing has landed for %s", limit)})
 	case hasLanded:

@@ -40,7 +40,8 @@ func (s *scene) after(d time.Duration, want string) {
 func (s *scene) land(events, dead int64, fingerprints ...string) {
 	counts, h := batch.Counts{Events: events, DeadLetters: dead}, &s.Ledger.History
 	s.Ledger.Totals.Add(counts)
-	s.Ledger.Last.Time, h.Traffic = s.Now.Add(time.Millisecond), append(h.Traffic, ledger.Period{From: s.Now.Unix(), To: s.Now.Unix() + 1, Counts: counts})
+	s.Ledger.Last.Time, h.Traffic = s.Now.Add(time.Millisecond), append(h.Traffic,
+		ledger.Period{From: s.Now.Unix(), To: s.Now.Unix() + 1, Counts: counts})
 	for _, f := range fingerprints {
 		h.Fingerprints[f] = ledger.FirstAndLast{First: s.Now.Unix()}
 	}

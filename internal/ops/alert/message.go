@@ -23,8 +23,8 @@ const (
 	UnreadableSource Kind = "unreadable_source"
 )
 
-// Lasting lists the kinds that fire until they clear. A new fingerprint is only announced.
-var Lasting = []Kind{FailureRate, StalledSource, StalledCommit, FailedAudit, UnreadableSource}
+// Persistent lists the kinds that fire until they clear. A new fingerprint is only announced.
+var Persistent = []Kind{FailureRate, StalledSource, StalledCommit, FailedAudit, UnreadableSource}
 
 // The statuses of a message.
 const (
@@ -63,7 +63,8 @@ func (m *Message) encode(format string) ([]byte, error) {
 	if format != "slack" {
 		return json.Marshal(m)
 	}
-	text := fmt.Sprintf("*%s* `%s` on `%s`: %s", strings.ToUpper(m.Status), m.Alert, slackText.Replace(m.Stream), slackText.Replace(m.Summary))
+	text := fmt.Sprintf("*%s* `%s` on `%s`: %s",
+		strings.ToUpper(m.Status), m.Alert, slackText.Replace(m.Stream), slackText.Replace(m.Summary))
 	var details []string
 	for _, f := range m.Fingerprints {
 		details = append(details, f.Fingerprint+" "+string(f.Type))

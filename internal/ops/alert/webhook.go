@@ -25,7 +25,7 @@ var client = &http.Client{
 	CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 }
 
-// webhookOf returns one without an address if alerts are only logged.
+// webhookOf returns a webhook without an address if alerts are only logged.
 func webhookOf(c *contract.Contract, rules contract.Alerts) (webhook, error) {
 	w := webhook{rules.Webhook, rules.Format}
 	if rules.WebhookEnv == "" {

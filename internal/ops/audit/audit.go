@@ -35,7 +35,7 @@ type Report struct {
 	// Files counts those that were found whole, and Compared the events that a deep audit read again.
 	Files    int   `json:"files"`
 	Compared int64 `json:"compared"`
-	// IsPartial is set if something could not be read or matched. Unchecked has those of the notes that say what.
+	// IsPartial is set if something could not be read or matched. Unchecked has the notes that say what.
 	IsPartial bool     `json:"partial"`
 	Unchecked []string `json:"unchecked"`
 
@@ -62,7 +62,8 @@ func newReport(run *driver.Run) *Report {
 }
 
 func (r *Report) problemf(format string, args ...any) {
-	if r.OK = false; len(r.Problems) < problemsListed {
+	r.OK = false
+	if len(r.Problems) < problemsListed {
 		r.Problems = append(r.Problems, fmt.Sprintf(format, args...))
 		return
 	}
@@ -137,7 +138,8 @@ func quick(ctx context.Context, run *driver.Run, in sources.Inputs) (*Report, er
 	return r, r.checkSources(ctx, in)
 }
 
-// Accept records the losses and differences that a quick audit found, so that later ones tell only of new ones. Its job must be one that writes.
+// Accept records the losses and differences that a quick audit found, so that later ones tell only of new ones.
+// Its run must be one that writes.
 func (r *Report) Accept(ctx context.Context) error {
 	if r.run == nil || r.snapshot.Ledger == nil {
 		return nil

@@ -26,8 +26,8 @@ type comparison struct {
 	*Report
 	identity     *outcomes.Identity
 	pass, passes uint64
-	// sightings has an index for each of the identity's readings, which is nil without `dedupe`.
-	sightings []*dedupe.Index
+	// occurrences has an index for each of the identity's readings, which is nil without `dedupe`.
+	occurrences []*dedupe.Index
 	// stored has the table's hashes in order. For the first of equal ones, taken counts the events that gave it.
 	stored []uint64
 	taken  []atomic.Int32
@@ -62,7 +62,8 @@ func (r *Report) compare(ctx context.Context, in sources.Inputs, deleted *outcom
 		return c, nil
 	}
 	if !m.IsSettled() {
-		return nil, fault.Permanentf("the ledger's last entry is not yet in both tables, so rows cannot be compared; run an ingest or this again")
+		return nil,
+			fault.Permanentf("the ledger's last entry is not yet in both tables, so rows cannot be compared; run an ingest or this again")
 	}
 	known, err := r.loadPast(ctx)
 	if err != nil {
@@ -148,11 +149,11 @@ func (c *comparison) compare(ctx context.Context, in sources.Inputs, known *outc
 			return err
 		}
 	}
-	c.sightings = make([]*dedupe.Index, len(c.identity.Readings))
+	c.occurrences = make([]*dedupe.Index, len(c.identity.Readings))
 	for i, reading := range c.identity.Readings {
 		if reading.Contract.Dedupe != nil && (reading.HasLanded || !c.identity.IsKnown) {
-			c.sightings[i] = dedupe.NewIndex(reading.Contract)
-			c.sightings[i].Advance(c.snapshot.Facts)
+			c.occurrences[i] = dedupe.NewIndex(reading.Contract)
+			c.occurrences[i].Advance(c.snapshot.Facts)
 		}
 	}
 	slices.Sort(c.stored)

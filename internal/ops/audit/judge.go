@@ -62,7 +62,7 @@ func (c *comparison) judgeSurplus() {
 
 // mayHaveSkippedMore reports whether an unknown contract, or the duplicate of a fact since erased, may account for an event without a row.
 func (c *comparison) mayHaveSkippedMore() bool {
-	hasDedupe := slices.ContainsFunc(c.sightings, func(index *dedupe.Index) bool { return index != nil })
+	hasDedupe := slices.ContainsFunc(c.occurrences, func(index *dedupe.Index) bool { return index != nil })
 	return !c.identity.IsKnown || hasDedupe && c.Erased > 0
 }
 

@@ -36,7 +36,7 @@ func (c *comparison) newVisitor(ctx context.Context) func(*batch.Records) error 
 	}
 	m := &matcher{comparison: c, parsers: parsers, keys: make([]*dedupe.Keys, len(parsers)), lacking: map[reparse.Place]*lack{}}
 	for i, p := range parsers {
-		if c.sightings[i] != nil {
+		if c.occurrences[i] != nil {
 			m.keys[i] = dedupe.NewKeys(p.Contract)
 		}
 	}
@@ -92,7 +92,7 @@ func (m *matcher) isDuplicate(ctx context.Context, reading int, e reparse.Event)
 		return false, nil
 	}
 	if seen, ok := m.keys[reading].Of(m.parsers[reading].Columns, e.Row); ok {
-		return m.sightings[reading].HasNear(ctx, seen)
+		return m.occurrences[reading].HasNear(ctx, seen)
 	}
 	return false, nil
 }

@@ -21,7 +21,8 @@ func (r *Report) checkTables(ctx context.Context) error {
 		return nil
 	}
 	balance := m.Balance()
-	if r.Erased = balance.Erased; !m.IsSettled() {
+	r.Erased = balance.Erased
+	if !m.IsSettled() {
 		r.notef("entry %d of the ledger is not yet in both tables; any run that writes finishes it", m.Last.Number)
 		for _, f := range slices.Concat(m.Last.Changes[ledger.Facts].Files(), m.Last.Changes[ledger.DeadLetters].Files()) {
 			if _, err := r.isWhole(m.Facts.Storage(), nil, f.Path, f.Size, f.Rows, "the ledger's last entry"); err != nil {
@@ -62,13 +63,17 @@ func (r *Report) checkLetters(ctx context.Context, tasks []lake.Task, want batch
 	if err != nil {
 		return err
 	}
-	r.moreLetters = batch.Counts{DeadLetters: has.DeadLetters - want.DeadLetters, Recovered: has.Recovered - want.Recovered, Discarded: has.Discarded - want.Discarded}
+	r.moreLetters = batch.Counts{
+		DeadLetters: has.DeadLetters - want.DeadLetters,
+		Recovered:   has.Recovered - want.Recovered, Discarded: has.Discarded - want.Discarded,
+	}
 	for _, status := range []struct {
 		name      string
 		has, want int64
 	}{{"open", has.Open(), want.Open()}, {"recovered", has.Recovered, want.Recovered}, {"discarded", has.Discarded, want.Discarded}} {
 		if status.has != status.want {
-			r.problemf("%s has %d %s dead letters, and should have %d: %s", t.Name, status.has, status.name, status.want, difference(status.has-status.want))
+			r.problemf("%s has %d %s dead letters, and should have %d: %s",
+				t.Name, status.has, status.name, status.want, difference(status.has-status.want))
 		}
 	}
 	for _, ref := range refs {
@@ -76,7 +81,8 @@ func (r *Report) checkLetters(ctx context.Context, tasks []lake.Task, want batch
 		if err == nil {
 			_, err = lake.Size(storage, ref)
 		}
-		if r.Files++; errors.Is(err, fs.ErrNotExist) {
+		r.Files++
+		if errors.Is(err, fs.ErrNotExist) {
 			r.problemf("%s is gone, which had all of an oversize dead letter", lake.LocalPath(ref))
 		} else if err != nil {
 			return err
@@ -105,7 +111,8 @@ func (r *Report) checkFiles(ctx context.Context, t *lake.Table) (tasks []lake.Ta
 				continue
 			}
 			isWhole, err := r.isWhole(t.Storage(), sizes, f.FilePath(), f.FileSizeBytes(), f.Count(), t.Name)
-			if areWhole, seen[f.FilePath()] = areWhole && isWhole, true; err != nil {
+			areWhole, seen[f.FilePath()] = areWhole && isWhole, true
+			if err != nil {
 				return nil, false, err
 			}
 		}

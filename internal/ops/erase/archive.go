@@ -38,7 +38,7 @@ func (e *erasure) fromWaitingArchive(ctx context.Context, m stream.Snapshot) err
 	return e.fromSegments(ctx, segments, segments)
 }
 
-// lacking returns those of some segments that have yet to land.
+// lacking returns the segments that have yet to land.
 func (e *erasure) lacking(ctx context.Context, segments []archive.Segment) ([]archive.Segment, error) {
 	m, err := e.stream.Snapshot(ctx)
 	if err != nil {

@@ -85,7 +85,8 @@ func (f *finder) findLanded(ctx context.Context, records *batch.Records, isSameC
 		if at < 0 && h.isShut && !isSameContract { // it never was a dead letter, so an earlier contract took it
 			*h = hit{isSpared: true}
 		} else if at >= 0 && detail.Past[at].Skip == "" {
-			err = f.findWithin(ctx, records, r, f.reopen(ctx, records.Payload(r), records.Origins[r.Origin].URI, detail, detail.Past[at]), h)
+			err = f.findWithin(ctx, records, r,
+				f.reopen(ctx, records.Payload(r), records.Origins[r.Origin].URI, detail, detail.Past[at]), h)
 		}
 	}
 	return hits, err

@@ -168,7 +168,8 @@ func (e *erasure) swapFacts(ctx context.Context, t *lake.Table, left, ever quota
 			rows, _, err = e.countFacts(ctx, t, task, left)
 		} else {
 			fields := t.Schema().Fields()
-			files, rows, err = t.Copy(ctx, []lake.Task{task}, e.factPicker(fields, left), func(kept []*column.Vector) { e.subject.clearWrappers(fields, kept) })
+			files, rows, err = t.Copy(ctx, []lake.Task{task}, e.factPicker(fields, left),
+				func(kept []*column.Vector) { e.subject.clearWrappers(fields, kept) })
 		}
 		if err != nil {
 			return err

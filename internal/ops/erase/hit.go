@@ -12,7 +12,7 @@ type hit struct {
 	indexes []int
 	// traced has the indexes of the events that their facts led to.
 	traced []int
-	// near has those of the events that only mention the subject, and failure.NoIndex if the rest of the record does.
+	// near has the indexes of the events that only mention the subject, and failure.NoIndex if the rest of the record does.
 	near []int
 	opening
 	// isShut is set for a wrapper that matches and does not open, and isSpared if it is not to go whole for that.
@@ -22,7 +22,8 @@ type hit struct {
 func (h hit) has(index int) bool { return h.isWhole || slices.Contains(h.indexes, index) }
 
 func (h *hit) add(index int) {
-	if h.isWhole = h.isWhole || index == failure.NoIndex; !h.has(index) {
+	h.isWhole = h.isWhole || index == failure.NoIndex
+	if !h.has(index) {
 		h.indexes = append(h.indexes, index)
 	}
 }

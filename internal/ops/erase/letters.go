@@ -27,7 +27,8 @@ func (e *erasure) lettersIn(ctx context.Context, t *lake.Table, task lake.Task, 
 			}
 			return err
 		}
-		if ids[l.ID] = true; l.PayloadRef != "" {
+		ids[l.ID] = true
+		if l.PayloadRef != "" {
 			e.oversize[path.Base(l.PayloadRef)] = true
 		}
 		if isLive {
@@ -68,13 +69,15 @@ func (e *erasure) fromLetters(ctx context.Context, m stream.Snapshot) error {
 			if err == nil && len(lake.Deletes(task)) > 0 {
 				deleted, err = e.lettersIn(ctx, m.Letters, asStored(task), false)
 			}
-			if e.searched[task.File.FilePath()] = len(deleted) == 0; err != nil {
+			e.searched[task.File.FilePath()] = len(deleted) == 0
+			if err != nil {
 				return err
 			} else if maps.Copy(all, ids); len(deleted) > 0 {
 				holders = append(holders, task)
 			}
 		}
-		if isDone = e.dryRun || holders == nil; !e.dryRun {
+		isDone = e.dryRun || holders == nil
+		if !e.dryRun {
 			err = outcomes.StoreOf(e.stream).Save(ctx, e.erased)
 		}
 		if !isDone && err == nil {
@@ -101,7 +104,8 @@ func (e *erasure) fromLetters(ctx context.Context, m stream.Snapshot) error {
 // hasLetter reports whether a dead letter is the subject's.
 func (f *finder) hasLetter(ctx context.Context, l *failure.DeadLetter) (bool, error) {
 	indexes := f.places[place{l.SourceKey, l.SourceOffset}]
-	isPlaced := slices.Contains(indexes, failure.NoIndex) || slices.Contains(indexes, l.EventIndex) || !l.Unwrapped && l.Status != failure.Open && indexes != nil
+	isPlaced := slices.Contains(indexes, failure.NoIndex) || slices.Contains(indexes, l.EventIndex) ||
+		!l.Unwrapped && l.Status != failure.Open && indexes != nil
 	if isPlaced && l.Source != "" || f.letterIDs[l.ID] || l.PayloadRef != "" && f.oversize[path.Base(l.PayloadRef)] {
 		return true, nil
 	}

@@ -33,7 +33,9 @@ type label struct {
 }
 
 // wrappers are keys that hold an event, and say nothing of whose a value is.
-var wrappers = []string{"", "data", "payload", "body", "event", "events", "message", "record", "records", "batch", "detail", "after", "before"}
+var wrappers = []string{
+	"", "data", "payload", "body", "event", "events", "message", "record", "records", "batch", "detail", "after", "before",
+}
 
 var oneWord = regexp.MustCompile(`^_?(\pL\p{Ll}*|\p{Lu}+)$`)
 
@@ -106,7 +108,9 @@ func (w *wanted) mentionBetween(before, after []byte, budget *int) mention {
 		return otherwise
 	}
 	key, before := keyBefore(before)
-	if key == "" || !slices.ContainsFunc(w.keys, func(own string) bool { return strings.HasSuffix(own, plainly(key[strings.LastIndexByte(key, '.')+1:])) }) {
+	if key == "" || !slices.ContainsFunc(w.keys, func(own string) bool {
+		return strings.HasSuffix(own, plainly(key[strings.LastIndexByte(key, '.')+1:]))
+	}) {
 		return otherwise
 	}
 	owner := plainly(w.ownerOf(before, budget))
@@ -144,7 +148,8 @@ func keyBefore(text []byte) (key string, before []byte) {
 func (l *label) ownerOf(text []byte, budget *int) string {
 	depth := 0
 	for i := len(text) - 1; i >= 0; i-- {
-		if *budget--; *budget < 0 {
+		*budget--
+		if *budget < 0 {
 			return "unknown"
 		}
 		switch c := text[i]; {

@@ -64,9 +64,11 @@ func (e *erasure) filesOf(ctx context.Context, t *lake.Table) ([]lake.Stored, er
 		})
 	}
 	if foreign != "" {
-		e.unreachablef("the files in its folder that %s does not name, since %s is another table's; if that was dropped, delete its metadata files and run this again", t.Name, lake.LocalPath(foreign))
+		e.unreachablef("the files in its folder that %s does not name, since %s is another table's; if that was dropped, delete its metadata files and run this again",
+			t.Name, lake.LocalPath(foreign))
 		return named, err
-	} else if folder := t.Properties()[table.WriteDataPathKey]; folder != "" && strings.TrimSuffix(folder, "/") != strings.TrimSuffix(t.Location(), "/")+"/data" {
+	} else if folder := t.Properties()[table.WriteDataPathKey]; folder != "" &&
+		strings.TrimSuffix(folder, "/") != strings.TrimSuffix(t.Location(), "/")+"/data" {
 		e.unreachablef("the files in %s that no snapshot of %s names any more, since other tables may share that folder", folder, t.Name)
 	}
 	isListed := map[string]bool{}
@@ -77,7 +79,7 @@ func (e *erasure) filesOf(ctx context.Context, t *lake.Table) ([]lake.Stored, er
 	return append(listed, slices.DeleteFunc(named, func(f lake.Stored) bool { return isListed[path.Base(f.URI)] })...), err
 }
 
-// namesIn has those of a table's current data files, and of the delete files that apply to any.
+// namesIn has the names of a table's current data files, and of the delete files that apply to any.
 func namesIn(ctx context.Context, t *lake.Table) (names map[string]bool, err error) {
 	err = t.OnLatest(ctx, func(now *lake.Table) error {
 		tasks, err := now.Tasks(ctx, nil)

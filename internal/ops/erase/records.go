@@ -81,7 +81,8 @@ func (f *finder) find(ctx context.Context, records *batch.Records) ([]hit, error
 			f.judgeUnparsed(&letters[n], &hits[i])
 		}
 		letters = letters[verdict.Letters:]
-		if f.judgeWrapper(ctx, in, in.Items[i], &hits[i]); hits[i].isWhole {
+		f.judgeWrapper(ctx, in, in.Items[i], &hits[i])
+		if hits[i].isWhole {
 			hits[i].indexes = nil
 		}
 	}
@@ -125,7 +126,8 @@ func (f *finder) judgeUnparsed(l *failure.DeadLetter, h *hit) {
 // judgeWrapper looks at what all of a record's events share.
 func (f *finder) judgeWrapper(ctx context.Context, b *batch.Records, r batch.Record, h *hit) {
 	detail := cmp.Or(b.DetailOf(r), &noDetail)
-	if f.subject.isInMeta(&detail.Meta) || f.subject.hasText([]byte(detail.Wrapper)) || detail.Oversize != nil && f.oversize[path.Base(detail.Oversize.Ref)] {
+	if f.subject.isInMeta(&detail.Meta) || f.subject.hasText([]byte(detail.Wrapper)) ||
+		detail.Oversize != nil && f.oversize[path.Base(detail.Oversize.Ref)] {
 		h.isWhole = true
 	}
 	if h.isWhole {

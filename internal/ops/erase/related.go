@@ -14,7 +14,7 @@ import (
 	"github.com/sluice/sluice/internal/stream/outcomes"
 )
 
-// add makes the erasure of a job's ledger.
+// add makes the erasure of a run's ledger.
 func (r *request) add(run *driver.Run, in sources.Inputs, subject *Subject) (err error) {
 	c := run.Stream.Contract
 	e := &erasure{
@@ -58,7 +58,8 @@ func (r *request) addRelated(ctx context.Context) error {
 			if err := e.open(ctx, related); err != nil && fault.ClassOf(err) == fault.Outage {
 				return err
 			} else if err != nil {
-				r.unreachablef("the tables of %s, if they or their files still exist (%v); drop them, and delete their files", related.Ledger, err)
+				r.unreachablef("the tables of %s, if they or their files still exist (%v); drop them, and delete their files",
+					related.Ledger, err)
 			}
 		}
 	}
@@ -83,7 +84,8 @@ func (e *erasure) open(ctx context.Context, related stream.Related) error {
 		in.Names = slices.Compact(slices.Sorted(slices.Values(slices.Concat(in.Names, c.Sources))))
 	}
 	if !isSameStream && !isOwn {
-		e.unreachablef("what only the contract of the stream %s can find, since its ledger has kept none; erase with that contract too", c.Name)
+		e.unreachablef("what only the contract of the stream %s can find, since its ledger has kept none; erase with that contract too",
+			c.Name)
 	}
 	return e.add(&driver.Run{Stream: stream, Runner: e.driver.Runner, Stop: e.driver.Stop}, in, e.subject.in(c, isSameStream))
 }

@@ -13,9 +13,9 @@ import (
 
 // Report is what was removed or, in a dry run, would be.
 type Report struct {
-	// Rows are those of the stream's tables, and of the streams that share its fact table.
+	// Rows counts the rows erased from the stream's tables, and from the streams that share its fact table.
 	Rows
-	// OtherTables has those of its rebuilds and its original, by their fact tables.
+	// OtherTables has the counts of its rebuilds and its original, by their fact tables.
 	OtherTables map[string]*Rows `json:"other_tables"`
 	// Archived counts records, and Oversize files.
 	Archived int64 `json:"archived_records"`
@@ -75,7 +75,8 @@ func (e *erasure) listWaiting(ctx context.Context, m stream.Snapshot) error {
 	lags, _, err := survey.Lag(ctx, m.State)
 	for i := 0; i < len(lags)-1 && err == nil; i++ { // the last is the archive's
 		if lag := lags[i]; lag.Amount > 0 {
-			e.unreachablef("%d %s of %s have yet to land, and were not searched; run this again once they have", lag.Amount, lag.Unit, lag.Source)
+			e.unreachablef("%d %s of %s have yet to land, and were not searched; run this again once they have",
+				lag.Amount, lag.Unit, lag.Source)
 		}
 	}
 	return err
@@ -110,7 +111,8 @@ func (e *erasure) listOthers(ctx context.Context, m stream.Snapshot) error {
 	}
 	for _, other := range e.stream.OthersIn(m.Letters) {
 		if !slices.ContainsFunc(e.erasures, func(each *erasure) bool { return each.stream.Contract.Ledger() == other.Ledger }) {
-			e.unreachablef("the dead letters in %s of the stream %s, which has a fact table of its own; erase with its contract too", m.Letters.Name, other.Stream)
+			e.unreachablef("the dead letters in %s of the stream %s, which has a fact table of its own; erase with its contract too",
+				m.Letters.Name, other.Stream)
 		}
 	}
 	for _, a := range m.History.Actions {
@@ -121,7 +123,8 @@ func (e *erasure) listOthers(ctx context.Context, m stream.Snapshot) error {
 	versions, err := e.stream.KeptContracts(ctx, m)
 	for _, kept := range versions {
 		if e.subject.IsIn(string(kept.Encode())) {
-			e.unreachablef("version %s of the contract, which %s keeps in its folder _contracts, has the value in its text", kept.Version, m.Ledger.Name)
+			e.unreachablef("version %s of the contract, which %s keeps in its folder _contracts, has the value in its text",
+				kept.Version, m.Ledger.Name)
 		}
 	}
 	e.unreachablef("backups, older versions in a versioned bucket, and whatever was made from %s", c.Tables.Facts)

@@ -14,7 +14,7 @@ import (
 // rowMatcher finds the subject in rows of some fields. It is for one goroutine.
 type rowMatcher struct {
 	*Subject
-	// places has that of each wanted column, or -1, and searched those of the columns with the user's text.
+	// places has the index of each wanted column, or -1, and searched the indexes of the columns with the user's text.
 	places, searched []int
 	key              []byte
 }
@@ -22,7 +22,8 @@ type rowMatcher struct {
 func (s *Subject) inRowsOf(fields []iceberg.NestedField) *rowMatcher {
 	m := &rowMatcher{Subject: s}
 	for _, w := range s.columns {
-		m.places = append(m.places, slices.IndexFunc(fields, func(f iceberg.NestedField) bool { return strings.EqualFold(f.Name, w.field.Name) }))
+		m.places = append(m.places,
+			slices.IndexFunc(fields, func(f iceberg.NestedField) bool { return strings.EqualFold(f.Name, w.field.Name) }))
 	}
 	for i, f := range fields {
 		if s.texts != nil && !slices.Contains(contract.LineageColumns(), f.Name) {
@@ -67,7 +68,7 @@ func (s *Subject) isInValue(v *column.Vector, row int) bool {
 	return false
 }
 
-// fieldsToRead returns those of a table's fields that may match, and some more.
+// fieldsToRead returns the table's fields that may match, and some more.
 func (s *Subject) fieldsToRead(all, more []iceberg.NestedField) []iceberg.NestedField {
 	m, isRead := s.inRowsOf(all), map[int]bool{}
 	for _, i := range slices.Concat(m.places, m.searched, []int{s.wrapperColumn(all)}) {

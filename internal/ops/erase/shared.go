@@ -31,7 +31,8 @@ func (e *erasure) checkSharedLetters(ctx context.Context) error {
 	})
 }
 
-// sharesArray reports whether a value is an array of events, of which only some are the subject's. In a wrapper, that array may be at any key.
+// sharesArray reports whether a value is an array of events, of which only some are the subject's.
+// In a wrapper, that array may be at any key.
 func (s *Subject) sharesArray(value any, isWrapper bool) bool {
 	if object, isObject := value.(map[string]any); isObject && isWrapper {
 		return slices.ContainsFunc(slices.Collect(maps.Values(object)), func(member any) bool { return s.sharesArray(member, true) })

@@ -63,7 +63,8 @@ func (e *erasure) searchSources(ctx context.Context, m stream.Snapshot) error {
 		e.identity = id
 		err = s.pair(ctx, m, facts)
 	} else if len(s.unmatched) > 0 {
-		e.unreachablef("up to %d facts whose columns hold nothing that matches: the contract has changed, and has no lineage to tell them by", len(s.unmatched))
+		e.unreachablef("up to %d facts whose columns hold nothing that matches: the contract has changed, and has no lineage to tell them by",
+			len(s.unmatched))
 	}
 	s.listLeft(untraced, gone)
 	return err
@@ -104,7 +105,8 @@ func (s *search) listLeft(untraced int, gone []batch.SourceError) {
 			"erase with the contract that landed them too, or by what the events themselves hold", lost)
 	}
 	if s.traced.Len() > 0 && s.stream.Contract.Dedupe != nil {
-		s.unreachablef("any duplicates that were skipped of the facts whose events do not match themselves; erase by the key of `dedupe` too")
+		s.unreachablef(
+			"any duplicates that were skipped of the facts whose events do not match themselves; erase by the key of `dedupe` too")
 	}
 	for _, source := range slices.Sorted(maps.Keys(s.outside)) {
 		s.unreachablef("%s has %d of the records; sluice will not read them again", source, s.outside[source])
@@ -166,7 +168,8 @@ func (s *search) take(at place, uri string, h hit, detail *batch.Detail) {
 	}
 	at.note(s.erased, h.events())
 	at.note(s.traced, h.traced)
-	if h.addLeftOver(detail); h.isAny() {
+	h.addLeftOver(detail)
+	if h.isAny() {
 		s.places[at] = append(s.places[at], h.events()...)
 	}
 	if h.isSpared || h.isAny() && (h.reopened != nil || h.by != nil) {

@@ -54,7 +54,8 @@ var base64Starts = [][]byte{[]byte("ey"), []byte("ew"), []byte("W3s"), []byte("H
 func base64Strings(text []byte) iter.Seq[[]byte] {
 	return func(yield func([]byte) bool) {
 		for part := range bytes.SplitSeq(text, []byte(`"`)) {
-			isEncoded := len(part) >= 12 && slices.ContainsFunc(base64Starts, func(start []byte) bool { return bytes.HasPrefix(part, start) })
+			isEncoded := len(part) >= 12 && slices.ContainsFunc(base64Starts,
+				func(start []byte) bool { return bytes.HasPrefix(part, start) })
 			if isEncoded && !yield(part) {
 				return
 			}

@@ -39,13 +39,15 @@ const shortestText = 4
 func NewSubject(c *contract.Contract, values, texts []string) (*Subject, error) {
 	s := &Subject{}
 	for _, text := range texts {
-		if s.texts = append(s.texts, []byte(text)); len(strings.TrimSpace(text)) < shortestText {
+		s.texts = append(s.texts, []byte(text))
+		if len(strings.TrimSpace(text)) < shortestText {
 			return nil, fault.Usagef("a --text of fewer than %d characters would match other people's events", shortestText)
 		}
 	}
 	for _, pair := range values {
 		w, err := newWanted(c, pair)
-		if s.columns = append(s.columns, w); err != nil {
+		s.columns = append(s.columns, w)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -67,8 +69,11 @@ func newWanted(c *contract.Contract, pair string) (w wanted, err error) {
 	} else if i < 0 {
 		return w, fault.Usagef("--where names no column; %s", hint.For(name, names))
 	}
-	if w.field = c.Fields[i]; i >= len(c.EventFields()) {
-		return w, fault.Usagef("%s comes from a lookup, so dead letters and the archive do not have it; name a column of the event, such as the lookup's key", name)
+	w.field = c.Fields[i]
+	if i >= len(c.EventFields()) {
+		return w, fault.Usagef(
+			"%s comes from a lookup, so dead letters and the archive do not have it; name a column of the event, such as the lookup's key",
+			name)
 	}
 	if !slices.Contains([]contract.Type{contract.String, contract.Int, contract.Long, contract.Decimal, contract.Binary}, w.field.Type) {
 		return w, fault.Usagef("%s is a %s, which names no person; use --text for what is within a value", name, w.field.Type)
@@ -120,7 +125,9 @@ func (s *Subject) mentionIn(text []byte) (strongest mention) {
 
 // IsIn reports whether a person's own words give the subject away.
 func (s *Subject) IsIn(words string) bool {
-	return s.isInBytes([]byte(words)) || slices.ContainsFunc(s.columns, func(w wanted) bool { return len(w.text) >= shortestText && strings.Contains(words, w.text) })
+	return s.isInBytes([]byte(words)) || slices.ContainsFunc(s.columns, func(w wanted) bool {
+		return len(w.text) >= shortestText && strings.Contains(words, w.text)
+	})
 }
 
 // isInBytes is for what cannot be parsed.

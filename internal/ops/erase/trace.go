@@ -48,7 +48,8 @@ func (s *search) traceFacts(ctx context.Context, t *lake.Table, tasks []lake.Tas
 		if !r.matches() {
 			return
 		}
-		if s.matching[r.hash()]++; r.id() != "" {
+		s.matching[r.hash()]++
+		if r.id() != "" {
 			s.ids[r.id()] = true
 		}
 	})

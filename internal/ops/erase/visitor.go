@@ -31,7 +31,7 @@ type finds struct {
 }
 
 type theirEvent struct {
-	// hashes has that of its row under each version which lands it.
+	// hashes has the hash of its row under each version which lands it.
 	hashes []uint64
 	// matched is the one whose row matches, if isMatched.
 	matched              uint64
@@ -83,7 +83,8 @@ func (v *visitor) findByEarlierEnvelopes(ctx context.Context, records *batch.Rec
 			if now.Outcome(i) != batch.Failed || earlier.Outcome(i) == batch.Failed || isJudged[i] {
 				continue
 			}
-			if isJudged[i] = true; reflect.DeepEqual(now.Contract.Envelope, earlier.Contract.Envelope) {
+			isJudged[i] = true
+			if reflect.DeepEqual(now.Contract.Envelope, earlier.Contract.Envelope) {
 				continue
 			}
 			if own == nil {

@@ -27,7 +27,8 @@ const (
 )
 
 var kindsByName = map[string]kinds{
-	"null": nulls, "boolean": booleans, "integer": wholes, "number": wholes | fractions, "string": texts, "array": arrays, "object": objects,
+	"null": nulls, "boolean": booleans, "integer": wholes,
+	"number": wholes | fractions, "string": texts, "array": arrays, "object": objects,
 }
 
 // allowed is a schema without its references: a value fits all of parts, and one of each of choices.

@@ -95,7 +95,8 @@ func (a *avroFields) fieldOf(t avro.Type) *field {
 		f.is(contract.JSON, "the schema gives it no single type")
 		return f
 	}
-	switch t = branches[0]; {
+	t = branches[0]
+	switch {
 	case len(t.Parts()) == 0:
 		typeAvroScalar(f, t)
 	case slices.Contains(a.within, t):
@@ -107,7 +108,8 @@ func (a *avroFields) fieldOf(t avro.Type) *field {
 	default:
 		a.within = append(a.within, t)
 		f.Type, f.of = contract.List, a.fieldOf(t.Parts()[0])
-		if a.within = a.within[:len(a.within)-1]; t.Kind() == "map" {
+		a.within = a.within[:len(a.within)-1]
+		if t.Kind() == "map" {
 			f.Type = contract.Map
 		}
 	}

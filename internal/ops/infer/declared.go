@@ -13,7 +13,9 @@ const maxDeclared = 5000
 // declared is the contract of a schema, of which the keys name the file.
 func declared(o Options, what string, fields []*field, hasMoreKeys bool) string {
 	if fields == nil {
-		fields = []*field{{Field: contract.Field{Name: "event", Type: contract.JSON, From: []contract.Path{{}}}, notes: []string{"the schema names no keys"}}}
+		fields = []*field{{Field: contract.Field{
+			Name: "event", Type: contract.JSON, From: []contract.Path{{}},
+		}, notes: []string{"the schema names no keys"}}}
 	}
 	var out strings.Builder
 	fmt.Fprintf(&out, "# Made from %s. Its path may also start at this contract's folder.\n", what)

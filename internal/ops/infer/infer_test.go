@@ -49,16 +49,20 @@ func land(t *testing.T, events ...string) (c *contract.Contract, facts []string)
 // The awkward keys and values are JSON.
 var (
 	awkwardKeys = []string{
-		`"a"`, `"A"`, `"a_2"`, `"ts"`, `"price"`, `"of"`, `"type"`, `"fields"`, `""`, `" "`, `"$"`, `"$.a"`, `"a.b"`, `"a[0]"`, `"0"`, `"_id"`, `"_unknown"`,
-		`"null"`, `"~"`, `"<<"`, `"#"`, `"- a: b"`, `"it's"`, `"\""`, `"\\"`, `"%s"`, `"\n"`, `"\u0000"`, `"\u0007"`, `"\u007f"`, `"\u0085"`, `"\u2028"`, `"\ufeff"`,
+		`"a"`, `"A"`, `"a_2"`, `"ts"`, `"price"`, `"of"`, `"type"`, `"fields"`, `""`,
+		`" "`, `"$"`, `"$.a"`, `"a.b"`, `"a[0]"`, `"0"`, `"_id"`, `"_unknown"`,
+		`"null"`, `"~"`, `"<<"`, `"#"`, `"- a: b"`, `"it's"`, `"\""`, `"\\"`, `"%s"`,
+		`"\n"`, `"\u0000"`, `"\u0007"`, `"\u007f"`, `"\u0085"`, `"\u2028"`, `"\ufeff"`,
 		`"größe"`, `"名前"`, `"😀"`, `"\udb40\udc01"`, `"\ud800"`, `"` + strings.Repeat("k", 1100) + `"`,
 	}
 	awkwardNumbers = []string{
-		`0`, `-0`, `7`, `-12.5`, `0.1`, `1.0`, `1e2`, `1E-7`, `1e300`, `1e400`, `1e-400`, `9007199254740993`, `9223372036854775808`, `0.30000000000000004`,
+		`0`, `-0`, `7`, `-12.5`, `0.1`, `1.0`, `1e2`, `1E-7`, `1e300`, `1e400`,
+		`1e-400`, `9007199254740993`, `9223372036854775808`, `0.30000000000000004`,
 		`1234567890.123456789`, `1.2345678901234567891e5`, strings.Repeat("9", 38), strings.Repeat("9", 39), "0." + strings.Repeat("3", 38),
 	}
 	awkwardValues = append([]string{
-		`null`, `true`, `"FALSE"`, `""`, `"x"`, `"007"`, `" 1"`, `"+1"`, `".5"`, `"1.50"`, `"NaN"`, `"\ud800"`, `{}`, `[]`, `1700000000`, `"1700000000000"`,
+		`null`, `true`, `"FALSE"`, `""`, `"x"`, `"007"`, `" 1"`, `"+1"`, `".5"`,
+		`"1.50"`, `"NaN"`, `"\ud800"`, `{}`, `[]`, `1700000000`, `"1700000000000"`,
 		`"2024-02-29"`, `"0000-01-01"`, `"2024-03-04T10:00:00Z"`, `"2024-03-04 10:00:00"`, `"9999-12-31T23:59:59-01:00"`,
 	}, awkwardNumbers...)
 )
@@ -195,7 +199,8 @@ func TestThePartitionIsATimeThatEveryEventHas(t *testing.T) {
 		`{"birth_date":"1990-03-04","day":"2024-03-04"}`: "day",
 		`{"id":1,"ts":1700000000} {"id":2}`:              "_ingest_time",
 	} {
-		if c, _ := land(t, strings.Fields(events)...); !slices.Equal(c.Partition, []contract.Partition{{Transform: "day", Column: want}}) || !c.Lineage {
+		if c, _ := land(t, strings.Fields(events)...); !slices.Equal(c.Partition,
+			[]contract.Partition{{Transform: "day", Column: want}}) || !c.Lineage {
 			t.Errorf("%s is partitioned by %v, not %s", events, c.Partition, want)
 		}
 	}

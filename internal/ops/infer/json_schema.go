@@ -39,7 +39,9 @@ func (j *schemaFields) keysOf(a *allowed) (keys []string) {
 		for key, property := range part.Properties {
 			positions[key] = j.position(property)
 		}
-		own := slices.SortedFunc(maps.Keys(positions), func(a, b string) int { return cmp.Or(positions[a]-positions[b], cmp.Compare(a, b)) })
+		own := slices.SortedFunc(maps.Keys(positions), func(a, b string) int {
+			return cmp.Or(positions[a]-positions[b], cmp.Compare(a, b))
+		})
 		for _, key := range append(own, part.Required...) {
 			if !slices.Contains(keys, key) {
 				keys = append(keys, key)
@@ -124,7 +126,8 @@ func typeDeclaredNumber(f *field, a *allowed, key string) {
 		for _, bound := range []*big.Rat{part.Minimum, part.Maximum, part.ExclusiveMinimum, part.ExclusiveMaximum} {
 			if bound != nil {
 				whole := new(big.Int).Quo(bound.Num(), bound.Denom())
-				if fitsLong = fitsLong && whole.IsInt64(); whole.CmpAbs(largest) > 0 {
+				fitsLong = fitsLong && whole.IsInt64()
+				if whole.CmpAbs(largest) > 0 {
 					largest.Abs(whole)
 				}
 			}

@@ -11,8 +11,9 @@ import (
 var (
 	timeName = regexp.MustCompile(
 		`(?i:time|epoch|created|updated|modified|expire|(^|[^a-z])(date|ts|at|dt|when|since|until|ms)($|[^a-z]))|[a-z](At|Ts|TS|Ms|Date)$`)
-	// countName is that of a number which may be as large as a time, and be named after one.
-	countName = regexp.MustCompile(`(?i:duration|elapsed|latency|timeout|uptime|(^|[^a-z])(id|by|count|bytes)$)|[a-z](Id|ID|By|Count|Bytes)$`)
+	// countName matches the name of a number that may be as large as a time, and be named after one.
+	countName = regexp.MustCompile(
+		`(?i:duration|elapsed|latency|timeout|uptime|(^|[^a-z])(id|by|count|bytes)$)|[a-z](Id|ID|By|Count|Bytes)$`)
 
 	wordInName = regexp.MustCompile(`\p{Lu}?\p{Ll}+|\p{Lu}+`)
 	// moneyEnding finds money in a name that runs its words together, such as unitprice.

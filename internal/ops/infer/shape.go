@@ -94,7 +94,7 @@ type Sample struct {
 	isWrapped bool
 }
 
-// NewSample returns one without events.
+// NewSample returns a sample without events.
 func NewSample() *Sample {
 	fields := []contract.Field{
 		asLong: {Type: contract.Long}, asDouble: {Type: contract.Double}, asBoolean: {Type: contract.Boolean},
@@ -173,7 +173,8 @@ func (s *Sample) observeMembers(at *shape, text []byte, object jsonscan.Value, d
 		inner := at.byKey[string(key)]
 		if inner == nil {
 			if !isText || len(at.members) == maxColumns || depth > 0 && len(at.members) == maxKeys {
-				if at.hasMoreKeys = true; depth == 0 {
+				at.hasMoreKeys = true
+				if depth == 0 {
 					continue
 				}
 				at.isOpaque, at.members, at.byKey = true, nil, nil
@@ -203,7 +204,8 @@ func (s *Sample) observeScalar(at *shape, data []byte, v jsonscan.Value) {
 	}
 	for i := range s.trials {
 		if t := &s.trials[i]; !at.refuses(candidate(i)) {
-			if t.out.Truncate(0); t.convert(t.out, v.Kind, text) != nil {
+			t.out.Truncate(0)
+			if t.convert(t.out, v.Kind, text) != nil {
 				at.refused |= 1 << i
 			}
 		}

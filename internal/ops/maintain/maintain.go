@@ -50,8 +50,13 @@ type upkeep struct {
 
 // Run does all upkeep once. The report holds even with an error.
 func Run(ctx context.Context, run *driver.Run, options Options) (*Report, error) {
-	u := &upkeep{Options: options, Report: &Report{Notes: []string{}}, run: run, stream: run.Stream, dryRun: run.Stream.Spec().IsDryRun(), now: time.Now()}
-	for _, step := range []func(context.Context, stream.Snapshot) error{u.expireLetters, u.mergeLetters, u.mergeFacts, u.expireArchive, u.sweepTables, u.sweepSideFolders} {
+	u := &upkeep{
+		Options: options, Report: &Report{Notes: []string{}}, run: run,
+		stream: run.Stream, dryRun: run.Stream.Spec().IsDryRun(), now: time.Now(),
+	}
+	for _, step := range []func(context.Context, stream.Snapshot) error{
+		u.expireLetters, u.mergeLetters, u.mergeFacts, u.expireArchive, u.sweepTables, u.sweepSideFolders,
+	} {
 		// What a try has done is not there for the next to count again.
 		err := fault.Retry(ctx, run.Stream.Spec().RetryFor, func() error {
 			m, err := u.stream.Snapshot(ctx)

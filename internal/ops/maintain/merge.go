@@ -95,7 +95,8 @@ func (u *upkeep) mergeFacts(ctx context.Context, m stream.Snapshot) error {
 		} else {
 			u.Merged, u.Written = u.Merged+len(old), u.Written+len(copies)
 		}
-		if old, copies = nil, nil; isLast {
+		old, copies = nil, nil
+		if isLast {
 			break
 		}
 	}
@@ -115,7 +116,8 @@ func (u *upkeep) mergeLetters(ctx context.Context, m stream.Snapshot) error {
 		if progress.From(ctx).Stopping() {
 			break
 		} else if !u.dryRun {
-			if landed, err = u.stream.MergeLetters(ctx, t, bin, nil); err != nil && fault.ClassOf(err) == fault.Permanent { // such as a column of the user's
+			// Such as a column of the user's.
+			if landed, err = u.stream.MergeLetters(ctx, t, bin, nil); err != nil && fault.ClassOf(err) == fault.Permanent {
 				u.notef("the files of %s were not merged: %v", t.Name, err)
 				return nil
 			} else if err != nil {

@@ -47,11 +47,13 @@ func (u *upkeep) expireLetters(ctx context.Context, m stream.Snapshot) error {
 func (u *upkeep) expireFrom(ctx context.Context, t *lake.Table, task lake.Task, isDue func(*failure.DeadLetter) bool) error {
 	var closed, open int64
 	expired := outcomes.New()
-	err := u.stream.DeadLettersAt(t).EachOwn(ctx, task, append(outcomes.Columns(), tables.ID, tables.FailureTime, tables.ResolvedTime), func(l *failure.DeadLetter) error {
+	err := u.stream.DeadLettersAt(t).EachOwn(ctx, task, append(outcomes.Columns(), tables.ID,
+		tables.FailureTime, tables.ResolvedTime), func(l *failure.DeadLetter) error {
 		if !isDue(l) {
 			return nil
 		}
-		if expired.AddLetter(l, outcomes.Expired); l.Status == failure.Open {
+		expired.AddLetter(l, outcomes.Expired)
+		if l.Status == failure.Open {
 			open++
 		} else {
 			closed++
@@ -93,7 +95,8 @@ func (u *upkeep) expireArchive(ctx context.Context, m stream.Snapshot) error {
 	var notes []ledger.Range
 	stays := map[string]bool{}
 	for _, s := range segments {
-		if stays[s.Key] = stays[s.Key] || !s.Modified.Before(u.cutoff(age)) || m.Tracks[s.Key].Gaps(s.Number, s.Number+1) != nil; stays[s.Key] {
+		if stays[s.Key] = stays[s.Key] || !s.Modified.Before(u.cutoff(age)) ||
+			m.Tracks[s.Key].Gaps(s.Number, s.Number+1) != nil; stays[s.Key] {
 			continue
 		}
 		if len(notes) == 0 || notes[len(notes)-1].Key != s.Key {
@@ -121,10 +124,12 @@ func (u *upkeep) expireCopies(ctx context.Context, m stream.Snapshot, before tim
 	var due []lake.Stored
 	for i := 0; i < len(all) && err == nil; i++ {
 		c, isLast := all[i], i+1 == len(all) || all[i+1].Key != all[i].Key
-		if track := m.Tracks[c.Key]; track == nil || !c.Modified.Before(before) || track.Gaps(c.Start, c.End) != nil || isLast && c.Start == c.End {
+		if track := m.Tracks[c.Key]; track == nil || !c.Modified.Before(before) ||
+			track.Gaps(c.Start, c.End) != nil || isLast && c.Start == c.End {
 			continue
 		}
-		if due = append(due, c.Stored); isLast && !u.dryRun { // collect goes on from there
+		due = append(due, c.Stored)
+		if isLast && !u.dryRun { // collect goes on from there
 			err = copies.Save(ledger.Range{Key: c.Key, URI: c.Partition(), Start: c.End, End: c.End}, &archive.Draft{})
 		}
 	}

@@ -22,7 +22,8 @@ func (u *upkeep) deleteAll(storage lake.Storage, files []lake.Stored, count *int
 	var deletions errgroup.Group
 	deletions.SetLimit(16)
 	for _, f := range files {
-		if *count, u.Bytes = *count+1, u.Bytes+f.Size; u.dryRun {
+		*count, u.Bytes = *count+1, u.Bytes+f.Size
+		if u.dryRun {
 			continue
 		} else if strings.HasSuffix(f.URI, ".json") { // a Hadoop catalog needs its oldest versions to go first
 			if err := lake.Delete(storage, f.URI); err != nil {
@@ -47,7 +48,8 @@ func (u *upkeep) sweepTables(ctx context.Context, m stream.Snapshot) error {
 			before = u.now.Add(-retention.Snapshots)
 		}
 		for _, age := range []time.Duration{retention.Closed, retention.Open} {
-			if t == m.Letters && age > 0 && age < u.now.Sub(before) { // else snapshots would keep what retention has removed for longer again
+			// Else snapshots would keep what retention has removed for longer again.
+			if t == m.Letters && age > 0 && age < u.now.Sub(before) {
 				before = u.now.Add(-age)
 			}
 		}
@@ -59,6 +61,8 @@ func (u *upkeep) sweepTables(ctx context.Context, m stream.Snapshot) error {
 }
 
 // sweep expires a table's snapshots. It deletes the files that only those had, and old ones that nothing names.
+// iceberg-go's PlanOrphanFiles would also take the files of an entry that is not yet applied, the side
+// folders, and a renamed table's files.
 func (u *upkeep) sweep(ctx context.Context, t *lake.Table, before time.Time) error {
 	data, metadata, err := t.Stored()
 	if err != nil {
@@ -98,13 +102,15 @@ func (u *upkeep) sweep(ctx context.Context, t *lake.Table, before time.Time) err
 	}
 	unneeded := slices.DeleteFunc(slices.Concat(data, metadata), func(f lake.Stored) bool {
 		name := path.Base(f.URI)
-		return needs[name] || needs[strings.TrimSuffix(strings.TrimPrefix(name, "."), ".crc")] || !had[name] && u.now.Sub(f.Modified) < orphanAge
+		return needs[name] || needs[strings.TrimSuffix(strings.TrimPrefix(name, "."), ".crc")] ||
+			!had[name] && u.now.Sub(f.Modified) < orphanAge
 	})
 	if isOrphan := func(f lake.Stored) bool { return !had[path.Base(f.URI)] }; slices.ContainsFunc(unneeded, isOrphan) {
 		if foreign, err := t.Foreign(metadata); err != nil {
 			return err
 		} else if foreign != "" {
-			u.notef("the files that %s does not name stay, since %s is another table's; if that was dropped, delete its metadata files", t.Name, lake.LocalPath(foreign))
+			u.notef("the files that %s does not name stay, since %s is another table's; if that was dropped, delete its metadata files",
+				t.Name, lake.LocalPath(foreign))
 			unneeded = slices.DeleteFunc(unneeded, isOrphan)
 		}
 	}
@@ -139,7 +145,8 @@ func (u *upkeep) sweepSideFolders(ctx context.Context, m stream.Snapshot) error 
 		return err
 	}
 	oversize = slices.DeleteFunc(oversize, func(f lake.Stored) bool { // a pipe's may belong to any segment that is still there
-		return u.now.Sub(f.Modified) < orphanAge || path.Base(path.Dir(f.URI)) == sources.ReceivedFolder && receivedBefore.Sub(f.Modified) < orphanAge
+		return u.now.Sub(f.Modified) < orphanAge ||
+			path.Base(path.Dir(f.URI)) == sources.ReceivedFolder && receivedBefore.Sub(f.Modified) < orphanAge
 	})
 	if len(oversize) > 0 {
 		refs := map[string]bool{}

@@ -40,11 +40,12 @@ type Metrics struct {
 	commits prometheus.Histogram
 }
 
-// New returns those of a stream. Each request calls read, which must not wait for anything.
+// New returns the metrics of a stream. Each request calls read, which must not wait for anything.
 func New(stream string, read func() Reading) *Metrics {
 	routes, registry := http.NewServeMux(), prometheus.NewRegistry()
 	m := &Metrics{Handler: routes, commits: prometheus.NewHistogram(prometheus.HistogramOpts{
-		Name: "sluice_commit_duration_seconds", Help: "How long this process's commits took.", Buckets: prometheus.ExponentialBuckets(0.01, 2, 14),
+		Name: "sluice_commit_duration_seconds", Help: "How long this process's commits took.",
+		Buckets: prometheus.ExponentialBuckets(0.01, 2, 14),
 	})}
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	prometheus.WrapRegistererWith(prometheus.Labels{"stream": stream}, registry).MustRegister(m.commits, collector(read))
@@ -103,7 +104,8 @@ func (to scrape) ledger(state *ledger.State) {
 	to.counter("facts_total", "Events that were ingested as facts.", ingested.Facts)
 	to.counter("skipped_total", "Events that were skipped at ingest.", ingested.Skipped)
 	for _, kind := range failure.Types() { // a series that began at its first failure would show no increase
-		to.counter("dead_letters_total", "Events that were ingested as dead letters.", state.History.Types[string(kind)], "error_type", string(kind))
+		to.counter("dead_letters_total", "Events that were ingested as dead letters.",
+			state.History.Types[string(kind)], "error_type", string(kind))
 	}
 	to.gauge("open_dead_letters", "Dead letters that are neither recovered nor discarded.", float64(state.Totals.Open()))
 	if traffic := state.History.Traffic; len(traffic) > 0 {

@@ -10,13 +10,13 @@ import (
 	"github.com/sluice/sluice/internal/stream/outcomes"
 )
 
-// Place is that of an event in a batch: its record, and its index in that one's envelope or failure.NoIndex.
+// Place says where an event is in a batch: its record, and its index in the record's envelope or failure.NoIndex.
 type Place struct{ Item, Index int }
 
-// Event is one that was not skipped.
+// Event is an event that was not skipped.
 type Event struct {
 	Place
-	// Row is that of its fact in the parser's Columns, or -1 if it failed.
+	// Row is the index of its fact in the parser's Columns, or -1 if it failed.
 	Row int
 }
 
@@ -26,7 +26,7 @@ func (e Event) IsFact() bool { return e.Row >= 0 }
 // Parser is for one goroutine. What Parse leaves in it is good until the next call.
 type Parser struct {
 	*outcomes.Reading
-	// Events has those of the last call, and Counts adds all up.
+	// Events has the events of the last call, and Counts adds up all calls.
 	Events  []Event
 	Counts  batch.Counts
 	Columns []*column.Vector

@@ -162,7 +162,9 @@ func (s *search) readings(p *plan) (all [][]step) {
 				continue
 			}
 			isListed[next.Repair] = true
-			if i := slices.IndexFunc(all, func(steps []step) bool { return next.reading != "" && steps[0].reading == next.reading }); i >= 0 {
+			if i := slices.IndexFunc(all, func(steps []step) bool {
+				return next.reading != "" && steps[0].reading == next.reading
+			}); i >= 0 {
 				all[i] = append(all[i], next)
 			} else {
 				all = append(all, []step{next})
@@ -194,7 +196,9 @@ func (s *search) cure(ctx context.Context, p *plan, most kind, toBeat int) (_ *p
 }
 
 func (s *search) cureOf(p *plan) *Cure {
-	cure := &Cure{Recovers: Recovered(p.results), Tried: len(p.results), Repair: p.repair(), Edits: spellEdits(p), helpers: helpersOf(p), plan: p}
+	cure := &Cure{
+		Recovers: Recovered(p.results), Tried: len(p.results), Repair: p.repair(), Edits: spellEdits(p), helpers: helpersOf(p), plan: p,
+	}
 	cure.Args = deadletter.Request{Pick: s.pick, Repair: cure.Repair}.Args()
 	for _, step := range p.steps {
 		cure.Causes = append(cure.Causes, step.cause)
@@ -238,7 +242,8 @@ func (s *search) prune(ctx context.Context, p *plan) (*plan, error) {
 			return nil, err
 		}
 		// An earlier step may be what keeps a later one from emptying a column, or what lays bare a value to rescue.
-		if Recovered(shorter.results) >= Recovered(p.results) && !slices.ContainsFunc(p.steps[i+1:], func(later step) bool { return later.edit != nil || later.isRescue }) {
+		if Recovered(shorter.results) >= Recovered(p.results) &&
+			!slices.ContainsFunc(p.steps[i+1:], func(later step) bool { return later.edit != nil || later.isRescue }) {
 			p = shorter
 		}
 	}

@@ -38,7 +38,8 @@ func compactReadings(f *flaw, text, layout string) []step {
 	unit, isRecent := recentUnit(text)
 	if isRecent || strings.HasPrefix(layout, "%y") {
 		asCount := step{kind: choice, cause: fmt.Sprintf("%s counts %s since 1970", f.name(), unit.Name), reading: "count"}
-		asCount.Repair = f.update("strings", fmt.Sprintf("if %s then tonumber * 1%s end", digits, strings.Repeat("0", max(unit.Scale-3, 0))))
+		asCount.Repair = f.update("strings",
+			fmt.Sprintf("if %s then tonumber * 1%s end", digits, strings.Repeat("0", max(unit.Scale-3, 0))))
 		asDate.kind = choice
 		return []step{asDate, asCount}
 	}

@@ -35,7 +35,9 @@ func labelOf(o occurrence) (label, bool) {
 	for depth := len(o.path) - 1; depth >= 0; depth-- {
 		object, _ := valueAt(o.event, o.path[:depth]).(map[string]any)
 		keys := slices.DeleteFunc(slices.Sorted(maps.Keys(object)), func(key string) bool {
-			isLabel := slices.ContainsFunc(wordsOf(key), func(word string) bool { return slices.Contains([]string{"currency", "ccy", "cur", "curr"}, word) })
+			isLabel := slices.ContainsFunc(wordsOf(key), func(word string) bool {
+				return slices.Contains([]string{"currency", "ccy", "cur", "curr"}, word)
+			})
 			return !isLabel || label{depth, key}.in(o) == ""
 		})
 		if len(keys) > 0 {
@@ -80,7 +82,8 @@ func (f *flaw) byCurrency(base step, sign, filter string, amounts []occurrence) 
 	inner, key := *f, spellPath(contract.Path{{Key: at.key}}, 0)
 	inner.path, inner.site.depth = f.path[at.depth:], f.site.depth-at.depth
 	only := func(names ...string) repair.Repair {
-		return repair.Repair{JQ: within(f.path[:at.depth], fmt.Sprintf("if %s | IN(%s) then %s end", key, strings.Join(names, ", "), inner.update("strings", filter).JQ))}
+		return repair.Repair{JQ: within(f.path[:at.depth],
+			fmt.Sprintf("if %s | IN(%s) then %s end", key, strings.Join(names, ", "), inner.update("strings", filter).JQ))}
 	}
 	names, fitting := map[string]bool{}, []string{"null"}
 	for _, o := range amounts {

@@ -32,7 +32,9 @@ var errFound = errors.New("found")
 
 // Find returns the dead letter of an id, whatever its status.
 func Find(ctx context.Context, stream *stream.Stream, id string) (found *Letter, err error) {
-	err = stream.DeadLetters().EachLetter(ctx, deadletter.Pick{IDs: []string{id}, Statuses: failure.Statuses()}, func(l *failure.DeadLetter) error {
+	err = stream.DeadLetters().EachLetter(ctx, deadletter.Pick{
+		IDs: []string{id}, Statuses: failure.Statuses(),
+	}, func(l *failure.DeadLetter) error {
 		found = &Letter{DeadLetter: l.Clone()}
 		return errFound
 	})

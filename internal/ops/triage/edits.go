@@ -15,7 +15,7 @@ import (
 
 // Edit is a line of the contract as it should be.
 type Edit struct {
-	// Line is that of the field whose YAML this replaces. It is 0 for a key of the contract itself.
+	// Line is the line of the field whose YAML this replaces. It is 0 for a key of the contract itself.
 	Line int    `json:"line"`
 	YAML string `json:"yaml"`
 }
@@ -94,9 +94,11 @@ func editSteps(f *flaw) []step {
 	case f.errorType == failure.SizeViolation:
 		largest := slices.MaxFunc(f.occurrences, func(a, b occurrence) int { return len(a.Text) - len(b.Text) })
 		mebibytes := min(1<<bits.Len(uint(max(len(largest.Text), f.contract.MaxRecordBytes)>>20)), mostMebibytes)
-		return contractStep("records may be that large", fmt.Sprintf("max_record_bytes: %dMiB", mebibytes), func(c *contract.Contract) { c.MaxRecordBytes = mebibytes << 20 })
+		return contractStep("records may be that large", fmt.Sprintf("max_record_bytes: %dMiB", mebibytes),
+			func(c *contract.Contract) { c.MaxRecordBytes = mebibytes << 20 })
 	case f.errorType == failure.SchemaViolation && f.Code == failure.CodeUnknownField:
-		return contractStep("events may have keys that no field reads", "unknown: keep", func(c *contract.Contract) { c.Unknown = contract.Keep })
+		return contractStep("events may have keys that no field reads",
+			"unknown: keep", func(c *contract.Contract) { c.Unknown = contract.Keep })
 	case field == nil:
 	case (f.Code == failure.CodeMissing || f.Code == failure.CodeNull) && slices.ContainsFunc(f.occurrences, f.isMostlyThere):
 		if f.strays() != nil || f.hasOtherUnit() { // the value is there, and would land as null
@@ -115,7 +117,8 @@ func editSteps(f *flaw) []step {
 		}
 		return append(wider(column.MaxIntDigits), wider(38)...)
 	case f.Message == value.NoOffset.Message:
-		return fieldStep(f, " needs a zone (that of the producer's clock, which may not be UTC)", func(f *contract.Field) { f.Zone = "UTC" })
+		return fieldStep(f, " needs a zone (that of the producer's clock, which may not be UTC)",
+			func(f *contract.Field) { f.Zone = "UTC" })
 	case f.isOf(contract.Timestamp) && field.Layout == "" && slices.ContainsFunc(f.texts(), isDate):
 		return fieldStep(f, " may be a date alone, for its midnight", func(f *contract.Field) { f.Layout = "%Y-%m-%d" })
 	}

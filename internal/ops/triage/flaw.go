@@ -188,8 +188,10 @@ func valueAt(v any, path contract.Path) any {
 	for _, step := range path {
 		object, _ := v.(map[string]any)
 		items, _ := v.([]any)
-		if v = object[step.Key]; step.IsIndex {
-			if v = nil; step.Index < len(items) {
+		v = object[step.Key]
+		if step.IsIndex {
+			v = nil
+			if step.Index < len(items) {
 				v = items[step.Index]
 			}
 		}

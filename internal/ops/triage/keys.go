@@ -22,7 +22,8 @@ func keySteps(f *flaw) []step {
 	}
 	for _, c := range f.find(f.site.field).mostFirst() {
 		s := step{kind: c.kind, cause: fmt.Sprintf("%s is now %s", f.name(), c.jq)}
-		if s.JQ = f.move(c.path, f.site.field); c.kind == choice {
+		s.JQ = f.move(c.path, f.site.field)
+		if c.kind == choice {
 			_, units, _ := conversion(c.path[len(c.path)-1].Key, f.site.field)
 			s.cause = fmt.Sprintf("%s stands for %s%s", c.jq, f.name(), units)
 		}
@@ -64,7 +65,8 @@ func (t tally) note(found finding, isSure bool) {
 	if t[found.jq] == nil {
 		t[found.jq] = &found
 	}
-	if t[found.jq].count++; !isSure {
+	t[found.jq].count++
+	if !isSure {
 		t[found.jq].kind = choice
 	}
 }
@@ -177,7 +179,9 @@ func candidates(scope any, field *contract.Field, siblings []contract.Field) (pa
 
 // agreed returns only the first of some paths if all have the same value.
 func agreed(scope any, paths []contract.Path) (_ []contract.Path, isSure bool) {
-	if paths == nil || slices.ContainsFunc(paths, func(p contract.Path) bool { return !reflect.DeepEqual(valueAt(scope, p), valueAt(scope, paths[0])) }) {
+	if paths == nil || slices.ContainsFunc(paths, func(p contract.Path) bool {
+		return !reflect.DeepEqual(valueAt(scope, p), valueAt(scope, paths[0]))
+	}) {
 		return paths, false
 	}
 	return paths[:1], true

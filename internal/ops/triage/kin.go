@@ -105,7 +105,8 @@ func (m meaning) isLike(other meaning) bool {
 	if isAmount(a) && isTotal(b) || isTotal(a) && isAmount(b) {
 		return true
 	}
-	return len(a) > 0 && (slices.EqualFunc(a, b, isSameWord) || slices.Equal(slices.Sorted(slices.Values(a)), slices.Sorted(slices.Values(b))))
+	return len(a) > 0 &&
+		(slices.EqualFunc(a, b, isSameWord) || slices.Equal(slices.Sorted(slices.Values(a)), slices.Sorted(slices.Values(b))))
 }
 
 // isSameWord allows a letter that is left out, or two that are swapped. Another letter in a short word makes another word.

@@ -11,9 +11,12 @@ import (
 )
 
 // vague are names that say nothing of whose they are.
-var vague = []string{"id", "key", "name", "type", "kind", "value", "code", "status", "state", "time", "date", "count", "url", "title", "text", "data"}
+var vague = []string{
+	"id", "key", "name", "type", "kind", "value", "code", "status", "state", "time", "date", "count", "url", "title", "text", "data",
+}
 
-// neutral are names of objects that only gather an event's own keys. Within any other, such as referrer or previous, a key may be someone else's.
+// neutral are names of objects that only gather an event's own keys.
+// Within any other, such as referrer or previous, a key may be someone else's.
 var neutral = []string{
 	"data", "payload", "body", "event", "properties", "props", "attributes", "attrs", "context", "ctx", "meta", "metadata",
 	"detail", "details", "fields", "params", "info", "extra", "header", "headers", "message", "record", "traits",
@@ -52,7 +55,8 @@ func plainly(name string) string {
 
 func plainPath(path contract.Path) (text string) {
 	for _, step := range path {
-		if text += plainly(step.Key); step.IsIndex {
+		text += plainly(step.Key)
+		if step.IsIndex {
 			text += strconv.Itoa(step.Index)
 		}
 	}
@@ -72,7 +76,9 @@ func stylesOf(name string) []string {
 		titled = append(titled, strings.ToUpper(string(letters[:1]))+string(letters[1:]))
 	}
 	snake := strings.Join(words, "_")
-	return []string{name, words[0] + strings.Join(titled[1:], ""), strings.Join(titled, ""), snake, strings.ToUpper(snake), strings.Join(words, "-")}
+	return []string{
+		name, words[0] + strings.Join(titled[1:], ""), strings.Join(titled, ""), snake, strings.ToUpper(snake), strings.Join(words, "-"),
+	}
 }
 
 var wordInName = regexp.MustCompile(`\p{Lu}?\p{Ll}+|\p{Lu}+|\d+`)

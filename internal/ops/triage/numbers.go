@@ -67,14 +67,16 @@ func affixesOf(text string) (affixes, bool) {
 	}
 	a := affixes{parts[1], parts[2]}
 	_, err := currency.ParseISO(a.sign())
-	return a, a.sign() == "" || currencySign.MatchString(a.sign()) && !strings.ContainsAny(a.sign(), smallChange) || err == nil && a.sign() == strings.ToUpper(a.sign())
+	return a, a.sign() == "" || currencySign.MatchString(a.sign()) && !strings.ContainsAny(a.sign(), smallChange) ||
+		err == nil && a.sign() == strings.ToUpper(a.sign())
 }
 
 // maxAffixes bounds the steps for a field that has many currencies.
 const maxAffixes = 6
 
 func (s *search) numberSteps(f *flaw) (steps []step) {
-	if f.Code != failure.CodeFormat || !f.isOf(contract.Int, contract.Long, contract.Decimal, contract.Double) || f.site.field.Encoding != "" {
+	if f.Code != failure.CodeFormat || !f.isOf(contract.Int, contract.Long, contract.Decimal, contract.Double) ||
+		f.site.field.Encoding != "" {
 		return nil
 	}
 	var all []affixes
@@ -118,9 +120,11 @@ func (s *search) numberSteps(f *flaw) (steps []step) {
 				causes = append(causes, "the currency "+a.sign())
 			}
 			base := step{
-				kind: form.kind, reading: reading, cause: f.name() + " has " + strings.Join(slices.DeleteFunc(causes, func(c string) bool { return c == "" }), ", and "),
+				kind: form.kind, reading: reading,
+				cause: f.name() + " has " + strings.Join(slices.DeleteFunc(causes, func(c string) bool { return c == "" }), ", and "),
 			}
-			steps = append(steps, f.byCurrency(base, a.sign(), fmt.Sprintf("if test(%s) then %s end", contract.Quote(pattern.String()), filter), amounts)...)
+			steps = append(steps,
+				f.byCurrency(base, a.sign(), fmt.Sprintf("if test(%s) then %s end", contract.Quote(pattern.String()), filter), amounts)...)
 		}
 	}
 	return steps

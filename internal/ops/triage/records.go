@@ -26,8 +26,10 @@ func recordSteps(f *flaw) []step {
 		return prefixSteps(f)
 	case c.Envelope != nil && f.errorType == failure.EnvelopeError && hasArray:
 		return []step{joinedWrappers(c)}
-	case c.Envelope == nil && (hasArray || slices.ContainsFunc(f.occurrences, func(o occurrence) bool { return decode.HasSeveralObjects(o.Text) })):
-		return contractStep("a record may hold several events", "envelope: {payload: $}", func(c *contract.Contract) { c.Envelope = &contract.Path{} })
+	case c.Envelope == nil &&
+		(hasArray || slices.ContainsFunc(f.occurrences, func(o occurrence) bool { return decode.HasSeveralObjects(o.Text) })):
+		return contractStep("a record may hold several events", "envelope: {payload: $}",
+			func(c *contract.Contract) { c.Envelope = &contract.Path{} })
 	}
 	return nil
 }

@@ -33,7 +33,9 @@ func textSteps(f *flaw) []step {
 	}
 	return slices.DeleteFunc(slices.Clone(textCures), func(s step) bool {
 		pattern := regexp.MustCompile(s.Replace)
-		return !slices.ContainsFunc(f.occurrences, func(o occurrence) bool { return json.Valid(pattern.ReplaceAll(o.Text, []byte(s.With))) })
+		return !slices.ContainsFunc(f.occurrences, func(o occurrence) bool {
+			return json.Valid(pattern.ReplaceAll(o.Text, []byte(s.With)))
+		})
 	})
 }
 
@@ -78,18 +80,22 @@ func shapeSteps(f *flaw) (steps []step) {
 			steps[0].JQ = "fromjson"
 		}
 	case f.Code == failure.CodeType && len(f.path) == 0 && has(isSingle):
-		steps = append(steps, step{cause: "the event is the one item of an array", Repair: repair.Repair{JQ: `if type == "array" and length == 1 then .[0] end`}})
+		steps = append(steps, step{
+			cause: "the event is the one item of an array", Repair: repair.Repair{JQ: `if type == "array" and length == 1 then .[0] end`},
+		})
 	case f.Code == failure.CodeType && has(isText):
 		add("%s is JSON within a string", "strings", "fromjson")
 	case f.Code == failure.CodeType && has(isSingle):
 		add("%s is the one item of an array", "arrays", "if length == 1 then .[0] end")
 	case f.Code == failure.CodeType && f.isOf(contract.List) && f.site.field.Of.Type == contract.Struct && f.site.field.Of.From == nil:
 		// Any other object would land as an item of nulls.
-		add("%s is one item without its array", "objects", fmt.Sprintf(`if type == "object" and %s then [.] end`, anyOf(f.site.field.Of.Fields...)))
+		add("%s is one item without its array",
+			"objects", fmt.Sprintf(`if type == "object" and %s then [.] end`, anyOf(f.site.field.Of.Fields...)))
 	case f.isOf(contract.Boolean) && has(func(v any) bool {
 		return slices.Contains([]string{"0", "1", "yes", "no"}, strings.ToLower(fmt.Sprint(v)))
 	}):
-		add("%s is 0 or 1, or yes or no", "values", `(. as $v | tostring | ascii_downcase | if IN("1", "yes") then true elif IN("0", "no") then false else $v end)`)
+		add("%s is 0 or 1, or yes or no",
+			"values", `(. as $v | tostring | ascii_downcase | if IN("1", "yes") then true elif IN("0", "no") then false else $v end)`)
 	case f.site.field != nil && f.site.field.Optional && has(func(v any) bool { return v == "" }):
 		add("%s is an empty string where it has no value", "strings", `if . == "" then null end`)
 	}

@@ -66,7 +66,8 @@ func straysWithin(v any, field *contract.Field, at contract.Path) (found []stray
 	}
 	for i, item := range items {
 		for _, from := range field.Of.Paths() {
-			found = append(found, straysWithin(valueAt(item, from), field.Of, slices.Concat(at, contract.Path{{IsIndex: true, Index: i}}, from))...)
+			found = append(found,
+				straysWithin(valueAt(item, from), field.Of, slices.Concat(at, contract.Path{{IsIndex: true, Index: i}}, from))...)
 		}
 	}
 	return found
@@ -90,7 +91,8 @@ func flattened(parent *contract.Field) (fields []contract.Field) {
 func (s *stray) step(c *contract.Contract) step {
 	name := func(path contract.Path) string { return spellPath(slices.Concat(s.scope, path), len(s.scope)) }
 	next := step{cause: fmt.Sprintf("$%s is now %s", name(s.field.From[0]), name(s.path))}
-	if next.JQ = within(s.scope, guardedMove(c, s.path, &s.field)); !s.isSure {
+	next.JQ = within(s.scope, guardedMove(c, s.path, &s.field))
+	if !s.isSure {
 		next.kind, next.cause = choice, fmt.Sprintf("%s stands for $%s", name(s.path), name(s.field.From[0]))
 	}
 	return next

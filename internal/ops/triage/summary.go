@@ -77,9 +77,11 @@ func Summarize(ctx context.Context, stream *stream.Stream, pick deadletter.Pick)
 	for _, counted := range census.Groups {
 		g := &Group{
 			Fingerprint: counted.Fingerprint, Type: counted.Type, Message: shortened(counted.Message), Count: counted.Count,
-			FirstSeen: time.UnixMicro(counted.First).UTC(), LastSeen: time.UnixMicro(counted.Last).UTC(), Sparkline: make([]int64, sparklineSteps),
+			FirstSeen: time.UnixMicro(counted.First).UTC(),
+			LastSeen:  time.UnixMicro(counted.Last).UTC(), Sparkline: make([]int64, sparklineSteps),
 		}
-		if events := history.Between(g.FirstSeen, g.LastSeen).Events; events >= g.Count { // else they came out of a replay, or from another program
+		// Else they came out of a replay, or from another program.
+		if events := history.Between(g.FirstSeen, g.LastSeen).Events; events >= g.Count {
 			g.Share = new(float64(g.Count) / float64(events))
 		}
 		for _, second := range counted.Seconds {

@@ -33,7 +33,8 @@ func unitSteps(f *flaw) (steps []step) {
 		found, compact, areNumbers := 0, 0, true
 		for _, o := range f.occurrences {
 			_, isNumber := o.value().(json.Number)
-			if n, err := strconv.ParseFloat(strings.TrimSpace(fmt.Sprint(o.value())), 64); err == nil && float64(first) <= n && n < float64(last) {
+			if n, err := strconv.ParseFloat(strings.TrimSpace(fmt.Sprint(o.value())),
+				64); err == nil && float64(first) <= n && n < float64(last) {
 				found, areNumbers = found+1, areNumbers && isNumber
 				if value.CompactLayout(fmt.Append(nil, o.value())) != "" {
 					compact++
@@ -87,7 +88,9 @@ var spellings = sync.OnceValue(func() (all []spelling) {
 	add([]string{"%a %b %-d %H:%M:%S %z %Y", "%a %b %-d %H:%M:%S %Y"}, "")
 	for _, date := range dates {
 		add(date, "")
-		for _, clock := range []string{" %H:%M:%S", "T%H:%M:%S", ":%H:%M:%S", " %H:%M", "T%H:%M", "T%H%M%S", " %-I:%M:%S %p", ", %-I:%M:%S %p", " %-I:%M %p"} {
+		for _, clock := range []string{
+			" %H:%M:%S", "T%H:%M:%S", ":%H:%M:%S", " %H:%M", "T%H:%M", "T%H%M%S", " %-I:%M:%S %p", ", %-I:%M:%S %p", " %-I:%M %p",
+		} {
 			for _, offset := range []string{"", " %z", "%z"} {
 				add(date, clock+offset)
 			}
@@ -137,7 +140,8 @@ func (s *search) layoutSteps(f *flaw) (steps []step) {
 		}
 		lookups++
 		i := slices.IndexFunc(spellings(), func(known spelling) bool { _, _, _, fits := known.readings([]string{text}); return fits > 0 })
-		if seen[text] = true; i < 0 { // 00/00/0000 says nothing of the others of its shape
+		seen[text] = true
+		if i < 0 { // 00/00/0000 says nothing of the others of its shape
 			continue
 		}
 		seen[shape] = true
@@ -161,7 +165,8 @@ func (s *search) layoutSteps(f *flaw) (steps []step) {
 			}
 			parse(safe, "", " has another layout", formats...)
 		}
-		if dayFirst+monthFirst > 0 && len(found.formats) > 1 && strings.Contains(found.formats[0], "%m") { // a month's name says nothing of the order of digits
+		// A month's name says nothing of the order of digits.
+		if dayFirst+monthFirst > 0 && len(found.formats) > 1 && strings.Contains(found.formats[0], "%m") {
 			s.evidence[f.name()] = fmt.Sprintf(" (of those with one reading, %d have the day first and %d the month)", dayFirst, monthFirst)
 		}
 		if twofold > 0 {

@@ -23,7 +23,7 @@ type Trial struct {
 	// Rows asks for each result's Row.
 	Rows bool
 
-	// parser is that of parsed, the last contract that was tried.
+	// parser is the parser of parsed, the last contract that was tried.
 	parser *parser.Parser
 	parsed *contract.Contract
 }
@@ -60,7 +60,8 @@ func (t *Trial) runWith(ctx context.Context, c *contract.Contract, fix repair.Re
 		t.parsed = c
 	}
 	in := new(*t.sample)
-	if in.Attempt = rand.Text(); fix.IsSet() {
+	in.Attempt = rand.Text()
+	if fix.IsSet() {
 		repairer, err := repair.NewRepairer(c, t.registry, fix)
 		if err != nil {
 			return nil, err
@@ -79,8 +80,10 @@ func (t *Trial) runWith(ctx context.Context, c *contract.Contract, fix repair.Re
 	for i, verdict := range tally.Verdicts {
 		r := &results[in.Replay.Picked[i].Row]
 		r.Recovered, r.Skip, r.Text = verdict.Outcome != batch.Failed, verdict.Skip, in.Payload(in.Items[i])
-		if r.MendedBy = verdict.Repair; !r.Recovered {
-			if r.Diagnosis = letters[0].Diagnosis; len(letters[0].Text) > 0 {
+		r.MendedBy = verdict.Repair
+		if !r.Recovered {
+			r.Diagnosis = letters[0].Diagnosis
+			if len(letters[0].Text) > 0 {
 				r.Text = slices.Clone(letters[0].Text)
 			}
 		} else if t.Rows && verdict.Facts > 0 {

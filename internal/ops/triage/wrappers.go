@@ -16,7 +16,8 @@ func wrapperSteps(f *flaw) (steps []step) {
 		return nil
 	}
 	// unseen are the optional fields that no wrapper in the sample has itself.
-	found, unseen := tally{}, slices.DeleteFunc(slices.Clone(f.contract.EventFields()), func(field contract.Field) bool { return !mayBeAbsent(&field) })
+	found, unseen := tally{}, slices.DeleteFunc(slices.Clone(f.contract.EventFields()),
+		func(field contract.Field) bool { return !mayBeAbsent(&field) })
 	for _, o := range f.occurrences {
 		event, _ := o.event.(map[string]any)
 		all := wrappers(f.contract.EventFields(), event)
@@ -106,7 +107,8 @@ func isEvent(fields []contract.Field, inner, outer map[string]any) bool {
 			return false
 		}
 		if f.From != nil && len(f.From[0]) > 0 && !mayBeAbsent(&f) {
-			if required++; inInner {
+			required++
+			if inInner {
 				present++
 			}
 		}

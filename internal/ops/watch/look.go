@@ -23,7 +23,7 @@ const (
 
 // probe is how the looks at something go.
 type probe struct {
-	// began is that of the look under way, or zero.
+	// began is the start of the look under way, or zero.
 	began               time.Time
 	hasEnded, hasFailed bool
 }
@@ -93,7 +93,8 @@ func (w *Watch) followLedger(ctx context.Context) {
 		return nil
 	}
 	for wait := time.Duration(0); sleep(ctx, wait); {
-		if wait = w.try(ctx, &w.ledger, "ledger", look); w.latest().Ledger == nil {
+		wait = w.try(ctx, &w.ledger, "ledger", look)
+		if w.latest().Ledger == nil {
 			wait = min(wait, time.Second) // the ingest is about to make it
 		}
 	}
@@ -136,7 +137,7 @@ func (w *Watch) followSources(ctx context.Context) {
 	}
 }
 
-// unreadable describes the troubles that are no losses. The audit tells of those.
+// unreadable describes the errors that are no losses. The audit tells of those.
 func unreadable(sourceErrors []batch.SourceError) (problems []string) {
 	for _, t := range sourceErrors {
 		if !t.IsLoss {

@@ -53,7 +53,7 @@ type Watch struct {
 
 	// mu guards what follows, and is never held during I/O.
 	mu sync.Mutex
-	// looker is the job whose Stream gave moment.
+	// looker is the run whose Stream gave the snapshot.
 	looker              *driver.Run
 	snapshot            stream.Snapshot
 	lags                []batch.Lag

@@ -58,7 +58,8 @@ func (l *loader) Load(address string) (any, error) {
 	}
 	document, err := jsonschema.UnmarshalJSON(strings.NewReader(file.Text))
 	if number := farNumber(document); number != "" {
-		l.mistake = &mistake{file: file, offset: strings.Index(file.Text, number), message: fmt.Sprintf("a schema's numbers may have up to %d digits, and as large an exponent", maxDigits)}
+		l.mistake = &mistake{file: file, offset: strings.Index(file.Text,
+			number), message: fmt.Sprintf("a schema's numbers may have up to %d digits, and as large an exponent", maxDigits)}
 		return nil, strconv.ErrRange
 	}
 	if object, ok := document.(map[string]any); ok {
@@ -131,7 +132,8 @@ func (l *loader) explain(err error) *mistake {
 	}
 	if missing, ok := errors.AsType[*jsonschema.LoadURLError](err); ok {
 		name := missing.URL[strings.LastIndexByte(missing.URL, '/')+1:]
-		m := l.mentioning(name, fmt.Sprintf("cannot find the schema %s, which is never fetched; put its file beside this one, and refer to it by that name", name))
+		m := l.mentioning(name, fmt.Sprintf(
+			"cannot find the schema %s, which is never fetched; put its file beside this one, and refer to it by that name", name))
 		m.cause = missing.Err
 		return m
 	}

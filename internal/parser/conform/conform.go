@@ -80,7 +80,9 @@ func (v *Validator) Position(part *jsonschema.Schema) int {
 
 // Check returns an event's problems, which are good until the next call, and whether a
 // schema that it names is unknown. Its text must be valid JSON. An error is an outage of a registry.
-func (v *Validator) Check(ctx context.Context, data []byte, root jsonscan.Value) (problems []failure.Problem, lacksSchema bool, outage error) {
+func (v *Validator) Check(
+	ctx context.Context, data []byte, root jsonscan.Value,
+) (problems []failure.Problem, lacksSchema bool, outage error) {
 	event := v.event.decode(data, root)
 	v.problems, v.lacksSchema = append(v.problems[:0], v.event.problems...), false
 	if v.file != nil {
@@ -93,7 +95,8 @@ func (v *Validator) Check(ctx context.Context, data []byte, root jsonscan.Value)
 	}
 	// The validator goes through maps, in no order. Shorter paths come first, which puts [2] before [10].
 	slices.SortFunc(v.problems, func(a, b failure.Problem) int {
-		return cmp.Or(cmp.Compare(len(a.Path), len(b.Path)), cmp.Compare(a.Path, b.Path), cmp.Compare(a.Code, b.Code), cmp.Compare(a.Message, b.Message))
+		return cmp.Or(cmp.Compare(len(a.Path), len(b.Path)), cmp.Compare(a.Path, b.Path),
+			cmp.Compare(a.Code, b.Code), cmp.Compare(a.Message, b.Message))
 	})
 	return slices.Compact(v.problems), v.lacksSchema, nil
 }

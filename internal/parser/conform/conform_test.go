@@ -25,7 +25,8 @@ func load(t *testing.T, setting string, files ...string) (*Validator, error) {
 			t.Fatal(err)
 		}
 	}
-	c, err := contract.Parse(filepath.Join(dir, "c.yaml"), "name: s\ntables: {facts: a.b, dead_letters: a.c}\nfields: {a: json}\njson_schema: "+setting)
+	c, err := contract.Parse(filepath.Join(dir, "c.yaml"),
+		"name: s\ntables: {facts: a.b, dead_letters: a.c}\nfields: {a: json}\njson_schema: "+setting)
 	if err != nil {
 		return nil, err
 	}
@@ -53,7 +54,8 @@ func expect(t *testing.T, v *Validator, event, want string) {
 	problems, _, err := v.Check(t.Context(), []byte(event), jsonscan.ValueAt([]byte(event), 0))
 	var got []string
 	for _, p := range problems {
-		if got = append(got, p.Code+" "+p.Path); strings.Contains(p.Message, "secret") || strings.Contains(p.Message, "777") {
+		got = append(got, p.Code+" "+p.Path)
+		if strings.Contains(p.Message, "secret") || strings.Contains(p.Message, "777") {
 			t.Errorf("%q quotes a value", p.Message)
 		}
 	}
@@ -69,14 +71,23 @@ func TestKeywordsAndPaths(t *testing.T) {
 	const tagged = `{"oneOf":[{"properties":{"t":{"const":"a"}},"required":["x"]},{"properties":{"t":{"const":"b"}},"required":["y"]}]}`
 	for _, c := range [][3]string{
 		{`{"properties":{"items":{"items":{"properties":{"qty":{"maximum":5}}}}}}`, `{"items":[{},{"qty":777}]}`, "maximum $.items[1].qty"},
-		{`{"required":["a","b.c"],"additionalProperties":false}`, `{"1":"secret"}`, `additionalProperties $.1, required $.a, required $["b.c"]`},
+		{
+			`{"required":["a","b.c"],"additionalProperties":false}`,
+			`{"1":"secret"}`, `additionalProperties $.1, required $.a, required $["b.c"]`,
+		},
 		{`{"items":{"pattern":"^\\s[\\s,]\\S[\\S]$"}}`, `["\u00a0\ufeffé\u200b"," , a"," ,a\u2003"]`, "pattern $[1], pattern $[2]"},
 		{`{"items":{"pattern":"^\\cJ[^]\\ud83d\\ude00\\u{e9}\\p{Script=Greek}$"}}`, `["\n\n😀éλ","\n\n😀él"]`, "pattern $[1]"},
-		{`{"items":{"format":"uri-template"}}`, `["https://example.org/a{/id}{?b,c*}","https://{host}:{port}/{x:3}","/a{b","{}"]`, "format $[2], format $[3]"},
+		{
+			`{"items":{"format":"uri-template"}}`,
+			`["https://example.org/a{/id}{?b,c*}","https://{host}:{port}/{x:3}","/a{b","{}"]`, "format $[2], format $[3]",
+		},
 		{`{"items":{"format":"iri"}}`, `["http://[V1.fe]/é","http://[x]"]`, "format $[1]"},
 		{`{"items":{"format":"regex"}}`, `["(?<![a-z])(?<d>\\d)\\k<d>\\1{2000}","(a"]`, "format $[1]"},
 		{`{"items":{"pattern":"^\\u0061","maxLength":2}}`, `["a","secret"]`, "maxLength $[1], pattern $[1]"},
-		{`{"prefixItems":[{"enum":[1]},{"const":2},{"format":"email"},{"type":"null"}],"items":false}`, `[777,777,"secret","secret",1]`, "enum $[0], const $[1], format $[2], type $[3], items $[4]"},
+		{
+			`{"prefixItems":[{"enum":[1]},{"const":2},{"format":"email"},{"type":"null"}],"items":false}`,
+			`[777,777,"secret","secret",1]`, "enum $[0], const $[1], format $[2], type $[3], items $[4]",
+		},
 		{`{"items":{"propertyNames":{"maxLength":1}}}`, `[{"ab":1},{},{}]`, "propertyNames $[0].ab"},
 		{`{"properties":{"a":false},"unevaluatedProperties":false}`, `{"a":1,"b":1}`, "properties $.a, unevaluatedProperties $.b"},
 		{`{"dependentRequired":{"a":["b"]},"not":{}}`, `{"a":1}`, "not $, dependentRequired $.b"},
@@ -86,7 +97,10 @@ func TestKeywordsAndPaths(t *testing.T) {
 		{`{}`, ` { "a" : { "b" : 1 , "\u0062" : [ ] } } `, "duplicate_key $.a.b"},
 		{`{"items":{"maximum":9007199254740992}}`, `[9007199254740992,9007199254740993]`, "maximum $[1]"},
 		{`{"items":{"multipleOf":0.01}}`, `[19.99,1e999999999,1e-999999999,0e999999999,1999E-2]`, "multipleOf $[2]"},
-		{`{"items":{"type":"integer","minimum":0,"multipleOf":3}}`, `[3e999999999,1e999999999,-3e999999999]`, "multipleOf $[1], minimum $[2]"},
+		{
+			`{"items":{"type":"integer","minimum":0,"multipleOf":3}}`,
+			`[3e999999999,1e999999999,-3e999999999]`, "multipleOf $[1], minimum $[2]",
+		},
 		{`{"items":{"uniqueItems":true}}`, `[[1e999999999,1e999999998],[1e999999999,10e999999998]]`, "uniqueItems $[1]"},
 		{`{"items":{"type":"number"}}`, "[" + strings.Repeat("7", 1<<20) + ",1e" + strings.Repeat("9", 30) + "]", "range $[0], range $[1]"},
 	} {
@@ -107,8 +121,10 @@ func TestNestingCannotHangIt(t *testing.T) {
 func TestReferencesFindFiles(t *testing.T) {
 	for _, id := range []string{"", `"$id":"https://example.com/v1/order",`} {
 		v := mustLoad(t, "s/order.json",
-			"s/order.json", `{`+id+`"properties":{"a":{"$ref":"a b.json#/$defs/x"},"b":{"$ref":"../common/b.json"},"c":{"$ref":"https://example.org/c"}}}`,
-			"s/a b.json", `{"$defs":{"x":{"type":"string"}}}`, "common/b.json", `{"$ref":"d.json"}`, "common/d.json", "\ufeff"+`{"minimum":2}`,
+			"s/order.json", `{`+id+
+				`"properties":{"a":{"$ref":"a b.json#/$defs/x"},"b":{"$ref":"../common/b.json"},"c":{"$ref":"https://example.org/c"}}}`,
+			"s/a b.json", `{"$defs":{"x":{"type":"string"}}}`, "common/b.json", `{"$ref":"d.json"}`, "common/d.json", "\ufeff"+
+				`{"minimum":2}`,
 			"s/c.json", `{"$id":"https://example.org/c","const":2}`)
 		expect(t, v, `{"a":1,"b":1,"c":1}`, "type $.a, minimum $.b, const $.c")
 	}
@@ -173,7 +189,8 @@ func TestARegistry(t *testing.T) {
 		case name == "unknown":
 			http.NotFound(w, r)
 		default:
-			_, _ = fmt.Fprint(w, map[string]string{"n": positive, "bad": `{"type":1}`, "page": "<html>", "file": `{"$ref":"file:///s.json"}`}[name])
+			_, _ = fmt.Fprint(w,
+				map[string]string{"n": positive, "bad": `{"type":1}`, "page": "<html>", "file": `{"$ref":"file:///s.json"}`}[name])
 		}
 	}))
 	defer server.Close()
@@ -186,7 +203,8 @@ func TestARegistry(t *testing.T) {
 		t.Errorf("%d requests for one schema", requests.Load())
 	}
 	for name, want := range map[string]string{
-		"unknown": "not_found $.schema", "bad": "invalid_schema $.schema", "file": "invalid_schema $.schema", "private": "outage", "moved": "outage", "page": "outage",
+		"unknown": "not_found $.schema", "bad": "invalid_schema $.schema",
+		"file": "invalid_schema $.schema", "private": "outage", "moved": "outage", "page": "outage",
 	} {
 		expect(t, v, described("v/"+name, 1), want)
 	}

@@ -61,8 +61,10 @@ func guarded(root *jsonschema.Schema) *schema {
 
 func partsOf(s *jsonschema.Schema) []*jsonschema.Schema {
 	parts := slices.Concat(s.AllOf, s.AnyOf, s.OneOf, s.PrefixItems, []*jsonschema.Schema{
-		s.Ref, s.RecursiveRef, s.Not, s.If, s.Then, s.Else, s.PropertyNames, s.UnevaluatedProperties, s.Contains, s.Items2020, s.UnevaluatedItems,
-	}, slices.Collect(maps.Values(s.Properties)), slices.Collect(maps.Values(s.PatternProperties)), slices.Collect(maps.Values(s.DependentSchemas)))
+		s.Ref, s.RecursiveRef, s.Not, s.If, s.Then, s.Else, s.PropertyNames,
+		s.UnevaluatedProperties, s.Contains, s.Items2020, s.UnevaluatedItems,
+	}, slices.Collect(maps.Values(s.Properties)), slices.Collect(maps.Values(s.PatternProperties)),
+		slices.Collect(maps.Values(s.DependentSchemas)))
 	if s.DynamicRef != nil {
 		parts = append(parts, s.DynamicRef.Ref)
 	}
@@ -85,7 +87,8 @@ func (s *schema) counting(format *jsonschema.Format) *jsonschema.Format {
 	return &jsonschema.Format{Name: format.Name, Validate: func(value any) error {
 		object, _ := value.(map[string]any)
 		array, _ := value.([]any)
-		if s.steps -= 1 + len(object) + len(array); s.steps < 0 {
+		s.steps -= 1 + len(object) + len(array)
+		if s.steps < 0 {
 			panic(errOutOfSteps)
 		}
 		return format.Validate(value)

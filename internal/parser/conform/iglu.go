@@ -47,7 +47,8 @@ func compileNamed(ctx context.Context, sources []source, key string) (*schema, *
 	asked := 0
 	return compile("iglu://registry/schemas/"+key, jsonschema.Draft4, func(address string) (contract.SchemaFile, error) {
 		match := igluReference().FindStringSubmatch(address)
-		if asked++; match == nil || asked > maxReferences {
+		asked++
+		if match == nil || asked > maxReferences {
 			return contract.SchemaFile{}, errForeign
 		}
 		for _, s := range sources {

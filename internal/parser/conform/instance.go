@@ -26,7 +26,7 @@ const (
 
 // instance turns an event into the values that the validator takes.
 type instance struct {
-	// values counts them, and depth is that of the deepest.
+	// values counts them, and depth is the nesting of the deepest.
 	values, depth int
 	// steps is how many the validator has taken on them.
 	steps    int

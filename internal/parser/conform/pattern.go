@@ -21,7 +21,8 @@ const (
 )
 
 // token is one escape, with a surrogate pair as one, a POSIX class, an empty class, or one character.
-var token = regexp.MustCompile(`(?s)\\u[dD][89abAB][[:xdigit:]]{2}\\u[[:xdigit:]]{4}|\\u[[:xdigit:]]{4}|\\[upP]\{[^}]*\}|\\c[A-Za-z]|\\.|\[:\^?[a-z]+:\]|.`)
+var token = regexp.MustCompile(
+	`(?s)\\u[dD][89abAB][[:xdigit:]]{2}\\u[[:xdigit:]]{4}|\\u[[:xdigit:]]{4}|\\[upP]\{[^}]*\}|\\c[A-Za-z]|\\.|\[:\^?[a-z]+:\]|.`)
 
 // translated keeps the schema's own spelling for messages.
 type translated struct {

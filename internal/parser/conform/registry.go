@@ -1,7 +1,6 @@
 package conform
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -14,6 +13,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/internal/base/resources"
+	"github.com/sluice/sluice/internal/base/textfile"
 	"github.com/sluice/sluice/internal/contract"
 )
 
@@ -77,7 +77,8 @@ func (r *registry) get(ctx context.Context, key string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	if request.Header.Set("Accept", "application/json"); r.apiKey != "" {
+	request.Header.Set("Accept", "application/json")
+	if r.apiKey != "" {
 		request.Header.Set("Apikey", r.apiKey)
 	}
 	response, err := client.Do(request)
@@ -86,7 +87,7 @@ func (r *registry) get(ctx context.Context, key string) (string, error) {
 	}
 	defer response.Body.Close()
 	body, err := io.ReadAll(io.LimitReader(response.Body, maxAnswerBytes))
-	body = bytes.TrimPrefix(body, []byte("\ufeff"))
+	body = textfile.Decode(body)
 	switch status := response.StatusCode; {
 	case status == http.StatusNotFound:
 		return "", nil

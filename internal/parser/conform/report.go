@@ -36,7 +36,8 @@ func (v *Validator) report(e *jsonschema.ValidationError, value any, base string
 		at("anyOf", "fits none of the schema's alternatives")
 		causes = meantBranch(e)
 	case *kind.OneOf:
-		if causes = meantBranch(e); k.Subschemas == nil {
+		causes = meantBranch(e)
+		if k.Subschemas == nil {
 			at("oneOf", "fits none of the schema's alternatives")
 		} else {
 			at("oneOf", "fits more than one of the schema's alternatives")
@@ -105,7 +106,8 @@ func isRuledOut(e *jsonschema.ValidationError, depth, tagDepth int) bool {
 	case *kind.Enum:
 		return below <= tagDepth && len(k.Want) == 1
 	case *kind.Group, *kind.Reference, *kind.AllOf:
-		return below <= tagDepth && slices.ContainsFunc(e.Causes, func(cause *jsonschema.ValidationError) bool { return isRuledOut(cause, depth, tagDepth) })
+		return below <= tagDepth && slices.ContainsFunc(e.Causes,
+			func(cause *jsonschema.ValidationError) bool { return isRuledOut(cause, depth, tagDepth) })
 	}
 	return false
 }
@@ -115,7 +117,8 @@ func keywordOfFalse(location string) string {
 	_, pointer, _ := strings.Cut(location, "#")
 	tokens := tokensOf(pointer)
 	for _, token := range tokens[max(0, len(tokens)-2):] {
-		if slices.Contains([]string{"properties", "patternProperties", "prefixItems", "dependentSchemas"}, token) && token != tokens[len(tokens)-1] {
+		if slices.Contains([]string{"properties", "patternProperties", "prefixItems", "dependentSchemas"}, token) &&
+			token != tokens[len(tokens)-1] {
 			return token
 		}
 	}

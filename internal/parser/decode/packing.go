@@ -75,7 +75,8 @@ func (f *Inflater) Inflate(record []byte) ([]byte, *failure.Diagnosis) {
 		message := fmt.Sprintf("the record is %s of more than max_record_bytes (%d)", format, f.MaxBytes)
 		return nil, Diagnose(failure.SizeViolation, failure.CodeSize, message)
 	case size > int64(limit):
-		return nil, Diagnose(failure.ParseError, failure.CodeSize, fmt.Sprintf("the record is %s of more than %d times its size", format, inflationFactor))
+		return nil, Diagnose(failure.ParseError, failure.CodeSize,
+			fmt.Sprintf("the record is %s of more than %d times its size", format, inflationFactor))
 	case errors.Is(err, io.ErrUnexpectedEOF):
 		return nil, diagnoseCause("compression", "the record is "+format+" that is cut short")
 	case err != nil:

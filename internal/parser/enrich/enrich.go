@@ -74,7 +74,7 @@ type Client struct {
 	wanted  map[string]struct{}
 }
 
-// NewClient opens nothing yet. The clients of one run share a cache, and patience is how long to retry an outage.
+// NewClient opens nothing yet. The clients of one run share a cache, and retryFor is how long to retry an outage.
 func NewClient(c *contract.Contract, spec *contract.Lookup, run string, retryFor time.Duration) *Client {
 	if retryFor == fault.Forever {
 		retryFor = longestWait
@@ -82,7 +82,8 @@ func NewClient(c *contract.Contract, spec *contract.Lookup, run string, retryFor
 	if spec.FailsOnOutage {
 		retryFor = briefWait
 	}
-	return &Client{contract: c, spec: spec, run: run, retryFor: min(retryFor, longestWait), answers: map[string]Answer{}, wanted: map[string]struct{}{}}
+	return &Client{contract: c, spec: spec, run: run, retryFor: min(retryFor,
+		longestWait), answers: map[string]Answer{}, wanted: map[string]struct{}{}}
 }
 
 // Check returns a *contract.Error for the first wrong setting of a contract's lookups. An outage is left to the run.

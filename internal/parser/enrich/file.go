@@ -52,7 +52,8 @@ func (f *file) current(spec *contract.Lookup, run string) (table, error) {
 	}
 	wasGood := f.flaw == nil
 	f.refresh(spec, hasBegun)
-	switch f.lookedAt = time.Now(); {
+	f.lookedAt = time.Now()
+	switch {
 	case f.flaw == nil && run != "":
 		f.run = run
 	case f.flaw != nil && !hasBegun:
@@ -86,7 +87,8 @@ func (f *file) refresh(spec *contract.Lookup, hasBegun bool) {
 		read = readNetworks
 	}
 	fresh, err := read(spec, data)
-	if f.seen, f.flaw = info, err; err == nil {
+	f.seen, f.flaw = info, err
+	if err == nil {
 		f.table = fresh
 	}
 }

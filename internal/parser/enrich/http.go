@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/sluice/sluice/internal/base/jsonscan"
+	"github.com/sluice/sluice/internal/base/textfile"
 	"github.com/sluice/sluice/internal/contract"
 )
 
@@ -44,13 +45,15 @@ func newAPI(spec *contract.Lookup) (s source, settings string, err error) {
 	}
 	for name, from := range spec.HTTP.HeadersEnv {
 		value, err := variable(spec, from)
-		if header.Set(name, value); err != nil {
+		header.Set(name, value)
+		if err != nil {
 			return nil, "", err
 		}
 	}
 	for name, from := range spec.HTTP.QueryEnv {
 		value, err := variable(spec, from)
-		if query.Set(name, value); err != nil {
+		query.Set(name, value)
+		if err != nil {
 			return nil, "", err
 		}
 	}
@@ -94,7 +97,8 @@ func (a *api) fetch(ctx context.Context, keys []string, found func(string, Answe
 			answer, err := a.get(ctx, key)
 			mu.Lock()
 			defer mu.Unlock()
-			if failures++; err == nil {
+			failures++
+			if err == nil {
 				failures = 0
 				found(key, answer)
 			}
@@ -121,7 +125,8 @@ func (a *api) address(key string) (address string, ok bool) {
 			return "", false
 		}
 	}
-	if address, query = strings.Join(steps, "/"), strings.Trim(fill(query)+"&"+a.query, "&"); query != "" {
+	address, query = strings.Join(steps, "/"), strings.Trim(fill(query)+"&"+a.query, "&")
+	if query != "" {
 		address += "?" + query
 	}
 	return address, true
@@ -161,7 +166,8 @@ func (a *api) get(ctx context.Context, key string) (Answer, error) {
 	case len(body) > maxAnswerBytes:
 		return tooLarge, nil
 	}
-	switch body = bytes.TrimSpace(bytes.TrimPrefix(body, []byte("\ufeff"))); {
+	body = bytes.TrimSpace(textfile.Decode(body))
+	switch {
 	case string(body) == "null" || string(body) == "[]":
 		return Answer{}, nil
 	case !jsonscan.Valid(body):

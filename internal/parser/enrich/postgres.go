@@ -39,7 +39,9 @@ func newPostgres(spec *contract.Lookup) (s source, address string, err error) {
 		return nil, "", mistakef(spec.Line, "%s is not like postgresql://USER:PASSWORD@HOST:PORT/DATABASE", spec.SQL.URLEnv)
 	}
 	config.MaxConns, config.ConnConfig.ConnectTimeout = maxConnections, spec.Timeout
-	p := &postgres{spec: spec, pool: sync.OnceValues(func() (*pgxpool.Pool, error) { return pgxpool.NewWithConfig(context.Background(), config) })}
+	p := &postgres{
+		spec: spec, pool: sync.OnceValues(func() (*pgxpool.Pool, error) { return pgxpool.NewWithConfig(context.Background(), config) }),
+	}
 	p.atOnce.Store(firstKeysAtOnce)
 	return p, address, nil
 }
@@ -52,8 +54,10 @@ func (p *postgres) with(ctx context.Context, use func(context.Context, *pgconn.P
 		return err
 	}
 	conn, err := pool.Acquire(ctx)
-	if refused, ok := errors.AsType[*pgconn.PgError](err); ok && (isOfClass(refused, wrongValue) || isOfClass(refused, wrongQuery)) { // no key has been sent
-		return mistakef(p.spec.Line, "PostgreSQL refuses a connection with the settings in %s (SQLSTATE %s)", p.spec.SQL.URLEnv, refused.Code)
+	// No key has been sent.
+	if refused, ok := errors.AsType[*pgconn.PgError](err); ok && (isOfClass(refused, wrongValue) || isOfClass(refused, wrongQuery)) {
+		return mistakef(p.spec.Line, "PostgreSQL refuses a connection with the settings in %s (SQLSTATE %s)",
+			p.spec.SQL.URLEnv, refused.Code)
 	} else if err != nil {
 		return err
 	}
@@ -123,7 +127,8 @@ func (p *postgres) explain(err error) error {
 	case !ok:
 		return unreachable(p.spec, err)
 	case isOfClass(refused, wrongLogin):
-		return mistakef(p.spec.Line, "PostgreSQL refuses the user, password or database in %s (SQLSTATE %s)", p.spec.SQL.URLEnv, refused.Code)
+		return mistakef(p.spec.Line, "PostgreSQL refuses the user, password or database in %s (SQLSTATE %s)",
+			p.spec.SQL.URLEnv, refused.Code)
 	case isOfClass(refused, wrongQuery):
 		return mistakef(p.spec.SQL.QueryLine, "PostgreSQL refuses the query (SQLSTATE %s)", refused.Code)
 	}

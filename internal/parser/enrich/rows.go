@@ -13,10 +13,8 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
-
 	"github.com/sluice/sluice/internal/base/jsonscan"
+	"github.com/sluice/sluice/internal/base/textfile"
 	"github.com/sluice/sluice/internal/contract"
 )
 
@@ -30,8 +28,7 @@ func (r rows) find(key []byte) Answer { return Answer{JSON: r.byKey[string(key)]
 
 func readRows(spec *contract.Lookup, data []byte) (table, error) {
 	r := rows{spec, map[string][]byte{}}
-	data, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
-	if err != nil || !utf8.Valid(data) {
+	if data = textfile.Decode(data); !utf8.Valid(data) {
 		return nil, mistakef(spec.Line, "%s is not UTF-8", spec.File)
 	}
 	if extension := strings.ToLower(filepath.Ext(spec.File)); extension == ".csv" || extension == ".tsv" {
@@ -79,16 +76,11 @@ func (r rows) add(line int, key []string, object []byte) error {
 	return nil
 }
 
-// newCSVReader goes by the separator that the header has most of, since spreadsheets differ.
 func newCSVReader(data []byte) *csv.Reader {
 	if !bytes.ContainsRune(data, '\n') {
 		data = bytes.ReplaceAll(data, []byte("\r"), []byte("\n"))
 	}
-	header, _, _ := bytes.Cut(bytes.TrimSpace(data), []byte("\n"))
-	reader := csv.NewReader(bytes.NewReader(data))
-	reader.Comma = slices.MaxFunc([]rune(",;\t"), func(a, b rune) int {
-		return bytes.Count(header, []byte{byte(a)}) - bytes.Count(header, []byte{byte(b)})
-	})
+	reader, _ := textfile.CSV(data)
 	reader.LazyQuotes, reader.TrimLeadingSpace = reader.Comma == '\t', reader.Comma != '\t'
 	return reader
 }
@@ -140,7 +132,8 @@ func (r rows) readCSV(data []byte) error {
 			return err
 		}
 		line, _ := reader.FieldPos(0)
-		if reader.LazyQuotes && slices.ContainsFunc(cells, func(cell string) bool { return strings.Contains(cell, "\n") }) { // it has swallowed rows
+		// It has swallowed rows.
+		if reader.LazyQuotes && slices.ContainsFunc(cells, func(cell string) bool { return strings.Contains(cell, "\n") }) {
 			return r.flaw(line, "a cell begins with a quote that its line does not close; put the cell in quotes, and double those in it")
 		}
 		object = append(object[:0], '{')
@@ -165,7 +158,8 @@ func (r rows) readCSV(data []byte) error {
 func (r rows) readLines(data []byte) error {
 	columns, key, number := map[string]json.RawMessage{}, make([]string, len(r.spec.Match)), 0
 	for line := range bytes.Lines(data) {
-		if number++; len(bytes.TrimSpace(line)) == 0 {
+		number++
+		if len(bytes.TrimSpace(line)) == 0 {
 			continue
 		}
 		var object map[string]json.RawMessage

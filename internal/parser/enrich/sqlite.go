@@ -29,10 +29,11 @@ func (s sqliteFile) check(ctx context.Context) error {
 	return s.fetch(ctx, nil, nil)
 }
 
-// isAboutQuery tells an error in a query or a value from trouble with the file.
+// isAboutQuery tells an error in a query or a value from one of the file.
 func isAboutQuery(err error) bool {
 	failed, ok := errors.AsType[*sqlite.Error](err)
-	return ok && slices.Contains([]int{codes.SQLITE_ERROR, codes.SQLITE_MISMATCH, codes.SQLITE_TOOBIG, codes.SQLITE_NOTADB}, failed.Code()&0xff)
+	return ok &&
+		slices.Contains([]int{codes.SQLITE_ERROR, codes.SQLITE_MISMATCH, codes.SQLITE_TOOBIG, codes.SQLITE_NOTADB}, failed.Code()&0xff)
 }
 
 func (s sqliteFile) explain(err error) error {
@@ -69,7 +70,8 @@ func (s sqliteFile) fetch(ctx context.Context, keys []string, found func(string,
 	asStored := strings.Join(columns, ", ")
 	for _, key := range keys {
 		for i, text := range strings.Split(key, Separator) {
-			switch values[i] = text; s.spec.Key[i].Type {
+			values[i] = text
+			switch s.spec.Key[i].Type {
 			case contract.Int, contract.Long:
 				values[i], _ = strconv.ParseInt(text, 10, 64) // the parser spelt it
 			case contract.Boolean:
@@ -127,7 +129,9 @@ func (s sqliteFile) query(ctx context.Context, db *sql.DB, columns string, limit
 func (s sqliteFile) asWanted(column string, cell any) any {
 	isReadAs := func(t contract.Type) bool {
 		return slices.ContainsFunc(s.spec.Fields, func(f contract.Field) bool {
-			return f.Type == t && slices.ContainsFunc(f.From, func(path contract.Path) bool { return len(path) == 1 && path[0].Key == column })
+			return f.Type == t && slices.ContainsFunc(f.From, func(path contract.Path) bool {
+				return len(path) == 1 && path[0].Key == column
+			})
 		})
 	}
 	switch v := cell.(type) {

@@ -85,8 +85,10 @@ type operator struct {
 }
 
 var binaryOperators = map[string]*operator{
-	operators.Equals:        {compared(isZero), types.Equal},
-	operators.NotEquals:     {compared(func(c int) bool { return c != 0 }), func(a, b ref.Val) ref.Val { return types.Bool(types.Equal(a, b) != types.True) }},
+	operators.Equals: {compared(isZero), types.Equal},
+	operators.NotEquals: {compared(func(c int) bool { return c != 0 }), func(a, b ref.Val) ref.Val {
+		return types.Bool(types.Equal(a, b) != types.True)
+	}},
 	operators.Less:          ordering(func(c int) bool { return c < 0 }),
 	operators.LessEquals:    ordering(func(c int) bool { return c <= 0 }),
 	operators.Greater:       ordering(func(c int) bool { return c > 0 }),

@@ -61,7 +61,8 @@ func check(env *cel.Env, c *contract.Contract, kind string, e contract.Expressio
 }
 
 func program(env *cel.Env, c *contract.Contract, e contract.Expression, tree *cel.Ast) (cel.Program, error) {
-	p, err := env.Program(tree, cel.CustomDecoratorV2(exactDecimals(tree)), cel.OptimizeRegex(interpreter.MatchesRegexOptimization), cel.InterruptCheckFrequency(64))
+	p, err := env.Program(tree, cel.CustomDecoratorV2(exactDecimals(tree)),
+		cel.OptimizeRegex(interpreter.MatchesRegexOptimization), cel.InterruptCheckFrequency(64))
 	if err != nil {
 		return nil, c.Errorf(e.Line, "in %s: %v", e.Name, err)
 	}
@@ -101,7 +102,8 @@ func constantOf(env *cel.Env, tree *cel.Ast, part ast.Expr) ref.Val {
 		return nil
 	}
 	whole := tree.NativeRep()
-	p, err := env.PlanProgram(ast.NewCheckedAST(ast.NewAST(part, whole.SourceInfo()), whole.TypeMap(), whole.ReferenceMap()), cel.CustomDecoratorV2(exactDecimals(tree)))
+	p, err := env.PlanProgram(ast.NewCheckedAST(ast.NewAST(part, whole.SourceInfo()), whole.TypeMap(), whole.ReferenceMap()),
+		cel.CustomDecoratorV2(exactDecimals(tree)))
 	if err != nil {
 		return nil
 	}

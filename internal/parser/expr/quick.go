@@ -137,7 +137,8 @@ func (q *quickener) comparison(left, right ast.Expr, holds verdicts) test {
 	}
 	v := c.vector
 	if other, isColumn := q.columns[right.AsIdent()]; isColumn {
-		if v.Kind != column.Int || other.vector.Kind != column.Int || c.field.Type != other.field.Type || c.field.Scale != other.field.Scale || c.field.Type == contract.Double {
+		if v.Kind != column.Int || other.vector.Kind != column.Int || c.field.Type != other.field.Type ||
+			c.field.Scale != other.field.Scale || c.field.Type == contract.Double {
 			return nil
 		}
 		return unlessNull(c, unlessNull(other, func(row int) Result { return holds[1+cmp.Compare(v.Ints[row], other.vector.Ints[row])] }))
@@ -218,6 +219,8 @@ func (q *quickener) textTest(function string, of, argument ast.Expr) test {
 		}
 		return unlessNull(c, func(row int) Result { return resultOf(p.matches(c.vector.Bytes(row))) })
 	}
-	has, part := map[string]func(_, _ []byte) bool{overloads.StartsWith: bytes.HasPrefix, overloads.EndsWith: bytes.HasSuffix, overloads.Contains: bytes.Contains}[function], []byte(text)
+	has, part := map[string]func(_, _ []byte) bool{
+		overloads.StartsWith: bytes.HasPrefix, overloads.EndsWith: bytes.HasSuffix, overloads.Contains: bytes.Contains,
+	}[function], []byte(text)
 	return unlessNull(c, func(row int) Result { return resultOf(has(c.vector.Bytes(row), part)) })
 }

@@ -19,10 +19,14 @@ func randomRule(r *rand.Rand, depth int) string {
 		return fmt.Sprintf(pick(r, "(%s && %s)", "(%s || %s)", "(!(%s) || %s)"), randomRule(r, depth-1), randomRule(r, depth-1))
 	}
 	number := pick(r, "0", "-1", "2", "0.01", "-0.015", "1.5", "0.0100000000000000000001", "1e30", "(1 + 1)")
-	text, time := pick(r, "''", "'a'", "'ab'", "'é'"), pick(r, "timestamp('1970-01-02T00:00:00Z')", "timestamp('1970-01-01T00:00:00.0000015Z')", "timestamp('1969-12-31T23:59:59.999999Z')")
+	text, time := pick(r, "''", "'a'", "'ab'", "'é'"), pick(r, "timestamp('1970-01-02T00:00:00Z')",
+		"timestamp('1970-01-01T00:00:00.0000015Z')", "timestamp('1969-12-31T23:59:59.999999Z')")
 	sides := pick(r,
-		[2]string{pick(r, "price", "cost"), number}, [2]string{"n", pick(r, "0", "-1", "2", "m")}, [2]string{"price", "cost"}, [2]string{"d", pick(r, "0.0", "-1.5")},
-		[2]string{"s", text}, [2]string{pick(r, "size(s)", "s.size()", "size(tags)"), pick(r, "0", "1", "2")}, [2]string{pick(r, "ts", "day"), time})
+		[2]string{pick(r, "price", "cost"), number}, [2]string{
+			"n", pick(r, "0", "-1", "2", "m"),
+		}, [2]string{"price", "cost"}, [2]string{"d", pick(r, "0.0", "-1.5")},
+		[2]string{"s", text}, [2]string{pick(r, "size(s)", "s.size()", "size(tags)"), pick(r, "0", "1", "2")},
+		[2]string{pick(r, "ts", "day"), time})
 	if r.IntN(2) == 0 {
 		sides[0], sides[1] = sides[1], sides[0]
 	}
@@ -88,7 +92,8 @@ rules:
 			if got, want := quick(row), evaluate(compiled.programs[i], &compiled.row); got == want {
 				judged++
 			} else if got != Unevaluable {
-				t.Fatalf("%s is %d for %s, where CEL has %d", c.Rules[i].Text, got, column.AppendRowJSON(nil, schemas.Facts(c).Fields, vectors, row), want)
+				t.Fatalf("%s is %d for %s, where CEL has %d",
+					c.Rules[i].Text, got, column.AppendRowJSON(nil, schemas.Facts(c).Fields, vectors, row), want)
 			}
 		}
 	}
@@ -107,7 +112,8 @@ func TestPatternsAgreeWithRegexp(t *testing.T) {
 	}
 	expressions := []string{"a[ab]{12}$"} // which has too many states
 	for range 2000 {
-		expressions = append(expressions, words(7, "a", "b", "^", "$", ".", "[0-9]", "(a|b$)", "+", "*", "?", "{2}", "|", "(?i)A", `\b`, "(?m)", "(?s)", "é", "[^a]", `\n`))
+		expressions = append(expressions, words(7, "a", "b", "^", "$", ".", "[0-9]", "(a|b$)",
+			"+", "*", "?", "{2}", "|", "(?i)A", `\b`, "(?m)", "(?s)", "é", "[^a]", `\n`))
 	}
 	for i, expression := range expressions {
 		p := newPattern(expression)

@@ -24,7 +24,7 @@ type Rules struct {
 	row   rowVariables
 }
 
-// NewRules compiles c.Rules. The vectors are those of c.Fields, in order.
+// NewRules compiles c.Rules. The vectors hold c.Fields, in order.
 func NewRules(c *contract.Contract, vectors []*column.Vector) (*Rules, error) {
 	r := &Rules{row: rowVariables{columns: map[string]boundColumn{}}}
 	if len(c.Rules) == 0 {
@@ -109,10 +109,12 @@ func (r *Rules) checkMembers(tree *ast.AST) (err error) {
 		return nil
 	}
 	ast.PreOrderVisit(tree.Expr(), ast.NewExprVisitor(func(e ast.Expr) {
-		if fieldOf(e); e.Kind() == ast.ComprehensionKind {
+		fieldOf(e)
+		if e.Kind() == ast.ComprehensionKind {
 			loop := e.AsComprehension()
 			list := fieldOf(loop.IterRange())
-			if scope[loop.IterVar()] = nil; list != nil && list.Type == contract.List {
+			scope[loop.IterVar()] = nil
+			if list != nil && list.Type == contract.List {
 				scope[loop.IterVar()] = list.Of
 			}
 		}

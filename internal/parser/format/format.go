@@ -14,7 +14,7 @@ import (
 
 type format struct {
 	name contract.Format
-	// framing returns that of the format's files, given the user's --framing.
+	// framing returns the framing of the format's files, given the user's --framing.
 	framing    func(chosen framing.Framing) (framing.Framing, error)
 	newDecoder func(*contract.Contract, decode.Options) (decode.Decoder, error)
 }
@@ -41,7 +41,7 @@ func of(c *contract.Contract) (format, error) {
 	return formats[i], nil
 }
 
-// Framing returns that of a contract's files, or refuses the user's choice.
+// Framing returns the framing of a contract's files, or refuses the user's choice.
 func Framing(c *contract.Contract, chosen framing.Framing) (framing.Framing, error) {
 	f, err := of(c)
 	if err != nil {

@@ -59,7 +59,10 @@ var guards = []struct{ names, definitions string }{
 	{"capture", `
 		def capture_($re; $f): capture($re; $f); def capture($re; $f): _matchable($re; $f) | capture_($re; $f);
 		def capture($re): if ($re | type) == "array" then capture($re[0]; $re[1]) else capture($re; null) end;`},
-	{"scan", `def scan_($re; $f): scan($re; $f); def scan($re; $f): _matchable($re; $f + "g") | scan_($re; $f); def scan($re): scan($re; null);`},
+	{
+		"scan",
+		`def scan_($re; $f): scan($re; $f); def scan($re; $f): _matchable($re; $f + "g") | scan_($re; $f); def scan($re): scan($re; null);`,
+	},
 	// Each replacement is copied, so that the timer sees its memory before one step joins them all.
 	{"sub", `
 		def sub_($re; s; $f): sub($re; s; $f); def sub($re; s; $f): _matchable($re; $f) | sub_($re; s | _copy; $f);
@@ -148,7 +151,8 @@ func isReachable(v, path any) bool {
 	return padding <= maxPadding && len(steps) <= maxPathSteps
 }
 
-// fitsJoined reports whether a value can be spelt out, with a separator between its items. Its parts may be shared, and so far larger than they look.
+// fitsJoined reports whether a value can be spelt out, with a separator between its items.
+// Its parts may be shared, and so far larger than they look.
 func fitsJoined(v, separator any) bool {
 	object, _ := v.(map[string]any)
 	array, _ := v.([]any)
@@ -169,7 +173,8 @@ func spend(v any, room *int) (fits bool) {
 		}
 	case map[string]any:
 		for key, member := range v {
-			if *room -= len(key); !spend(member, room) {
+			*room -= len(key)
+			if !spend(member, room) {
 				break
 			}
 		}

@@ -15,7 +15,8 @@ func TestNoSingleStepTakesUnboundedMemory(t *testing.T) {
 	const shared = "reduce range(60) as $_ (.; [., .]) | "
 	payload := `{"n":500000000,"a":[],"s":"` + strings.Repeat("x", 600_000) + `"}`
 	for _, jq := range []string{
-		".a[.n] = 1", ".a[500000000] = 1", ".a[.n] |= 1", ".a[.n] += 1", ".a[.n] //= 1", ".b.c[.n].d = 1", "(.x, .a[.n]) = 1", ".a |= (.[500000000] = 1)",
+		".a[.n] = 1", ".a[500000000] = 1", ".a[.n] |= 1", ".a[.n] += 1", ".a[.n] //= 1",
+		".b.c[.n].d = 1", "(.x, .a[.n]) = 1", ".a |= (.[500000000] = 1)",
 		".a[60000][60000] = 1", ".a[0:1][.n] = 1", `setpath(["a", .n]; 1)`, "pick(.a[.n])", "fromstream([[.n], 1], [[0]])",
 		"setpath([range(5000) | 0]; 1)", `.s as $s | [range(9999)] | join($s)`, `.s as $s | [range(9999) | $s] | join("")`,
 		`[[range(9999)], (range(9999) | [])] | transpose`, ".s | explode", `.s | split("")`, `.s / "x"`,
@@ -50,11 +51,16 @@ func TestManyStepsAreBoundedInMemory(t *testing.T) {
 func TestGuardsChangeNoResult(t *testing.T) {
 	const payload = `{"n":3,"a":[1,[2,{"b":3}]],"s":"a-B-c","w":["x","y z"]}`
 	for _, jq := range []string{
-		".a[.n] = 1", ".a[-1][0] |= [.]", ".a[0] += 1", ".z[2] //= 5", "(.a[0], .q[1]) = (1, 2)", ".a[1:] = [7]", ".a[0] |= empty", `setpath(["a", 4]; 1)`,
-		"pick(.a[1][1].b, .s)", "fromstream(tostream)", "fromstream(1 | truncate_stream([[0], 1], [[1, 0], 2], [[1, 0]], [[1]]))", "fromstream(1, [] | tostream)",
-		`.w | join(", ")`, ".a | flatten, flatten(0)", "[.w, [1]] | transpose", ".s | explode", `.s | split("-"), split("b"; "i"), splits("-"), . / "-"`,
-		`.s | match("b"; "gi").offset, match(["b", "i"]).string, match("c").length`, `.s | capture("(?<x>B)"), capture(["(?<x>b)", "i"])`, `.s | scan("[a-z]")`,
-		`.s | sub("-"; "+"), gsub("-"; "+"), gsub("(?<x>b)"; .x + "!"; "i"), sub("-"; "1", "2")`, `.w | @csv, @tsv, @sh, @json, format("text"), @uri "q=\(.[1])"`,
+		".a[.n] = 1", ".a[-1][0] |= [.]", ".a[0] += 1", ".z[2] //= 5",
+		"(.a[0], .q[1]) = (1, 2)", ".a[1:] = [7]", ".a[0] |= empty", `setpath(["a", 4]; 1)`,
+		"pick(.a[1][1].b, .s)", "fromstream(tostream)",
+		"fromstream(1 | truncate_stream([[0], 1], [[1, 0], 2], [[1, 0]], [[1]]))", "fromstream(1, [] | tostream)",
+		`.w | join(", ")`, ".a | flatten, flatten(0)", "[.w, [1]] | transpose",
+		".s | explode", `.s | split("-"), split("b"; "i"), splits("-"), . / "-"`,
+		`.s | match("b"; "gi").offset, match(["b", "i"]).string, match("c").length`,
+		`.s | capture("(?<x>B)"), capture(["(?<x>b)", "i"])`, `.s | scan("[a-z]")`,
+		`.s | sub("-"; "+"), gsub("-"; "+"), gsub("(?<x>b)"; .x + "!"; "i"), sub("-"; "1", "2")`,
+		`.w | @csv, @tsv, @sh, @json, format("text"), @uri "q=\(.[1])"`,
 		`.s | @base64 | ., @base64d`, "{a: {b: 1}} * {a: {c: 2}}",
 	} {
 		jq = "[" + jq + "]"

@@ -48,7 +48,8 @@ func compileExact(text string) (*gojq.Code, error) {
 	if err != nil {
 		return nil, err
 	}
-	definitions, err := gojq.Parse("def tonumber_: tonumber; def tojson_: tojson; def tostring_: tostring;" + prelude + guardsFor(text) + ".")
+	definitions, err := gojq.Parse("def tonumber_: tonumber; def tojson_: tojson; def tostring_: tostring;" +
+		prelude + guardsFor(text) + ".")
 	if err != nil {
 		return nil, err
 	}
@@ -152,7 +153,9 @@ func swapOperator(q *gojq.Query) {
 		return
 	}
 	// l *= r is r as $v | l |= . * $v
-	update := &gojq.Query{Op: gojq.OpModify, Left: q.Left, Right: call(name, call("$_operand"), &gojq.Query{Term: &gojq.Term{Type: gojq.TermTypeIdentity}})}
+	update := &gojq.Query{
+		Op: gojq.OpModify, Left: q.Left, Right: call(name, call("$_operand"), &gojq.Query{Term: &gojq.Term{Type: gojq.TermTypeIdentity}}),
+	}
 	guardAssignment(update)
 	*q = gojq.Query{FuncDefs: q.FuncDefs, Op: gojq.OpPipe, Left: q.Right, Patterns: []*gojq.Pattern{{Name: "$_operand"}}, Right: update}
 }
@@ -280,7 +283,8 @@ func checked(v any, _ []any) any {
 
 // checkResult refuses a double that may be a rounded number, bytes that JSON would replace, and more than room bytes.
 func checkResult(v any, room *int) (err error) {
-	if *room -= 2; *room < 0 {
+	*room -= 2
+	if *room < 0 {
 		return errTooLarge
 	}
 	switch v := v.(type) {
@@ -291,7 +295,8 @@ func checkResult(v any, room *int) (err error) {
 	case json.Number:
 		*room -= len(v)
 	case string:
-		if *room -= len(v); !utf8.ValidString(v) {
+		*room -= len(v)
+		if !utf8.ValidString(v) {
 			return errNotText
 		}
 	case []any:

@@ -117,7 +117,8 @@ func checkGroups(pattern *regexp.Regexp, with string) error {
 	}
 	for _, match := range groupReference.FindAllStringSubmatch(with, -1) {
 		if !known[match[1]+match[2]] {
-			return fmt.Errorf("the regular expression has no group %s; write ${1} before a letter or digit, and $$ for a dollar sign", match[0])
+			return fmt.Errorf("the regular expression has no group %s; write ${1} before a letter or digit, and $$ for a dollar sign",
+				match[0])
 		}
 	}
 	return nil
@@ -205,7 +206,8 @@ func (p *Program) run(ctx context.Context, filter *gojq.Code, input any) ([]byte
 }
 
 // safeCause matches the start of those of jq's messages that name an operation and a type before any value.
-var safeCause = regexp.MustCompile(`^(cannot (add|subtract|multiply|divide|modulo|negate|iterate over)|expected an? (object|array|string) but got|\w+(\(\))? cannot be applied to): (null|boolean|number|string|array|object)`)
+var safeCause = regexp.MustCompile(
+	`^(cannot (add|subtract|multiply|divide|modulo|negate|iterate over)|expected an? (object|array|string) but got|\w+(\(\))? cannot be applied to): (null|boolean|number|string|array|object)`)
 
 func withSafeCause(err error) error {
 	for _, own := range []error{errTooSlow, errTooLarge, errRounded, errNotText, errRepeatedKey, errAmbiguous} {

@@ -13,14 +13,23 @@ func TestApply(t *testing.T) {
 		repair        Repair
 		payload, want string
 	}{
-		{Repair{JQ: ".n *= 1000"}, `{"n":9007199254740993,"d":9999999999999999.990,"e":1e400}`, `{"n":9007199254740993000,"d":9999999999999999.990,"e":1e400}`},
-		{Repair{JQ: ".n *= 2"}, `{"n":9007199254740993,"d":9999999999999999.990,"e":1e400,"z":-0.0}`, `{"d":9999999999999999.990,"e":1e400,"n":18014398509481986,"z":-0.0}`},
+		{
+			Repair{JQ: ".n *= 1000"},
+			`{"n":9007199254740993,"d":9999999999999999.990,"e":1e400}`, `{"n":9007199254740993000,"d":9999999999999999.990,"e":1e400}`,
+		},
+		{
+			Repair{JQ: ".n *= 2"},
+			`{"n":9007199254740993,"d":9999999999999999.990,"e":1e400,"z":-0.0}`,
+			`{"d":9999999999999999.990,"e":1e400,"n":18014398509481986,"z":-0.0}`,
+		},
 		{Repair{Replace: `(\d),(\d)`, With: "${1}.$2", JQ: ".b = .a"}, `{"a":1,50}`, `{"b":1.50,"a":1.50}`},
 		{Repair{Replace: "x", With: ""}, "\xffx", "\xff"},
 		{Repair{JQ: "{e: env.SECRET}"}, "{}", `{"e":null}`},
-		{Repair{JQ: `.a /= 100 | .b |= (sub(","; ".") | tonumber) | .c = .c * 1.1 + 0.1`}, `{"a":1234567890123456789,"b":"9999999999999999,99","c":3}`,
+		{Repair{JQ: `.a /= 100 | .b |= (sub(","; ".") | tonumber) | .c = .c * 1.1 + 0.1`},
+			`{"a":1234567890123456789,"b":"9999999999999999,99","c":3}`,
 			`{"a":12345678901234567.89,"b":9999999999999999.99,"c":3.4}`},
-		{Repair{JQ: `.s += "b" | .l -= [1] | .n += 1 | .t = ([.l[] * 0.1] | add) | .p = ("a,b" / ",") | .q = (7 / 2 | floor)`}, `{"s":"a","l":[1,2,3]}`,
+		{Repair{JQ: `.s += "b" | .l -= [1] | .n += 1 | .t = ([.l[] * 0.1] | add) | .p = ("a,b" / ",") | .q = (7 / 2 | floor)`},
+			`{"s":"a","l":[1,2,3]}`,
 			`{"l":[2,3],"n":1,"p":["a","b"],"q":3,"s":"ab","t":0.5}`},
 		{Repair{JQ: ".a |= round"}, `{"a":12345678901234567.89}`, errRounded.Error()},
 		{Repair{JQ: ".a / 0"}, `{"a":1}`, errFailed.Error()},
@@ -37,8 +46,15 @@ func TestApply(t *testing.T) {
 		{Repair{JQ: "[(1, 2) + (10, 20)]"}, "{}", "[11,12,21,22]"},
 		{Repair{JQ: "add(.[])"}, "[0.1,0.2]", "0.3"},
 		{Repair{JQ: `add`}, `["a",null,"b"]`, `"ab"`},
-		{Repair{JQ: "[1234567.123456789012, -.10000000000000000001, . / 1e18, 1.5, [7][0.0]]"}, "1234567890123456789", "[1234567.123456789012,-0.10000000000000000001,1.234567890123456789,1.5,7]"},
-		{Repair{JQ: "map(tonumber)"}, `["00123456789012345.678","+0.12345678901234567891","-007","000",".50","5.",3]`, "[123456789012345.678,0.12345678901234567891,-7,0,0.50,5,3]"},
+		{
+			Repair{JQ: "[1234567.123456789012, -.10000000000000000001, . / 1e18, 1.5, [7][0.0]]"},
+			"1234567890123456789", "[1234567.123456789012,-0.10000000000000000001,1.234567890123456789,1.5,7]",
+		},
+		{
+			Repair{JQ: "map(tonumber)"},
+			`["00123456789012345.678","+0.12345678901234567891","-007","000",".50","5.",3]`,
+			"[123456789012345.678,0.12345678901234567891,-7,0,0.50,5,3]",
+		},
 		{Repair{JQ: `map(try tonumber catch "no")`}, `["",".","0x10","1_0","1,5","-"]`, `["no","no","no","no","no","no"]`},
 		{Repair{JQ: "floor / 1000"}, "1700000000123456789.5", errRounded.Error()},
 		{Repair{JQ: "floor | tostring"}, "1700000000123456789.5", errRounded.Error()},
@@ -54,9 +70,19 @@ func TestApply(t *testing.T) {
 		{Repair{JQ: "fromjson"}, `"1 2"`, errFailed.Error()},
 		{Repair{JQ: "fromjson"}, "1", errFailed.Error() + " (fromjson cannot be applied to: number)"},
 
-		{Repair{JQ: `map(parse_time("%d.%m.%Y %H:%M:%S"))`}, `["31.12.2024 23:59:58.123456","31.02.2024 00:00:00","",null,1.50]`, `["2024-12-31T23:59:58.123456","31.02.2024 00:00:00","",null,1.50]`},
-		{Repair{JQ: `map(parse_time("%Y%m%d %H%M %z"))`}, `["20240102 0304 +0530","20240102 0304 -01:00"]`, `["2024-01-02T03:04:00+05:30","2024-01-02T03:04:00-01:00"]`},
-		{Repair{JQ: `map(parse_time("%d/%m/%Y"; "%m/%d/%Y"))`}, `["13/01/2024","01/13/2024","02/02/2024","01/02/2024"]`, `["2024-01-13","2024-01-13","2024-02-02","01/02/2024"]`},
+		{
+			Repair{JQ: `map(parse_time("%d.%m.%Y %H:%M:%S"))`},
+			`["31.12.2024 23:59:58.123456","31.02.2024 00:00:00","",null,1.50]`,
+			`["2024-12-31T23:59:58.123456","31.02.2024 00:00:00","",null,1.50]`,
+		},
+		{
+			Repair{JQ: `map(parse_time("%Y%m%d %H%M %z"))`},
+			`["20240102 0304 +0530","20240102 0304 -01:00"]`, `["2024-01-02T03:04:00+05:30","2024-01-02T03:04:00-01:00"]`,
+		},
+		{
+			Repair{JQ: `map(parse_time("%d/%m/%Y"; "%m/%d/%Y"))`},
+			`["13/01/2024","01/13/2024","02/02/2024","01/02/2024"]`, `["2024-01-13","2024-01-13","2024-02-02","01/02/2024"]`,
+		},
 		{Repair{JQ: `parse_time("%H:%M")`}, `"01:02"`, errFailed.Error()},
 	} {
 		program, err := c.repair.Compile()
@@ -75,8 +101,10 @@ func TestApply(t *testing.T) {
 
 func TestCompileRefuses(t *testing.T) {
 	for repair, want := range map[Repair]string{
-		{JQ: ".a |"}: "jq expression", {JQ: "input"}: "jq expression", {Replace: "("}: "regular expression", {Replace: `(\d+)`, With: "$1000"}: "no group $1000",
-		{JQ: "inputs"}: "jq expression", {JQ: `import "a" as $a; $a`}: "jq expression", {JQ: `include "a"; .`}: "jq expression", {JQ: "debug"}: "jq expression", {JQ: "stderr"}: "jq expression",
+		{JQ: ".a |"}: "jq expression", {JQ: "input"}: "jq expression",
+		{Replace: "("}: "regular expression", {Replace: `(\d+)`, With: "$1000"}: "no group $1000",
+		{JQ: "inputs"}: "jq expression", {JQ: `import "a" as $a; $a`}: "jq expression",
+		{JQ: `include "a"; .`}: "jq expression", {JQ: "debug"}: "jq expression", {JQ: "stderr"}: "jq expression",
 	} {
 		if _, err := repair.Compile(); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s gives %v", repair, err)
@@ -102,7 +130,8 @@ func TestAResultIsBoundedInSize(t *testing.T) {
 		shared, shared + " | tojson", shared + " | tostring", shared + ` | "\(.)"`, shared + " | @json", shared + " | @text",
 		`[limit(100; repeat(.n))]`, strings.Repeat(".o.a = .o | .o.b = .o | ", 20) + ".s = 1",
 	} {
-		if _, err := compile(t, jq).Apply(t.Context(), []byte(`{"s":"text","o":{},"n":`+strings.Repeat("1", 100)+`}`)); !errors.Is(err, errTooLarge) {
+		if _, err := compile(t, jq).Apply(t.Context(),
+			[]byte(`{"s":"text","o":{},"n":`+strings.Repeat("1", 100)+`}`)); !errors.Is(err, errTooLarge) {
 			t.Errorf("%s gives %v", jq, err)
 		}
 	}

@@ -67,7 +67,8 @@ func (r *Repairer) Repair(ctx context.Context, in *batch.Records) *batch.Records
 // applyDecoded repairs the JSON that a payload stands for or, if it does not decode, its bytes.
 func (r *Repairer) applyDecoded(ctx context.Context, payload []byte, source string, detail *batch.Detail) ([]byte, error) {
 	text, diagnosis, outage := r.decoder.AppendJSON(ctx, nil, payload, source, &detail.Meta)
-	if r.out.Abort = fault.From(outage); outage != nil || diagnosis != nil {
+	r.out.Abort = fault.From(outage)
+	if outage != nil || diagnosis != nil {
 		text = payload
 	}
 	repaired, err := r.program.Apply(ctx, text)

@@ -68,7 +68,8 @@ func (s *splice) takeOperand(text string) (ok bool) {
 	case 0:
 		return true
 	case gojq.OpAssign, gojq.OpUpdateAlt:
-		if s.literal = []byte(text); plainKeys.MatchString(text) {
+		s.literal = []byte(text)
+		if plainKeys.MatchString(text) {
 			s.source = s.placesOf(text)
 		}
 		return s.source != nil || plainLiteral.MatchString(text) && jsonscan.Valid(s.literal)
@@ -117,7 +118,8 @@ func (s *splice) apply(ctx context.Context, p *Program, out, text []byte) (_ []b
 	parent, value := s.target[len(s.target)-2].Value, s.literal
 	if s.source != nil {
 		source, ok := reach(s.source)
-		if value = []byte("null"); !ok {
+		value = []byte("null")
+		if !ok {
 			return out, false
 		} else if source.Kind != jsonscan.Absent {
 			value = source.In(text)

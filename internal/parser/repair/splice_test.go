@@ -14,20 +14,25 @@ func randomStep(r *rand.Rand) string {
 	keys := func() string { return pick(r, ".a", ".a", ".b", ".a.b", ".a.a", ".b.a.b", ".a_long_key_1", ".end") }
 	operand := pick(r, keys(), keys(), "0", "12", "null", "false", `""`, `"é, }"`, `"\n"`, "1.50", "007")
 	return pick(r,
-		"del("+keys()+")", keys()+" = "+operand, keys()+" //= "+operand, keys()+pick(r, " *= ", " /= ")+pick(r, "10", "1000", "1000000000000000000", "1"),
+		"del("+keys()+")", keys()+" = "+operand, keys()+" //= "+operand, keys()+pick(r,
+			" *= ", " /= ")+pick(r, "10", "1000", "1000000000000000000", "1"),
 		keys()+" |= "+pick(r, ".", "tostring", "tonumber", "tojson", "fromjson", "empty", "(1, 2)", ".b", "[.]", "(. + 1)", "(. / 3)", "sqrt", "floor", "-.", "length",
 			"@base64d", "@base64", "(. // 1)", "(.a = 1)", "tonumber?", `(try error catch "x")`, "(def f: 1; f)"))
 }
 
 func randomValue(r *rand.Rand, depth int) string {
 	if depth == 0 || depth < 3 && r.IntN(2) == 0 || r.IntN(30) == 0 {
-		return pick(r, "null", "true", "false", "0", "-0", "7", "-7", "1.50", "1E3", "1e400", "9007199254740993", strings.Repeat("9", 31), `""`, `"f"`, `"12"`, `"/w=="`,
+		return pick(r, "null", "true", "false", "0", "-0", "7", "-7", "1.50", "1E3", "1e400", "9007199254740993", strings.Repeat("9",
+			31), `""`, `"f"`, `"12"`, `"/w=="`,
 			`"{\"a\": 1.0}"`, `"\u00e9\\"`, `"},"`, "[]", `[{"a":1}, 2]`)
 	}
 	space := func() string { return pick(r, "", "", " ", "\r\n\t") }
 	var members []string
 	for _, i := range r.Perm(6)[:r.IntN(6)] {
-		key := []string{pick(r, "a", "a", `\u0061`), "b", "a_long_key_1", "a_long_key_2", "end", pick(r, "", "A", `a\"`, `a\u0000`, "c", "c", "c", "a", `\u0062`)}[i]
+		key := []string{
+			pick(r, "a", "a", `\u0061`), "b", "a_long_key_1",
+			"a_long_key_2", "end", pick(r, "", "A", `a\"`, `a\u0000`, "c", "c", "c", "a", `\u0062`),
+		}[i]
 		members = append(members, space()+`"`+key+`"`+space()+":"+space()+randomValue(r, depth-1)+space())
 	}
 	return "{" + strings.Join(members, ",") + space() + "}"
@@ -86,12 +91,16 @@ func TestSplicesNeverGuessAtWhatJQRefuses(t *testing.T) {
 }
 
 func TestScalingGivesWhatJQGives(t *testing.T) {
-	for _, jq := range []string{".a /= 1000", ".a |= . * 1000", ".a |= if . >= 100 and . < 5000000 then . * 1000 end", ".a |= if . >= 100 and . < 9000000000000000000 then . / 1000 end"} {
+	for _, jq := range []string{
+		".a /= 1000", ".a |= . * 1000",
+		".a |= if . >= 100 and . < 5000000 then . * 1000 end", ".a |= if . >= 100 and . < 9000000000000000000 then . / 1000 end",
+	} {
 		quick := compile(t, jq)
 		if quick.splices[0].scaling == nil {
 			t.Fatalf("%s has no fast path", jq)
 		}
-		for n := range strings.FieldsSeq(`0 -7 5 99 100 1000 1200 1234 4999999 5000000 1700000000123456789 9223372036854775807 99999999999999999999 1.5 1e3 "200" null`) {
+		for n := range strings.FieldsSeq(
+			`0 -7 5 99 100 1000 1200 1234 4999999 5000000 1700000000123456789 9223372036854775807 99999999999999999999 1.5 1e3 "200" null`) {
 			payload := []byte(`{"a":` + n + `}`)
 			want, wantErr := (&Program{jq: quick.jq}).Apply(t.Context(), payload)
 			if got, err := quick.Apply(t.Context(), payload); (err == nil) != (wantErr == nil) || string(got) != string(want) {

@@ -91,7 +91,8 @@ func plainScaled(text []byte, scale int) (n int64, ok bool) {
 	if digits == 0 || scale < 0 || digits+scale >= len(powersOfTen) {
 		return 0, false
 	}
-	if n *= powersOfTen[scale]; negative {
+	n *= powersOfTen[scale]
+	if negative {
 		n = -n
 	}
 	return n, true
@@ -176,7 +177,8 @@ func scaled(text []byte, scale int, round rounding) (decimal128.Num, outcome) {
 	var result decimal128.Num
 	ten := decimal128.FromU64(10)
 	for i := range max(kept, 0) {
-		if result = result.Mul(ten); i < len(n.digits) {
+		result = result.Mul(ten)
+		if i < len(n.digits) {
 			result = result.Add(decimal128.FromU64(uint64(n.digits[i] - '0')))
 		}
 	}

@@ -51,7 +51,7 @@ type Unit struct {
 
 var units = []Unit{{"s", "seconds", 6}, {"ms", "milliseconds", 3}, {"us", "microseconds", 0}, {"ns", "nanoseconds", -3}}
 
-// Units lists them, the longest first.
+// Units lists the units of time, the longest first.
 func Units() []Unit { return slices.Clone(units) }
 
 // UnitOf returns the unit of a field's `unit`.
@@ -82,8 +82,10 @@ var (
 	// NoOffset is the mismatch that a `zone` cures.
 	NoOffset = &Mismatch{failure.CodeFormat, "the time has no offset, and the field has no zone"}
 	// CompactDate is the mismatch that a `layout` or a `unit` cures.
-	CompactDate = &Mismatch{failure.CodeFormat, "the digits could be a compact date or a number of milliseconds; the field needs a layout or a unit"}
-	noSuchTime  = &Mismatch{failure.CodeFormat, "a clock change skips or repeats this local time"}
+	CompactDate = &Mismatch{
+		failure.CodeFormat, "the digits could be a compact date or a number of milliseconds; the field needs a layout or a unit",
+	}
+	noSuchTime = &Mismatch{failure.CodeFormat, "a clock change skips or repeats this local time"}
 )
 
 func timestampConverter(f *contract.Field) (Converter, error) {

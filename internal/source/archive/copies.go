@@ -146,7 +146,8 @@ func (a Archive) Put(receiver, source string, d *Draft) (u batch.Unit, err error
 	if _, err = lake.Stat(a.Storage, s.URI); errors.Is(err, fs.ErrNotExist) {
 		err = d.save(a.Storage, s.URI, source)
 	}
-	if u.ID = s.URI; err == nil {
+	u.ID = s.URI
+	if err == nil {
 		u.Spec, err = json.Marshal(spec{Segments: []Segment{s}})
 	}
 	return u, err

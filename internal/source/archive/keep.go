@@ -36,7 +36,7 @@ type Prober interface {
 // so without a limit it would grow for as long as a write stalls.
 const groupBytes = 64 << 20
 
-// uploadEvery keeps the segments in an object store, where each write is one, to a few a second.
+// uploadEvery keeps the segments in an object store, where each write is a segment, to a few a second.
 const uploadEvery = 200 * time.Millisecond
 
 // waiting is the messages that came while the last write was under way. They share the next.
@@ -98,7 +98,8 @@ func (w *Writer) Keep(ctx context.Context, messages ...Message) error {
 	g := q.next
 	for i := range messages {
 		m, offset := &messages[i], q.offset
-		if q.offset++; m.ID != "" {
+		q.offset++
+		if m.ID != "" {
 			offset = offsetOf(m.ID)
 		}
 		g.add(m, offset)

@@ -31,7 +31,7 @@ type Archive struct {
 	Marks string
 }
 
-// Segment is one that a listing has found.
+// Segment is a file of the archive that a listing has found.
 type Segment struct {
 	URI    string `json:"uri"`
 	Key    string `json:"key"`
@@ -39,7 +39,7 @@ type Segment struct {
 	Size   int64  `json:"size"`
 	// Duplicates are the places, in order, of the messages that were delivered before.
 	Duplicates []int `json:"duplicates,omitempty"`
-	// IfDamaged is the loss to record if the segment is damaged. Without it, damage voids the attempt.
+	// IfDamaged is the loss to record if the segment is damaged. Without it, damage aborts the attempt.
 	IfDamaged *ledger.Loss `json:"if_damaged,omitempty"`
 
 	Modified time.Time `json:"-"`
@@ -51,7 +51,7 @@ func segmentURI(folder, receiver string, number int64) string {
 	return fmt.Sprintf("%s/%s/%010d%s", folder, receiver, number, segmentSuffix)
 }
 
-// URI returns that of a receiver's segment.
+// URI returns the location of a receiver's segment.
 func (a Archive) URI(key string, number int64) string {
 	return segmentURI(a.Folder, strings.TrimPrefix(key, KeyPrefix), number)
 }
@@ -61,7 +61,9 @@ func (a Archive) segmentAt(name string) (s Segment, ok bool) {
 	digits, isSegment := strings.CutSuffix(path.Base(rest), segmentSuffix)
 	number, err := strconv.ParseInt(digits, 10, 64)
 	receiver := path.Base(path.Dir(name))
-	return Segment{URI: a.Folder + "/" + receiver + "/" + path.Base(name), Key: KeyPrefix + receiver, Number: number, IsOpen: isOpen}, isSegment && err == nil
+	return Segment{
+		URI: a.Folder + "/" + receiver + "/" + path.Base(name), Key: KeyPrefix + receiver, Number: number, IsOpen: isOpen,
+	}, isSegment && err == nil
 }
 
 func (s Segment) isIn(state *ledger.State) bool {
@@ -142,7 +144,8 @@ func (a Archive) Seal(ctx context.Context, segments []Segment, own ...string) (h
 		if err == nil && !isDone && s.isOf(own) {
 			continue
 		}
-		if hadAny = true; err == nil && !isDone {
+		hadAny = true
+		if err == nil && !isDone {
 			_ = os.WriteFile(wanted, nil, 0o666) // if not, it is sealed in its own time
 			for ; err == nil && !isDone && time.Now().Before(deadline) && ctx.Err() == nil; isDone, err = finish(s.URI) {
 				time.Sleep(TendEvery / 2)

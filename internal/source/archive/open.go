@@ -34,7 +34,7 @@ type openFile struct {
 	diskFile
 	storage lake.Storage
 	uri     string
-	// size is that of its whole frames.
+	// size counts the bytes of its whole frames.
 	size int64
 }
 

@@ -26,12 +26,12 @@ type spec struct {
 // Planner finds the segments that the ledger lacks. It is not safe for concurrent use.
 type Planner struct {
 	Archive
-	// Own names the writers that its job seals. With OnlyOwn, it leaves the segments of all others.
+	// Own names the writers that its run seals. With OnlyOwn, it leaves the segments of all others.
 	Own     []string
 	OnlyOwn bool
 	// Once plans each segment only once and changes nothing, for a dry run, whose ledger learns nothing.
 	Once bool
-	// Of, if set, limits the plan to what that has, and makes a trouble of what is gone of it.
+	// Of, if set, limits the plan to what that has, and makes an error of what is gone of it.
 	Of *ledger.State
 	// AcceptLosses accepts what damage has cost, now or before.
 	AcceptLosses bool
@@ -124,7 +124,8 @@ func (p *Planner) Plan(ctx context.Context, state *ledger.State) (units []batch.
 			u.ID = p.Folder
 		}
 		for _, segment := range s.Segments {
-			if u.ID, u.Bytes = segment.URI, u.Bytes+segment.Size; segment.mayRepeat() {
+			u.ID, u.Bytes = segment.URI, u.Bytes+segment.Size
+			if segment.mayRepeat() {
 				s.Known = known
 			}
 			if p.Once {
@@ -160,7 +161,8 @@ func (p *Planner) gone(state *ledger.State, there []Segment) (sourceErrors []bat
 	for _, t := range p.Of.Sorted(KeyPrefix) {
 		for _, wanted := range t.Beyond(state.Tracks[t.Key]) {
 			for _, gap := range found.Tracks[t.Key].Gaps(wanted[0], wanted[1]) {
-				sourceErrors = append(sourceErrors, batch.SourceError{Source: p.URI(t.Key, gap[0]), Message: Stretch(gap) + " gone from the archive", IsLoss: true})
+				sourceErrors = append(sourceErrors,
+					batch.SourceError{Source: p.URI(t.Key, gap[0]), Message: Stretch(gap) + " gone from the archive", IsLoss: true})
 			}
 		}
 	}

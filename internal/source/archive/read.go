@@ -50,7 +50,8 @@ func (s Segment) addTo(claim *ledger.Claim, outcome error) error {
 	case isDamage(outcome) && s.IfDamaged != nil:
 		claim.Ranges[len(claim.Ranges)-1].Losses = []ledger.Loss{*s.IfDamaged}
 	case errors.As(outcome, new(*framing.Unreadable)):
-		claim.SourceErrors = append(claim.SourceErrors, batch.SourceError{Source: s.URI, Message: outcome.Error(), IsLoss: isDamage(outcome)})
+		claim.SourceErrors = append(claim.SourceErrors,
+			batch.SourceError{Source: s.URI, Message: outcome.Error(), IsLoss: isDamage(outcome)})
 	case errors.Is(outcome, fs.ErrNotExist): // a rival has landed it, and retention has taken it
 		claim.Stale = true
 	default:
@@ -86,7 +87,8 @@ func (r *Reader) readSegment(ctx context.Context, s Segment, rangeIndex int, emi
 			return err
 		}
 		r.out.Add(payload, batch.Origin{URI: source, Key: sourceKey(s.Key, source), Range: rangeIndex}, record.Offset, detail)
-		if place++; r.out.IsFull() {
+		place++
+		if r.out.IsFull() {
 			progress.From(ctx).Advance(0, place-counted)
 			emit(r.out)
 			r.out.Next()
@@ -99,7 +101,9 @@ func (r *Reader) readSegment(ctx context.Context, s Segment, rangeIndex int, emi
 }
 
 // fit goes by the limit that the contract has now, which need not be the receiver's.
-func (r *Reader) fit(storage lake.Storage, spill framing.Spill, payload []byte, detail *batch.Detail) (_ []byte, _ *batch.Detail, err error) {
+func (r *Reader) fit(
+	storage lake.Storage, spill framing.Spill, payload []byte, detail *batch.Detail,
+) (_ []byte, _ *batch.Detail, err error) {
 	if detail != nil && detail.Oversize != nil && detail.Oversize.Ref != "" {
 		if size, err := lake.Size(storage, detail.Oversize.Ref); err == nil && size <= int64(r.Limit.MaxRecordBytes) {
 			payload, err = lake.ReadFile(storage, detail.Oversize.Ref)

@@ -32,7 +32,8 @@ func (w *Writer) Copy(input io.Reader, options framing.Options) (end int64, err 
 		if options.Framing, err = framing.Sniff(sample, isAll); err != nil {
 			return 0, err
 		}
-		if input = bytes.NewReader(sample); !isAll {
+		input = bytes.NewReader(sample)
+		if !isAll {
 			input = io.MultiReader(input, decoded)
 		}
 	}

@@ -38,7 +38,8 @@ func appendRecord(out, payload []byte, offset int64, d *batch.Detail) []byte {
 	if d.Oversize != nil {
 		payload = d.Oversize.Preview
 	}
-	flags := flagIf(!d.SourceTime.IsZero(), hasTime) | flagIf(d.HasKey, hasKey) | flagIf(len(d.Headers) > 0, hasHeaders) | flagIf(d.Oversize != nil, isOversize) |
+	flags := flagIf(!d.SourceTime.IsZero(), hasTime) | flagIf(d.HasKey,
+		hasKey) | flagIf(len(d.Headers) > 0, hasHeaders) | flagIf(d.Oversize != nil, isOversize) |
 		flagIf(d.WriterSchema != "", isDatum) | flagIf(d.Skip, isSkipped) | flagIf(d.IsJSON, isJSON) | flagIf(len(d.Past) > 0, hasErased)
 	out = appendBytes(binary.AppendVarint(binary.AppendVarint(out, flags), offset), payload)
 	if flags&hasTime != 0 {

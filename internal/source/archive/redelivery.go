@@ -64,7 +64,10 @@ type redeliveries struct {
 }
 
 func (p *Planner) newRedeliveries(state *ledger.State) *redeliveries {
-	return &redeliveries{Planner: p, state: state, units: map[delivery]int{}, known: ledger.NewState(), used: map[string]*index{}, searched: map[*index]bool{}}
+	return &redeliveries{
+		Planner: p, state: state, units: map[delivery]int{},
+		known: ledger.NewState(), used: map[string]*index{}, searched: map[*index]bool{},
+	}
 }
 
 // read returns a segment's messages in order, and fills its index. After an error the index is as it was.

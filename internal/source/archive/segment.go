@@ -85,7 +85,8 @@ func headerLines(head []byte) (lines []byte, size int) {
 			return head[at+overhead : end], end
 		}
 	}
-	if at := bytes.Index(head, []byte(frameMark)); at > 0 && !bytes.ContainsAny(head[:at], "\x18") && bytes.Count(head[:at], []byte("\n")) < 2 {
+	if at := bytes.Index(head, []byte(frameMark)); at > 0 &&
+		!bytes.ContainsAny(head[:at], "\x18") && bytes.Count(head[:at], []byte("\n")) < 2 {
 		return head[:at], at // damage has taken a line's end
 	}
 	for line := range bytes.Lines(head) {

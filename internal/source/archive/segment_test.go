@@ -89,9 +89,11 @@ func TestWideDamageCostsOnlyTheFramesThatItTouches(t *testing.T) {
 		want    []string
 	}{
 		"zeros across two frames": {zeroed, append(payloads(0, 50), payloads(150, 200)...)},
-		"bytes taken out":         {slices.Delete(slices.Clone(segment), ends[0]+100, ends[0]+110), append(payloads(0, 50), payloads(100, 200)...)},
-		"cut off":                 {segment[:ends[2]+50], payloads(0, 150)},
-		"another kind of file":    {[]byte("one\ntwo\nthree\n"), nil},
+		"bytes taken out": {
+			slices.Delete(slices.Clone(segment), ends[0]+100, ends[0]+110), append(payloads(0, 50), payloads(100, 200)...),
+		},
+		"cut off":              {segment[:ends[2]+50], payloads(0, 150)},
+		"another kind of file": {[]byte("one\ntwo\nthree\n"), nil},
 	} {
 		if sound, stretches := soundIn(t, c.segment); !slices.Equal(sound, c.want) || stretches == 0 {
 			t.Errorf("%s: it read %d records, and %d stretches are damaged", name, len(sound), stretches)
@@ -164,7 +166,9 @@ func TestAFailedReadIsNeverTakenForDamage(t *testing.T) {
 		outage := &fs.PathError{Op: "read", Path: "a segment", Err: cause}
 		for at := 0; at < len(segment); at += 7 {
 			file := io.MultiReader(bytes.NewReader(segment[:at]), iotest.ErrReader(outage))
-			err := scan(file, func(string, *batch.Records) error { return nil }, func(piece) { t.Errorf("after %d bytes it found damage", at) })
+			err := scan(file, func(string, *batch.Records) error {
+				return nil
+			}, func(piece) { t.Errorf("after %d bytes it found damage", at) })
 			if !errors.Is(err, outage) {
 				t.Fatalf("after %d bytes the error is %v", at, err)
 			}

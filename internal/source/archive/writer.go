@@ -181,7 +181,7 @@ func (w *Writer) retry(try func() error) error {
 // Tend seals the segment in hand if it is older than age, or a planner has asked for it. It also writes the marks that are due.
 func (w *Writer) Tend(age time.Duration) error {
 	w.marks.tend()
-	if !w.isOnDisk() { // where Keep seals, and a pipe's job must hear of a failed upload
+	if !w.isOnDisk() { // where Keep seals, and a pipe's run must hear of a failed upload
 		return nil
 	}
 	w.mu.Lock()

@@ -116,13 +116,15 @@ func (d *datums) add(b *batch.Records, payload []byte, offset int64, special *ba
 		detail := *cmp.Or(special, &batch.Detail{})
 		detail.WriterSchema = d.header.SchemaText
 		b.Details = append(b.Details, detail)
-		if index = int32(len(b.Details)); special == nil {
+		index = int32(len(b.Details))
+		if special == nil {
 			d.plainDetail = index
 		}
 	}
 	start := int32(len(b.Data))
 	b.Data = append(b.Data, payload...)
-	b.Items = append(b.Items, batch.Record{Start: start, End: int32(len(b.Data)), Origin: int32(len(b.Origins) - 1), Detail: index, Offset: offset})
+	b.Items = append(b.Items,
+		batch.Record{Start: start, End: int32(len(b.Data)), Origin: int32(len(b.Origins) - 1), Detail: index, Offset: offset})
 }
 
 func (r *Reader) addDatum(b *batch.Records) error {
@@ -132,7 +134,8 @@ func (r *Reader) addDatum(b *batch.Records) error {
 	}
 	// Datums of no bytes still need places of their own.
 	payload, offset := d.block.Data[start:d.block.Ends[d.next]], d.offset+max(int64(start), int64(d.next))
-	if d.next++; len(payload) <= d.limit {
+	d.next++
+	if len(payload) <= d.limit {
 		d.add(b, payload, offset, nil)
 		return nil
 	}
@@ -157,14 +160,16 @@ func (r *Reader) openBlock(b *batch.Records) {
 		d.add(b, raw, item.Offset, &batch.Detail{Damage: damagedBlock})
 	default:
 		block, ok := d.header.ReadBlock(raw)
-		if size = block.Size; !ok {
+		size = block.Size
+		if !ok {
 			d.add(b, raw[:size], item.Offset, &batch.Detail{Damage: damagedBlock})
 			break
 		}
 		d.block, d.next, d.offset = block, 0, item.Offset+int64(block.DataStart)+r.Inflated
 		r.Inflated += int64(max(0, len(block.Data)-size+block.DataStart+len(d.header.Sync), len(block.Ends)-size))
 	}
-	if item.Start, item.Offset = item.Start+int32(size), item.Offset+int64(size); item.Start == item.End {
+	item.Start, item.Offset = item.Start+int32(size), item.Offset+int64(size)
+	if item.Start == item.End {
 		d.queue = d.queue[1:]
 	}
 }

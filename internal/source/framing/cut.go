@@ -100,7 +100,8 @@ func (c *valueCutter) end(data []byte) (int, bool) {
 		b := data[i]
 		switch {
 		case c.inString:
-			if i = c.passString(data, i); !c.inString && c.depth == 0 {
+			i = c.passString(data, i)
+			if !c.inString && c.depth == 0 {
 				return i + 1, true
 			}
 			continue
@@ -120,7 +121,8 @@ func (c *valueCutter) end(data []byte) (int, bool) {
 		case b == '"':
 			c.inString = true
 		}
-		if c.last, c.column = b, -1; c.depth == 0 && !c.inString {
+		c.last, c.column = b, -1
+		if c.depth == 0 && !c.inString {
 			return i + 1, true
 		}
 	}

@@ -145,7 +145,8 @@ func (t *fromUTF16) refill() {
 				r, size = pair, 4
 			}
 		}
-		if raw = raw[size:]; utf16.IsSurrogate(r) {
+		raw = raw[size:]
+		if utf16.IsSurrogate(r) {
 			t.out = jsonscan.AppendSurrogate(t.out, r)
 		} else {
 			t.out = utf8.AppendRune(t.out, r)

@@ -82,7 +82,8 @@ func cutAll(t *testing.T, data []byte, input io.Reader, options Options) (record
 			records = append(records, string(record))
 		}
 	}
-	if r.Body != checksum.Of(data[:r.End]) || r.Edge != checksum.Of(data[r.End-r.Edge.Length:r.End]) || r.Tail != nil && *r.Tail != checksum.Of(data[r.End:]) {
+	if r.Body != checksum.Of(data[:r.End]) || r.Edge != checksum.Of(data[r.End-r.Edge.Length:r.End]) ||
+		r.Tail != nil && *r.Tail != checksum.Of(data[r.End:]) {
 		t.Fatalf("the checksums do not cover %.80q up to %d", data, r.End)
 	}
 	return records, r
@@ -134,7 +135,8 @@ func sameInAnyPieces(t *testing.T, data []byte) {
 		}
 		limited, _ := cutAll(t, data, iotest.OneByteReader(bytes.NewReader(data)), Options{Framing: framing, Limit: 12, Spill: spill})
 		text := func(records ...string) string {
-			return strings.NewReplacer(" ", "", "\t", "", "\r", "", "\n", "", ",", "", "[", "", "]", "", "\xef", "", "\xbb", "", "\xbf", "").Replace(strings.Join(records, ""))
+			return strings.NewReplacer(" ", "", "\t", "", "\r", "", "\n", "", ",", "", "[",
+				"", "]", "", "\xef", "", "\xbb", "", "\xbf", "").Replace(strings.Join(records, ""))
 		}
 		if text(whole...) != text(string(data)) || text(limited...) != text(string(data)) {
 			t.Fatalf("%s of %q loses text: %q, and with a limit %q", framing, data, whole, limited)
@@ -186,7 +188,8 @@ func TestUTF16KeepsHalfAPairInvalid(t *testing.T) {
 
 func TestTheStartOfAGzipIsCutOff(t *testing.T) {
 	for _, start := range []string{"\x1f", "\x1f\x8b", "\x1f\x8b\x08\x00\x00", "\x28\xb5", "\x28\xb5\x2f\xfd"} {
-		if _, err := Decode(strings.NewReader(start), Auto); !errors.As(err, new(*Unreadable)) || !strings.Contains(err.Error(), "cut off") {
+		if _, err := Decode(strings.NewReader(start), Auto); !errors.As(err, new(*Unreadable)) ||
+			!strings.Contains(err.Error(), "cut off") {
 			t.Errorf("%q gives %v", start, err)
 		}
 	}

@@ -121,7 +121,8 @@ func (r *Reader) fillRecords(b *batch.Records) (done bool, err error) {
 		}
 		b.Data = slices.Grow(b.Data, readBytes)
 		n, err := r.input.Read(b.Data[len(b.Data) : len(b.Data)+readBytes])
-		if b.Data, r.atEOF = b.Data[:len(b.Data)+n], errors.Is(err, io.EOF); err != nil && !r.atEOF {
+		b.Data, r.atEOF = b.Data[:len(b.Data)+n], errors.Is(err, io.EOF)
+		if err != nil && !r.atEOF {
 			return false, err
 		}
 	}
@@ -141,14 +142,16 @@ func (r *Reader) cut(b *batch.Records, base int) (int, error) {
 	for inRecord := r.start >= 0; ; inRecord = false {
 		if !inRecord {
 			n, found := r.cutter.begin(data[next:])
-			if next += n; !found {
+			next += n
+			if !found {
 				start = -1
 				break
 			}
 			start = next
 		}
 		n, found := r.cutter.end(data[next:])
-		if next += n; !found {
+		next += n
+		if !found {
 			break
 		}
 		if r.spilled != nil || next-start > r.options.Limit {
@@ -189,7 +192,8 @@ func (r *Reader) add(b *batch.Records, start, end int, offset int64) {
 			return
 		}
 	}
-	b.Items = append(b.Items, batch.Record{Start: int32(start), End: int32(start + len(record)), Origin: int32(len(b.Origins) - 1), Offset: offset})
+	b.Items = append(b.Items,
+		batch.Record{Start: int32(start), End: int32(start + len(record)), Origin: int32(len(b.Origins) - 1), Offset: offset})
 }
 
 // finish deals with what follows the last line end or closing bracket.
@@ -206,7 +210,8 @@ func (r *Reader) finish(b *batch.Records, base int) error {
 		return nil
 	}
 	// Nothing can be added to a whole object or array, so that needs no line end.
-	if text := bytes.TrimRight(record, " \t\r\n"); !isLarge && r.datums == nil && len(text) > 0 && text[len(text)-1]|0x20 == '}' && jsonscan.Valid(text) {
+	if text := bytes.TrimRight(record, " \t\r\n"); !isLarge && r.datums == nil &&
+		len(text) > 0 && text[len(text)-1]|0x20 == '}' && jsonscan.Valid(text) {
 		r.add(b, start, len(b.Data), r.End+int64(start-base))
 		r.advance(rest)
 		return nil
@@ -215,7 +220,8 @@ func (r *Reader) finish(b *batch.Records, base int) error {
 	if r.spilled != nil {
 		tail = r.spilled.passed.Then(tail)
 	}
-	switch r.Tail = &tail; {
+	r.Tail = &tail
+	switch {
 	case r.options.HoldTail:
 		r.Close()
 	case isLarge:

@@ -2,7 +2,6 @@ package framing
 
 import (
 	"bytes"
-	"encoding/csv"
 	"errors"
 	"io"
 	"regexp"
@@ -12,6 +11,7 @@ import (
 
 	"github.com/sluice/sluice/internal/avro"
 	"github.com/sluice/sluice/internal/base/jsonscan"
+	"github.com/sluice/sluice/internal/base/textfile"
 )
 
 // Framing is how an input lays out its records.
@@ -41,7 +41,8 @@ func Sample(input io.Reader, isLive bool, room []byte) (sample []byte, isAll boo
 	for size := sampleBytes; len(sample) < size; {
 		sample = slices.Grow(sample, size-len(sample))
 		n, err := input.Read(sample[len(sample):size])
-		if sample = sample[:len(sample)+n]; errors.Is(err, io.EOF) {
+		sample = sample[:len(sample)+n]
+		if errors.Is(err, io.EOF) {
 			return sample, true, nil
 		} else if err != nil {
 			return nil, false, err
@@ -72,7 +73,8 @@ func Sniff(sample []byte, isAll bool) (Framing, error) {
 		return Lines, nil
 	}
 	lines := firstLines(text, isAll)
-	if isObject(lines[0]) && (len(lines) == 1 || isObject(lines[1])) && !bytes.Contains(text, []byte("\n{\n")) && !bytes.Contains(text, []byte("\n{\r\n")) {
+	if isObject(lines[0]) && (len(lines) == 1 || isObject(lines[1])) &&
+		!bytes.Contains(text, []byte("\n{\n")) && !bytes.Contains(text, []byte("\n{\r\n")) {
 		return Lines, nil
 	}
 	if isBinary(text, lines) {
@@ -169,6 +171,8 @@ const avroContainer, binaryData = "an Avro container", "binary data"
 // IsAvro is why a container cannot be read as JSON.
 const IsAvro = "it is an Avro container, not JSON; add `format: avro` to the contract"
 
+// magics only name a refusal. They are our own, since libraries of file types lack those that data
+// engineers bring: ORC, Snappy, LZO, SequenceFiles.
 var magics = []struct {
 	offset      int
 	magic, kind string
@@ -176,7 +180,8 @@ var magics = []struct {
 	{0, "PAR1", "Parquet"}, {0, "ORC\x0a", "ORC"}, {0, "ORC\x11", "ORC"}, {0, avro.Magic, avroContainer}, {0, "ARROW1", "an Arrow file"},
 	{0, "PK\x03\x04", "a zip archive (or an Excel workbook)"}, {0, "PK\x05\x06", "a zip archive"}, {257, "ustar", "a tar archive"},
 	{0, "7z\xbc\xaf", "a 7z archive"}, {0, "Rar!\x1a", "a RAR archive"}, {4, "1AY&SY", "bzip2"}, {0, "\xfd7zXZ", "xz"},
-	{0, "\x04\x22\x4d\x18", "LZ4"}, {4, "sNaPpY", "Snappy"}, {0, gzipMagic, "gzip within compression"}, {0, zstdMagic, "zstd within compression"},
+	{0, "\x04\x22\x4d\x18", "LZ4"}, {4, "sNaPpY", "Snappy"},
+	{0, gzipMagic, "gzip within compression"}, {0, zstdMagic, "zstd within compression"},
 	{0, "\x82SNAPPY\x00", "Snappy"}, {0, "\x02\x21\x4c\x18", "LZ4"}, {0, "\x89LZO\x00", "LZO"}, {0, "LZIP\x01", "lzip"},
 	{0, "\x5d\x00\x00", "LZMA"}, {0, "\x1f\x9d", "in the format of compress (.Z)"}, {0, "SEQ\x06", "a Hadoop SequenceFile"},
 	{0, "age-encryption.org/", "encrypted"}, {0, "-----BEGIN PGP MESSAGE", "encrypted"}, {0, "Salted__", "encrypted"},
@@ -214,19 +219,8 @@ func byText(text []byte, lines [][]byte) string {
 	case isYAML(lines):
 		return "YAML"
 	}
-	for _, separator := range ",;\t|" {
-		table := csv.NewReader(bytes.NewReader(text))
-		table.Comma, table.FieldsPerRecord, table.LazyQuotes = separator, -1, true
-		widths, rows := map[int]int{}, 0
-		for record, err := table.Read(); err == nil && rows < 100; record, err = table.Read() {
-			widths[len(record)]++
-			rows++
-		}
-		for width, count := range widths {
-			if width > 1 && count > 1 && 2*count > rows {
-				return "CSV"
-			}
-		}
+	if _, isTable := textfile.CSV(text); isTable {
+		return "CSV"
 	}
 	return ""
 }

@@ -36,7 +36,7 @@ const recordSeparator = 0x1e
 // linesType matches the many spellings of JSON Lines, which has no registered type.
 var linesType = regexp.MustCompile(`[/+](x-)?(nd-?json|ld-?json|jsonl|json[-_]?lines)(\+json)?$`)
 
-// records returns those of a batch, or nil if the body is one record.
+// records returns the records of a batch, or nil if the body is one record.
 func (s splitter) records(contentType string, body []byte) iter.Seq[[]byte] {
 	mediaType, _, _ := strings.Cut(strings.ToLower(contentType), ";")
 	mediaType = strings.TrimSpace(mediaType)

@@ -48,7 +48,8 @@ func TestStalledStrangersKeepNoSenderOut(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				h, k := newHandler(t, contract.Listen{Verify: "hmac-sha256", SecretEnv: []string{"A"}, MaxBytes: 1 << 20, MaxInFlight: 1024})
+				h, k := newHandler(t,
+					contract.Listen{Verify: "hmac-sha256", SecretEnv: []string{"A"}, MaxBytes: 1 << 20, MaxInFlight: 1024})
 				h.budget.limit = 40 << 20
 				var running sync.WaitGroup
 				for range c.strangers {

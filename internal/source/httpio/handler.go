@@ -186,7 +186,8 @@ func (h *handler) keep(ctx context.Context, messages []archive.Message) *refusal
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), h.Timeout)
 	defer cancel()
 	err := h.keeper.Keep(ctx, messages...)
-	if h.readiness.note(err); err != nil {
+	h.readiness.note(err)
+	if err != nil {
 		return notKept
 	}
 	return nil

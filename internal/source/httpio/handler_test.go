@@ -124,7 +124,8 @@ func TestBodies(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			h, k := newHandler(t, contract.Listen{})
-			if expect(t, ask(h, "POST", "/healthz", c.body, c.header), c.status); !slices.Equal(k.payloads(), c.kept) {
+			expect(t, ask(h, "POST", "/healthz", c.body, c.header), c.status)
+			if !slices.Equal(k.payloads(), c.kept) {
 				t.Errorf("it kept %q", k.payloads())
 			}
 			if h.inFlight.Load() != 0 || h.budget.used != 0 || h.budget.arriving.Len() != 0 {

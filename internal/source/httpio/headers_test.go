@@ -38,7 +38,8 @@ func TestOnlyHarmlessAndNamedHeadersKeepTheirValues(t *testing.T) {
 	h, k := handlerOf(t, c)
 	before := time.Now()
 	expect(t, ask(h, "POST", "/hush?hush", "a",
-		fmt.Sprintf("X-Request-Id: %x", sign("hush", "a")), "X-GitHub-Event: push", "B: 2", "B: 1?", "Ce-Partitionkey: 7", "Content-Length: 1",
+		fmt.Sprintf("X-Request-Id: %x",
+			sign("hush", "a")), "X-GitHub-Event: push", "B: 2", "B: 1?", "Ce-Partitionkey: 7", "Content-Length: 1",
 		"Authorization: hush", "Verif-Hash: hush", "X-OTP: hush", "X-OTP: hush", "X-Original-URI: /in/hush",
 		"User-Agent: "+strings.Repeat("x", maxHarmlessBytes+1)), 200)
 	want := "authorization b=2 b=1? ce-partitionkey=7 host=example.com user-agent verif-hash x-github-event=push x-original-uri x-otp x-request-id"

@@ -34,7 +34,8 @@ func newVerifier(c *contract.Contract) (*verifier, error) {
 	for _, name := range l.SecretEnv {
 		secret := strings.TrimSpace(os.Getenv(name)) // one that came from a file often has its line end
 		if secret == "" {
-			return nil, fault.Usagef("%s:%d: the variable %s is not set, or is empty; set it to the secret, or take it out of secret_env", c.File, l.Line, name)
+			return nil, fault.Usagef("%s:%d: the variable %s is not set, or is empty; set it to the secret, or take it out of secret_env",
+				c.File, l.Line, name)
 		}
 		v.secrets = append(v.secrets, []byte(secret))
 	}

@@ -13,7 +13,7 @@ import (
 // So the end is a quiet time, in which pulls succeed and bring nothing from before the start.
 type backlog struct {
 	start time.Time
-	// quiet is that time, and wary the longer one before the first delivery and after trouble.
+	// quiet is that time, and wary the longer one before the first delivery and after an outage.
 	quiet, wary time.Duration
 
 	mu     sync.Mutex
@@ -47,7 +47,8 @@ func (b *backlog) take(messages []archive.Message) (settle func(areKept bool)) {
 		b.mu.Lock()
 		defer b.mu.Unlock()
 		for _, id := range old {
-			if b.inHand--; areKept {
+			b.inHand--
+			if areKept {
 				delete(b.owed, id)
 			} else {
 				b.owed[id] = true

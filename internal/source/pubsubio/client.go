@@ -54,7 +54,8 @@ func dial(ctx context.Context, address string) (*client, error) {
 	// The credentials keep this context, and the last acknowledgements need them.
 	api, err := pubsub.NewSubscriptionAdminClient(context.WithoutCancel(ctx), option.WithGRPCDialOption(grpc.WithConnectParams(reconnect)))
 	if err != nil {
-		return nil, fault.Permanentf("cannot connect to %s: %w; set GOOGLE_APPLICATION_CREDENTIALS, or PUBSUB_EMULATOR_HOST for an emulator", address, err)
+		return nil, fault.Permanentf(
+			"cannot connect to %s: %w; set GOOGLE_APPLICATION_CREDENTIALS, or PUBSUB_EMULATOR_HOST for an emulator", address, err)
 	}
 	api.CallOptions = &pubsub.SubscriptionAdminCallOptions{} // its own retries would hide an outage
 	return &client{api: api, address: address, name: "projects/" + s.Project + "/subscriptions/" + s.ID}, nil
@@ -94,8 +95,10 @@ func (c *client) acknowledge(ctx context.Context, ids []string) error {
 func (c *client) lease(ctx context.Context, ids []string, length time.Duration) error {
 	for some := range slices.Chunk(ids, perRequest) {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), answerWait)
-		err := c.api.ModifyAckDeadline(ctx, &pubsubpb.ModifyAckDeadlineRequest{Subscription: c.name, AckIds: some, AckDeadlineSeconds: int32(length / time.Second)})
-		if cancel(); err != nil && status.Code(err) != codes.InvalidArgument {
+		err := c.api.ModifyAckDeadline(ctx,
+			&pubsubpb.ModifyAckDeadlineRequest{Subscription: c.name, AckIds: some, AckDeadlineSeconds: int32(length / time.Second)})
+		cancel()
+		if err != nil && status.Code(err) != codes.InvalidArgument {
 			return c.explain("change leases of", err)
 		}
 	}

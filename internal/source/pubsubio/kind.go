@@ -7,7 +7,7 @@ import (
 	"github.com/sluice/sluice/internal/source/archive"
 )
 
-// Kind is that of Pub/Sub subscriptions.
+// Kind returns the kind of source that a Pub/Sub subscription is.
 func Kind() source.Kind {
 	return source.Kind{
 		Schemes: []string{"pubsub"}, Usage: "pubsub://PROJECT/SUBSCRIPTION",

@@ -64,10 +64,12 @@ func Receive(ctx context.Context, address string, keeper archive.Keeper, options
 	}
 	isStopped, err := r.run(ctx, stop)
 	if r.peek.isFull() {
-		slog.WarnContext(ctx, "a run that acknowledges nothing sees only the start of a long backlog", "source", address, "messages", len(r.peek.seen))
+		slog.WarnContext(ctx, "a run that acknowledges nothing sees only the start of a long backlog",
+			"source", address, "messages", len(r.peek.seen))
 	}
 	if owed := len(r.backlog.owed); err == nil && !isStopped && owed > 0 {
-		return fault.Permanentf("%s has not yet delivered %d messages again that the archive could not take; a rerun takes them", address, owed)
+		return fault.Permanentf("%s has not yet delivered %d messages again that the archive could not take; a rerun takes them",
+			address, owed)
 	}
 	return err
 }
@@ -113,7 +115,8 @@ func (r *receiver) pullAll(ctx, wanted context.Context) error {
 			r.backlog.interrupt()
 			continue
 		}
-		if r.pulling.end(); len(pulled) > 0 {
+		r.pulling.end()
+		if len(pulled) > 0 {
 			if err := r.take(ctx, wanted, pulled); err != nil {
 				return err
 			}
@@ -132,7 +135,8 @@ func (r *receiver) take(ctx, wanted context.Context, pulled []*pubsubpb.Received
 	for i, p := range pulled {
 		ids[i], messages[i] = p.GetAckId(), convert(p.GetMessage())
 	}
-	if r.leases.hold(ids); r.Peek {
+	r.leases.hold(ids)
+	if r.Peek {
 		messages = r.peek.unseen(messages)
 		defer r.backlog.take(messages)(true)
 		return r.keeper.Keep(ctx, messages...)
@@ -158,7 +162,8 @@ func (r *receiver) acknowledge(wanted context.Context, ids []string) error {
 			r.acknowledging.end()
 			return nil
 		} else if isLast {
-			slog.WarnContext(wanted, "stopping with messages that are archived but not acknowledged; they come again, and land once", "error", err)
+			slog.WarnContext(wanted,
+				"stopping with messages that are archived but not acknowledged; they come again, and land once", "error", err)
 			return nil //nolint:nilerr // nothing is lost
 		}
 		if err := r.acknowledging.wait(wanted, err); err != nil {

@@ -29,7 +29,7 @@ func (t Table) readAdopting(ctx context.Context, task lake.Task, q lake.Query, v
 	if q.Only != nil {
 		q.Only = append([]int{tables.Status, tables.ErrorType, tables.ErrorMessage}, q.Only...)
 	}
-	// A delete renumbers the rows, so it must void the ids that a listing has shown.
+	// A delete renumbers the rows, so it must invalidate the ids that a listing has shown.
 	version := failure.DigestOf([]byte(strings.Join(lake.Deletes(task), " ")))
 	var rows LetterRows
 	var letters []failure.DeadLetter

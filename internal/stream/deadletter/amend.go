@@ -59,7 +59,8 @@ func (a *Copier) copyFile(ctx context.Context) error {
 	}
 	if task.File.Count() >= patchFloor && !MayBeAdopted(t, task) {
 		files, err := t.Patch(ctx, task, schemas.DeadLetters(), &a.Amender)
-		if a.files = append(a.files, files...); !errors.Is(err, lake.ErrNoPatch) {
+		a.files = append(a.files, files...)
+		if !errors.Is(err, lake.ErrNoPatch) {
 			return err
 		}
 	}

@@ -50,7 +50,8 @@ func (t Table) outcomesOf(ctx context.Context, swaps []ledger.Swap) (outcomes, e
 				if l.Stream != t.Contract.Name || l.Status == failure.Open && l.Attempts == 0 && !isAdopted {
 					continue
 				}
-				if all.byID[l.ID] = (outcome{l.Diagnosis, l.Status, l.Attempts, l.Replays, l.ResolvedTime, l.Resolution, l.ContractVersion}); isAdopted {
+				all.byID[l.ID] = (outcome{l.Diagnosis, l.Status, l.Attempts, l.Replays, l.ResolvedTime, l.Resolution, l.ContractVersion})
+				if isAdopted {
 					all.adopted[l.ID] = likenessOf(&l)
 				}
 			}

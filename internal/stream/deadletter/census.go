@@ -146,7 +146,8 @@ func (c *Census) count(ctx context.Context, task int, m *matcher, groups map[str
 						return err
 					}
 					g = &Group{First: math.MaxInt64, Last: math.MinInt64, highest: math.MaxUint64}
-					g.Fingerprint, g.Type, g.Message = string(fingerprint), failure.Type(v[tables.ErrorType].Bytes(int(row))), string(v[tables.ErrorMessage].Bytes(int(row)))
+					g.Fingerprint, g.Type, g.Message = string(fingerprint), failure.Type(
+						v[tables.ErrorType].Bytes(int(row))), string(v[tables.ErrorMessage].Bytes(int(row)))
 					groups[g.Fingerprint] = g
 				}
 			}

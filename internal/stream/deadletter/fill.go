@@ -15,7 +15,7 @@ import (
 // LetterRows turns letters into rows of the dead-letter table, a column at a
 // time, since in a batch most columns are all null or all the same.
 type LetterRows struct {
-	// Vectors are those of the table's columns. They are good until the next Fill.
+	// Vectors hold the table's columns. They are good until the next Fill.
 	Vectors []*column.Vector
 
 	letters []failure.DeadLetter
@@ -46,7 +46,8 @@ func (r *LetterRows) Fill(letters []failure.DeadLetter) {
 	r.times(tables.FailureTime, func(l *failure.DeadLetter) time.Time { return l.FailureTime })
 	r.times(tables.SourceTime, func(l *failure.DeadLetter) time.Time { return l.SourceTime })
 	r.times(tables.ResolvedTime, func(l *failure.DeadLetter) time.Time { return l.ResolvedTime })
-	r.numbers(tables.SourceOffset, func(l *failure.DeadLetter) (int64, bool) { return l.SourceOffset, l.Source != "" }) // another program's rows have none
+	// Another program's rows have none.
+	r.numbers(tables.SourceOffset, func(l *failure.DeadLetter) (int64, bool) { return l.SourceOffset, l.Source != "" })
 	r.numbers(tables.EventIndex, func(l *failure.DeadLetter) (int64, bool) { return int64(l.EventIndex), l.EventIndex != failure.NoIndex })
 	r.binaries(tables.Key, func(l *failure.DeadLetter) ([]byte, bool) { return l.Key, l.HasKey })
 	r.payloads()
@@ -137,7 +138,8 @@ func (r *LetterRows) appendRest(l *failure.DeadLetter) {
 	appendProblems(v[tables.Problems], l.Problems)
 	for _, h := range l.Headers {
 		header := v[tables.Headers].Children[0].Children
-		if header[0].AppendBytes(bytes.ToValidUTF8([]byte(h.Key), replacement)); h.IsNull {
+		header[0].AppendBytes(bytes.ToValidUTF8([]byte(h.Key), replacement))
+		if h.IsNull {
 			header[1].AppendNull()
 		} else {
 			header[1].AppendBytes(h.Value)

@@ -44,7 +44,8 @@ func checkRewritable(t *lake.Table) error {
 	known := schemas.DeadLetters().Fields
 	for _, f := range t.Schema().Fields() {
 		if !slices.ContainsFunc(known, func(k iceberg.NestedField) bool { return strings.EqualFold(k.Name, f.Name) }) {
-			return fault.Permanentf("the table %s has a column %s that sluice does not know, and updating a dead letter would empty it; move it to a table of its own", t.Name, f.Name)
+			return fault.Permanentf("the table %s has a column %s that sluice does not know, and updating a dead letter would empty it; move it to a table of its own",
+				t.Name, f.Name)
 		}
 	}
 	return nil
@@ -53,7 +54,7 @@ func checkRewritable(t *lake.Table) error {
 // letterGroupsPerFile keeps dead-letter files small, since a change to one row rewrites its file.
 const letterGroupsPerFile = 4
 
-// Writer writes dead letters. It begins a file only when there is one.
+// Writer writes dead letters. It begins a file only when it has a dead letter.
 type Writer struct {
 	table  *lake.Table
 	writer *lake.Writer

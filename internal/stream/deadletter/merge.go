@@ -11,7 +11,8 @@ import (
 	"github.com/sluice/sluice/schemas"
 )
 
-// EachOwn calls visit with the stream's letters in a file, of any status, and those that it would adopt. If only is given, other columns are empty.
+// EachOwn calls visit with the stream's letters in a file, of any status, and those that it would adopt.
+// If only is given, other columns are empty.
 func (t Table) EachOwn(ctx context.Context, task lake.Task, only []int, visit func(*failure.DeadLetter) error) error {
 	if only != nil {
 		only = append([]int{tables.Stream}, only...)
@@ -41,7 +42,8 @@ func (t Table) CountLetters(ctx context.Context, tasks []lake.Task, visitRef fun
 				if string(b.Vectors[tables.Stream].Bytes(row)) != t.Contract.Name {
 					continue
 				}
-				switch counts.DeadLetters++; failure.Status(b.Vectors[tables.Status].Bytes(row)) {
+				counts.DeadLetters++
+				switch failure.Status(b.Vectors[tables.Status].Bytes(row)) {
 				case failure.Recovered:
 					counts.Recovered++
 				case failure.Discarded:

@@ -36,7 +36,8 @@ type payloads struct {
 
 func newPayloads(c *contract.Contract, config lake.Config, purpose Purpose) payloads {
 	p := payloads{
-		lake: config, purpose: purpose, limit: int64(c.MaxRecordBytes), needsID: c.Lineage, group: &failure.Diagnosis{}, groups: map[string]*failure.Diagnosis{},
+		lake: config, purpose: purpose, limit: int64(c.MaxRecordBytes), needsID: c.Lineage,
+		group: &failure.Diagnosis{}, groups: map[string]*failure.Diagnosis{},
 		// The events of a wrapper that now opens inherit it.
 		needsMeta: c.Envelope != nil || slices.ContainsFunc(c.Fields, func(f contract.Field) bool { return f.Meta != "" }),
 	}
@@ -80,7 +81,8 @@ func (p *payloads) add(ctx context.Context, v []*column.Vector, row int, number 
 		payload = v[tables.PayloadBytes].Bytes(row)
 	}
 	var detail *batch.Detail
-	if isUnwrapped := v[tables.Unwrapped].Ints[row] != 0; isUnwrapped || p.needsID || p.needsMeta || !v[tables.WriterSchema].IsNull(row) || !v[tables.PayloadRef].IsNull(row) {
+	if isUnwrapped := v[tables.Unwrapped].Ints[row] != 0; isUnwrapped || p.needsID ||
+		p.needsMeta || !v[tables.WriterSchema].IsNull(row) || !v[tables.PayloadRef].IsNull(row) {
 		detail = &batch.Detail{Unwrapped: isUnwrapped, EventIndex: failure.NoIndex}
 		if !v[tables.EventIndex].IsNull(row) {
 			detail.EventIndex = int(v[tables.EventIndex].Ints[row])

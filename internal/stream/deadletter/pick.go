@@ -39,7 +39,10 @@ func (p Pick) Args() (args []string) {
 	for _, part := range []struct {
 		flag  string
 		items []string
-	}{{"--since", timeText(p.Since)}, {"--until", timeText(p.Until)}, {"--type", p.Types}, {"--fingerprint", p.Fingerprints}, {"--id", p.IDs}} {
+	}{
+		{"--since", timeText(p.Since)}, {"--until", timeText(p.Until)},
+		{"--type", p.Types}, {"--fingerprint", p.Fingerprints}, {"--id", p.IDs},
+	} {
 		for _, item := range part.items {
 			args = append(args, part.flag, item)
 		}
@@ -75,7 +78,8 @@ func (p Pick) files(ctx context.Context, t *lake.Table) ([]lake.Task, error) {
 		// Another program's rows have nulls, and until the first run its table lacks the columns.
 		name := schemas.DeadLetters().Fields[list.column].Name
 		if _, exists := t.Schema().FindFieldByName(name); exists {
-			filter = iceberg.NewAnd(filter, iceberg.NewOr(iceberg.IsIn(iceberg.Reference(name), list.texts...), iceberg.IsNull(iceberg.Reference(name))))
+			filter = iceberg.NewAnd(filter,
+				iceberg.NewOr(iceberg.IsIn(iceberg.Reference(name), list.texts...), iceberg.IsNull(iceberg.Reference(name))))
 		}
 	}
 	tasks, err := t.Tasks(ctx, iceberg.NewAnd(filter, p.timeFilter()))

@@ -38,7 +38,9 @@ func (r *Reader) Read(ctx context.Context, u batch.Unit, open func() (Table, err
 	emit(r.out)
 }
 
-func (r *Reader) read(ctx context.Context, u batch.Unit, open func() (Table, error), claim *ledger.Claim, emit func(batch.Records)) (err error) {
+func (r *Reader) read(
+	ctx context.Context, u batch.Unit, open func() (Table, error), claim *ledger.Claim, emit func(batch.Records),
+) (err error) {
 	var files []json.RawMessage
 	if err := json.Unmarshal(u.Spec, &files); err != nil {
 		return err
@@ -56,12 +58,15 @@ func (r *Reader) read(ctx context.Context, u batch.Unit, open func() (Table, err
 		}
 		r.replay.File = string(packed)
 		hasPicked := false
-		adopted, err := t.readAdopting(ctx, task, lake.Query{Only: m.columns(append(r.payloads.columns(), tables.Replays)...)}, func(b *lake.Batch) error {
+		adopted, err := t.readAdopting(ctx, task, lake.Query{
+			Only: m.columns(append(r.payloads.columns(), tables.Replays)...),
+		}, func(b *lake.Batch) error {
 			rows, err := r.pickedIn(b, m)
 			if run.Stopping() { // the file is read to its end all the same, to count what is adopted
 				rows = nil
 			}
-			if run.Advance(task.File.FileSizeBytes()*int64(b.Len)/task.File.Count(), len(rows)); len(rows) == 0 {
+			run.Advance(task.File.FileSizeBytes()*int64(b.Len)/task.File.Count(), len(rows))
+			if len(rows) == 0 {
 				return err
 			}
 			hasPicked = true
@@ -70,7 +75,8 @@ func (r *Reader) read(ctx context.Context, u batch.Unit, open func() (Table, err
 		if err != nil {
 			return err
 		}
-		if r.flush(emit); hasPicked {
+		r.flush(emit)
+		if hasPicked {
 			claim.Replaces, claim.Adopted = append(claim.Replaces, oldFile(task)), claim.Adopted+adopted
 		}
 	}

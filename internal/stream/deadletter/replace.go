@@ -15,6 +15,7 @@ import (
 // LiveFiles is a table's data files, by path.
 type LiveFiles map[string]lake.Task
 
+// FilesOf lists the data files that a table has now.
 func FilesOf(ctx context.Context, t *lake.Table) (LiveFiles, error) {
 	tasks, err := t.Tasks(ctx, nil)
 	live := LiveFiles{}
@@ -86,7 +87,9 @@ func find(ctx context.Context, t *lake.Table, filter iceberg.BooleanExpression, 
 }
 
 // Rewrite copies dead-letter files, and lets amend change or drop each row.
-func Rewrite(ctx context.Context, t *lake.Table, tasks []lake.Task, amend func(*failure.DeadLetter) (keep bool)) (swap ledger.Swap, err error) {
+func Rewrite(
+	ctx context.Context, t *lake.Table, tasks []lake.Task, amend func(*failure.DeadLetter) (keep bool),
+) (swap ledger.Swap, err error) {
 	if err := checkRewritable(t); err != nil {
 		return swap, err
 	}

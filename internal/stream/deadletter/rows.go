@@ -8,10 +8,13 @@ import (
 
 // MetaAt returns a dead letter's source time, key and headers, which point into the vectors.
 func MetaAt(v []*column.Vector, row int) failure.Meta {
-	meta := failure.Meta{SourceTime: tables.TimeAt(v[tables.SourceTime], row), HasKey: !v[tables.Key].IsNull(row), Key: v[tables.Key].Bytes(row)}
+	meta := failure.Meta{
+		SourceTime: tables.TimeAt(v[tables.SourceTime], row), HasKey: !v[tables.Key].IsNull(row), Key: v[tables.Key].Bytes(row),
+	}
 	header := v[tables.Headers].Children[0].Children
 	for i, end := v[tables.Headers].Items(row); i < end; i++ {
-		meta.Headers = append(meta.Headers, failure.Header{Key: string(header[0].Bytes(i)), Value: header[1].Bytes(i), IsNull: header[1].IsNull(i)})
+		meta.Headers = append(meta.Headers,
+			failure.Header{Key: string(header[0].Bytes(i)), Value: header[1].Bytes(i), IsNull: header[1].IsNull(i)})
 	}
 	return meta
 }
@@ -62,7 +65,8 @@ func (r *LetterReader) Letter(v []*column.Vector, row int) failure.DeadLetter {
 func (r *LetterReader) diagnosis(v []*column.Vector, row int) *failure.Diagnosis {
 	start, end := v[tables.Problems].Items(row)
 	if d := r.last.Diagnosis; d != nil && len(d.Problems) == end-start && d.Message == string(v[tables.ErrorMessage].Bytes(row)) &&
-		d.Fingerprint == string(v[tables.Fingerprint].Bytes(row)) && string(d.Type) == string(v[tables.ErrorType].Bytes(row)) && end-start <= failure.ProblemsInMessage {
+		d.Fingerprint == string(v[tables.Fingerprint].Bytes(row)) &&
+		string(d.Type) == string(v[tables.ErrorType].Bytes(row)) && end-start <= failure.ProblemsInMessage {
 		return d
 	}
 	d := &failure.Diagnosis{
@@ -72,7 +76,8 @@ func (r *LetterReader) diagnosis(v []*column.Vector, row int) *failure.Diagnosis
 	}
 	problem := v[tables.Problems].Children[0].Children
 	for i := start; i < end; i++ {
-		d.Problems = append(d.Problems, failure.Problem{Code: string(problem[0].Bytes(i)), Path: string(problem[1].Bytes(i)), Message: string(problem[2].Bytes(i))})
+		d.Problems = append(d.Problems,
+			failure.Problem{Code: string(problem[0].Bytes(i)), Path: string(problem[1].Bytes(i)), Message: string(problem[2].Bytes(i))})
 	}
 	return d
 }

@@ -58,7 +58,8 @@ func (t Table) checkWithin(ctx context.Context, pick Pick) error {
 	}
 	_, outside, err := t.compare(ctx, pick, pick.Within)
 	if err == nil && outside > 0 {
-		return fault.Permanentf("%d more dead letters match than were shown, so it stopped before it took any of those; look at them again", outside)
+		return fault.Permanentf(
+			"%d more dead letters match than were shown, so it stopped before it took any of those; look at them again", outside)
 	}
 	return err
 }

@@ -1,3 +1,4 @@
+// Package deadletter reads a stream's dead-letter table, picks and counts its rows, and rewrites them with their outcomes.
 package deadletter
 
 import (

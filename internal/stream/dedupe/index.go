@@ -13,7 +13,7 @@ import (
 	"github.com/sluice/sluice/internal/lake"
 )
 
-// Index has the sightings of the fact table, as far as they have been needed. It is safe for concurrent use.
+// Index has the occurrences of the fact table, as far as they have been needed. It is safe for concurrent use.
 type Index struct {
 	keys *Keys
 	// step is the length of the stretches of time that are read at once.
@@ -53,7 +53,8 @@ func (x *Index) Advance(t *lake.Table) int64 {
 	defer x.mu.Unlock()
 	if t != nil && (x.table == nil || t.Sequence() > x.table.Sequence()) {
 		// A stream moves on, so once the index has doubled, what is still near is read anew.
-		if x.settled = cmp.Or(x.settled, len(x.set.first)); x.table != nil && t.MayHaveLostRows(x.table.Sequence()) || len(x.set.first) > max(2*x.settled, leastToForget) {
+		if x.settled = cmp.Or(x.settled, len(x.set.first)); x.table != nil && t.MayHaveLostRows(x.table.Sequence()) ||
+			len(x.set.first) > max(2*x.settled, leastToForget) {
 			x.empty()
 		}
 		x.table, x.isListed = t, false
@@ -88,10 +89,10 @@ func (x *Index) HasNear(ctx context.Context, seen Occurrence) (bool, error) {
 }
 
 // Add is for a dry run, whose facts reach no table.
-func (x *Index) Add(sightings []Occurrence) {
+func (x *Index) Add(occurrences []Occurrence) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	for _, seen := range sightings {
+	for _, seen := range occurrences {
 		x.set.Add(seen)
 	}
 }
@@ -114,7 +115,8 @@ func (x *Index) load(ctx context.Context, first, last int64) (err error) {
 			x.first, x.last = first, last
 		}
 		x.unread, err = x.table.Tasks(ctx, x.filter())
-		if x.isListed = err == nil; err != nil {
+		x.isListed = err == nil
+		if err != nil {
 			return err
 		}
 	}
@@ -136,7 +138,8 @@ func (x *Index) filter() iceberg.BooleanExpression {
 	case !exists:
 		return iceberg.AlwaysFalse{}
 	case x.keys.scale == microsInDay:
-		return iceberg.NewAnd(iceberg.GreaterThanEqual(at, iceberg.Date(x.first/microsInDay-1)), iceberg.LessThanEqual(at, iceberg.Date(x.last/microsInDay+1)))
+		return iceberg.NewAnd(iceberg.GreaterThanEqual(at, iceberg.Date(x.first/microsInDay-1)),
+			iceberg.LessThanEqual(at, iceberg.Date(x.last/microsInDay+1)))
 	}
 	return iceberg.NewAnd(iceberg.GreaterThanEqual(at, iceberg.Timestamp(x.first)), iceberg.LessThanEqual(at, iceberg.Timestamp(x.last)))
 }

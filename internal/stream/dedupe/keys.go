@@ -27,7 +27,7 @@ type Occurrence struct {
 
 const microsInDay = 24 * 3600 * 1_000_000
 
-// Keys reads sightings out of rows. It is for one goroutine.
+// Keys reads occurrences out of rows. It is for one goroutine.
 type Keys struct {
 	// names are the columns of the key, and then the time's. Columns has their places in the contract.
 	names   []string
@@ -49,7 +49,7 @@ func NewKeys(c *contract.Contract) *Keys {
 	return k
 }
 
-// Of returns the sighting of a row of the contract's columns. One with a null in its key or time has none.
+// Of returns the occurrence of a row of the contract's columns. One with a null in its key or time has none.
 func (k *Keys) Of(columns []*column.Vector, row int) (Occurrence, bool) {
 	return k.at(columns, k.columns, row)
 }
@@ -67,7 +67,7 @@ func (k *Keys) at(vectors []*column.Vector, places []int, row int) (Occurrence, 
 	return Occurrence{}, false
 }
 
-// each visits the sightings of some fact files.
+// each visits the occurrences of some fact files.
 func (k *Keys) each(ctx context.Context, t *lake.Table, tasks []lake.Task, visit func(Occurrence)) error {
 	inOrder := make([]int, len(k.names))
 	for i := range inOrder {
@@ -80,7 +80,7 @@ func (k *Keys) each(ctx context.Context, t *lake.Table, tasks []lake.Task, visit
 	})
 }
 
-// Set is some sightings.
+// Set is some occurrences.
 type Set struct {
 	within int64
 	first  map[xxh3.Uint128]int64
@@ -88,12 +88,12 @@ type Set struct {
 	others map[xxh3.Uint128][]int64
 }
 
-// NewSet returns an empty one.
+// NewSet returns an empty set.
 func (k *Keys) NewSet() *Set {
 	return &Set{within: k.within, first: map[xxh3.Uint128]int64{}, others: map[xxh3.Uint128][]int64{}}
 }
 
-// Add notes a sighting.
+// Add notes an occurrence.
 func (s *Set) Add(seen Occurrence) {
 	if first, has := s.first[seen.Key]; !has {
 		s.first[seen.Key] = seen.Time
@@ -102,7 +102,7 @@ func (s *Set) Add(seen Occurrence) {
 	}
 }
 
-// Remove takes back the latest Add of a sighting that the set did not have.
+// Remove takes back the latest Add of an occurrence that the set did not have.
 func (s *Set) Remove(seen Occurrence) {
 	if at, isThere := slices.BinarySearch(s.others[seen.Key], seen.Time); isThere {
 		s.others[seen.Key] = slices.Delete(s.others[seen.Key], at, at+1)
@@ -126,7 +126,7 @@ func (s *Set) HasNear(seen Occurrence) bool {
 type Comparison struct {
 	keys *Keys
 	own  []lake.Task
-	// set has the sightings of own, once they are needed. apart has the files that have none near those.
+	// set has the occurrences of own, once they are needed. apart has the files that have none near those.
 	set   *Set
 	apart map[string]bool
 }

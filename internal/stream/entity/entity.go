@@ -1,3 +1,4 @@
+// Package entity tells whether the fact table has a newer state of an event's entity.
 package entity
 
 import (
@@ -24,7 +25,7 @@ type State struct {
 
 // Entities reads the states of facts.
 type Entities struct {
-	// fields are those of the key, and then the order's.
+	// fields are the key's columns, and then the order's.
 	fields []iceberg.NestedField
 	// columns has their places among the contract's.
 	columns []int
@@ -41,7 +42,7 @@ func NewEntities(c *contract.Contract) *Entities {
 	return e
 }
 
-// StateOf returns that of a row of the contract's columns.
+// StateOf returns the state in a row of the contract's columns.
 func (e *Entities) StateOf(columns []*column.Vector, row int) State {
 	vectors := make([]*column.Vector, 0, 4)
 	for _, i := range e.columns {
@@ -63,7 +64,8 @@ func (e *Entities) state(vectors []*column.Vector, row int) (key xxh3.Uint128, o
 			key, e.scratch = xxh3.Hash128(e.scratch), append(e.scratch[:0], 0) // so that an empty text is an order
 		}
 		start := len(e.scratch)
-		if e.scratch = appendSortable(e.scratch, v, row, e.fields[i].Type); i < last {
+		e.scratch = appendSortable(e.scratch, v, row, e.fields[i].Type)
+		if i < last {
 			e.scratch = binary.AppendUvarint(e.scratch, uint64(len(e.scratch)-start))
 		}
 	}
@@ -133,7 +135,8 @@ func (j *Judge) Overtaken(ctx context.Context, states []State) ([]bool, error) {
 	overtaken, latest, least := make([]bool, len(states)), map[xxh3.Uint128]string{}, ""
 	for _, s := range states {
 		if s.Order != "" {
-			if latest[s.Key] = ""; least == "" || s.Order < least {
+			latest[s.Key] = ""
+			if least == "" || s.Order < least {
 				least = s.Order
 			}
 		}

@@ -28,7 +28,7 @@ type Claim struct {
 	Removed  batch.Counts `json:"removed,omitzero"`
 	SameRows bool         `json:"same_rows,omitempty"`
 
-	// An attempt is void if any of these is set. Stale means that the source
+	// An attempt is aborted if any of these is set. Stale means that the source
 	// changed after the plan was made.
 	Stale        bool                `json:"stale,omitempty"`
 	SourceErrors []batch.SourceError `json:"troubles,omitempty"`

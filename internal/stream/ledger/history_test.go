@@ -26,7 +26,8 @@ func TestTrafficKeepsItsSumsAndStaysSmall(t *testing.T) {
 			all.Add(counts)
 			var d Draft
 			d.Began, d.Ranges = at.Add(-time.Second), []Range{{Counts: counts}}
-			if h.add(d.history(at)); i%100 == 0 { // a checkpoint
+			h.add(d.history(at))
+			if i%100 == 0 { // a checkpoint
 				var next History
 				next.add(h)
 				h = next

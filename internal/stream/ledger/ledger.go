@@ -78,7 +78,9 @@ func (l *Ledger) Read(ctx context.Context, t *lake.Table) error {
 		if read[path] {
 			continue
 		}
-		err := t.Read(ctx, lake.Task{File: file, Length: file.FileSizeBytes()}, lake.Query{Fields: schemas.Ledger().Fields}, func(b *lake.Batch) error {
+		err := t.Read(ctx, lake.Task{
+			File: file, Length: file.FileSizeBytes(),
+		}, lake.Query{Fields: schemas.Ledger().Fields}, func(b *lake.Batch) error {
 			err := b.Load()
 			for i := 0; i < b.Len && err == nil; i++ {
 				rows = append(rows, rowAt(b.Vectors, i))
@@ -106,7 +108,8 @@ func checkVersion(t *lake.Table) error {
 	case version == 0:
 		return fault.Usagef("the table %s is not a sluice ledger; give the stream another name", t.Name)
 	case version > FormatVersion:
-		return fault.Permanentf("the ledger %s has format version %d, and this sluice reads up to %d; upgrade sluice", t.Name, version, FormatVersion)
+		return fault.Permanentf("the ledger %s has format version %d, and this sluice reads up to %d; upgrade sluice",
+			t.Name, version, FormatVersion)
 	}
 	return nil
 }
@@ -121,7 +124,8 @@ func (l *Ledger) liveFiles(t *lake.Table) (map[string]iceberg.DataFile, error) {
 		inManifest, known := l.manifests[m.FilePath()]
 		if !known && (m.HasAddedFiles() || m.HasExistingFiles()) {
 			if m.ManifestContent() != iceberg.ManifestContentData {
-				return nil, fault.Permanentf("the ledger %s is %w, as rows were deleted from it; roll it back to a snapshot that sluice made", t.Name, ErrDamaged)
+				return nil, fault.Permanentf(
+					"the ledger %s is %w, as rows were deleted from it; roll it back to a snapshot that sluice made", t.Name, ErrDamaged)
 			}
 			entries, err := t.LiveEntries(m)
 			if err != nil {
@@ -172,7 +176,8 @@ func (l *Ledger) Append(ctx context.Context, d Draft) error {
 	}
 	entry.Began, entry.Writer = cmp.Or(last.Began, d.Began.UTC()), later(last.Writer, d.Writer)
 	entry.Removed, entry.Fence, entry.Versions = last.Removed, cmp.Or(d.Fence, last.Fence), last.Versions
-	if entry.Removed.Add(d.Removed); d.Version != "" {
+	entry.Removed.Add(d.Removed)
+	if d.Version != "" {
 		others := slices.DeleteFunc(slices.Clone(last.Versions), func(v string) bool { return v == d.Version })
 		entry.Versions = slices.Concat(others[max(0, len(others)+1-rememberedVersions):], []string{d.Version})
 	}

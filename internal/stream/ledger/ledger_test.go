@@ -20,7 +20,10 @@ func TestRangesInAnyOrderCoverEachByteOnce(t *testing.T) {
 		for range 60 {
 			start := r.Int64N(40)
 			end := min(start+r.Int64N(8), 40)
-			claim := Claim{PlannedAt: 1, Ranges: []Range{{Key: "f", URI: "f", Start: start, End: end, Counts: batch.Counts{Events: end - start}, File: &File{Body: checksum.Of(data[start:end])}}}}
+			claim := Claim{PlannedAt: 1, Ranges: []Range{{
+				Key: "f", URI: "f", Start: start,
+				End: end, Counts: batch.Counts{Events: end - start}, File: &File{Body: checksum.Of(data[start:end])},
+			}}}
 			isFree := !slices.Contains(covered[start:end], true)
 			if admitted := state.Admission().Admit(&claim); admitted != isFree {
 				t.Fatalf("%d to %d is admitted: %v, over %v", start, end, admitted, covered)
@@ -68,13 +71,17 @@ func TestRivalsAtOneFile(t *testing.T) {
 		first, second *Claim
 		admitted      bool
 	}{
-		"the next range":                    {file("a", "1", 0, 10, File{}), file("a", "1", 10, 20, File{}), true},
-		"the same file under its new name":  {file("a", "1", 0, 10, File{}), file("b", "1", 0, 10, File{}), false},
-		"another file under the same name":  {file("a", "1", 10, 20, File{}), file("a", "2", 0, 10, File{}), false},
-		"the same cut-off line":             {file("a", "1", 0, 0, File{Tail: cut(0, "x")}), file("a", "1", 0, 0, File{Tail: cut(0, "x")}), false},
+		"the next range":                   {file("a", "1", 0, 10, File{}), file("a", "1", 10, 20, File{}), true},
+		"the same file under its new name": {file("a", "1", 0, 10, File{}), file("b", "1", 0, 10, File{}), false},
+		"another file under the same name": {file("a", "1", 10, 20, File{}), file("a", "2", 0, 10, File{}), false},
+		"the same cut-off line": {
+			file("a", "1", 0, 0, File{Tail: cut(0, "x")}), file("a", "1", 0, 0, File{Tail: cut(0, "x")}), false,
+		},
 		"a whole line, unaware of its tail": {file("a", "1", 0, 10, File{Tail: cut(10, "x")}), file("a", "1", 10, 20, File{}), false},
-		"a whole line, aware of its tail":   {file("a", "1", 0, 10, File{Tail: cut(10, "x")}), file("a", "1", 10, 20, File{PriorTail: "x", Supersedes: true}), true},
-		"a tail before what has landed":     {file("a", "1", 30, 40, File{}), file("a", "1", 0, 10, File{Tail: cut(10, "x")}), false},
+		"a whole line, aware of its tail": {
+			file("a", "1", 0, 10, File{Tail: cut(10, "x")}), file("a", "1", 10, 20, File{PriorTail: "x", Supersedes: true}), true,
+		},
+		"a tail before what has landed": {file("a", "1", 30, 40, File{}), file("a", "1", 0, 10, File{Tail: cut(10, "x")}), false},
 	} {
 		state := NewState()
 		state.add(&c.first.Ranges[0], 1, false)

@@ -66,12 +66,15 @@ func (s *State) checkpointRows() (rows []row) {
 	for _, key := range slices.Sorted(maps.Keys(s.Tracks)) {
 		t := s.Tracks[key]
 		for _, span := range t.Spans {
-			detail := rangeDetail{Since: t.Since, Gone: t.Gone, Losses: t.Losses, First: t.First, Expired: t.Expired, Partition: t.Partition}
+			detail := rangeDetail{
+				Since: t.Since, Gone: t.Gone, Losses: t.Losses, First: t.First, Expired: t.Expired, Partition: t.Partition,
+			}
 			if t.IsFile {
 				detail.File = new(t.File)
 				detail.File.Body, detail.File.Edge, detail.File.Cursor = span.Body, span.Edge, span.Cursor
 			}
-			rows = append(rows, newRow(rangeKind, Range{Key: t.Key, URI: t.URI, Start: span.Start, End: span.End, Counts: span.Counts}, detail))
+			rows = append(rows,
+				newRow(rangeKind, Range{Key: t.Key, URI: t.URI, Start: span.Start, End: span.End, Counts: span.Counts}, detail))
 		}
 	}
 	return rows

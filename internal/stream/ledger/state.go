@@ -65,7 +65,8 @@ func (s *State) Clone() *State {
 	for key, t := range s.Tracks {
 		own := *t
 		own.Spans, own.Losses, own.Overlaps = slices.Clone(t.Spans), slices.Clone(t.Losses), slices.Clone(t.Overlaps)
-		if c.Tracks[key] = &own; s.current[t.URI] == t {
+		c.Tracks[key] = &own
+		if s.current[t.URI] == t {
 			c.current[t.URI] = &own
 		}
 	}
@@ -99,7 +100,7 @@ type Entry struct {
 	Removed batch.Counts `json:"removed,omitzero"`
 	// Began is when the first entry's work began.
 	Began time.Time `json:"began,omitzero"`
-	// Fence voids each unit that began before it, so that an erasure can delete files that are not yet committed.
+	// Fence aborts each unit that began before it, so that an erasure can delete files that are not yet committed.
 	Fence time.Time `json:"fence,omitzero"`
 	// Versions has the last few contracts that have landed events, latest last.
 	Versions []string `json:"versions,omitempty"`
@@ -188,7 +189,8 @@ func (s *State) add(r *Range, since int64, gone bool) {
 	if s.current[t.URI] == t {
 		delete(s.current, t.URI)
 	}
-	if t.URI, t.Gone = r.URI, gone; !gone {
+	t.URI, t.Gone = r.URI, gone
+	if !gone {
 		if other := s.current[r.URI]; other != nil {
 			other.Gone = true
 		}
@@ -200,9 +202,12 @@ func (s *State) add(r *Range, since int64, gone bool) {
 		t.addFile(r)
 	}
 	for _, loss := range r.Losses {
-		t.Losses = append(slices.DeleteFunc(t.Losses, func(known Loss) bool { return known.Start == loss.Start && known.Reused == loss.Reused }), loss)
+		t.Losses = append(slices.DeleteFunc(t.Losses, func(known Loss) bool {
+			return known.Start == loss.Start && known.Reused == loss.Reused
+		}), loss)
 	}
-	if t.Expired = max(t.Expired, r.Expired); r.IsStart {
+	t.Expired = max(t.Expired, r.Expired)
+	if r.IsStart {
 		t.First = r.End
 	}
 	t.Partition = t.Partition.with(r.Partition)
@@ -238,7 +243,8 @@ func (t *Track) insert(span Span) {
 		if end := min(next.End, last.End); next.Start < end {
 			t.Overlaps = append(t.Overlaps, [2]int64{next.Start, end})
 		}
-		if last.Add(next.Counts); next.Start < next.End { // an empty one has only counts to give
+		last.Add(next.Counts)
+		if next.Start < next.End { // an empty one has only counts to give
 			last.End, last.Body, last.Edge, last.Cursor = max(last.End, next.End), last.Body.Then(next.Body), next.Edge, next.Cursor
 		}
 	}

@@ -41,13 +41,13 @@ type Reading struct {
 	Version   string
 	HasLanded bool
 
-	// places has that of each column, by its name in lower case. It lacks those whose values the table cannot have.
+	// places has the index of each column, by its name in lower case. It lacks those whose values the table cannot have.
 	places map[string]int
 	// columns has the place of each of the identity's Fields, or -1.
 	columns []int
 }
 
-// NewIdentity takes a moment with a fact table, and its files.
+// NewIdentity takes a snapshot with a fact table, and its files.
 func NewIdentity(ctx context.Context, opened *stream.Stream, m stream.Snapshot, tasks []lake.Task) (*Identity, error) {
 	kept, err := opened.KeptContracts(ctx, m)
 	if err != nil {
@@ -200,10 +200,10 @@ type Hasher struct {
 	key     []byte
 }
 
-// Hasher returns one for Parse's columns.
+// Hasher returns a hasher of Parse's columns.
 func (r *Reading) Hasher() *Hasher { return &Hasher{Columns: r.columns} }
 
-// Hasher returns one for vectors that were read as some of the table's fields.
+// Hasher returns a hasher of vectors that were read as some of the table's fields.
 func (id *Identity) Hasher(fields []iceberg.NestedField) *Hasher {
 	places := make(map[int]int, len(fields))
 	for i, f := range fields {

@@ -57,7 +57,7 @@ type Set struct {
 	numbers  map[batch.Past]int32
 }
 
-// New returns an empty one.
+// New returns an empty record of outcomes.
 func New() *Set { return &Set{events: map[string][]event{}, numbers: map[batch.Past]int32{}} }
 
 // Len is the number of outcomes.
@@ -135,7 +135,9 @@ var remark = regexp.MustCompile(`; (the envelope opened|(skipped:|mended by the 
 
 // Columns lists those that AddLetter needs.
 func Columns() []int {
-	return []int{tables.Status, tables.Resolution, tables.Source, tables.SourceKey, tables.SourceOffset, tables.EventIndex, tables.Unwrapped}
+	return []int{
+		tables.Status, tables.Resolution, tables.Source, tables.SourceKey, tables.SourceOffset, tables.EventIndex, tables.Unwrapped,
+	}
 }
 
 // Sort leaves each event its weightiest outcome, and must come before Of and Recall.

@@ -42,14 +42,15 @@ type Store struct {
 	Folder string
 }
 
-// StoreOf returns that of a stream.
+// StoreOf returns a stream's store of outcomes.
 func StoreOf(opened *stream.Stream) Store {
 	return Store{opened.Spec().Lake, stream.SideFolder(opened.Spec().Lake.Warehouse, opened.Contract, "past")}
 }
 
 // Save writes a file, if there is anything to remember. Its name comes from its content, so doing it twice adds nothing.
 func (s Store) Save(ctx context.Context, p *Set) error {
-	if p.Sort(); p.Len() == 0 {
+	p.Sort()
+	if p.Len() == 0 {
 		return nil
 	}
 	var lines bytes.Buffer
@@ -118,7 +119,10 @@ func (p *Set) read(content []byte) error {
 			return errors.New("it is damaged")
 		}
 		for i, offset := range r.Offsets {
-			p.Add(r.Key, offset, batch.Past{Unwrapped: r.Indexes[i] != wholeRecord, EventIndex: int(r.Indexes[i]), Skip: r.Skip, Replace: r.Replace, With: r.With, JQ: r.JQ})
+			p.Add(r.Key, offset, batch.Past{
+				Unwrapped: r.Indexes[i] != wholeRecord, EventIndex: int(r.Indexes[i]), Skip: r.Skip,
+				Replace: r.Replace, With: r.With, JQ: r.JQ,
+			})
 		}
 	}
 }

@@ -36,7 +36,7 @@ type decoder struct {
 	// viewed has each writer's schema in the view.
 	viewed map[*avro.Schema]*avro.Schema
 
-	// source is that of the record in hand, and subject the registry's name for its schemas.
+	// source is the URI of the record in hand, and subject the registry's name for its schemas.
 	source, subject string
 
 	// The last schemas spare most records a look-up.
@@ -46,7 +46,7 @@ type decoder struct {
 	lastWriter *avro.Schema
 }
 
-// Framing returns that of files: containers, unless the user says that each file is one datum.
+// Framing returns the framing of Avro files: containers, unless the user says that each file is one datum.
 func Framing(chosen framing.Framing) (framing.Framing, error) {
 	switch chosen {
 	case framing.Whole:
@@ -61,7 +61,8 @@ func Framing(chosen framing.Framing) (framing.Framing, error) {
 func New(c *contract.Contract, options decode.Options) (_ decode.Decoder, err error) {
 	d := &decoder{
 		retryFor: longestWait, prefix: c.Prefix,
-		inflater: decode.Inflater{MaxBytes: c.MaxRecordBytes}, view: avro.View{TagsUnions: c.TagsUnions}, viewed: map[*avro.Schema]*avro.Schema{},
+		inflater: decode.Inflater{MaxBytes: c.MaxRecordBytes},
+		view:     avro.View{TagsUnions: c.TagsUnions}, viewed: map[*avro.Schema]*avro.Schema{},
 	}
 	if options.RetryFor != fault.Forever {
 		d.retryFor = min(options.RetryFor, longestWait)
@@ -73,7 +74,8 @@ func New(c *contract.Contract, options decode.Options) (_ decode.Decoder, err er
 			return nil, err
 		}
 		if slices.ContainsFunc(d.files, func(other *avro.Schema) bool { return other.Fingerprint == schema.Fingerprint }) {
-			return nil, c.Errorf(file.Line, "%s has the fingerprint of an earlier schema, so a record cannot say which it means; keep one", file.Path)
+			return nil, c.Errorf(file.Line, "%s has the fingerprint of an earlier schema, so a record cannot say which it means; keep one",
+				file.Path)
 		}
 		d.files, earlier = append(d.files, schema), append(earlier, file.Text)
 	}
@@ -102,7 +104,9 @@ func parseFile(c *contract.Contract, file contract.Attachment, earlier []string)
 func (d *decoder) IsBinary([]byte) bool  { return true }
 func (d *decoder) IsEncoded([]byte) bool { return true }
 
-func (d *decoder) AppendJSON(ctx context.Context, out, record []byte, source string, meta *failure.Meta) ([]byte, *failure.Diagnosis, error) {
+func (d *decoder) AppendJSON(
+	ctx context.Context, out, record []byte, source string, meta *failure.Meta,
+) ([]byte, *failure.Diagnosis, error) {
 	if d.registry != nil && source != d.source {
 		d.source, d.subject = source, subjectOf(source)
 	}
@@ -134,11 +138,13 @@ func (d *decoder) fromAvro(ctx context.Context, out, record []byte, meta *failur
 		out, problem := d.datum(d.files[len(d.files)-1], out, record)
 		return out, problem, nil
 	case d.registry == nil:
-		return out, decode.Diagnose(failure.SchemaNotFound, "not_found", "the record has no schema, and the contract has neither registry nor schema"), nil
+		return out, decode.Diagnose(failure.SchemaNotFound, "not_found",
+			"the record has no schema, and the contract has neither registry nor schema"), nil
 	case len(record) == 0:
 		return out, decode.Diagnose(failure.ParseError, failure.CodeEmpty, "expected Avro after the magic byte 0, found nothing"), nil
 	}
-	return out, decode.Diagnose(failure.ParseError, failure.CodeSyntax, "expected the magic byte 0 and a schema id of four bytes, found "+describe(record)), nil
+	return out, decode.Diagnose(failure.ParseError, failure.CodeSyntax,
+		"expected the magic byte 0 and a schema id of four bytes, found "+describe(record)), nil
 }
 
 func describe(record []byte) string {
@@ -185,7 +191,8 @@ func (d *decoder) fromContainer(out, record []byte, text string) ([]byte, *failu
 	if text != d.lastText {
 		schema, err := avro.Parse(text)
 		if err != nil {
-			return out, decode.Diagnose(failure.ParseError, failure.CodeSyntax, "the writer's schema cannot be read"), nil //nolint:nilerr // that is the record's fault
+			return out, decode.Diagnose(failure.ParseError, failure.CodeSyntax,
+				"the writer's schema cannot be read"), nil //nolint:nilerr // that is the record's fault
 		}
 		d.lastText, d.lastWriter = text, schema
 	}
@@ -205,7 +212,8 @@ func (d *decoder) fromSingleObject(out, record []byte) ([]byte, *failure.Diagnos
 			return bare, nil
 		}
 	}
-	return out, decode.Diagnose(failure.SchemaNotFound, "not_found", fmt.Sprintf("no schema file of the contract has the fingerprint %016x", fingerprint))
+	return out, decode.Diagnose(failure.SchemaNotFound, "not_found",
+		fmt.Sprintf("no schema file of the contract has the fingerprint %016x", fingerprint))
 }
 
 func (d *decoder) fromRegistry(ctx context.Context, out []byte, number uint32, body []byte) ([]byte, *failure.Diagnosis, error) {

@@ -30,6 +30,7 @@ const (
 )
 
 // registry is a client of a Confluent-compatible schema registry.
+// franz-go's pkg/sr reads an answer of any size, and drops the subject by which a schema's references find their context.
 type registry struct {
 	url    string
 	auth   *registryAuth
@@ -69,7 +70,9 @@ func (a *answer) isFresh() bool {
 
 // openRegistry lets the pipelines of one run, which come and go with each commit, share a cache.
 func openRegistry(address string, options decode.Options) (*registry, error) {
-	return resources.Shared(options.Run, "schema registry "+address, func() (*registry, error) { return newRegistry(address, options) }, func(r *registry) error {
+	return resources.Shared(options.Run, "schema registry "+address, func() (*registry, error) {
+		return newRegistry(address, options)
+	}, func(r *registry) error {
 		r.client.CloseIdleConnections()
 		return nil
 	})
@@ -213,7 +216,8 @@ func (r *registry) get(ctx context.Context, path string) (found registered, err 
 	defer response.Body.Close()
 	err = json.NewDecoder(io.LimitReader(response.Body, maxAnswerBytes)).Decode(&found)
 	switch status := response.StatusCode; {
-	case status == http.StatusNotFound && (found.ErrorCode/100 == http.StatusNotFound || errors.Is(err, io.EOF)): // else it is a proxy's, or a wrong URL's
+	case status == http.StatusNotFound && (found.ErrorCode/100 == http.StatusNotFound || errors.Is(err, io.EOF)):
+		// else it is a proxy's, or a wrong URL's
 		return found, errNotFound
 	case status == http.StatusUnauthorized || status == http.StatusForbidden:
 		return found, fmt.Errorf("it answered %d; check basic.auth.user.info or the bearer.auth settings", status)
