@@ -71,7 +71,7 @@ func TestWithGoInstallTheCommandAndTheLibraryWorkOutsideTheCheckout(t *testing.T
 	s.Must(os.CopyFS(s.Path("examples"), os.DirFS("../examples")))
 	runsTheMainJob(s, "./sluice", s.Dir)
 
-	page, err := os.ReadFile("../docs/library.md")
+	page, err := os.ReadFile("../docs/guides/library.md")
 	s.Must(err)
 	s.Write("own/main.go", regexp.MustCompile("(?s)```go\n(.*?)```").FindStringSubmatch(string(page))[1])
 	s.Write("own/orders.yaml", read(s, "c.yaml"))
