@@ -15,6 +15,7 @@ import (
 	"github.com/sluice/sluice/internal/batch/column"
 	"github.com/sluice/sluice/internal/contract"
 	"github.com/sluice/sluice/internal/parser"
+	"github.com/sluice/sluice/internal/parser/decode"
 	"github.com/sluice/sluice/internal/stream"
 	"github.com/sluice/sluice/schemas"
 )
@@ -55,7 +56,7 @@ func (fn *parseMessageFn) Setup() error {
 	c, err := contract.FromBundle(fn.Contract)
 	if err == nil {
 		fn.fields = schemas.Facts(c).Fields
-		fn.parser, err = parser.New(c, parser.Registry{Run: fn.Run, RetryFor: retryFor})
+		fn.parser, err = parser.New(c, decode.Options{Run: fn.Run, RetryFor: retryFor})
 	}
 	return err
 }

@@ -22,6 +22,7 @@ import (
 	"github.com/sluice/sluice/internal/batch/failure"
 	"github.com/sluice/sluice/internal/contract"
 	"github.com/sluice/sluice/internal/parser"
+	"github.com/sluice/sluice/internal/parser/decode"
 	"github.com/sluice/sluice/internal/parser/enrich"
 )
 
@@ -42,7 +43,7 @@ func ParseContract(text string) (*Contract, error) { return checked(contract.Par
 
 func checked(c *contract.Contract, err error) (*Contract, error) {
 	if err == nil {
-		err = parser.Check(c, parser.Registry{})
+		err = parser.Check(c, decode.Options{})
 	}
 	if err == nil {
 		err = enrich.Check(context.Background(), c)

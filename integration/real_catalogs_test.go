@@ -114,9 +114,8 @@ func TestWithREST(t *testing.T) {
 		old := at // a way to the store that closes stands in for keys that expire
 		old.options = append(slices.Clone(at.options), "s3.endpoint="+s.ProxyTo(at.endpoint,
 			refusing(http.StatusBadRequest, func(*http.Request) bool { return hasExpired.Load() }), nil))
-		s.UseCatalog(s.ProxyTo(server, guard(hasToken), vending(func() store {
-			return map[bool]store{false: old, true: at}[hasExpired.Load()]
-		})), "", "token=granted") //nolint:bodyclose // vending closes it
+		current := func() store { return map[bool]store{false: old, true: at}[hasExpired.Load()] }
+		s.UseCatalog(s.ProxyTo(server, guard(hasToken), vending(current)), "", "token=granted") //nolint:bodyclose // vending closes it
 		p := s.Start("ingest", s.Write("in", harness.Orders(0, 10)), "--follow", "--commit-every", "100ms")
 		s.Eventually("it has committed", func() bool { return strings.Contains(p.Said.String(), "committed") })
 		hasExpired.Store(true)

@@ -13,7 +13,7 @@ import (
 // Replay gives picked dead letters to the same parser again. Those that now pass go to the fact table, and each row gets its outcome.
 func Replay(s beam.Scope, c *contract.Contract, spec stream.Spec, request deadletter.Request, units beam.PCollection) beam.PCollection {
 	records := icebergio.ReadDeadLetters(s, spec, request.Pick, request.Purpose(), units)
-	records = transforms.RepairPayloads(s, c, spec.Registry(), request.Repair, records)
+	records = transforms.RepairPayloads(s, c, spec.ParserOptions(), request.Repair, records)
 	if c.Entity != nil && !request.AllowReorder {
 		records = transforms.Hold(s, spec, records)
 	}

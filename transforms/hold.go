@@ -56,7 +56,7 @@ type holdAttempt struct {
 func (fn *holdFn) Setup() error {
 	c, err := contract.FromBundle(fn.Spec.Contract)
 	if err == nil {
-		fn.parser, err = parser.New(c, fn.Spec.Registry())
+		fn.parser, err = parser.New(c, fn.Spec.ParserOptions())
 	}
 	return err
 }

@@ -49,7 +49,7 @@ func (fn *parseFn) Setup() error {
 	if err != nil {
 		return err
 	}
-	if fn.parser, err = parser.New(c, fn.Spec.Registry()); err != nil {
+	if fn.parser, err = parser.New(c, fn.Spec.ParserOptions()); err != nil {
 		return err
 	}
 	fn.parser.Dedupe(func(ctx context.Context) (*dedupe.Index, int64, error) { return stream.FactIndex(ctx, fn.Spec) }, fn.Spec.IsDryRun())
@@ -60,7 +60,7 @@ func (fn *parseFn) Setup() error {
 			return err
 		}
 	}
-	return fn.parser.UseRetiredRepairs(earlier, fn.Spec.Registry())
+	return fn.parser.UseRetiredRepairs(earlier, fn.Spec.ParserOptions())
 }
 
 const metricsNamespace = "sluice"

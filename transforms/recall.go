@@ -32,9 +32,9 @@ type recallFn struct {
 }
 
 // load lets the DoFns of a process share one copy.
-func (fn *recallFn) load(ctx context.Context) (*outcomes.Set, error) {
+func (fn *recallFn) load() (*outcomes.Set, error) {
 	return resources.Shared(fn.Run, "outcomes", func() (*outcomes.Set, error) {
-		loaded, err := fn.Store.Load(ctx)
+		loaded, err := fn.Store.Load()
 		if err == nil {
 			loaded.Sort()
 		}
@@ -43,16 +43,16 @@ func (fn *recallFn) load(ctx context.Context) (*outcomes.Set, error) {
 }
 
 func (fn *recallFn) ProcessElement(ctx context.Context, records batch.Records) batch.Records {
-	p, err := fn.load(ctx)
+	p, err := fn.load()
 	if err == nil {
 		p.Recall(&records)
-		err = fn.spill(ctx, &records)
+		err = fn.spill(&records)
 	}
 	records.Abort = cmp.Or(records.Abort, fault.From(err))
 	return records
 }
 
-func (fn *recallFn) spill(ctx context.Context, b *batch.Records) error {
+func (fn *recallFn) spill(b *batch.Records) error {
 	for i, r := range b.Items {
 		if int(r.End-r.Start) <= fn.Limit.MaxRecordBytes {
 			continue
@@ -61,7 +61,7 @@ func (fn *recallFn) spill(ctx context.Context, b *batch.Records) error {
 		if detail.Past != nil {
 			continue
 		}
-		spill, err := fn.Limit.Spill(ctx)
+		spill, err := fn.Limit.Spill()
 		if err == nil {
 			detail.Oversize, err = spill.Record(b.Payload(r), fn.Limit.MaxRecordBytes)
 		}

@@ -21,18 +21,18 @@ func init() {
 // from dead letters. It sees an Avro event as JSON. A payload that it cannot repair leaves the batch, and is
 // listed among its Passed.
 func RepairPayloads(
-	s beam.Scope, c *contract.Contract, registry decode.Options, r repair.Repair, records beam.PCollection,
+	s beam.Scope, c *contract.Contract, options decode.Options, r repair.Repair, records beam.PCollection,
 ) beam.PCollection {
 	if !r.IsSet() {
 		return records
 	}
-	return beam.ParDo(s.Scope("Repair"), &repairFn{Repair: r, Contract: c.Bundle(), Registry: registry}, records)
+	return beam.ParDo(s.Scope("Repair"), &repairFn{Repair: r, Contract: c.Bundle(), Options: options}, records)
 }
 
 type repairFn struct {
 	Repair   repair.Repair
 	Contract string
-	Registry decode.Options
+	Options  decode.Options
 
 	repairer *repair.Repairer
 }
@@ -40,7 +40,7 @@ type repairFn struct {
 func (fn *repairFn) Setup() error {
 	c, err := contract.FromBundle(fn.Contract)
 	if err == nil {
-		fn.repairer, err = repair.NewRepairer(c, fn.Registry, fn.Repair)
+		fn.repairer, err = repair.NewRepairer(c, fn.Options, fn.Repair)
 	}
 	return err
 }

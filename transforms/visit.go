@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"errors"
+	"sync/atomic"
 
 	"github.com/apache/beam/sdks/v2/go/pkg/beam"
 	"github.com/apache/beam/sdks/v2/go/pkg/beam/register"
@@ -22,25 +23,30 @@ func init() {
 // Visit ends a pipeline that runs in this process: it hands each batch of a PCollection of batch.Records to a function,
 // and returns a PCollection of batch.Report. The function is kept among the run's resources, since a DoFn can hold none.
 func Visit(s beam.Scope, run, name string, visit func(*batch.Records), records beam.PCollection) beam.PCollection {
-	_, _ = resources.Shared(run, name, func() (func(*batch.Records), error) { return visit, nil }, nil) // that cannot fail
+	visitorOf(run, name).Store(&visit)
 	return beam.ParDo(s.Scope("Visit"), &visitFn{Run: run, Name: name}, records)
+}
+
+type visitor = atomic.Pointer[func(*batch.Records)]
+
+func visitorOf(run, name string) *visitor {
+	v, _ := resources.Shared(run, name, func() (*visitor, error) { return new(visitor), nil }, nil) // that cannot fail
+	return v
 }
 
 type visitFn struct{ Run, Name string }
 
 func (fn *visitFn) ProcessElement(records batch.Records, emit func(batch.Report)) error {
-	visit, err := resources.Shared(fn.Run, fn.Name, func() (func(*batch.Records), error) {
-		return nil, errors.New("the visitor is in another process")
-	}, nil)
-	if err != nil {
-		return err
+	visit := visitorOf(fn.Run, fn.Name).Load()
+	if visit == nil {
+		return errors.New("the visitor is in another process, or its run has ended")
 	}
-	visit(&records)
+	(*visit)(&records)
 	if !records.Last() {
 		return nil
 	}
 	var claim ledger.Claim
-	err = json.Unmarshal(records.Claim, &claim)
+	err := json.Unmarshal(records.Claim, &claim)
 	if claim.Stale {
 		claim.Error = fault.From(fault.Permanentf("a source changed while it was read; run this again"))
 	}

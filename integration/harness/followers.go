@@ -11,8 +11,8 @@ import (
 	"syscall"
 )
 
-// endpoint is a process that takes HTTP.
-type endpoint struct {
+// Endpoint is a process that takes HTTP.
+type Endpoint struct {
 	*Process
 	url    string
 	Client *http.Client
@@ -20,21 +20,21 @@ type endpoint struct {
 
 var listeningAt = regexp.MustCompile(`Listening at (\S+)\n`)
 
-func (s *Fixture) StartEndpoint(command string, args ...string) *endpoint {
+func (s *Fixture) StartEndpoint(command string, args ...string) *Endpoint {
 	s.Helper()
 	return s.EndpointOf(s.Start(command, append(args, "--listen", "127.0.0.1:0")...))
 }
 
-func (s *Fixture) EndpointOf(p *Process) *endpoint {
+func (s *Fixture) EndpointOf(p *Process) *Endpoint {
 	s.Helper()
-	e := &endpoint{Process: p, Client: &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 8}}}
+	e := &Endpoint{Process: p, Client: &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 8}}}
 	s.Eventually("it listens", func() bool { return listeningAt.MatchString(e.Said.String()) })
 	e.url = listeningAt.FindStringSubmatch(e.Said.String())[1]
 	return e
 }
 
 // Ask returns the status, or 0 if there is no answer. Headers are names and values in turn.
-func (e *endpoint) Ask(method, path, body string, headers ...string) int {
+func (e *Endpoint) Ask(method, path, body string, headers ...string) int {
 	request, err := http.NewRequest(method, e.url+path, strings.NewReader(body))
 	if err != nil {
 		return 0
@@ -50,7 +50,7 @@ func (e *endpoint) Ask(method, path, body string, headers ...string) int {
 	return answer.StatusCode
 }
 
-func (s *Fixture) PostsOrders(e *endpoint, from, to, status int, headers ...string) {
+func (s *Fixture) PostsOrders(e *Endpoint, from, to, status int, headers ...string) {
 	s.Helper()
 	headers = append(headers, "Content-Type", "application/x-ndjson", "Content-Encoding", "gzip")
 	if got := e.Ask("POST", "/in?code=hush", Gzipped(Orders(from, to)), headers...); got != status {
@@ -80,14 +80,14 @@ func (s *Fixture) Stops(follower *Process, saying string) {
 	}
 }
 
-// alertHook is a webhook that redirects while it is down.
-type alertHook struct {
+// AlertHook is a webhook that redirects while it is down.
+type AlertHook struct {
 	Got    Output
 	IsDown atomic.Bool
 }
 
-func (s *Fixture) AlertHook(alerts string) *alertHook {
-	h := &alertHook{}
+func (s *Fixture) AlertHook(alerts string) *AlertHook {
+	h := &AlertHook{}
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if h.IsDown.Load() && r.URL.Path == "/s3cret" {
 			http.Redirect(w, r, "/elsewhere", http.StatusTemporaryRedirect)

@@ -20,6 +20,7 @@ import (
 	"github.com/sluice/sluice/internal/driver/sources"
 	"github.com/sluice/sluice/internal/ops/infer"
 	"github.com/sluice/sluice/internal/parser"
+	"github.com/sluice/sluice/internal/parser/decode"
 	"github.com/sluice/sluice/internal/parser/format"
 	"github.com/sluice/sluice/internal/source/framing"
 )
@@ -125,7 +126,7 @@ func (a *app) init(command *cobra.Command, f *initFlags, names []string) error {
 func (a *app) printContract(f *initFlags, text string, sample *infer.Sample) error {
 	c, err := contract.Parse("the inferred contract", text)
 	if err == nil {
-		err = parser.Check(c, parser.Registry{Properties: f.kafkaConfig})
+		err = parser.Check(c, decode.Options{Properties: f.kafkaConfig})
 	}
 	if err != nil {
 		return fault.Permanentf("%v; please report it", err)
@@ -155,7 +156,7 @@ func (a *app) takeSample(
 	}
 	sample = infer.NewSample()
 	err = a.withRun(command, reading, &f.setup, func(ctx context.Context, run *driver.Run) error {
-		decoder, outage := format.NewDecoder(reading, run.Stream.Spec().Registry())
+		decoder, outage := format.NewDecoder(reading, run.Stream.Spec().ParserOptions())
 		records := uint(0)
 		defer a.showProgress(ctx, run, false)()
 		err := ingest.Sample(ctx, run, inputs, func(b *batch.Records) bool {

@@ -113,7 +113,7 @@ func (a *app) rebuildFrom(
 			return err
 		}
 		defer os.RemoveAll(scratch)
-		known, err := store.Load(ctx)
+		known, err := store.Load()
 		if err != nil {
 			return err
 		}
@@ -145,7 +145,7 @@ func (a *app) rebuildFrom(
 func savePast(
 	ctx context.Context, old *stream.Stream, m stream.Snapshot, store outcomes.Store, more *outcomes.Set,
 ) (outcomes.History, error) {
-	kept, err := old.KeptContracts(ctx, m)
+	kept, err := old.KeptContracts(m)
 	if err != nil {
 		return outcomes.History{}, err
 	}
@@ -158,7 +158,7 @@ func savePast(
 	if len(done.Earlier) > 0 {
 		ifOpen = outcomes.Failed
 	}
-	return done, errors.Join(store.Save(ctx, more), store.SaveLetters(ctx, old, m.Letters, tasks, ifOpen))
+	return done, errors.Join(store.Save(more), store.SaveLetters(ctx, old, m.Letters, tasks, ifOpen))
 }
 
 // ofRebuild is ofIngest, with the way to the new tables.

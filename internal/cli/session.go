@@ -14,6 +14,7 @@ import (
 	"github.com/sluice/sluice/internal/driver"
 	"github.com/sluice/sluice/internal/lake"
 	"github.com/sluice/sluice/internal/parser"
+	"github.com/sluice/sluice/internal/parser/decode"
 	"github.com/sluice/sluice/internal/parser/enrich"
 	"github.com/sluice/sluice/internal/round"
 	"github.com/sluice/sluice/internal/round/progress"
@@ -56,7 +57,7 @@ func (d *deployment) Load(file string) (*contract.Contract, error) {
 			return nil, err
 		}
 	}
-	return c, parser.Check(c, parser.Registry{Properties: d.kafkaConfig})
+	return c, parser.Check(c, decode.Options{Properties: d.kafkaConfig})
 }
 
 // setup is what a command needs to open its stream.

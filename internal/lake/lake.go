@@ -125,7 +125,12 @@ func (l *Lake) load(ctx context.Context, name string) (*table.Table, Storage, er
 	if IsLocal(loaded.MetadataLocation()) {
 		return loaded, Local, nil
 	}
-	storage, err := writable(loaded.FS(ctx))
+	driver, err := loaded.FS(ctx)
+	if _, canWrite := driver.(Storage); !canWrite && err == nil && objects.IsURI(loaded.MetadataLocation()) {
+		// The program that has imported the library gave iceberg-go a driver of its own.
+		driver, err = objects.At(loaded.MetadataLocation(), l.config.Properties)
+	}
+	storage, err := writable(driver, err)
 	return loaded, storage, err
 }
 

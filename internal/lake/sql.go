@@ -116,8 +116,9 @@ func isUndefinedTable(err error) bool {
 	return ok && answer.Code == "42P01"
 }
 
-// isBlankFile reports whether a SQLite database has no catalog yet. SQLite has no code of its own for a missing table.
-func (p *sqlPointers) isBlankFile(ctx context.Context) (bool, error) {
+// lacksTable reports whether a SQLite database has yet to get the table that a statement names.
+// SQLite has no code of its own for a missing table.
+func (p *sqlPointers) lacksTable(ctx context.Context, statement string) (bool, error) {
 	if p.file == "" || p.hasTables.Load() {
 		return false, nil
 	}
@@ -126,13 +127,14 @@ func (p *sqlPointers) isBlankFile(ctx context.Context) (bool, error) {
 	} else if err != nil {
 		return false, err
 	}
-	var tables int
-	const count = `SELECT count(*) FROM sqlite_master WHERE name IN ('iceberg_tables', 'iceberg_namespace_properties')`
-	if err := p.db.QueryRowContext(ctx, count).Scan(&tables); err != nil {
+	var tables, named int
+	const count = `SELECT count(*), count(nullif(instr($1, name), 0)) FROM sqlite_master
+WHERE name IN ('iceberg_tables', 'iceberg_namespace_properties')`
+	if err := p.db.QueryRowContext(ctx, count, statement).Scan(&tables, &named); err != nil {
 		return false, p.named(err)
 	}
 	p.hasTables.Store(tables == len(catalogTables))
-	return tables < len(catalogTables), nil
+	return named == 0, nil
 }
 
 // exec runs a statement whose first parameter is the catalog's name, and reports whether it changed a row.
@@ -149,7 +151,7 @@ func (p *sqlPointers) exec(ctx context.Context, statement string, args ...any) (
 
 // text runs a query as exec runs a statement. It returns nothing if there is no row, or no catalog yet.
 func (p *sqlPointers) text(ctx context.Context, query string, args ...any) (string, error) {
-	if isBlank, err := p.isBlankFile(ctx); isBlank || err != nil {
+	if isBlank, err := p.lacksTable(ctx, query); isBlank || err != nil {
 		return "", err
 	}
 	ctx, cancel := context.WithTimeout(ctx, statementTimeout)
@@ -169,7 +171,7 @@ func (p *sqlPointers) CreateNamespace(ctx context.Context, namespace table.Ident
 		}
 	}
 	const insert = `INSERT INTO iceberg_namespace_properties (catalog_name, namespace, property_key, property_value) VALUES ($1, $2, 'exists', 'true') ON CONFLICT DO NOTHING`
-	isBlank, err := p.isBlankFile(ctx)
+	isBlank, err := p.lacksTable(ctx, insert)
 	if err != nil {
 		return err
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/sluice/sluice/internal/batch/column"
 	"github.com/sluice/sluice/internal/batch/failure"
 	"github.com/sluice/sluice/internal/contract"
+	"github.com/sluice/sluice/internal/parser/decode"
 	"github.com/sluice/sluice/internal/parser/enrich"
 	"github.com/sluice/sluice/internal/parser/value"
 	"github.com/sluice/sluice/schemas"
@@ -41,7 +42,7 @@ type lookup struct {
 	out      []*column.Vector
 }
 
-func (p *Parser) compileLookups(registry Registry) (err error) {
+func (p *Parser) compileLookups(options decode.Options) (err error) {
 	c := p.contract
 	if len(c.Enrich) == 0 {
 		return nil
@@ -50,7 +51,7 @@ func (p *Parser) compileLookups(registry Registry) (err error) {
 	columns := p.columns[len(c.EventFields()):]
 	for i := range c.Enrich {
 		spec := &c.Enrich[i]
-		l := &lookup{Lookup: spec, client: enrich.NewClient(c, spec, registry.Run, registry.RetryFor), path: "enrich." + spec.Name}
+		l := &lookup{Lookup: spec, client: enrich.NewClient(c, spec, options.Run, options.RetryFor), path: "enrich." + spec.Name}
 		if l.level, err = p.newLevel(spec.Fields); err != nil {
 			return err
 		}

@@ -13,6 +13,7 @@ import (
 	"github.com/sluice/sluice/internal/batch/column"
 	"github.com/sluice/sluice/internal/batch/failure"
 	"github.com/sluice/sluice/internal/contract"
+	"github.com/sluice/sluice/internal/parser/decode"
 	"github.com/sluice/sluice/internal/parser/value"
 	"github.com/sluice/sluice/schemas"
 )
@@ -24,7 +25,7 @@ func compile(body string) (*Parser, error) {
 	if err != nil {
 		return nil, err
 	}
-	return New(c, Registry{})
+	return New(c, decode.Options{})
 }
 
 func mustCompile(t testing.TB, body string) *Parser {
@@ -87,11 +88,12 @@ func TestValues(t *testing.T) {
 					payload = `{"n":1}`
 				}
 				payloads = append(payloads, payload)
-				if !strings.HasPrefix(want, "! ") {
+				switch {
+				case !strings.HasPrefix(want, "! "):
 					facts = append(facts, `{"n":1,"v":`+want+"}")
-				} else if strings.Contains(want, "$") {
+				case strings.Contains(want, "$"):
 					letters = append(letters, "SCHEMA_VIOLATION "+want[2:])
-				} else {
+				default:
 					letters = append(letters, "SCHEMA_VIOLATION "+want[2:]+" $.v")
 				}
 			}

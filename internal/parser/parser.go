@@ -81,20 +81,20 @@ type event struct {
 }
 
 // New compiles a contract. A mistake in it is a *contract.Error.
-func New(c *contract.Contract, registry Registry) (*Parser, error) {
+func New(c *contract.Contract, options decode.Options) (*Parser, error) {
 	p := &Parser{contract: c, version: c.Version(), columns: column.ForFields(schemas.Facts(c).Fields), recalled: repair.Recalled{}}
 	p.inflater.MaxBytes = c.MaxRecordBytes
 	var err error
-	if p.decoder, err = format.NewDecoder(c, registry); err != nil {
+	if p.decoder, err = format.NewDecoder(c, options); err != nil {
 		return nil, err
 	}
 	if p.top, err = p.newLevel(c.EventFields()); err != nil {
 		return nil, err
 	}
-	if err = p.compileLookups(registry); err != nil {
+	if err = p.compileLookups(options); err != nil {
 		return nil, err
 	}
-	if p.schemas, err = conform.New(c, conform.Options{Run: registry.Run, RetryFor: registry.RetryFor}); err != nil {
+	if p.schemas, err = conform.New(c, conform.Options{Run: options.Run, RetryFor: options.RetryFor}); err != nil {
 		return nil, err
 	}
 	if p.rules, err = expr.NewRules(c, p.columns); err != nil {
@@ -200,7 +200,7 @@ func (p *Parser) parseRecord(ctx context.Context) {
 	case p.detail.Past != nil && p.recallRecord(ctx):
 	case p.detail.Oversize != nil || len(p.event.payload) > p.contract.MaxRecordBytes:
 		p.fail(p.oversize)
-	case p.decoder.IsBinary(payload) && !p.event.unwrapped && !p.detail.IsJSON:
+	case p.decoder.NeedsDecoding(payload) && !p.event.unwrapped && !p.detail.IsJSON:
 		kept, letters := len(p.kept), len(p.dead.Letters)
 		if p.decode(ctx) {
 			p.parseText(ctx)
@@ -426,12 +426,9 @@ func (p *Parser) eventID() string {
 	return failure.ID(p.contract.Name, p.in.Origins[p.record.Origin].Key, p.record.Offset, p.event.index, digest)
 }
 
-// Registry says how to reach the contract's schema registry, if it has one.
-type Registry = decode.Options
-
 // Check compiles a contract's expressions, layouts, defaults and schemas. A mistake in
 // one is a *contract.Error.
-func Check(c *contract.Contract, registry Registry) error {
-	_, err := New(c, registry)
+func Check(c *contract.Contract, options decode.Options) error {
+	_, err := New(c, options)
 	return err
 }

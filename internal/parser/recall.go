@@ -29,14 +29,14 @@ func (p *Parser) recallRecord(ctx context.Context) (isSettled bool) {
 	} else if p.detail.IsJSON && p.opens(p.event.payload) { // an erasure has stored what the repair gave
 		return false
 	}
-	text := p.event.payload
+	text, isDecoded := p.event.payload, false
 	if p.decoder.IsEncoded(text) && !p.mendsBytes(ctx, past) {
-		if decoded, diagnosis, outage := p.decoder.AppendJSON(ctx, nil, text,
-			p.source(), &p.detail.Meta); outage == nil && diagnosis == nil {
-			text = decoded
-		}
+		text, isDecoded = p.tryDecoding(ctx, text)
 	}
 	repaired, ok := p.repairAgain(ctx, past, text)
+	if ok && !isDecoded && p.decoder.IsEncoded(repaired) && !jsonscan.Valid(repaired) {
+		repaired, _ = p.tryDecoding(ctx, repaired) // as the replay did, once the repair had mended the bytes
+	}
 	if !ok || p.envelope == nil {
 		return ok && p.tryRepaired(ctx, repaired)
 	}
@@ -46,6 +46,15 @@ func (p *Parser) recallRecord(ctx context.Context) (isSettled bool) {
 	p.event.text = slices.Clone(repaired) // dead letters may point into it
 	p.unwrap(ctx)
 	return true
+}
+
+// tryDecoding returns the JSON that a record stands for, or else the record.
+func (p *Parser) tryDecoding(ctx context.Context, record []byte) (_ []byte, isDecoded bool) {
+	decoded, diagnosis, outage := p.decoder.AppendJSON(ctx, nil, record, p.source(), &p.detail.Meta)
+	if outage != nil || diagnosis != nil {
+		return record, false
+	}
+	return decoded, true
 }
 
 // mendsBytes reports whether a past replacement makes JSON of the undecoded record in hand, and so was written for its bytes.

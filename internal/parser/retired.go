@@ -7,6 +7,7 @@ import (
 	"github.com/sluice/sluice/internal/batch"
 	"github.com/sluice/sluice/internal/batch/column"
 	"github.com/sluice/sluice/internal/contract"
+	"github.com/sluice/sluice/internal/parser/decode"
 )
 
 // earlierVersion is a kept version of the contract with a repair that has since been removed.
@@ -17,11 +18,11 @@ type earlierVersion struct {
 
 // UseRetiredRepairs is for a parser of records that have landed before. An event that
 // fails, and that one of the versions mended with a repair which has since been removed, gets that repair.
-func (p *Parser) UseRetiredRepairs(versions []contract.Kept, registry Registry) error {
+func (p *Parser) UseRetiredRepairs(versions []contract.Kept, options decode.Options) error {
 	for _, kept := range p.contract.WithRetiredRepairs(versions) {
 		c := *kept.Contract
 		c.Lineage = false
-		parser, err := New(&c, registry)
+		parser, err := New(&c, options)
 		if err != nil {
 			return err
 		}

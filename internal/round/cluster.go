@@ -130,7 +130,7 @@ func (c *Cluster) runJob(ctx context.Context, p Pipeline, units []batch.Unit) ba
 		err = c.await(ctx, job)
 	}
 	if !c.IsInProcess && job != nil {
-		hasSome, fetchErr := reports.Fetch(context.WithoutCancel(ctx))
+		hasSome, fetchErr := reports.Fetch()
 		if err == nil && !hasSome {
 			err = errors.Join(fmt.Errorf("the job %s ended, but its report is not in %s", job.ID(), p.Mailbox.Folder), fetchErr)
 		}

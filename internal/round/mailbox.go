@@ -99,7 +99,7 @@ func (in *Inbox) peek() (sum batch.Report, hasSome bool) {
 }
 
 // Fetch takes the round's reports from the warehouse, and says whether any has come by now.
-func (in *Inbox) Fetch(ctx context.Context) (bool, error) {
+func (in *Inbox) Fetch() (bool, error) {
 	m := in.mailbox
 	storage, err := m.Lake.StorageAt(m.Folder)
 	if err != nil {
@@ -143,8 +143,8 @@ func (in *Inbox) take(storage lake.Storage, uri string) error {
 	return nil
 }
 
-// RoundOf names the round of a window by its last millisecond.
-func RoundOf(last beam.EventTime) string { return strconv.FormatInt(last.Milliseconds(), 10) }
+// OfWindow names the round of a window by its last millisecond.
+func OfWindow(last beam.EventTime) string { return strconv.FormatInt(last.Milliseconds(), 10) }
 
 type deliverFn struct {
 	Mailbox Mailbox
@@ -158,7 +158,7 @@ func (fn *deliverFn) ProcessElement(ctx context.Context, at beam.EventTime, repo
 	if fn.Round != "" {
 		return fn.Mailbox.Send(ctx, fn.Round, report)
 	}
-	return fn.Mailbox.Send(ctx, RoundOf(at), report)
+	return fn.Mailbox.Send(ctx, OfWindow(at), report)
 }
 
 // unheard logs the report of a detached job, and fails that if it has met an error.

@@ -12,7 +12,7 @@ type Landed interface {
 	// RecoveredTails returns the cut-off records that a replay has landed, by the ids of their dead letters.
 	RecoveredTails(context.Context, []*ledger.Tail) (map[string]*RecoveredTail, error)
 	// HasErasures reports whether events of the source with a key were erased.
-	HasErasures(ctx context.Context, key string) (bool, error)
+	HasErasures(key string) (bool, error)
 }
 
 // RecoveredTail is what a replay made of a cut-off record: all of it or, if IsArray, the first Events of its envelope.

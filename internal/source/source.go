@@ -17,10 +17,12 @@ import (
 
 // Reader plans units and reads them. It is not safe for concurrent use.
 type Reader interface {
-	// Plan returns units for the records that a ledger lacks.
+	// Plan returns units for the records that a ledger lacks, which ledger.Track.Gaps lists.
 	Plan(ctx context.Context, landed *ledger.State) (Plan, error)
 	// Read is the Beam step that turns a PCollection of those units into one of batch.Records.
-	// The last batch of a unit has a ledger.Claim of the ranges that were read.
+	// The batches of one attempt at a unit share a random Stamp.Attempt, and the last has a ledger.Claim of the ranges that were read.
+	// A range's key begins with the kind's scheme, and stays the same from run to run.
+	// A long unit should end early, with a shorter claim, once progress.Reading is stopping.
 	Read(s beam.Scope, units beam.PCollection) beam.PCollection
 	// Done tells what became of the last plan. If units were dropped, the next plan must have their records again.
 	// The state is good only during the call.
@@ -69,13 +71,14 @@ type Kind struct {
 	// Schemes begin the URLs of this kind, and Usage spells one for a message.
 	Schemes []string
 	Usage   string
-	// IsLog is set if the records are messages at offsets, of which compaction may remove some.
+	// IsLog is set if the records are messages at offsets, of which compaction may remove some. Other sources count as files.
 	IsLog bool
-	// Check refuses names or settings that cannot work. It connects to nothing.
+	// Check is required. It refuses names or settings that cannot work, and connects to nothing.
 	Check func(names []string, o Options) error
 	// Open returns the sources of some names, of which there is at least one.
 	Open func(names []string, o Options) ([]Source, error)
-	// Reread returns readers of all that another ledger has of this kind. The names say where to look, and may be none.
+	// Reread returns readers of all that another ledger has of this kind, which may be nothing.
+	// The names say where to look, and may be none.
 	Reread func(names []string, of *ledger.State, o Options) ([]Reader, error)
 	// Copies, if set, returns the reader of what an Archiver has copied.
 	Copies func(o Options) (Reader, error)

@@ -113,7 +113,7 @@ func (c *committer) try(ctx context.Context) error {
 		c.landed = admitted
 		return nil
 	}
-	if err := c.keepContract(ctx, &draft); err != nil {
+	if err := c.keepContract(&draft); err != nil {
 		return err
 	}
 	c.drafts[draft.ID], c.lastDraft = admitted, draft.ID

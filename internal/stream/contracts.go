@@ -18,7 +18,7 @@ import (
 const keptSuffix = ".json"
 
 // keptFolder is in the ledger's, where any writer may write, unless the catalog would clean it.
-func (s *Stream) keptFolder(ctx context.Context, t *lake.Table) (string, lake.Storage, error) {
+func (s *Stream) keptFolder(t *lake.Table) (string, lake.Storage, error) {
 	if !lake.IsSelfCleaning(t.Location()) {
 		return strings.TrimSuffix(t.Location(), "/") + "/_contracts", t.Storage(), nil
 	}
@@ -29,11 +29,11 @@ func (s *Stream) keptFolder(ctx context.Context, t *lake.Table) (string, lake.St
 
 // keepContract comes before an entry, so that no version lands events without being kept.
 // A run's first entry looks in any case, since an older sluice may have landed with this version.
-func (s *Stream) keepContract(ctx context.Context, d *ledger.Draft) error {
+func (s *Stream) keepContract(d *ledger.Draft) error {
 	if d.Version == "" || s.hasKept {
 		return nil
 	}
-	err := s.saveKept(ctx, s.ledger.Table, s.Contract.Keep())
+	err := s.saveKept(s.ledger.Table, s.Contract.Keep())
 	s.hasKept = err == nil
 	return err
 }
@@ -42,14 +42,14 @@ func (s *Stream) keepContract(ctx context.Context, d *ledger.Draft) error {
 func (s *Stream) Inherit(ctx context.Context, versions []contract.Kept) error {
 	return s.locked(ctx, func() (err error) {
 		for i := 0; i < len(versions) && err == nil && !s.spec.IsDryRun(); i++ {
-			err = s.saveKept(ctx, s.ledger.Table, versions[i])
+			err = s.saveKept(s.ledger.Table, versions[i])
 		}
 		return err
 	})
 }
 
-func (s *Stream) saveKept(ctx context.Context, t *lake.Table, kept contract.Kept) error {
-	folder, storage, err := s.keptFolder(ctx, t)
+func (s *Stream) saveKept(t *lake.Table, kept contract.Kept) error {
+	folder, storage, err := s.keptFolder(t)
 	if err != nil {
 		return err
 	}
@@ -63,11 +63,11 @@ func (s *Stream) saveKept(ctx context.Context, t *lake.Table, kept contract.Kept
 
 // KeptContracts returns the versions that have landed the stream's events, latest first.
 // It lacks those of a sluice that kept none.
-func (s *Stream) KeptContracts(ctx context.Context, m Snapshot) (versions []contract.Kept, err error) {
+func (s *Stream) KeptContracts(m Snapshot) (versions []contract.Kept, err error) {
 	if m.Ledger == nil {
 		return nil, nil
 	}
-	folder, storage, err := s.keptFolder(ctx, m.Ledger)
+	folder, storage, err := s.keptFolder(m.Ledger)
 	if err != nil {
 		return nil, err
 	}

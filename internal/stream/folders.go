@@ -12,7 +12,8 @@ func SideFolder(warehouse string, c *contract.Contract, kind string) string {
 	return warehouse + "/_" + kind + "/" + c.QualifiedName()
 }
 
-// OversizeFolder returns the folder of the files in payload_ref. A rebuilt stream shares other side folders with its original, but not this.
+// OversizeFolder returns the folder of the files in payload_ref.
+// A rebuilt stream shares other side folders with its original, but not this.
 func OversizeFolder(warehouse string, c *contract.Contract) string {
 	return warehouse + "/_oversize/" + strings.TrimSuffix(c.Ledger(), "_ledger")
 }

@@ -35,7 +35,7 @@ type peerName struct {
 	Ledger string `json:"ledger"`
 }
 
-// joinPeers names the stream in the fact table before its first commit with `dedupe`. It returns errMoved if it wrote.
+// joinPeers names the stream in the fact table before its first commit with `dedupe`. It returns errReload if it wrote.
 func (s *Stream) joinPeers(ctx context.Context) error {
 	facts, key := s.facts.Load(), peerPrefix+s.ledger.Table.UUID()
 	if s.Contract.Dedupe == nil || facts.Properties()[key] != "" {

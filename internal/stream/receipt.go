@@ -83,7 +83,8 @@ func newUnit(byWriter map[string]Receipt) (u *unit, isComplete bool) {
 	u, isComplete = &unit{files: map[ledger.Role][]lake.DataFile{}}, true
 	var total *Total
 	batches := 0
-	for _, r := range byWriter {
+	for _, writer := range slices.Sorted(maps.Keys(byWriter)) {
+		r := byWriter[writer]
 		batches = cmp.Or(batches, r.Batches)
 		isComplete = isComplete && r.Complete && r.Batches == batches
 		if u.began.IsZero() || r.Began.Before(u.began) {

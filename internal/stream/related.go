@@ -52,7 +52,7 @@ func (s *Stream) OpenRelated(ctx context.Context, r Related) (other *Stream, isO
 	}
 	tables := contract.Tables{Facts: t.Properties()[factsKey], DeadLetters: t.Properties()[deadLettersKey], Ledger: r.Ledger}
 	reader := Stream{spec: s.spec, Contract: &contract.Contract{Name: r.Stream, Tables: tables}}
-	versions, err := reader.KeptContracts(ctx, Snapshot{State: l.State, Ledger: t})
+	versions, err := reader.KeptContracts(Snapshot{State: l.State, Ledger: t})
 	if err != nil {
 		return nil, false, err
 	}

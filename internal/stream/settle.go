@@ -171,7 +171,7 @@ func (s *Stream) finish(ctx context.Context) error {
 	return err
 }
 
-// apply returns errMoved if it committed, so that its caller looks at the tables again.
+// apply returns errReload if it committed, so that its caller looks at the tables again.
 func (s *Stream) apply(ctx context.Context, t *lake.Table, change ledger.Change) error {
 	own, err := s.markerIn(t)
 	if err != nil || own.Entry == change.Latest {

@@ -14,7 +14,7 @@ import (
 // Mode says what a run may do to the tables.
 type Mode int
 
-// The modes. The first three write, and become DryRun if they may not make the tables and find none.
+// The modes. Update and Maintain become DryRun if they find no tables.
 const (
 	// Create makes the tables, or brings them in line with the contract.
 	Create Mode = iota
@@ -31,7 +31,7 @@ const (
 )
 
 // IsDryRun reports whether the run writes nothing.
-func (s Spec) IsDryRun() bool { return s.Mode >= DryRun }
+func (s Spec) IsDryRun() bool { return s.Mode == DryRun || s.Mode == Inspect || s.Mode == Offline }
 
 // Spec says where and how one run writes. It travels with the job, and does not change once its stream is open.
 type Spec struct {
@@ -67,7 +67,7 @@ func NewRun() string {
 	return time.Now().UTC().Format(RunTime) + "-" + strings.ToLower(rand.Text()[:8])
 }
 
-// Registry says how the run reaches a schema registry.
-func (s Spec) Registry() decode.Options {
+// ParserOptions says how the run's parsers reach registries and lookups.
+func (s Spec) ParserOptions() decode.Options {
 	return decode.Options{Properties: s.Properties, Run: s.Run, RetryFor: s.RetryFor}
 }

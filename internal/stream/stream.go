@@ -245,7 +245,7 @@ func DeadLettersOf(ctx context.Context, spec Spec) (deadletter.Table, error) {
 	return s.DeadLettersAt(t), err
 }
 
-// orReload turns err into errMoved if t has a newer version than the one that err came from.
+// orReload turns err into errReload if t has a newer version than the one that err came from.
 func (s *Stream) orReload(ctx context.Context, t *lake.Table, err error) error {
 	if err == nil {
 		return nil

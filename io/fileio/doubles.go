@@ -34,7 +34,7 @@ func (r *planning) allowChanged(ctx context.Context, f file, t *ledger.Track) er
 			return &framing.Unreadable{Why: changed + ", and still has records that would land twice; " + avoidDouble + flags}
 		}
 		// An erasure asks people to take records out of the file, and those may be just the ones that were sampled.
-		if isErased, err := r.HasErasures(ctx, t.Key); err != nil {
+		if isErased, err := r.HasErasures(t.Key); err != nil {
 			return err
 		} else if isErased {
 			return &framing.Unreadable{
@@ -205,7 +205,7 @@ const beyondChance = 100
 // Nothing but the bytes says that it is that track's file, moved, and a few events may well be sent again.
 func (r *planning) refuseRepeat(ctx context.Context, f found, t *ledger.Track) error {
 	why := "it has all the records of " + pathOf(t.URI)
-	isErased, err := r.HasErasures(ctx, t.Key)
+	isErased, err := r.HasErasures(t.Key)
 	if err != nil {
 		return err
 	}

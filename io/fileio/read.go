@@ -62,7 +62,7 @@ func (fn *readFn) readUnit(ctx context.Context, u batch.Unit) error {
 		return err
 	}
 	fn.claim.PlannedAt = s.PlannedAt
-	spill, err := fn.Options.Limit.Spill(ctx)
+	spill, err := fn.Options.Limit.Spill()
 	if err != nil {
 		return err
 	}

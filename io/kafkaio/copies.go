@@ -59,6 +59,7 @@ func (c *Copier) Copy(ctx context.Context) (records int64, sourceErrors []batch.
 	reader.Options.Copy, reader.Options.Limit.Folder = true, ""
 	for i := 0; i < len(units) && err == nil; i++ {
 		var claim ledger.Claim
+		before := records
 		reader.ProcessElement(ctx, units[i], func(b batch.Records) {
 			records += int64(len(b.Items))
 			if b.Last() {
@@ -66,7 +67,7 @@ func (c *Copier) Copy(ctx context.Context) (records int64, sourceErrors []batch.
 			}
 		})
 		if claim.Error != nil {
-			return 0, sourceErrors, claim.Error
+			return before, sourceErrors, claim.Error
 		}
 		for _, r := range claim.Ranges {
 			if r.IsStart && err == nil {

@@ -81,7 +81,7 @@ func (fn *readFn) readUnit(ctx context.Context, u batch.Unit) (ranges []ledger.R
 	if err := json.Unmarshal(u.Spec, &s); err != nil {
 		return nil, err
 	}
-	if fn.spill, err = fn.Options.Limit.Spill(ctx); err != nil {
+	if fn.spill, err = fn.Options.Limit.Spill(); err != nil {
 		return nil, err
 	}
 	if fn.copies.Folder = fn.Options.Copies; fn.copies.Folder != "" {

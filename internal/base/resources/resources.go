@@ -1,7 +1,7 @@
 // Package resources holds what the steps of one run share within a process, such as connections and caches.
 //
 // Beam makes each DoFn anew from its serialized fields, so a DoFn finds these by the name of its run.
-// Whoever began the run closes them. In a cluster's worker they last as long as the process.
+// A command closes them with its stream. In a cluster's worker, and in a pipeline of the library, they last as long as the process.
 package resources
 
 import (

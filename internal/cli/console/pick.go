@@ -11,7 +11,7 @@ import (
 	"github.com/sluice/sluice/internal/stream/deadletter"
 )
 
-// pick is an icebergio.Pick as the page has it.
+// pick is an deadletter.Pick as the page has it.
 type pick struct {
 	Since       time.Time `json:"since,omitzero"`
 	Until       time.Time `json:"until,omitzero"`

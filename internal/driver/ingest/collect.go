@@ -32,7 +32,8 @@ func Collect(
 	}()
 	for ended, isLast := r.Ended(), false; ; {
 		for _, archiver := range archivers {
-			err := fault.Retry(ctx, spec.RetryFor, func() error {
+			backoff := fault.Backoff{RetryFor: spec.RetryFor}
+			for {
 				n, news, err := archiver.Archive(ctx, nil)
 				records += n
 				for _, loss := range news {
@@ -41,10 +42,15 @@ func Collect(
 						logErrors(ctx, []batch.SourceError{loss})
 					}
 				}
-				return err
-			})
-			if err != nil {
-				return records, lost, err
+				if err == nil {
+					break
+				}
+				if n > 0 {
+					backoff.Reset() // this is a new outage
+				}
+				if err := backoff.Wait(ctx, err); err != nil {
+					return records, lost, err
+				}
 			}
 		}
 		if err := r.Seal(); err != nil || isLast {

@@ -118,7 +118,7 @@ func (h *hosted) listen(ctx context.Context, cancel func(), stop chan struct{}) 
 		if isAsked {
 			continue
 		}
-		if isAsked, _ = request.Fetch(ctx); isAsked { // in an outage, the next look tells
+		if isAsked, _ = request.Fetch(); isAsked { // in an outage, the next look tells
 			progress.From(ctx).Stop()
 			close(stop)
 		}
@@ -172,7 +172,7 @@ func (h *hosted) relay(ctx context.Context, units []batch.Unit) (batch.Report, e
 	reports := <-next.reports
 	for began := time.Now(); time.Since(began) < h.overdue && ctx.Err() == nil; {
 		time.Sleep(min(max(time.Since(began)/10, pollEvery/4), 5*pollEvery))
-		if hasCome, err := reports.Fetch(ctx); hasCome {
+		if hasCome, err := reports.Fetch(); hasCome {
 			h.overdue = max(leastOverdue, 4*time.Since(began), h.overdue*9/10)
 			return reports.Close(), nil
 		} else if err != nil {

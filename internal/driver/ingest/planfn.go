@@ -91,7 +91,7 @@ func (fn *planFn) ProcessElement(
 	}
 	start := time.UnixMilli(max(time.Now().UnixMilli(), watermark.State.UnixMilli())).Truncate(roundWindow)
 	if next != nil {
-		next.reports <- spec.Mailbox.Open(round.RoundOf(mtime.FromTime(start.Add(roundWindow - time.Millisecond))))
+		next.reports <- spec.Mailbox.Open(round.OfWindow(mtime.FromTime(start.Add(roundWindow - time.Millisecond))))
 		for _, u := range next.units {
 			emit(mtime.FromTime(start), u)
 		}

@@ -149,7 +149,7 @@ func (w *watch) untilEnd(ctx context.Context, end *round.Inbox, ended chan error
 		case <-received:
 			received, isLast = nil, isLast || len(w.works) == 1 || w.receiver.Err() != nil
 		case err := <-ended:
-			if hasEnded, _ := end.Fetch(ctx); !hasEnded && err == nil {
+			if hasEnded, _ := end.Fetch(); !hasEnded && err == nil {
 				err = fault.Permanentf("the job %s has ended", w.job.ID())
 			}
 			ended <- err
@@ -164,7 +164,7 @@ func (w *watch) untilEnd(ctx context.Context, end *round.Inbox, ended chan error
 				return err
 			}
 		}
-		if hasEnded, _ := end.Fetch(ctx); hasEnded { // in an outage, the next look tells
+		if hasEnded, _ := end.Fetch(); hasEnded { // in an outage, the next look tells
 			return nil
 		}
 	}

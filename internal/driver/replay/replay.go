@@ -4,6 +4,7 @@ package replay
 import (
 	"context"
 	"slices"
+	"strings"
 
 	"github.com/apache/beam/sdks/v2/go/pkg/beam"
 
@@ -25,7 +26,7 @@ func RunAs(ctx context.Context, r *driver.Run, request deadletter.Request, comma
 	c, spec := r.Stream.Contract, r.Stream.Spec()
 	spec.Command = command
 	return amend(ctx, r, request.Pick, &driver.Work{
-		Name: "replay",
+		Name: command[0],
 		// Side by side, a later unit could land first and have an earlier one held.
 		InTurn: c.Entity != nil && !request.AllowReorder,
 		Graph: func(s beam.Scope, units beam.PCollection) beam.PCollection {
@@ -48,7 +49,7 @@ func DiscardAs(ctx context.Context, r *driver.Run, pick deadletter.Pick, reason 
 	spec := r.Stream.Spec()
 	spec.Command = command
 	return amend(ctx, r, pick, &driver.Work{
-		Name: "discard",
+		Name: strings.Replace(command[0], "dlq", "discard", 1),
 		Graph: func(s beam.Scope, units beam.PCollection) beam.PCollection {
 			return pipelines.Discard(s, spec, pick, reason, units)
 		},

@@ -47,7 +47,7 @@ func Rebuild(ctx context.Context, r *driver.Run, of *ledger.State, in sources.In
 	if !hadLanded || o.Spec.IsDryRun() {
 		return nil
 	}
-	known, err := done.Store.Load(ctx)
+	known, err := done.Store.Load()
 	if err != nil {
 		return err
 	}

@@ -56,7 +56,7 @@ func Visit(
 		}
 	}
 	run := stream.NewRun()
-	defer resources.Close(run) //nolint:errcheck // it has only the visitor
+	defer resources.Close(run)
 	for _, reader := range readers {
 		plan, err := planFor(ctx, r, reader, ledger.NewState())
 		if err != nil {

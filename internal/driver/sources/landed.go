@@ -45,10 +45,10 @@ func (d landed) RecoveredTails(ctx context.Context, tails []*ledger.Tail) (map[s
 	return recovered, err
 }
 
-func (d landed) HasErasures(ctx context.Context, key string) (bool, error) {
+func (d landed) HasErasures(key string) (bool, error) {
 	if d.stream.Spec().Lake.Warehouse == "" {
 		return false, nil
 	}
-	known, err := outcomes.StoreOf(d.stream).Load(ctx)
+	known, err := outcomes.StoreOf(d.stream).Load()
 	return err == nil && known.HasErasures(key), err
 }

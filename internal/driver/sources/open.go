@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	"github.com/sluice/sluice/internal/base/fault"
 	"github.com/sluice/sluice/internal/batch"
 	"github.com/sluice/sluice/internal/contract"
 	"github.com/sluice/sluice/internal/driver"
@@ -92,9 +93,11 @@ func (in Inputs) Open(o source.Options, receiver *Receiver) (readers []source.Re
 func (in Inputs) Archivers(spec stream.Spec, c *contract.Contract) (archivers []source.Archiver, err error) {
 	named, err := in.named(in.options(spec, c))
 	for _, each := range named {
-		if archiver, ok := each.(source.Archiver); ok {
-			archivers = append(archivers, archiver)
+		archiver, ok := each.(source.Archiver)
+		if !ok {
+			return nil, fault.Usagef("one of the sources cannot be copied to the archive; give it to `sluice ingest`")
 		}
+		archivers = append(archivers, archiver)
 	}
 	return archivers, err
 }
@@ -123,7 +126,10 @@ func NewSurvey(r *driver.Run, in Inputs) (Survey, error) {
 	o := in.Options(r)
 	named, namedErr := in.named(o)
 	segments, err := o.Archive()
-	return append(named, archiveio.Open(segments, nil, false, o)), errors.Join(namedErr, err)
+	if err := errors.Join(namedErr, err); err != nil {
+		return nil, err
+	}
+	return append(named, archiveio.Open(segments, nil, false, o)), nil
 }
 
 // Lag reports how far behind each source is, and what cannot be read. A source that cannot be reached has an error in place of a lag.

@@ -73,7 +73,7 @@ func (r *Report) compare(ctx context.Context, in sources.Inputs, deleted *outcom
 	if err != nil {
 		return nil, err
 	}
-	identity, err := outcomes.NewIdentity(ctx, r.run.Stream, m, tasks)
+	identity, err := outcomes.NewIdentity(r.run.Stream, m, tasks)
 	if err != nil {
 		return nil, err
 	}
@@ -102,7 +102,7 @@ func (r *Report) orDamage(err error) error {
 }
 
 func (r *Report) loadPast(ctx context.Context) (*outcomes.Set, error) {
-	known, err := outcomes.StoreOf(r.run.Stream).Load(ctx)
+	known, err := outcomes.StoreOf(r.run.Stream).Load()
 	if err != nil {
 		return nil, err
 	}

@@ -30,7 +30,7 @@ type lack struct {
 }
 
 func (c *comparison) newVisitor(ctx context.Context) func(*batch.Records) error {
-	parsers, err := reparse.New(c.identity, c.run.Stream.Spec().Registry())
+	parsers, err := reparse.New(c.identity, c.run.Stream.Spec().ParserOptions())
 	if err != nil {
 		return func(*batch.Records) error { return err }
 	}

@@ -71,7 +71,7 @@ func (r *Report) AcceptRows(ctx context.Context, in sources.Inputs) error {
 	if c == nil || err != nil || !c.knowsDeleted() {
 		return r.orDamage(err)
 	}
-	if err := outcomes.StoreOf(r.run.Stream).Save(ctx, deleted); err != nil || !c.hasSeenAll() {
+	if err := outcomes.StoreOf(r.run.Stream).Save(deleted); err != nil || !c.hasSeenAll() {
 		return err
 	}
 	return r.snapshot.NoteTraced(ctx, c.surplus-r.adopted.Facts)

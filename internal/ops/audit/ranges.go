@@ -79,7 +79,7 @@ func (r *Report) checkDamage(a archive.Archive, t *ledger.Track) {
 }
 
 // checkArchive goes by the numbers of each receiver's segments, which have no gap and end at its high-water mark.
-func (r *Report) checkArchive(ctx context.Context) error {
+func (r *Report) checkArchive(context.Context) error {
 	a, err := sources.Archive(r.run)
 	if err != nil {
 		return err

@@ -27,7 +27,7 @@ func (e *erasure) fromWaitingArchive(ctx context.Context, m stream.Snapshot) err
 		_, err = a.Seal(ctx, segments)
 	}
 	if err == nil {
-		segments, err = e.segmentsBeyond(ctx, m.State)
+		segments, err = e.segmentsBeyond(m.State)
 	}
 	for i := 1; i < len(e.kin) && err == nil; i++ {
 		segments, err = e.kin[i].lacking(ctx, segments)
@@ -44,7 +44,7 @@ func (e *erasure) lacking(ctx context.Context, segments []archive.Segment) ([]ar
 	if err != nil {
 		return nil, err
 	}
-	waiting, err := e.segmentsBeyond(ctx, m.State)
+	waiting, err := e.segmentsBeyond(m.State)
 	isWaiting := urisOf(waiting)
 	return slices.DeleteFunc(segments, func(s archive.Segment) bool { return !isWaiting[s.URI] }), err
 }
@@ -61,8 +61,8 @@ func (e *erasure) fromLandedArchive(ctx context.Context, _ stream.Snapshot) erro
 	if e.kin == nil {
 		return nil
 	}
-	segments, err1 := e.segmentsBeyond(ctx, ledger.NewState())
-	unsearched, err2 := e.segmentsBeyond(ctx, e.searchedState)
+	segments, err1 := e.segmentsBeyond(ledger.NewState())
+	unsearched, err2 := e.segmentsBeyond(e.searchedState)
 	if err := errors.Join(err1, err2); err != nil {
 		return err
 	}
@@ -70,7 +70,7 @@ func (e *erasure) fromLandedArchive(ctx context.Context, _ stream.Snapshot) erro
 }
 
 // segmentsBeyond lists the segments and copies that a state lacks.
-func (e *erasure) segmentsBeyond(ctx context.Context, state *ledger.State) ([]archive.Segment, error) {
+func (e *erasure) segmentsBeyond(state *ledger.State) ([]archive.Segment, error) {
 	a, err1 := sources.Archive(e.driver)
 	copies, err2 := sources.Copies(e.driver)
 	segments, err3 := a.List(state)
@@ -111,7 +111,7 @@ func (e *erasure) fromSegments(ctx context.Context, segments, unsearched []archi
 	return nil
 }
 
-func (e *erasure) eachOversize(ctx context.Context, visit func(lake.Storage, lake.Stored) error) error {
+func (e *erasure) eachOversize(visit func(lake.Storage, lake.Stored) error) error {
 	a, err := sources.Archive(e.driver)
 	if err != nil || a.Storage == nil {
 		return err
@@ -130,9 +130,9 @@ func (e *erasure) eachOversize(ctx context.Context, visit func(lake.Storage, lak
 }
 
 // findOversize searches each file in pieces, which overlap by more than any match is long.
-func (e *erasure) findOversize(ctx context.Context, _ stream.Snapshot) error {
+func (e *erasure) findOversize(context.Context, stream.Snapshot) error {
 	const piece, overlap = 8 << 20, 64 << 10
-	return e.eachOversize(ctx, func(storage lake.Storage, f lake.Stored) error {
+	return e.eachOversize(func(storage lake.Storage, f lake.Stored) error {
 		file, err := storage.Open(f.URI)
 		if err != nil {
 			return err
@@ -152,8 +152,8 @@ func (e *erasure) findOversize(ctx context.Context, _ stream.Snapshot) error {
 	})
 }
 
-func (e *erasure) deleteOversize(ctx context.Context, _ stream.Snapshot) error {
-	return e.eachOversize(ctx, func(storage lake.Storage, f lake.Stored) error {
+func (e *erasure) deleteOversize(context.Context, stream.Snapshot) error {
+	return e.eachOversize(func(storage lake.Storage, f lake.Stored) error {
 		if !e.oversize[path.Base(f.URI)] || e.deleted[f.URI] {
 			return nil
 		} else if e.Oversize, e.deleted[f.URI] = e.Oversize+1, true; e.dryRun {

@@ -78,7 +78,7 @@ func (e *erasure) fromLetters(ctx context.Context, m stream.Snapshot) error {
 		}
 		isDone = e.dryRun || holders == nil
 		if !e.dryRun {
-			err = outcomes.StoreOf(e.stream).Save(ctx, e.erased)
+			err = outcomes.StoreOf(e.stream).Save(e.erased)
 		}
 		if !isDone && err == nil {
 			isDone, err = e.stream.MergeLetters(ctx, m.Letters, holders, func(l *failure.DeadLetter) bool {
@@ -134,7 +134,7 @@ func (f *finder) hasLetter(ctx context.Context, l *failure.DeadLetter) (bool, er
 func (f *finder) becameTheirs(ctx context.Context, l *failure.DeadLetter, used batch.Past, one *batch.Records) (_ bool, err error) {
 	c := f.contract.ForComparing()
 	if f.mender == nil {
-		if f.mender, err = parser.New(c, f.stream.Spec().Registry()); err != nil {
+		if f.mender, err = parser.New(c, f.stream.Spec().ParserOptions()); err != nil {
 			return false, err
 		}
 	}

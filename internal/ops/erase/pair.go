@@ -54,7 +54,7 @@ func (s *search) takeOthers(ctx context.Context, m stream.Snapshot, spare map[ui
 	}
 	sought := maps.Clone(spare)
 	_, err := reread.Visit(ctx, s.driver, m.State, s.inputs, s.known, func() func(*batch.Records) error {
-		parsers, err := reparse.New(s.identity, s.stream.Spec().Registry())
+		parsers, err := reparse.New(s.identity, s.stream.Spec().ParserOptions())
 		return func(records *batch.Records) error {
 			given := map[giving]bool{}
 			for _, p := range parsers {

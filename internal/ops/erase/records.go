@@ -48,8 +48,8 @@ func (e *erasure) newFinder(full *contract.Contract) (f *finder, err error) {
 	}
 	c.Fields = append(c.Fields, contract.Field{Name: "_event", Type: contract.JSON, From: []contract.Path{{}}})
 	f.matcher = f.subject.inRowsOf(schemas.Facts(&c).Fields)
-	if f.decoder, err = format.NewDecoder(&c, e.stream.Spec().Registry()); err == nil {
-		f.parser, err = parser.New(&c, e.stream.Spec().Registry())
+	if f.decoder, err = format.NewDecoder(&c, e.stream.Spec().ParserOptions()); err == nil {
+		f.parser, err = parser.New(&c, e.stream.Spec().ParserOptions())
 	}
 	return f, err
 }

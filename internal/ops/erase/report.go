@@ -91,7 +91,7 @@ var softDeletes = map[string]string{
 
 const azureSoftDelete = "Azure's soft delete, where it is on, keeps deleted files for the account's retention period"
 
-func (e *erasure) listOthers(ctx context.Context, m stream.Snapshot) error {
+func (e *erasure) listOthers(_ context.Context, m stream.Snapshot) error {
 	c := e.stream.Contract
 	if c.DeadLetterTopic != "" && e.rows.DeadLetters > 0 {
 		e.unreachablef("%s has a copy of each dead letter, until its retention ends", c.DeadLetterTopic)
@@ -120,7 +120,7 @@ func (e *erasure) listOthers(ctx context.Context, m stream.Snapshot) error {
 			e.unreachablef("the ledger's history, and the resolutions of its dead letters, have the repair or reason of the run %s", a.Run)
 		}
 	}
-	versions, err := e.stream.KeptContracts(ctx, m)
+	versions, err := e.stream.KeptContracts(m)
 	for _, kept := range versions {
 		if e.subject.IsIn(string(kept.Encode())) {
 			e.unreachablef("version %s of the contract, which %s keeps in its folder _contracts, has the value in its text",

@@ -72,7 +72,7 @@ func (e *erasure) searchSources(ctx context.Context, m stream.Snapshot) error {
 
 func (e *erasure) newSearch(ctx context.Context, m stream.Snapshot, facts []lake.Task) (s *search, err error) {
 	s = &search{erasure: e, theirs: map[uint64]int{}, outside: map[string]int{}}
-	if s.identity, err = outcomes.NewIdentity(ctx, e.stream, m, facts); err != nil {
+	if s.identity, err = outcomes.NewIdentity(e.stream, m, facts); err != nil {
 		return nil, err
 	} else if s.identity.HasIDs { // a row is theirs even if an engine has changed it
 		s.identity.HashLess()
@@ -82,7 +82,7 @@ func (e *erasure) newSearch(ctx context.Context, m stream.Snapshot, facts []lake
 			return nil, err
 		}
 	}
-	if s.known, err = outcomes.StoreOf(e.stream).Load(ctx); err != nil {
+	if s.known, err = outcomes.StoreOf(e.stream).Load(); err != nil {
 		return nil, err
 	}
 	letters, err := m.Letters.Tasks(ctx, nil)

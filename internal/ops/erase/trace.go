@@ -140,11 +140,11 @@ func (s *search) takeCandidates() (untraced int) {
 }
 
 // saveTraced comes before those facts go, after which nothing else would lead a second run to their records.
-func (e *erasure) saveTraced(ctx context.Context, _ stream.Snapshot) error {
+func (e *erasure) saveTraced(context.Context, stream.Snapshot) error {
 	if e.dryRun {
 		return nil
 	}
-	return outcomes.StoreOf(e.stream).Save(ctx, e.traced)
+	return outcomes.StoreOf(e.stream).Save(e.traced)
 }
 
 // addLeftOver adds the events that an earlier run noted as erased, and may have been killed before it took them out.

@@ -40,7 +40,7 @@ type theirEvent struct {
 
 func (s *search) newVisitor(ctx context.Context) func(*batch.Records) error {
 	v := &visitor{search: s}
-	parsers, err := reparse.New(s.identity, s.stream.Spec().Registry())
+	parsers, err := reparse.New(s.identity, s.stream.Spec().ParserOptions())
 	for i := 0; i < len(parsers) && err == nil; i++ {
 		c := parsers[i].Contract
 		own := version{Parser: parsers[i]}

@@ -34,9 +34,9 @@ func (s *Sample) Contract(o Options) (string, error) {
 	var out strings.Builder
 	line := func(format string, args ...any) { fmt.Fprintf(&out, format+"\n", args...) }
 	line("# Inferred from %s %s. A field that every event had is required: make it optional if it may be absent.",
-		humanize.Comma(int64(s.Events)), english.PluralWord(int(s.Events), "event", ""))
+		humanize.Comma(int64(s.Events)), english.PluralWord(s.Events, "event", ""))
 	if s.Others > 0 {
-		line("# %s more are no JSON objects, and will be dead letters.", humanize.Comma(int64(s.Others)))
+		line("# Records that are not JSON objects, and will be dead letters: %s.", humanize.Comma(int64(s.Others)))
 	}
 	o.write(&out)
 	if s.isWrapped {

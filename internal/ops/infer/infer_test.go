@@ -13,6 +13,7 @@ import (
 	"github.com/sluice/sluice/internal/batch/column"
 	"github.com/sluice/sluice/internal/contract"
 	"github.com/sluice/sluice/internal/parser"
+	"github.com/sluice/sluice/internal/parser/decode"
 	"github.com/sluice/sluice/schemas"
 )
 
@@ -34,7 +35,7 @@ func land(t *testing.T, events ...string) (c *contract.Contract, facts []string)
 	must()
 	c, err = contract.Parse("c.yaml", text)
 	must()
-	parser, err := parser.New(c, parser.Registry{})
+	parser, err := parser.New(c, decode.Options{})
 	must()
 	rows, dead, _ := parser.Parse(t.Context(), records)
 	for _, letter := range dead.Letters {

@@ -65,7 +65,7 @@ func (u *upkeep) expireFrom(ctx context.Context, t *lake.Table, task lake.Task, 
 	}
 	landed := u.dryRun
 	if !u.dryRun {
-		if err = outcomes.StoreOf(u.stream).Save(ctx, expired); err == nil {
+		if err = outcomes.StoreOf(u.stream).Save(expired); err == nil {
 			landed, err = u.stream.MergeLetters(ctx, t, []lake.Task{task}, isDue)
 		}
 	}
@@ -112,10 +112,10 @@ func (u *upkeep) expireArchive(ctx context.Context, m stream.Snapshot) error {
 	if err := u.deleteAll(a.Storage, due, &u.Segments); err != nil {
 		return err
 	}
-	return u.expireCopies(ctx, m, u.cutoff(age))
+	return u.expireCopies(m, u.cutoff(age))
 }
 
-func (u *upkeep) expireCopies(ctx context.Context, m stream.Snapshot, before time.Time) error {
+func (u *upkeep) expireCopies(m stream.Snapshot, before time.Time) error {
 	copies, err := sources.Copies(u.run)
 	if err != nil {
 		return err

@@ -7,6 +7,7 @@ import (
 	"github.com/sluice/sluice/internal/batch"
 	"github.com/sluice/sluice/internal/batch/column"
 	"github.com/sluice/sluice/internal/parser"
+	"github.com/sluice/sluice/internal/parser/decode"
 	"github.com/sluice/sluice/internal/stream/outcomes"
 )
 
@@ -38,13 +39,13 @@ type Parser struct {
 }
 
 // New returns a parser for each reading of an identity.
-func New(id *outcomes.Identity, registry parser.Registry) (parsers []*Parser, err error) {
+func New(id *outcomes.Identity, options decode.Options) (parsers []*Parser, err error) {
 	for _, reading := range id.Readings {
-		parser, err := parser.New(reading.Contract, registry)
+		parser, err := parser.New(reading.Contract, options)
 		if err != nil {
 			return nil, err
 		}
-		if err := parser.UseRetiredRepairs(id.Kept, registry); err != nil {
+		if err := parser.UseRetiredRepairs(id.Kept, options); err != nil {
 			return nil, err
 		}
 		parsers = append(parsers, &Parser{Reading: reading, parser: parser, hasher: reading.Hasher()})

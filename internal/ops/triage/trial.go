@@ -10,6 +10,7 @@ import (
 	"github.com/sluice/sluice/internal/batch/failure"
 	"github.com/sluice/sluice/internal/contract"
 	"github.com/sluice/sluice/internal/parser"
+	"github.com/sluice/sluice/internal/parser/decode"
 	"github.com/sluice/sluice/internal/parser/repair"
 	"github.com/sluice/sluice/internal/stream"
 	"github.com/sluice/sluice/schemas"
@@ -18,7 +19,7 @@ import (
 // Trial passes a sample through the repair and the parser of a replay, and writes nothing.
 type Trial struct {
 	contract *contract.Contract
-	registry parser.Registry
+	options  decode.Options
 	sample   *batch.Records
 	// Rows asks for each result's Row.
 	Rows bool
@@ -30,7 +31,7 @@ type Trial struct {
 
 // NewTrial takes the records of a sample.
 func NewTrial(stream *stream.Stream, sample *batch.Records) *Trial {
-	return &Trial{contract: stream.Contract.WaitingOutOutages(), registry: stream.Spec().Registry(), sample: sample}
+	return &Trial{contract: stream.Contract.WaitingOutOutages(), options: stream.Spec().ParserOptions(), sample: sample}
 }
 
 // Result is what a replay would make of one dead letter.
@@ -54,7 +55,7 @@ func (t *Trial) Run(ctx context.Context, fix repair.Repair) ([]Result, error) {
 
 func (t *Trial) runWith(ctx context.Context, c *contract.Contract, fix repair.Repair) (_ []Result, err error) {
 	if t.parsed != c {
-		if t.parser, err = parser.New(c, t.registry); err != nil {
+		if t.parser, err = parser.New(c, t.options); err != nil {
 			return nil, err
 		}
 		t.parsed = c
@@ -62,7 +63,7 @@ func (t *Trial) runWith(ctx context.Context, c *contract.Contract, fix repair.Re
 	in := new(*t.sample)
 	in.Attempt = rand.Text()
 	if fix.IsSet() {
-		repairer, err := repair.NewRepairer(c, t.registry, fix)
+		repairer, err := repair.NewRepairer(c, t.options, fix)
 		if err != nil {
 			return nil, err
 		}

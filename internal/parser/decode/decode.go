@@ -10,9 +10,10 @@ import (
 
 // Decoder turns the records of one contract into JSON, from which the parser reads events. It is not safe for concurrent use.
 type Decoder interface {
-	// IsBinary reports whether a record needs AppendJSON before it can be parsed. It is asked of every record, so it must be quick.
-	IsBinary(record []byte) bool
+	// NeedsDecoding reports whether a record needs AppendJSON before it can be parsed. It is asked of every record, so it must be quick.
+	NeedsDecoding(record []byte) bool
 	// IsEncoded reports whether a record stands for other JSON than its own text. A repair sees that JSON.
+	// In a format that is never JSON, both this and NeedsDecoding are always true.
 	IsEncoded(record []byte) bool
 	// AppendJSON appends the JSON of an encoded record, or says why it has none. The source is the URI of where it was read.
 	// An error is an outage, after which the record is read again.

@@ -89,7 +89,7 @@ func NewClient(c *contract.Contract, spec *contract.Lookup, run string, retryFor
 // Check returns a *contract.Error for the first wrong setting of a contract's lookups. An outage is left to the run.
 func Check(ctx context.Context, c *contract.Contract) error {
 	run := rand.Text()
-	defer resources.Close(run) //nolint:errcheck // it has only read
+	defer resources.Close(run)
 	for i := range c.Enrich {
 		client := NewClient(c, &c.Enrich[i], run, 0)
 		err := client.Begin()

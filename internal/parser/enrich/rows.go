@@ -80,6 +80,9 @@ func newCSVReader(data []byte) *csv.Reader {
 	if !bytes.ContainsRune(data, '\n') {
 		data = bytes.ReplaceAll(data, []byte("\r"), []byte("\n"))
 	}
+	if bytes.HasPrefix(data, []byte("sep=")) { // Excel's hint; its line end stays, for the lines' numbers
+		data = data[max(bytes.IndexByte(data, '\n'), 0):]
+	}
 	reader, _ := textfile.CSV(data)
 	reader.LazyQuotes, reader.TrimLeadingSpace = reader.Comma == '\t', reader.Comma != '\t'
 	return reader

@@ -22,8 +22,8 @@ type Repairer struct {
 }
 
 // NewRepairer compiles a repair for the dead letters of a contract.
-func NewRepairer(c *contract.Contract, registry decode.Options, r Repair) (*Repairer, error) {
-	decoder, err := format.NewDecoder(c, registry)
+func NewRepairer(c *contract.Contract, options decode.Options, r Repair) (*Repairer, error) {
+	decoder, err := format.NewDecoder(c, options)
 	if err != nil {
 		return nil, err
 	}

@@ -73,7 +73,7 @@ func (r *Reader) readSegment(ctx context.Context, s Segment, rangeIndex int, emi
 	if err != nil {
 		return err
 	}
-	spill, err := r.Limit.Spill(ctx)
+	spill, err := r.Limit.Spill()
 	if err != nil {
 		return err
 	}

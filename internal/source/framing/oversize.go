@@ -1,7 +1,6 @@
 package framing
 
 import (
-	"context"
 	"crypto/rand"
 	"errors"
 	"io"
@@ -32,7 +31,7 @@ type SizeLimit struct {
 }
 
 // Spill opens the folder's storage.
-func (l SizeLimit) Spill(ctx context.Context) (Spill, error) {
+func (l SizeLimit) Spill() (Spill, error) {
 	if l.Folder == "" {
 		return Spill{}, nil
 	}

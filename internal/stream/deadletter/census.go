@@ -209,7 +209,7 @@ func (c *Census) Samples(ctx context.Context, groups []*Group) ([]*Sample, error
 				if err := b.Load(); err != nil {
 					return err
 				}
-				if err := p.add(ctx, b.Vectors, row, int64(len(s.Letters)), &s.Records, s.Records.Replay); err != nil {
+				if err := p.add(b.Vectors, row, int64(len(s.Letters)), &s.Records, s.Records.Replay); err != nil {
 					return err
 				}
 				s.Letters = append(s.Letters, reader.Letter(b.Vectors, row).Clone())

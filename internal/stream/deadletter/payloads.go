@@ -1,7 +1,6 @@
 package deadletter
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -63,7 +62,7 @@ func (p *payloads) columns() []int {
 }
 
 // add appends a row's record to out, and its number to replay.
-func (p *payloads) add(ctx context.Context, v []*column.Vector, row int, number int64, out *batch.Records, replay *batch.Replay) error {
+func (p *payloads) add(v []*column.Vector, row int, number int64, out *batch.Records, replay *batch.Replay) error {
 	if fingerprint := v[tables.Fingerprint].Bytes(row); string(fingerprint) != p.group.Fingerprint {
 		if p.group = p.groups[string(fingerprint)]; p.group == nil {
 			p.group = &failure.Diagnosis{Type: failure.Type(v[tables.ErrorType].Bytes(row)), Fingerprint: string(fingerprint)}
@@ -99,7 +98,7 @@ func (p *payloads) add(ctx context.Context, v []*column.Vector, row int, number 
 	}
 	if !v[tables.PayloadRef].IsNull(row) {
 		ref := string(v[tables.PayloadRef].Bytes(row))
-		switch whole, err := p.loadOversize(ctx, ref); {
+		switch whole, err := p.loadOversize(ref); {
 		case errors.Is(err, fs.ErrNotExist):
 			replay.Passed = append(replay.Passed, batch.Passed{Picked: picked, Why: "the file in payload_ref is gone"})
 			return nil
@@ -118,7 +117,7 @@ func (p *payloads) add(ctx context.Context, v []*column.Vector, row int, number 
 }
 
 // loadOversize returns an oversize record's bytes, or nil if they are still too many.
-func (p *payloads) loadOversize(ctx context.Context, uri string) ([]byte, error) {
+func (p *payloads) loadOversize(uri string) ([]byte, error) {
 	storage, err := p.lake.StorageAt(uri)
 	if err != nil {
 		return nil, err

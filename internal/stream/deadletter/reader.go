@@ -70,7 +70,7 @@ func (r *Reader) read(
 				return err
 			}
 			hasPicked = true
-			return r.add(ctx, b, rows, emit)
+			return r.add(b, rows, emit)
 		})
 		if err != nil {
 			return err
@@ -104,12 +104,12 @@ func (r *Reader) pickedIn(b *lake.Batch, m *matcher) ([]int32, error) {
 	}), nil
 }
 
-func (r *Reader) add(ctx context.Context, b *lake.Batch, rows []int32, emit func(batch.Records)) error {
+func (r *Reader) add(b *lake.Batch, rows []int32, emit func(batch.Records)) error {
 	if err := b.Load(r.payloads.columns()...); err != nil {
 		return err
 	}
 	for _, row := range rows {
-		if err := r.payloads.add(ctx, b.Vectors, int(row), b.First+int64(row), &r.out, &r.replay); err != nil {
+		if err := r.payloads.add(b.Vectors, int(row), b.First+int64(row), &r.out, &r.replay); err != nil {
 			return err
 		}
 		if r.out.IsFull() {

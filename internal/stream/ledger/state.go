@@ -12,7 +12,7 @@
 // the ranges of each source merged. The sum of each count over the table is
 // the same before and after.
 //
-// docs/tables.md describes the columns. A change to them, or to the JSON in the
+// docs/reference/tables.md describes the columns. A change to them, or to the JSON in the
 // column detail, that an older sluice would misread needs a new FormatVersion.
 package ledger
 

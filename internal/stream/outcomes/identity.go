@@ -48,8 +48,8 @@ type Reading struct {
 }
 
 // NewIdentity takes a snapshot with a fact table, and its files.
-func NewIdentity(ctx context.Context, opened *stream.Stream, m stream.Snapshot, tasks []lake.Task) (*Identity, error) {
-	kept, err := opened.KeptContracts(ctx, m)
+func NewIdentity(opened *stream.Stream, m stream.Snapshot, tasks []lake.Task) (*Identity, error) {
+	kept, err := opened.KeptContracts(m)
 	if err != nil {
 		return nil, err
 	}

@@ -48,7 +48,7 @@ func StoreOf(opened *stream.Stream) Store {
 }
 
 // Save writes a file, if there is anything to remember. Its name comes from its content, so doing it twice adds nothing.
-func (s Store) Save(ctx context.Context, p *Set) error {
+func (s Store) Save(p *Set) error {
 	p.Sort()
 	if p.Len() == 0 {
 		return nil
@@ -79,7 +79,7 @@ func (s Store) Save(ctx context.Context, p *Set) error {
 }
 
 // Load reads all files, and does not sort.
-func (s Store) Load(ctx context.Context) (*Set, error) {
+func (s Store) Load() (*Set, error) {
 	storage, err := s.Lake.StorageAt(s.Folder)
 	if err != nil {
 		return nil, err
@@ -139,7 +139,7 @@ func (s Store) SaveLetters(ctx context.Context, opened *stream.Stream, t *lake.T
 		if err != nil {
 			return err
 		}
-		if err := s.Save(ctx, p); err != nil {
+		if err := s.Save(p); err != nil {
 			return err
 		}
 	}

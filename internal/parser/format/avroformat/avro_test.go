@@ -222,3 +222,13 @@ func TestJSONWithARegistrysHeader(t *testing.T) {
 	s.Has("dlq", "payload_bytes", base64.StdEncoding.EncodeToString([]byte(harness.Framed(9, harness.Order(10)))))
 	s.Replay(1, 0, "--all", "--jq", harness.AddUser)
 }
+
+func TestARepairOfADatumsBytesOutlastsARebuild(t *testing.T) {
+	s := harness.NewFixture(t)
+	s.Write("order.avsc", harness.OrderSchema)
+	s.Contract(harness.OrdersYAML + "format: avro\nschema: order.avsc")
+	s.Ingest(0, 1, s.Write("in", string(harness.Datum(1))+"JUNK"), "--framing", "whole")
+	s.Replay(1, 0, "--all", "--replace", "JUNK$", "--with", "")
+	s.Balances()
+	s.Rebuilds(1, 0, 0)
+}

@@ -53,8 +53,10 @@ func Framing(chosen framing.Framing) (framing.Framing, error) {
 		return chosen, nil
 	case framing.Auto, "":
 		return framing.Container, nil
+	default:
+		return chosen, fault.Usagef("Avro files are containers, or with --framing whole one datum each; --framing %s does not apply",
+			chosen)
 	}
-	return chosen, fault.Usagef("Avro files are containers, or with --framing whole one datum each; --framing %s does not apply", chosen)
 }
 
 // New returns a contract's decoder.
@@ -101,8 +103,8 @@ func parseFile(c *contract.Contract, file contract.Attachment, earlier []string)
 	return schema, nil
 }
 
-func (d *decoder) IsBinary([]byte) bool  { return true }
-func (d *decoder) IsEncoded([]byte) bool { return true }
+func (d *decoder) NeedsDecoding([]byte) bool { return true }
+func (d *decoder) IsEncoded([]byte) bool     { return true }
 
 func (d *decoder) AppendJSON(
 	ctx context.Context, out, record []byte, source string, meta *failure.Meta,
@@ -191,8 +193,8 @@ func (d *decoder) fromContainer(out, record []byte, text string) ([]byte, *failu
 	if text != d.lastText {
 		schema, err := avro.Parse(text)
 		if err != nil {
-			return out, decode.Diagnose(failure.ParseError, failure.CodeSyntax,
-				"the writer's schema cannot be read"), nil //nolint:nilerr // that is the record's fault
+			problem := decode.Diagnose(failure.ParseError, failure.CodeSyntax, "the writer's schema cannot be read")
+			return out, problem, nil //nolint:nilerr // that is the record's fault
 		}
 		d.lastText, d.lastWriter = text, schema
 	}

@@ -26,12 +26,12 @@ type decoder struct {
 	inflater decode.Inflater
 }
 
-func (d *decoder) IsBinary(record []byte) bool {
+func (d *decoder) NeedsDecoding(record []byte) bool {
 	return len(record) > 0 && record[0] != '{' && (decode.CompressionOf(record) != "" || d.hasPrefix(record))
 }
 
 func (d *decoder) IsEncoded(record []byte) bool {
-	return d.IsBinary(record) || d.joins && decode.HasSeveralObjects(record)
+	return d.NeedsDecoding(record) || d.joins && decode.HasSeveralObjects(record)
 }
 
 func (d *decoder) AppendJSON(_ context.Context, out, record []byte, _ string, _ *failure.Meta) ([]byte, *failure.Diagnosis, error) {
