@@ -24,6 +24,8 @@ step "Try both cures at once: take userId for user_id, and seconds for milliseco
 	replay $orders --type SCHEMA_VIOLATION --jq "$fix" --dry-run --show 2
 step "Replay with it" replay $orders --type SCHEMA_VIOLATION --jq "$fix"
 step "A second stream, with envelopes, nested values and a skip" ingest examples/payments/contract.yaml
-go run ./examples/avro >"$SLUICE_WAREHOUSE/shipments.avro"
-step "A third stream, in Avro that goavro has written" ingest examples/avro/contract.yaml "$SLUICE_WAREHOUSE/shipments.avro"
+if [ -f go.mod ]; then # an archive of sluice has no source to build the producer from
+	go run ./examples/avro >"$SLUICE_WAREHOUSE/shipments.avro"
+	step "A third stream, in Avro that goavro has written" ingest examples/avro/contract.yaml "$SLUICE_WAREHOUSE/shipments.avro"
+fi
 step "Ingest the orders again: nothing lands twice, and the counts add up" ingest $orders
