@@ -14,6 +14,7 @@ import (
 
 	"github.com/sluice/sluice/internal/base/fault"
 	"github.com/sluice/sluice/internal/batch"
+	"github.com/sluice/sluice/internal/contract"
 	"github.com/sluice/sluice/internal/round"
 	"github.com/sluice/sluice/internal/source"
 	"github.com/sluice/sluice/internal/stream"
@@ -51,6 +52,9 @@ func ReadKafka(s beam.Scope, url string, options KafkaOptions) beam.PCollection 
 	topic, err := kafkaio.ParseURL(url, options.Config, stream.NewRun())
 	if err != nil {
 		panic(err)
+	}
+	if contract.IsGlob(topic.Name) {
+		panic("sluice: ReadKafka takes one topic, and no glob")
 	}
 	s = s.Scope("sluice.ReadKafka")
 	list := &listPartitionsFn{Topic: topic, Latest: options.Latest}

@@ -75,7 +75,9 @@ func (r *reader) follow(page string) {
 	for _, block := range codeBlock.FindAllStringSubmatch(page, -1) {
 		if block[1] == "yaml" {
 			name, _, _ := strings.Cut(block[2], "\n")
-			r.Write(strings.TrimPrefix(name, "# "), block[2])
+			name = strings.TrimPrefix(name, "# ")
+			r.Must(os.MkdirAll(filepath.Dir(r.Path(name)), 0o750))
+			r.Write(name, block[2])
 			continue
 		}
 		for _, step := range strings.Split("\n"+block[2], "\n$ ")[1:] {

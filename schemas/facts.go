@@ -14,7 +14,10 @@ var types = iceberg.PrimitiveTypes
 
 // Facts returns a contract's fields, then _unknown and the lineage columns if it asks for them.
 func Facts(c *contract.Contract) tables.Layout {
-	layout := tables.Layout{Fields: fieldsOf(c.Fields), Partition: c.Partition}
+	layout := tables.Layout{Fields: fieldsOf(c.Fields), Partition: c.Partition, Renamed: map[string]string{}}
+	for i := range c.Fields {
+		noteRenames(layout.Renamed, c.Fields[i].Name, &c.Fields[i])
+	}
 	if c.Unknown == contract.Keep {
 		layout.Fields = append(layout.Fields, tables.Optional(contract.UnknownColumn, types.String))
 		layout.Private = []string{contract.UnknownColumn}
@@ -26,6 +29,22 @@ func Facts(c *contract.Contract) tables.Layout {
 		}
 	}
 	return layout
+}
+
+func noteRenames(renamed map[string]string, path string, f *contract.Field) {
+	if f.RenamedFrom != "" {
+		renamed[path] = f.RenamedFrom
+	}
+	switch f.Type {
+	case contract.List:
+		noteRenames(renamed, path+".element", f.Of)
+	case contract.Map:
+		noteRenames(renamed, path+".value", f.Of)
+	default:
+	}
+	for i := range f.Fields {
+		noteRenames(renamed, path+"."+f.Fields[i].Name, &f.Fields[i])
+	}
 }
 
 func fieldsOf(fields []contract.Field) []iceberg.NestedField {

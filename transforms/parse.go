@@ -7,6 +7,7 @@ import (
 	"github.com/apache/beam/sdks/v2/go/pkg/beam"
 	"github.com/apache/beam/sdks/v2/go/pkg/beam/register"
 
+	"github.com/sluice/sluice/internal/base/resources"
 	"github.com/sluice/sluice/internal/batch"
 	"github.com/sluice/sluice/internal/batch/failure"
 	"github.com/sluice/sluice/internal/contract"
@@ -54,6 +55,12 @@ func (fn *parseFn) Setup() error {
 	}
 	fn.parser.Dedupe(func(ctx context.Context) (*dedupe.Index, int64, error) { return stream.FactIndex(ctx, fn.Spec) }, fn.Spec.IsDryRun())
 	fn.parser.AddFloors(fn.Spec.Partition)
+	budget, err := resources.Shared(fn.Spec.Run, "drift budget",
+		func() (*parser.DriftBudget, error) { return &parser.DriftBudget{}, nil }, nil)
+	if err != nil {
+		return err
+	}
+	fn.parser.CountDrift(budget)
 	earlier := make([]contract.Kept, len(fn.Earlier))
 	for i, text := range fn.Earlier {
 		if earlier[i], err = contract.DecodeKept([]byte(text), c.Name, c.Tables); err != nil {

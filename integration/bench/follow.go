@@ -112,33 +112,38 @@ func (b *bench) latency() error {
 		}
 		defer func() { err = errors.Join(err, stop(follower)) }()
 		time.Sleep(3 * time.Second)
-		reader, err := b.newTableReader(ctx)
-		if err != nil {
-			return err
-		}
-		var sent atomic.Int64
-		produced := make(chan error, 1)
-		go func() {
-			n, err := produceFor(ctx, producer, time.Minute)
-			sent.Store(int64(n))
-			produced <- err
-		}()
-		var delays []time.Duration
-		for deadline := time.Now().Add(2 * time.Minute); sent.Load() == 0 ||
-			int64(len(delays)) < sent.Load()-(sent.Load()+99)/100; time.Sleep(20 * time.Millisecond) {
-			err := reader.readNew(ctx, "shop.facts", "sent", iceberg.PrimitiveTypes.TimestampTz, func(v *column.Vector, row int) {
-				delays = append(delays, time.Since(time.UnixMicro(v.Ints[row])))
-			})
-			if err != nil || time.Now().After(deadline) {
-				return errors.Join(fmt.Errorf("only %d rows were read", len(delays)), err)
-			}
-		}
-		slices.Sort(delays)
-		at := func(share float64) float64 { return delays[int(share*float64(len(delays)-1))].Seconds() }
-		fmt.Printf("| rows | p50 s | p99 s | most s |\n| --- | --- | --- | --- |\n| %d | %.2f | %.2f | %.2f |\n",
-			len(delays), at(0.5), at(0.99), at(1))
-		return <-produced
+		rows, delays, err := b.delaysOf(ctx, producer)
+		fmt.Printf("| rows | p50 s | p99 s | most s |\n| --- | --- | --- | --- |\n| %d | %s |\n", rows, delays)
+		return err
 	})
+}
+
+// delaysOf produces for a minute, and returns the median, the 99th percentile and the longest of the rows' delays as cells.
+func (b *bench) delaysOf(ctx context.Context, producer *kgo.Client) (rows int, cells string, err error) {
+	reader, err := b.newTableReader(ctx)
+	if err != nil {
+		return 0, "", err
+	}
+	var sent atomic.Int64
+	produced := make(chan error, 1)
+	go func() {
+		n, err := produceFor(ctx, producer, time.Minute)
+		sent.Store(int64(n))
+		produced <- err
+	}()
+	var delays []time.Duration
+	for deadline := time.Now().Add(2 * time.Minute); sent.Load() == 0 ||
+		int64(len(delays)) < sent.Load()-(sent.Load()+99)/100; time.Sleep(20 * time.Millisecond) {
+		err := reader.readNew(ctx, "shop.facts", "sent", iceberg.PrimitiveTypes.TimestampTz, func(v *column.Vector, row int) {
+			delays = append(delays, time.Since(time.UnixMicro(v.Ints[row])))
+		})
+		if err != nil || time.Now().After(deadline) {
+			return 0, "", errors.Join(fmt.Errorf("only %d rows were read", len(delays)), err)
+		}
+	}
+	slices.Sort(delays)
+	at := func(share float64) float64 { return delays[int(share*float64(len(delays)-1))].Seconds() }
+	return len(delays), fmt.Sprintf("%.2f | %.2f | %.2f", at(0.5), at(0.99), at(1)), <-produced
 }
 
 // soak runs two followers. One is killed every 20 s; the other lives throughout, and its memory is watched.

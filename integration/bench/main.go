@@ -38,6 +38,7 @@ var suites = []struct {
 	{"sizing", (*bench).sizing, true},
 	{"backlog", (*bench).backlog, true},
 	{"latency", (*bench).latency, true},
+	{"streams", (*bench).streams, true},
 	{"http", (*bench).posts, true},
 	{"soak", (*bench).soak, false},
 }

@@ -23,7 +23,7 @@ import (
 // Broker is a Kafka cluster, in this process or real.
 type Broker struct {
 	*Fixture
-	address string
+	Address string
 	options []kgo.Opt
 	Admin   *kadm.Client
 	// Compact makes the broker compact its topics now. A real one does so by itself.
@@ -31,7 +31,7 @@ type Broker struct {
 }
 
 func Connect(t *testing.T, address string, options ...kgo.Opt) *Broker {
-	b := &Broker{Fixture: &Fixture{T: t}, address: address, options: options, Compact: func() {}}
+	b := &Broker{Fixture: &Fixture{T: t}, Address: address, options: options, Compact: func() {}}
 	b.Admin = kadm.NewClient(b.Client())
 	return b
 }
@@ -54,7 +54,7 @@ func FakeBroker(t *testing.T) *Broker {
 
 func (b *Broker) Client(options ...kgo.Opt) *kgo.Client {
 	client, err := kgo.NewClient(slices.Concat(b.options, options,
-		[]kgo.Opt{kgo.SeedBrokers(b.address), kgo.MetadataMinAge(50 * time.Millisecond)})...)
+		[]kgo.Opt{kgo.SeedBrokers(b.Address), kgo.MetadataMinAge(50 * time.Millisecond)})...)
 	b.Must(err)
 	b.Cleanup(client.Close)
 	return client
@@ -70,7 +70,7 @@ type Topic struct {
 // Topic makes a topic with settings given as name, value, and so on.
 func (b *Broker) Topic(partitions int32, settings ...string) *Topic {
 	t := &Topic{Broker: b, TopicName: "t-" + rand.Text(), Partitions: partitions}
-	t.URL = "kafka://" + b.address + "/" + t.TopicName
+	t.URL = "kafka://" + b.Address + "/" + t.TopicName
 	t.Create(settings...)
 	return t
 }

@@ -18,7 +18,7 @@ type Endpoint struct {
 	Client *http.Client
 }
 
-var listeningAt = regexp.MustCompile(`Listening at (\S+)\n`)
+var listeningAt = regexp.MustCompile(`Listening at (\S+)\s`)
 
 func (s *Fixture) StartEndpoint(command string, args ...string) *Endpoint {
 	s.Helper()

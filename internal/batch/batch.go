@@ -212,6 +212,7 @@ type Tally struct {
 	Ranges []RangeCounts
 	// Skips counts skipped events by the name of what matched them, and Repairs counts facts by the name of what mended them.
 	Skips, Repairs map[string]int64
+	Drift          Drifts
 	// Duplicates is a part of the skipped events.
 	Duplicates int64
 	// Deduped is set if `dedupe` was applied. It is a sequence number up to which the fact table was known.

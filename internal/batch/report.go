@@ -20,6 +20,7 @@ type Report struct {
 	Skips, Repairs map[string]int64
 	// Types counts the new dead letters by error type.
 	Types map[string]int64
+	Drift Drifts
 	// Duplicates is a part of Skipped.
 	Duplicates int64
 	// CommitTime is how long the slowest commit took.
@@ -86,6 +87,9 @@ func (r *Report) Add(other Report) {
 	r.Error = cmp.Or(r.Error, other.Error)
 	for _, g := range other.Groups {
 		r.AddGroup(g)
+	}
+	for _, d := range other.Drift {
+		r.Drift.Add(d)
 	}
 	for name, n := range other.Skips {
 		Count(&r.Skips, name, n)

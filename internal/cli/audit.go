@@ -64,7 +64,7 @@ func (a *app) audit(command *cobra.Command, f *auditFlags, file string, names []
 	f.command = []string{"audit", "--accept"}
 	f.dryRun, f.retryFor = !f.accept, min(f.retryFor, 0)
 	err = fault.Retry(command.Context(), retryFor, func() error {
-		err := a.withRun(command, c, &f.setup, func(ctx context.Context, run *driver.Run) (err error) {
+		err := a.withRun(command.Context(), c, &f.setup, func(ctx context.Context, run *driver.Run) (err error) {
 			report, err = a.auditOnce(ctx, run, f, inputs)
 			return err
 		})

@@ -49,7 +49,7 @@ func (a *app) check(command *cobra.Command, f *checkFlags, file string, names []
 	if err != nil {
 		return err
 	}
-	return a.withRun(command, c, &f.setup, func(ctx context.Context, run *driver.Run) (err error) {
+	return a.withRun(command.Context(), c, &f.setup, func(ctx context.Context, run *driver.Run) (err error) {
 		s := a.newSummary(command, run, &f.setup)
 		if len(inputs.Names) > 0 {
 			inputs.Remarks = &s.files

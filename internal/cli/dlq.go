@@ -40,5 +40,5 @@ func (a *app) withPick(
 	if err != nil {
 		return err
 	}
-	return a.withRun(command, c, &f.setup, func(ctx context.Context, run *driver.Run) error { return use(ctx, run, pick) })
+	return a.withRun(command.Context(), c, &f.setup, func(ctx context.Context, run *driver.Run) error { return use(ctx, run, pick) })
 }

@@ -34,7 +34,7 @@ func (a *app) dlqShowCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return a.withRun(command, c, &s, func(ctx context.Context, run *driver.Run) error {
+			return a.withRun(command.Context(), c, &s, func(ctx context.Context, run *driver.Run) error {
 				return a.dlqShow(ctx, run.Stream, args[1], s.json)
 			})
 		},

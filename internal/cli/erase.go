@@ -63,7 +63,7 @@ func (a *app) erase(command *cobra.Command, f *eraseFlags, file string, names []
 		return fault.Usagef("the reason is kept, so it must not hold what is to be erased")
 	}
 	f.command = []string{"erase", "--reason", strings.ToValidUTF8(f.reason, "\ufffd")}
-	return a.withRun(command, c, &f.setup, func(ctx context.Context, run *driver.Run) error {
+	return a.withRun(command.Context(), c, &f.setup, func(ctx context.Context, run *driver.Run) error {
 		hide := a.showProgress(ctx, run, true)
 		r, err := erase.Run(ctx, run, inputs, subject, f.dryRun)
 		hide()

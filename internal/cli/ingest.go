@@ -13,6 +13,7 @@ import (
 	"github.com/sluice/sluice/internal/contract"
 	"github.com/sluice/sluice/internal/driver"
 	"github.com/sluice/sluice/internal/driver/ingest"
+	"github.com/sluice/sluice/internal/ops/metrics"
 	"github.com/sluice/sluice/internal/ops/watch"
 	"github.com/sluice/sluice/internal/source"
 	"github.com/sluice/sluice/internal/stream"
@@ -40,7 +41,7 @@ func (a *app) ingestCommand() *cobra.Command {
 		Long: `Land events: good ones in the fact table, the rest in the dead-letter table.
 
 A SOURCE is a file, a folder or a glob (local, s3:// or gs://),
-kafka://HOST:PORT/TOPIC, pubsub://PROJECT/SUBSCRIPTION, or - for standard input.
+kafka://HOST:PORT/TOPIC (which may be a glob too), pubsub://PROJECT/SUBSCRIPTION, or - for standard input.
 --listen takes HTTP. Files may be JSON Lines, an array or values one after another, plain, gzip or zstd, or Avro containers. What
 was ingested before is passed over, so it is always safe to run this again, to
 kill it, or to run it twice at once.
@@ -60,20 +61,26 @@ With no SOURCE, the contract's is used, and with none there, the archive.`,
 	f.registerRunner(command)
 	f.registerDryRun(command)
 	f.registerShow(command)
-	f.registerSources(command)
-	f.registerWatch(command)
+	f.registerFollowing(command)
 	flags := command.Flags()
 	flags.BoolVar(&f.follow, "follow", false, "keep going as the sources grow, until interrupted")
-	flags.DurationVar(&f.commitEvery, "commit-every", 10*time.Second, "with --follow or --listen, how often to commit")
-	flags.BoolVar(&f.reingestChanged, "reingest-changed", false, "take a file that was rewritten or shortened as a new one")
-	flags.BoolVar(&f.allowDoubles, "allow-doubles", false, "take a changed or joined file even if some of its records have landed")
-	flags.BoolVar(&f.acceptGap, "accept-gap", false, "accept that a topic has deleted offsets before they were read")
 	flags.BoolVar(&f.archive, "archive", false, "take what the archive holds, and not the contract's source")
 	flags.StringVar(&f.maxFailureRate, "max-failure-rate", "",
 		"exit 3 rather than make a commit with a larger `SHARE` of dead letters, such as 5%")
-	flags.Uint32Var(&f.maxRate, "max-rate", 0, "take at most `N` events a second, on average")
 	f.registerListen(command, "", "take HTTP at an `ADDR`, until interrupted")
 	return command
+}
+
+// registerFollowing adds the flags that `run` has too.
+func (f *ingestFlags) registerFollowing(command *cobra.Command) {
+	f.registerSources(command)
+	f.registerWatch(command)
+	flags := command.Flags()
+	flags.DurationVar(&f.commitEvery, "commit-every", 10*time.Second, "how often a follower commits")
+	flags.BoolVar(&f.reingestChanged, "reingest-changed", false, "take a file that was rewritten or shortened as a new one")
+	flags.BoolVar(&f.allowDoubles, "allow-doubles", false, "take a changed or joined file even if some of its records have landed")
+	flags.BoolVar(&f.acceptGap, "accept-gap", false, "accept that a topic has deleted offsets before they were read")
+	flags.Uint32Var(&f.maxRate, "max-rate", 0, "take at most `N` events a second, on average")
 }
 
 func (f *ingestFlags) check(command *cobra.Command) error {
@@ -103,24 +110,31 @@ func (a *app) ingest(command *cobra.Command, f *ingestFlags, file string, names 
 	} else if len(names) > 0 {
 		return fault.Usagef("--archive takes the place of a SOURCE")
 	}
-	inputs, err := f.inputs(a, c, names, &f.setup)
+	options, err := f.options(a, c, names)
 	if err := cmp.Or(err, f.check(command)); err != nil {
 		return err
 	}
-	inputs.ReingestChanged, inputs.AllowDoubles, inputs.AcceptGaps = f.reingestChanged, f.allowDoubles, f.acceptGap
-	if (len(f.sources) < len(inputs.Names) || f.listen != "") && (f.detach || f.dryRun && f.runner != "direct" && f.runner != "prism") {
+	if (len(f.sources) < len(options.Names) || f.listen != "") && (f.detach || f.dryRun && f.runner != "direct" && f.runner != "prism") {
 		return fault.Usagef(
 			"a pipe, Pub/Sub and HTTP are received by this command, so it cannot --detach, or hand them to a cluster in a dry run; run 'sluice collect', and ingest with --archive")
 	}
-	options := ingest.Options{Inputs: inputs, MaxRate: int(f.maxRate)}
-	options.Remarks = &source.Remarks{}
 	if f.follow {
-		return a.follow(command, f, c, options)
+		return a.follow(command.Context(), f, c, options, nil, func(ctx context.Context, r *driver.Run, land func() error) error {
+			return a.summarize(ctx, command, f, r, options, land)
+		})
 	}
 	f.prepare = func(_ context.Context, spec *stream.Spec) error { return f.complete(spec, c) }
-	return a.withRun(command, c, &f.setup, func(ctx context.Context, r *driver.Run) error {
+	return a.withRun(command.Context(), c, &f.setup, func(ctx context.Context, r *driver.Run) error {
 		return a.summarize(ctx, command, f, r, options, func() error { return ingest.Run(ctx, r, options) })
 	})
+}
+
+// options checks the sources, and says how they are to be read.
+func (f *ingestFlags) options(a *app, c *contract.Contract, names []string) (ingest.Options, error) {
+	inputs, err := f.inputs(a, c, names, &f.setup)
+	inputs.ReingestChanged, inputs.AllowDoubles, inputs.AcceptGaps = f.reingestChanged, f.allowDoubles, f.acceptGap
+	inputs.Remarks = &source.Remarks{}
+	return ingest.Options{Inputs: inputs, MaxRate: int(f.maxRate)}, err
 }
 
 // complete adds what only an ingest has to a spec.
@@ -139,15 +153,19 @@ func (f *ingestFlags) complete(spec *stream.Spec, c *contract.Contract) error {
 	return nil
 }
 
-func (a *app) follow(command *cobra.Command, f *ingestFlags, c *contract.Contract, options ingest.Options) error {
+// follow runs a follower with its watch. Around calls land, and reports on that.
+func (a *app) follow(
+	ctx context.Context, f *ingestFlags, c *contract.Contract, options ingest.Options, shared *metrics.Server,
+	around func(ctx context.Context, r *driver.Run, land func() error) error,
+) error {
 	options.CommitEvery = f.commitEvery
 	follower := &ingest.Follower{Options: options}
-	var w *watcher
+	endMetrics := func() {}
 	defer func() {
 		follower.Close()
-		w.close()
+		endMetrics()
 	}()
-	f.prepare = func(ctx context.Context, spec *stream.Spec) (err error) {
+	f.prepare = func(ctx context.Context, spec *stream.Spec) error {
 		if err := f.complete(spec, c); err != nil {
 			return err
 		}
@@ -157,10 +175,11 @@ func (a *app) follow(command *cobra.Command, f *ingestFlags, c *contract.Contrac
 				LookEvery: f.commitEvery, FirstAudit: firstAudit,
 			}
 			watched.Inputs.Remarks = nil
-			if w, err = a.newWatcher(ctx, &f.watchFlags, watched); err != nil {
+			w, end, err := a.newWatch(ctx, &f.watchFlags, watched, shared)
+			if err != nil {
 				return err
 			}
-			follower.Watcher = w
+			follower.Watcher, endMetrics = w, end
 		} else if c.Alerts != nil {
 			slog.WarnContext(ctx, "a detached job sends no alerts; run 'sluice audit --follow' beside it")
 		}
@@ -169,8 +188,8 @@ func (a *app) follow(command *cobra.Command, f *ingestFlags, c *contract.Contrac
 		}
 		return follower.Start(ctx, *spec, c, a.Stop)
 	}
-	return a.withRun(command, c, &f.setup, func(ctx context.Context, r *driver.Run) error {
-		return a.summarize(ctx, command, f, r, options, func() error { return follower.Run(ctx, r) })
+	return a.withRun(ctx, c, &f.setup, func(ctx context.Context, r *driver.Run) error {
+		return around(ctx, r, func() error { return follower.Run(ctx, r) })
 	})
 }
 

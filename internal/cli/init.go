@@ -155,7 +155,7 @@ func (a *app) takeSample(
 		return nil, nil, err
 	}
 	sample = infer.NewSample()
-	err = a.withRun(command, reading, &f.setup, func(ctx context.Context, run *driver.Run) error {
+	err = a.withRun(command.Context(), reading, &f.setup, func(ctx context.Context, run *driver.Run) error {
 		decoder, outage := format.NewDecoder(reading, run.Stream.Spec().ParserOptions())
 		records := uint(0)
 		defer a.showProgress(ctx, run, false)()

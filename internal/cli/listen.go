@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/http"
 	"net/netip"
+	"sync/atomic"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -18,10 +19,16 @@ import (
 // listenFlags say where a command takes HTTP.
 type listenFlags struct {
 	listen, certificate, key string
+	// listener, if set, is bound to the address already.
+	listener net.Listener
 }
 
 func (f *listenFlags) registerListen(command *cobra.Command, byDefault, usage string) {
 	command.Flags().StringVar(&f.listen, "listen", byDefault, usage)
+	f.registerTLS(command)
+}
+
+func (f *listenFlags) registerTLS(command *cobra.Command) {
 	command.Flags().StringVar(&f.certificate, "tls-cert", "", "a PEM `FILE` with the certificate for HTTPS")
 	command.Flags().StringVar(&f.key, "tls-key", "", "a PEM `FILE` with its key")
 }
@@ -41,6 +48,8 @@ type server struct {
 	*http.Server
 	listener net.Listener
 	url      string
+	// hasSuccessor is set if another server may go on with the socket.
+	hasSuccessor bool
 }
 
 func (f *listenFlags) bind(ctx context.Context) (*server, error) {
@@ -55,20 +64,32 @@ func (f *listenFlags) bind(ctx context.Context) (*server, error) {
 		}
 		s.url, s.TLSConfig = "https://", &tls.Config{Certificates: []tls.Certificate{pair}, MinVersion: tls.VersionTLS12}
 	}
-	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", f.listen)
-	if err != nil {
-		return nil, fault.Permanentf("%w", err)
+	s.listener, s.hasSuccessor = f.listener, f.listener != nil
+	if s.listener == nil {
+		var err error
+		if s.listener, err = new(net.ListenConfig).Listen(ctx, "tcp", f.listen); err != nil {
+			return nil, fault.Permanentf("%w", err)
+		}
 	}
-	s.listener, s.url = listener, s.url+listener.Addr().String()
+	s.url += s.listener.Addr().String()
 	return s, nil
 }
 
 // shutdownGrace is how long requests under way may take once a server is told to stop.
 const shutdownGrace = 10 * time.Second
 
+// handOver is how long open connections get to send a last request.
+const handOver = 250 * time.Millisecond
+
 // serve returns once stop is closed and the requests under way are answered.
 func (s *server) serve(handler http.Handler, stop <-chan struct{}) error {
-	s.Handler = handler
+	var isDraining atomic.Bool
+	s.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if isDraining.Load() {
+			w.Header().Set("Connection", "close")
+		}
+		handler.ServeHTTP(w, r)
+	})
 	ended := make(chan error, 1)
 	go func() {
 		if s.TLSConfig != nil {
@@ -81,6 +102,11 @@ func (s *server) serve(handler http.Handler, stop <-chan struct{}) error {
 	case err := <-ended:
 		return err
 	case <-stop:
+	}
+	if s.hasSuccessor { // Shutdown drops a request that arrives on an open connection, so those move to the next server first
+		isDraining.Store(true)
+		_ = s.listener.Close() // the socket stays open
+		time.Sleep(handOver)
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), shutdownGrace)
 	defer cancel()

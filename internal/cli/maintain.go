@@ -30,7 +30,7 @@ ingests and replays. An ingest with --follow or --listen does it by itself.`,
 			if err != nil {
 				return err
 			}
-			return a.withRun(command, c, &s, func(ctx context.Context, run *driver.Run) error {
+			return a.withRun(command.Context(), c, &s, func(ctx context.Context, run *driver.Run) error {
 				report, err := maintain.Run(ctx, run, maintain.Options{})
 				return errors.Join(err, a.printReport(&s, report, describeUpkeep(report)))
 			})

@@ -70,7 +70,7 @@ func (a *app) rebuild(command *cobra.Command, f *rebuildFlags, file string, name
 	// A wrong type is one reason for a rebuild.
 	old := setup{deployment: f.deployment, rehearsal: rehearsal{dryRun: true}, mode: stream.Inspect}
 	old.runner, old.runnerOptions = "direct", nil
-	return a.withRun(command, c, &old, func(ctx context.Context, run *driver.Run) error {
+	return a.withRun(command.Context(), c, &old, func(ctx context.Context, run *driver.Run) error {
 		m, err := run.Stream.Snapshot(ctx)
 		switch {
 		case err != nil:

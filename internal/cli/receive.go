@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"log/slog"
 
 	"github.com/sluice/sluice/internal/base/fault"
 	"github.com/sluice/sluice/internal/contract"
@@ -15,14 +16,7 @@ func (a *app) takeHTTP(ctx context.Context, f *listenFlags, c *contract.Contract
 	if f.listen == "" {
 		return nil
 	}
-	isLocal, err := isLoopback(f.listen)
-	if err != nil {
-		return err
-	} else if !isLocal && c.Listen.Verify == "" {
-		return fault.Usagef("anyone who reaches %s could add events; say in %s how to verify them, as in `listen: {verify: bearer, secret_env: [NAME]}`, or `verify: none`",
-			f.listen, c.File)
-	}
-	receiver, err := httpio.New(c)
+	receiver, err := f.newReceiver(c)
 	if err != nil {
 		return err
 	}
@@ -32,9 +26,24 @@ func (a *app) takeHTTP(ctx context.Context, f *listenFlags, c *contract.Contract
 	}
 	// The receiver sets its own deadline for a body. An answer may come after that, and the archive's.
 	server.ReadHeaderTimeout, server.WriteTimeout = min(server.ReadHeaderTimeout, c.Listen.Timeout), 2*c.Listen.Timeout+shutdownGrace
-	a.status.Println("Listening at " + server.url)
+	if a.isQuiet {
+		slog.InfoContext(ctx, "Listening at "+server.url)
+	} else {
+		a.status.Println("Listening at " + server.url)
+	}
 	inputs.Serve = func(keeper archive.Keeper, stop <-chan struct{}) error {
 		return server.serve(receiver.Handler(keeper), stop)
 	}
 	return nil
+}
+
+func (f *listenFlags) newReceiver(c *contract.Contract) (*httpio.Receiver, error) {
+	isLocal, err := isLoopback(f.listen)
+	if err != nil {
+		return nil, err
+	} else if !isLocal && c.Listen.Verify == "" {
+		return nil, fault.Usagef("anyone who reaches %s could add events; say in %s how to verify them, as in `listen: {verify: bearer, secret_env: [NAME]}`, or `verify: none`",
+			f.listen, c.File)
+	}
+	return httpio.New(c)
 }

@@ -50,6 +50,8 @@ type app struct {
 	status, errors *terminal.Status
 	// running is set once flags and arguments have been accepted.
 	running bool
+	// isQuiet is set for one stream of several, which tells of itself only in the log.
+	isQuiet bool
 }
 
 // Main runs the process's command line and returns its exit code.
@@ -136,6 +138,7 @@ a check.`,
 	root.SetVersionTemplate("sluice {{.Version}}\n")
 	root.SetFlagErrorFunc(explainFlagError)
 	root.AddCommand(a.ingestCommand(), a.replayCommand(), a.dlqCommand(), a.checkCommand(), a.initCommand(), a.serveCommand(),
+		a.runCommand(), a.statusCommand(),
 		a.collectCommand(), a.auditCommand(), a.maintainCommand(), a.rebuildCommand(), a.eraseCommand(), a.schemaCommand())
 	root.InitDefaultCompletionCmd()
 	for _, group := range root.Commands() {

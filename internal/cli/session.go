@@ -52,12 +52,17 @@ func (d *deployment) Load(file string) (*contract.Contract, error) {
 	if err != nil {
 		return nil, err
 	}
+	return c, d.compile(c)
+}
+
+// compile finds the mistakes that the loader cannot.
+func (d *deployment) compile(c *contract.Contract) error {
 	if c.DeadLetterTopic != "" {
 		if _, err := kafkaio.ParseURL(c.DeadLetterTopic, d.kafkaConfig, ""); err != nil {
-			return nil, err
+			return err
 		}
 	}
-	return c, parser.Check(c, decode.Options{Properties: d.kafkaConfig})
+	return parser.Check(c, decode.Options{Properties: d.kafkaConfig})
 }
 
 // setup is what a command needs to open its stream.
@@ -71,6 +76,8 @@ type setup struct {
 	follow  bool
 	// sources are the locations that workers will read.
 	sources []string
+	// sharedRunner, if set, takes the place of the one that the flags name.
+	sharedRunner round.Runner
 	// prepare, if set, is called once the flags have been accepted, before the tables are opened.
 	prepare func(context.Context, *stream.Spec) error
 }
@@ -90,8 +97,8 @@ func (s *setup) checkRunner(runner round.Runner, config lake.Config, locations .
 }
 
 // withRun opens a stream and calls run with a driver.Run on it.
-func (a *app) withRun(command *cobra.Command, c *contract.Contract, s *setup, run func(context.Context, *driver.Run) error) error {
-	ctx, cancel := context.WithCancel(progress.With(command.Context(), &progress.Run{}))
+func (a *app) withRun(ctx context.Context, c *contract.Contract, s *setup, run func(context.Context, *driver.Run) error) error {
+	ctx, cancel := context.WithCancel(progress.With(ctx, &progress.Run{}))
 	defer cancel()
 	go a.windDown(ctx, cancel, s.follow)
 	return s.open(ctx, c, a.Stop, run)
@@ -117,9 +124,11 @@ func (s *setup) open(ctx context.Context, c *contract.Contract, stop <-chan stru
 	if err != nil {
 		return err
 	}
-	runner, err := runners.New(s.runner, s.runnerOptions)
-	if err != nil {
-		return err
+	runner := s.sharedRunner
+	if runner == nil {
+		if runner, err = runners.New(s.runner, s.runnerOptions); err != nil {
+			return err
+		}
 	}
 	if err := s.checkRunner(runner, spec.Lake, slices.Concat(s.sources, c.SharedFiles(), []string{s.kafkaConfig})...); err != nil {
 		return err
@@ -160,7 +169,9 @@ func (a *app) windDown(ctx context.Context, cancel func(), follow bool) {
 	case <-ctx.Done():
 		return
 	}
-	a.status.Println("Stopping after one more commit. Interrupt again to end now, which is safe too.")
+	if !a.isQuiet {
+		a.status.Println("Stopping after one more commit. Interrupt again to end now, which is safe too.")
+	}
 	if !follow || after(lastReadGrace) {
 		progress.From(ctx).Stop()
 	}

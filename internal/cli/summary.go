@@ -53,6 +53,7 @@ type common struct {
 	Skips        map[string]int64    `json:"skips,omitempty"`
 	Repairs      map[string]int64    `json:"repairs,omitempty"`
 	Groups       []batch.Group       `json:"groups"`
+	Drift        []batch.Drift       `json:"drift"`
 	Rows         []json.RawMessage   `json:"rows,omitempty"`
 	SourceErrors []batch.SourceError `json:"troubles,omitempty"`
 	// Jobs has the ids of those that --detach submitted.
@@ -70,7 +71,7 @@ func (s *summary) common(failure error) common {
 	c := common{
 		DryRun: s.setup.dryRun, Seconds: time.Since(s.began).Round(time.Millisecond).Seconds(),
 		Skips: r.Skips, Repairs: r.Repairs, Groups: groups[:min(len(groups), groupsInJSON)],
-		SourceErrors: r.SourceErrors, Jobs: s.run.Submitted, Tables: s.tables,
+		Drift: r.Drift.LargestFirst(), SourceErrors: r.SourceErrors, Jobs: s.run.Submitted, Tables: s.tables,
 		TableChanges: s.run.Stream.Changes, Warnings: s.run.Stream.Warnings,
 	}
 	for _, row := range r.Rows {
@@ -285,6 +286,7 @@ func (s *summary) finish(ctx context.Context, failure error) error {
 	if more := len(groups) - groupsShown; more > 0 {
 		s.printf("%*s  and %s\n", s.width(), "", counted(int64(more), "more group"))
 	}
+	s.drift()
 	if s.setup.dryRun { // a real run has logged them
 		s.tableChanges()
 	}
@@ -295,6 +297,32 @@ func (s *summary) finish(ctx context.Context, failure error) error {
 		}
 	}
 	return s.print()
+}
+
+// drift lists the most frequent keys that no field has read, and each that looks like a field's old or new name.
+func (s *summary) drift() {
+	all, left := s.run.Report.Drift.LargestFirst(), 0
+	if len(all) == 0 {
+		return
+	}
+	fate := "their values are not stored"
+	if s.run.Stream.Contract.Unknown == contract.Keep {
+		fate = "their values are in " + contract.UnknownColumn
+	}
+	s.printf("\nKeys that no field reads; %s:\n", fate)
+	for i, d := range all {
+		remark := ""
+		if d.LooksLike != "" {
+			remark = "  looks renamed: these events lack the key of the field " + display.Escape(d.LooksLike)
+		} else if i >= groupsShown {
+			left++
+			continue
+		}
+		s.printf("%*s  %s%s\n", s.width(), humanize.Comma(d.Count), display.Excerpt(d.Path, 120), remark)
+	}
+	if left > 0 {
+		s.printf("%*s  and %s; --json lists them\n", s.width(), "", counted(int64(left), "more key"))
+	}
 }
 
 func (s *summary) tableChanges() {

@@ -13,6 +13,7 @@ import (
 	"github.com/sluice/sluice/internal/cli/terminal"
 	"github.com/sluice/sluice/internal/contract"
 	"github.com/sluice/sluice/internal/driver/sources"
+	"github.com/sluice/sluice/internal/ops/metrics"
 	"github.com/sluice/sluice/internal/ops/watch"
 )
 
@@ -51,35 +52,37 @@ func (f *watchFlags) checkWatch(command *cobra.Command, s *setup) error {
 	return nil
 }
 
-// watcher is a command's watch with its server.
-type watcher struct {
-	*watch.Watch
-	server *server
-}
-
-// newWatcher does all that can fail, so that it comes before anything is received or written.
-func (a *app) newWatcher(ctx context.Context, f *watchFlags, options watch.Options) (_ *watcher, err error) {
-	w := &watcher{}
-	options.AuditEvery, options.MaintainEvery, options.Stop = f.auditEvery, f.maintainEvery, a.Stop
-	if w.Watch, err = watch.New(options); err != nil {
-		return nil, err
-	}
+// serveMetrics serves at --metrics, if that is given.
+func (f *watchFlags) serveMetrics(ctx context.Context, routes *metrics.Server) (end func(), err error) {
 	if f.metrics == "" {
-		return w, nil
+		return func() {}, nil
 	}
-	if w.server, err = (&listenFlags{listen: f.metrics}).bind(ctx); err != nil {
+	server, err := (&listenFlags{listen: f.metrics}).bind(ctx)
+	if err != nil {
 		return nil, err
 	}
-	w.server.Handler = w.Metrics
-	go func() { _ = w.server.Serve(w.server.listener) }() // it ends when it is closed
-	slog.InfoContext(ctx, "serving metrics", "url", w.server.url+"/metrics")
-	return w, nil
+	server.Handler = routes
+	go func() { _ = server.Serve(server.listener) }() // it ends when it is closed
+	slog.InfoContext(ctx, "serving metrics", "url", server.url+"/metrics")
+	return func() { _ = server.Close() }, nil // a scrape under way is of no use any more
 }
 
-func (w *watcher) close() {
-	if w != nil && w.server != nil {
-		_ = w.server.Close() // a scrape under way is of no use any more
+// newWatch does all that can fail, so that it comes before anything is received or written.
+// With no server to share, the watch's metrics get one of their own.
+func (a *app) newWatch(
+	ctx context.Context, f *watchFlags, options watch.Options, shared *metrics.Server,
+) (w *watch.Watch, end func(), err error) {
+	options.AuditEvery, options.MaintainEvery, options.Stop = f.auditEvery, f.maintainEvery, a.Stop
+	if w, err = watch.New(options); err != nil {
+		return nil, nil, err
 	}
+	if shared != nil {
+		return w, shared.Add(w.Metrics), nil
+	}
+	own := metrics.NewServer()
+	own.Add(w.Metrics)
+	end, err = f.serveMetrics(ctx, own)
+	return w, end, err
 }
 
 // followAudit watches a stream that another process or a detached job ingests.
@@ -91,11 +94,11 @@ func (a *app) followAudit(ctx context.Context, f *auditFlags, c *contract.Contra
 	if err != nil {
 		return err
 	}
-	w, err := a.newWatcher(ctx, &f.watchFlags, watch.Options{Spec: spec, Contract: c, Inputs: inputs, LookEvery: 5 * time.Second})
+	w, end, err := a.newWatch(ctx, &f.watchFlags, watch.Options{Spec: spec, Contract: c, Inputs: inputs, LookEvery: 5 * time.Second}, nil)
 	if err != nil {
 		return err
 	}
-	defer w.close()
+	defer end()
 	defer w.Start(ctx, false)()
 	select {
 	case err = <-w.Refused:

@@ -136,9 +136,12 @@ type Field struct {
 	Type Type
 	Line int `json:"-"`
 
+	// RenamedFrom is the column's earlier name. It decides no verdict.
+	RenamedFrom string `json:"-"`
+
 	// From lists where the value may be; the first path with a value counts.
 	From []Path `json:",omitempty"`
-	// Meta, set instead of From, is key, source_time or headers.NAME.
+	// Meta, set instead of From, is key, source_time, topic or headers.NAME.
 	Meta     string `json:",omitempty"`
 	Optional bool   `json:",omitempty"`
 	// Default is JSON text, or empty.

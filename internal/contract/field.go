@@ -51,6 +51,14 @@ func (l *loader) fields(e entry, depth int) (fields []Field) {
 		}
 		fields = append(fields, f)
 	}
+	for i, f := range fields {
+		usesIt := func(other Field) bool { return strings.EqualFold(other.Name, f.RenamedFrom) }
+		claimsIt := func(other Field) bool { return strings.EqualFold(other.RenamedFrom, f.RenamedFrom) }
+		isOwn := depth == 0 && slices.Contains(append(LineageColumns(), UnknownColumn), strings.ToLower(f.RenamedFrom))
+		if f.RenamedFrom != "" && (isOwn || slices.ContainsFunc(fields, usesIt) || slices.ContainsFunc(fields[:i], claimsIt)) {
+			l.failf(f.Line, "%s cannot be renamed from %s, since a field or sluice still uses that name", f.Name, f.RenamedFrom)
+		}
+	}
 	if len(fields) == 0 {
 		l.failf(e.line, "fields is empty; add a column, as in `order_id: string`")
 	}
@@ -142,8 +150,10 @@ func (l *loader) option(f *Field, e entry, depth int) {
 		}
 	case "meta":
 		if f.Meta = l.text(e.value, "meta"); !strings.HasPrefix(f.Meta, "headers.") {
-			l.choice(e, "key", "source_time", "headers.NAME")
+			l.choice(e, "key", "source_time", "topic", "headers.NAME")
 		}
+	case "renamed_from":
+		f.RenamedFrom = l.text(e.value, e.key)
 	case "optional":
 		f.Optional = l.flag(e)
 	case "default":
@@ -175,6 +185,9 @@ func (l *loader) option(f *Field, e entry, depth int) {
 	case "of":
 		f.Of = new(l.field(e, depth+1))
 		f.Of.Name = ""
+		if f.Of.RenamedFrom != "" {
+			l.failf(e.line, "an item has no name to change; give renamed_from to the field that holds it")
+		}
 	case "fields":
 		f.Fields = l.fields(e, depth+1)
 	}

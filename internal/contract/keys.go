@@ -48,7 +48,8 @@ var sections = map[string][]key{
 	"field": {
 		{"type", "type", "The column's type."},
 		{"from", "[]text", "A path in the event, or several of which the first with a value counts."},
-		{"meta", "text", "Instead of from: key, source_time or headers.NAME."},
+		{"meta", "text", "Instead of from: key, source_time, topic or headers.NAME."},
+		{"renamed_from", "text", "The name that the column had. It is renamed in place, so old rows keep their values."},
 		{"optional", "flag", "Absent or null gives null."},
 		{"default", "any", "The value of a field that is absent."},
 		{"round", "half_up|half_even", "Allows a decimal extra digits."},
@@ -109,6 +110,7 @@ var sections = map[string][]key{
 		{"api_key_env", "text", "The variable with its key."},
 	},
 	"listen": {
+		{"address", "text", "The HOST:PORT at which `sluice run` takes this stream's requests."},
 		{"verify", "github|stripe|hmac-sha256|bearer|none", "How a request proves its sender."},
 		{"secret_env", "[]text", "Variables with secrets, of which any may match."},
 		{"header", "text", "Where hmac-sha256 finds its signature; by default X-Signature."},
@@ -123,6 +125,7 @@ var sections = map[string][]key{
 		{"format", "json|slack", "The form of a message; by default json."},
 		{"failure_rate", "failure_rate", "A limit on the share of dead letters."},
 		{"new_fingerprint", "flag", "Tells of each new kind of failure."},
+		{"new_key", "flag", "Tells of each new key that no field reads."},
 		{"stalled_source", "duration", "Tells when no event has come for so long."},
 		{"stalled_commit", "duration", "Tells when events wait, and none has landed for so long."},
 		{"failed_audit", "flag", "Tells of a failed audit; by default true."},

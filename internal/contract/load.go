@@ -3,6 +3,7 @@ package contract
 import (
 	"fmt"
 	"os"
+	"path"
 	"regexp"
 	"slices"
 	"strconv"
@@ -75,6 +76,9 @@ func (l *loader) root(n *yaml.Node) {
 			c.JSONSchema = l.jsonSchema(e)
 		case "dead_letter_topic":
 			c.DeadLetterTopic = l.topic(e.value)
+			if IsGlob(path.Base(c.DeadLetterTopic)) {
+				l.failf(e.line, "dead_letter_topic must name one topic")
+			}
 		case "fields":
 			c.Fields = l.fields(e, 0)
 		case "rules":

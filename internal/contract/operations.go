@@ -2,6 +2,7 @@ package contract
 
 import (
 	"errors"
+	"net"
 	"net/url"
 	"regexp"
 	"strconv"
@@ -13,6 +14,8 @@ import (
 
 // Listen says which HTTP requests are taken.
 type Listen struct {
+	// Address is where `sluice run` listens for the stream, or empty.
+	Address string
 	// Verify is github, stripe, hmac-sha256, bearer or none, or empty if the contract does not say.
 	Verify string
 	// SecretEnv names the variables with the secrets, of which any may match.
@@ -31,11 +34,11 @@ type Alerts struct {
 	// The webhook's URL is in Webhook, or in the variable WebhookEnv. With neither, alerts are only logged.
 	Webhook, WebhookEnv string
 	// Format is json or slack.
-	Format                       string
-	FailureRate                  *FailureRate
-	NewFingerprint, FailedAudit  bool
-	StalledSource, StalledCommit time.Duration
-	Line                         int
+	Format                              string
+	FailureRate                         *FailureRate
+	NewFingerprint, NewKey, FailedAudit bool
+	StalledSource, StalledCommit        time.Duration
+	Line                                int
 }
 
 // FailureRate is a limit on the share of dead letters within a window.
@@ -146,6 +149,11 @@ func (l *loader) listen(e entry, to *Listen) {
 	entries := l.options(e.value, "listen", "listen")
 	for _, e := range entries {
 		switch e.key {
+		case "address":
+			to.Address = l.text(e.value, e.key)
+			if _, _, err := net.SplitHostPort(to.Address); err != nil {
+				l.failf(e.line, "address must be HOST:PORT, such as 127.0.0.1:8081")
+			}
 		case "verify":
 			to.Verify = l.choice(e, "github", "stripe", "hmac-sha256", "bearer", "none")
 		case "secret_env":
@@ -188,6 +196,8 @@ func (l *loader) alerts(e entry) *Alerts {
 			a.FailureRate = l.failureRate(e)
 		case "new_fingerprint":
 			a.NewFingerprint = l.flag(e)
+		case "new_key":
+			a.NewKey = l.flag(e)
 		case "stalled_source":
 			a.StalledSource = l.duration(e)
 		case "stalled_commit":

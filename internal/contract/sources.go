@@ -8,6 +8,8 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/bmatcuk/doublestar/v4"
+
 	"go.yaml.in/yaml/v3"
 
 	"github.com/sluice/sluice/internal/base/textfile"
@@ -109,8 +111,9 @@ func (l *loader) attachments(e entry) (all []Attachment) {
 }
 
 var (
-	kafkaURL       = regexp.MustCompile(`^kafka://([^/?#@\s]+)/([A-Za-z0-9._-]+)$`)
+	kafkaURL       = regexp.MustCompile(`^kafka://([^/?#@\s]+)/([A-Za-z0-9._*?\[\]{},!^-]+)$`)
 	errKafkaURL    = errors.New("a topic is named as kafka://HOST:PORT/TOPIC, with commas between several brokers")
+	errTopicGlob   = errors.New("cannot read the topic's name; several topics are named by a glob, such as app.* or {orders,refunds}")
 	errKafkaSecret = errors.New(
 		"a kafka:// URL takes no credentials or options; put them in the file of --kafka-config, or in SLUICE_KAFKA_* variables")
 )
@@ -119,12 +122,24 @@ var (
 func ParseKafkaURL(address string) (brokers []string, topic string, err error) {
 	match := kafkaURL.FindStringSubmatch(address)
 	switch {
-	case strings.ContainsAny(address, "@?"):
+	case strings.ContainsAny(address, "@="):
 		return nil, "", errKafkaSecret
 	case match == nil || strings.Contains(","+match[1]+",", ",,"):
 		return nil, "", errKafkaURL
+	case !doublestar.ValidatePattern(match[2]) || !IsGlob(match[2]) && strings.ContainsAny(match[2], ",!^]}"):
+		return nil, "", errTopicGlob
 	}
 	return strings.Split(match[1], ","), match[2], nil
+}
+
+// IsGlob reports whether a topic's name stands for several topics.
+func IsGlob(topic string) bool { return strings.ContainsAny(topic, "*?[{") }
+
+// TopicOf returns the topic in the URI of a partition, kafka://TOPIC/PARTITION.
+func TopicOf(uri string) (topic string, isTopic bool) {
+	partition, isTopic := strings.CutPrefix(uri, "kafka://")
+	topic, _, _ = strings.Cut(partition, "/")
+	return topic, isTopic
 }
 
 func (l *loader) topic(n *yaml.Node) string {

@@ -88,7 +88,7 @@ func (f *Field) Options() []string {
 		return t.Format(time.RFC3339Nano)
 	}
 	for _, option := range [][2]string{
-		{"meta", f.Meta}, {"unit", f.Unit}, {"layout", f.Layout}, {"zone", f.Zone},
+		{"renamed_from", f.RenamedFrom}, {"meta", f.Meta}, {"unit", f.Unit}, {"layout", f.Layout}, {"zone", f.Zone},
 		{"min", instant(f.Min)}, {"max", instant(f.Max)}, {"round", f.Round}, {"encoding", f.Encoding},
 	} {
 		if option[1] != "" {

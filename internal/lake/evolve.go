@@ -104,10 +104,11 @@ func (a *Alteration) changef(format string, args ...any) {
 }
 
 // Compare works out how to make the table take rows of a layout: columns are
-// added, widened or made optional, and never removed. It may return a *Conflict.
+// added, renamed, widened or made optional, and never removed. It may return a *Conflict.
 func (t *Table) Compare(layout tables.Layout) (Alteration, error) {
 	metadata, schema := t.Metadata(), t.Schema()
 	e := evolution{lastID: metadata.LastColumnID(), identifiers: schema.IdentifierFieldIDs}
+	e.layout, e.table, e.renamed = layout, t, map[string]string{}
 	fields, a := e.fields(schema.Fields(), layout.Fields, nil), &e.Alteration
 	if e.conflict != nil {
 		e.conflict.Table = t.Name
@@ -122,11 +123,12 @@ func (t *Table) Compare(layout tables.Layout) (Alteration, error) {
 	if err != nil {
 		return Alteration{}, err
 	}
-	if conflict := checkPartitionNames(spec, a.Added); conflict != nil {
+	if conflict := checkPartitionNames(spec, slices.Concat(a.Added, e.renamedColumns(schema))); conflict != nil {
 		conflict.Table = t.Name
 		return Alteration{}, conflict
 	}
 	properties := privateModes(layout, schema, t.Properties())
+	maps.Copy(properties, carriedOver(t.Properties(), e.renamed))
 	for _, key := range slices.Sorted(maps.Keys(properties)) {
 		a.changef("set %s to %s", key, properties[key])
 	}
@@ -184,9 +186,14 @@ type evolution struct {
 	lastID      int
 	identifiers []int
 	conflict    *Conflict
+	layout      tables.Layout
+	table       *Table
+	// renamed has the new dotted names of columns, by their old ones.
+	renamed map[string]string
 }
 
 func (e *evolution) fields(has, wants []iceberg.NestedField, path []string) []iceberg.NestedField {
+	has = e.rename(has, wants, path)
 	merged, find, isWanted := slices.Clone(has), byName(has), make([]bool, len(has))
 	for _, want := range wants {
 		at := append(slices.Clone(path), want.Name)

@@ -18,7 +18,7 @@ var (
 	metaNotJSON = &value.Mismatch{Code: failure.CodeFormat, Message: "expected JSON text"}
 )
 
-// convertMeta converts a record's key, time or header. A binary field takes its
+// convertMeta converts a record's key, time, topic or header. A binary field takes its
 // bytes, any other scalar reads them as a string, and the rest read them as JSON.
 func (p *Parser) convertMeta(f *field, out *column.Vector) {
 	raw, lack := p.metaBytes(f.Meta)
@@ -53,6 +53,10 @@ func (p *Parser) metaBytes(name string) (raw []byte, lack *value.Mismatch) {
 	}
 	if name == "source_time" && !meta.SourceTime.IsZero() {
 		p.scratch = meta.SourceTime.UTC().AppendFormat(p.scratch[:0], time.RFC3339Nano)
+		return p.scratch, nil
+	}
+	if topic, isTopic := contract.TopicOf(p.source()); name == "topic" && isTopic {
+		p.scratch = append(p.scratch[:0], topic...)
 		return p.scratch, nil
 	}
 	if name, ok := strings.CutPrefix(name, "headers."); ok {

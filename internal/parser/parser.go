@@ -36,8 +36,9 @@ type Parser struct {
 	rules    *expr.Rules
 	skips    *expr.Skips
 	repairs  []*repair.Program
-	deduper  *deduper  // nil unless duplicates are skipped
-	enricher *enricher // nil without lookups
+	deduper  *deduper      // nil unless duplicates are skipped
+	enricher *enricher     // nil without lookups
+	drift    *driftCounter // nil unless unread keys are counted
 	floors   []floor
 	recalled repair.Recalled
 	earlier  []earlierVersion
@@ -152,6 +153,9 @@ func (p *Parser) Parse(ctx context.Context, in *batch.Records) (batch.Facts, bat
 	if p.deduper != nil {
 		p.deduper.endBatch(&p.tally)
 	}
+	if p.drift != nil {
+		p.drift.endBatch(in, &p.tally)
+	}
 	p.dead.Stamp = p.tally.Stamp
 	return batch.Facts{Stamp: p.tally.Stamp, Rows: p.rows, Columns: p.columns}, p.dead, p.tally
 }
@@ -165,6 +169,9 @@ func (p *Parser) parseBatch(ctx context.Context, in *batch.Records) {
 		p.tally.Ranges = append(p.tally.Ranges, batch.RangeCounts{Range: origin.Range})
 	}
 	p.kept = p.kept[:0]
+	if p.drift != nil {
+		p.drift.beginBatch(ctx)
+	}
 	for _, record := range in.Items {
 		if p.aborted.Abort != nil {
 			break
@@ -336,6 +343,9 @@ func (p *Parser) try(ctx context.Context, data []byte) *failure.Diagnosis {
 	}
 	if p.deduper == nil || !p.skipsDuplicate(ctx) {
 		p.land()
+		if p.drift != nil {
+			p.drift.see(data, root)
+		}
 	}
 	return nil
 }

@@ -15,6 +15,8 @@ type shape struct {
 	parts map[contract.Step]*shape
 	// each is what a list or map reads of every item.
 	each *shape
+	// optionalField names the field that reads only this, if an event may lack it.
+	optionalField string
 }
 
 func shapeOf(fields []contract.Field) *shape {
@@ -26,7 +28,11 @@ func shapeOf(fields []contract.Field) *shape {
 func (s *shape) read(fields []contract.Field) {
 	for _, f := range fields {
 		for _, path := range f.Paths() {
-			switch end := s.at(path); f.Type {
+			end := s.at(path)
+			if len(f.From) == 1 && (f.Optional || f.Default != "") {
+				end.optionalField = f.Name
+			}
+			switch f.Type {
 			case contract.JSON:
 				end.whole = true
 			case contract.Struct:
@@ -68,6 +74,17 @@ func below(shapes []*shape, step contract.Step) (inner []*shape) {
 	return inner
 }
 
+// readsParts is false if a field takes a value whole, or is a scalar, which has its own word for an object in its place.
+func readsParts(shapes []*shape) (hasParts bool) {
+	for _, s := range shapes {
+		if s.whole {
+			return false
+		}
+		hasParts = hasParts || s.parts != nil || s.each != nil
+	}
+	return hasParts
+}
+
 // isNamed reports whether a key is the name of a field, of the contract or of the sender, and not data such as a map's key.
 func isNamed(shapes []*shape, step contract.Step) bool {
 	if slices.ContainsFunc(shapes, func(s *shape) bool { return s.parts[step] != nil }) {
@@ -106,12 +123,7 @@ func (p *Parser) appendUnread(out, data []byte, v jsonscan.Value, shapes []*shap
 		}
 		return jsonscan.AppendCompact(out, v.In(data)), true
 	}
-	isRead := v.Kind < jsonscan.Array
-	hasParts := false
-	for _, s := range shapes {
-		isRead, hasParts = isRead || s.whole, hasParts || s.parts != nil || s.each != nil
-	}
-	if isRead || !hasParts { // a scalar field has its own word for an object in its place
+	if v.Kind < jsonscan.Array || !readsParts(shapes) {
 		return out, false
 	}
 	start := len(out)

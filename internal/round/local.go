@@ -16,9 +16,12 @@ import (
 // Beam's direct runner has one thread, so one pipeline runs on each core.
 func Direct() Runner { return direct{} }
 
-type direct struct{ inTurn bool }
+type direct struct {
+	inTurn bool
+	pool   *Pool
+}
 
-func (direct) InTurn() Runner { return direct{inTurn: true} }
+func (d direct) InTurn() Runner { return direct{inTurn: true, pool: d.pool} }
 
 // Workers is the number of cores, unless units take turns.
 func (d direct) Workers() int {
@@ -40,14 +43,28 @@ func (d direct) Run(ctx context.Context, p Pipeline, units []batch.Unit) batch.R
 	round := rand.Text()
 	reports := p.Mailbox.Open(round)
 	var workers sync.WaitGroup
-	for range min(d.Workers(), len(units)) {
+	taken := make(chan struct{}) // closed once no unit is left for a worker that waits
+	allTaken := sync.OnceFunc(func() { close(taken) })
+	runNext := func(isFirst bool) (hasRun bool) {
+		defer d.pool.await(ctx, isFirst, taken)()
+		u, hasRun := <-queue
+		if len(queue) == 0 {
+			allTaken()
+		}
+		if !hasRun {
+			return false
+		}
+		if sum, _ := reports.peek(); sum.Error != nil {
+			reports.add(batch.Report{Dropped: 1})
+		} else if _, err := beamdirect.Execute(ctx, p.bounded(round, []batch.Unit{u})); err != nil {
+			reports.add(batch.Report{Dropped: 1, Error: fault.From(fault.Permanentf("the pipeline failed: %w", err))})
+		}
+		return true
+	}
+	for i := range min(d.Workers(), len(units)) {
 		workers.Go(func() {
-			for u := range queue {
-				if sum, _ := reports.peek(); sum.Error != nil {
-					reports.add(batch.Report{Dropped: 1})
-				} else if _, err := beamdirect.Execute(ctx, p.bounded(round, []batch.Unit{u})); err != nil {
-					reports.add(batch.Report{Dropped: 1, Error: fault.From(fault.Permanentf("the pipeline failed: %w", err))})
-				}
+			for hasRun := true; hasRun; {
+				hasRun = runNext(i == 0)
 			}
 		})
 	}

@@ -54,7 +54,7 @@ func (s *Stream) renameWarning(t *lake.Table, added lake.Column, unfilled []lake
 		return ""
 	}
 	return fmt.Sprintf("this looks like a rename of %s to %s in %s, but it makes two columns: old rows are null in %[2]s, and new rows in %[1]s. "+
-		"For one column, have your engine drop %[2]s if it is there and empty, and rename %[1]s",
+		"For one column, give the field `renamed_from: %[1]s`, and have your engine drop %[2]s if it is there and empty",
 		siblings[old].Name(), added.Name(), t.Name)
 }
 

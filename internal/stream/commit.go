@@ -32,6 +32,7 @@ func CommitUnits(ctx context.Context, spec Spec, receipts []Receipt) batch.Repor
 	for err == nil && len(units) > 0 {
 		n := entryShare(units)
 		landed := s.commit(ctx, spec.Command, units[:n])
+		s.noteDrift(ctx, landed.Drift)
 		report.Add(landed)
 		units, err = units[n:], landed.Err()
 	}

@@ -47,6 +47,7 @@ type Stream struct {
 	// index serves `dedupe`.
 	index     *dedupe.Index
 	indexOnce sync.Once
+	drift     driftLog
 
 	// mu makes this process's commits take turns, and guards what follows.
 	mu     sync.Mutex
@@ -76,7 +77,10 @@ type target struct {
 func Attach(ctx context.Context, spec Spec) (*Stream, error) {
 	return resources.Shared(spec.Run, "stream", func() (*Stream, error) {
 		return newStream(ctx, spec)
-	}, func(s *Stream) error { return s.lake.Close() })
+	}, func(s *Stream) error {
+		s.saveDrift(ctx)
+		return s.lake.Close()
+	})
 }
 
 func newStream(ctx context.Context, spec Spec) (*Stream, error) {
@@ -85,6 +89,7 @@ func newStream(ctx context.Context, spec Spec) (*Stream, error) {
 		return nil, err
 	}
 	s := &Stream{spec: spec, Contract: c, lake: lake.None(), ledger: ledger.New(), peers: map[string]*Stream{}}
+	s.drift.known = map[string]bool{}
 	s.facts = &target{role: ledger.Facts, name: c.Tables.Facts, layout: schemas.Facts(c)}
 	s.letters = &target{role: ledger.DeadLetters, name: c.Tables.DeadLetters, layout: schemas.DeadLetters()}
 	s.targets = []*target{s.facts, s.letters}

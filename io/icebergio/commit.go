@@ -60,7 +60,7 @@ func (fn *tallyFn) add(in *batch.Tally) {
 		fn.attempt.Report.AddGroup(g)
 	}
 	fn.attempt.Report.Add(batch.Report{
-		Failed: int64(len(in.Failures)), Held: in.Held, Skips: in.Skips, Repairs: in.Repairs, Duplicates: in.Duplicates,
+		Failed: int64(len(in.Failures)), Held: in.Held, Skips: in.Skips, Repairs: in.Repairs, Duplicates: in.Duplicates, Drift: in.Drift,
 	})
 }
 

@@ -1,6 +1,7 @@
 package kafkaio
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"strings"
@@ -64,18 +65,31 @@ type topicSource struct {
 func open(names []string, o source.Options) (sources []source.Source, err error) {
 	topics, topicsErr := topicsOf(names, o)
 	copies, err := o.Copies()
-	for _, topic := range topics {
-		reading := Options{Topic: topic, Limit: o.Limit(), Copies: copies.Folder, Copy: o.Contract.Archive && !o.Spec.IsDryRun()}
-		sources = append(sources, &topicSource{
-			Planner: &Planner{
-				Topic: topic, Stream: o.Contract.Name, Start: o.Start, AcceptGaps: o.AcceptGaps, Copies: copies, Reading: reading,
-				Follow: o.Follow, DryRun: o.Spec.IsDryRun(), AtOnce: o.AtOnce, Workers: o.Workers,
-			},
-			looker: &Planner{Topic: topic, Start: o.Start, Copies: copies, Follow: true, DryRun: true},
-			copier: Copier{Planner: Planner{Topic: topic, Start: o.Start, Copies: copies, Reading: reading, Follow: o.Follow}},
-		})
+	for i, topic := range topics {
+		if contract.IsGlob(topic.Name) {
+			sources = append(sources,
+				&globSource{pattern: topic, others: others(topics, i), options: o, copies: copies, topics: map[string]*topicSource{}})
+		} else {
+			sources = append(sources, newTopicSource(topic, copies, o))
+		}
 	}
 	return sources, errors.Join(topicsErr, err)
+}
+
+func readingOf(topic Topic, copies archive.Copies, o source.Options) Options {
+	return Options{Topic: topic, Limit: o.Limit(), Copies: copies.Folder, Copy: o.Contract.Archive && !o.Spec.IsDryRun()}
+}
+
+func newTopicSource(topic Topic, copies archive.Copies, o source.Options) *topicSource {
+	reading := readingOf(topic, copies, o)
+	return &topicSource{
+		Planner: &Planner{
+			Topic: topic, Stream: o.Contract.Name, Start: o.Start, AcceptGaps: o.AcceptGaps, Copies: copies, Reading: reading,
+			Follow: o.Follow, DryRun: o.Spec.IsDryRun(), AtOnce: o.AtOnce, Workers: o.Workers,
+		},
+		looker: &Planner{Topic: topic, Start: o.Start, Copies: copies, Follow: true, DryRun: true},
+		copier: Copier{Planner: Planner{Topic: topic, Start: o.Start, Copies: copies, Reading: reading, Follow: o.Follow}},
+	}
 }
 
 func (t *topicSource) Read(s beam.Scope, units beam.PCollection) beam.PCollection {
@@ -101,7 +115,9 @@ func (t *topicSource) Close() error {
 
 func (t *topicSource) Lag(ctx context.Context, landed *ledger.State) (batch.Lag, []batch.SourceError, error) {
 	plan, err := t.looker.Plan(ctx, landed)
-	return batch.Lag{Source: "kafka://" + t.Topic.Name, Amount: batch.Bytes(plan.Units), Unit: "offsets"}, plan.Errors, err
+	return batch.Lag{
+		Source: "kafka://" + t.Topic.Name, Amount: batch.Bytes(plan.Units), Unit: "offsets",
+	}, plan.Errors, cmp.Or(err, t.looker.outage)
 }
 
 func (t *topicSource) Archive(ctx context.Context, landed *ledger.State) (records int64, lost []batch.SourceError, err error) {
@@ -128,7 +144,7 @@ func reread(names []string, of *ledger.State, o source.Options) (readers []sourc
 		return nil, err
 	}
 	var named []string
-	for _, topic := range append(topics, Topic{}) {
+	for _, topic := range append(expand(topics, of, o.Contract), Topic{}) {
 		reader, err := newRereader(topic, of, o, o.RereadLimit())
 		if err != nil {
 			return nil, err

@@ -45,6 +45,8 @@ type Planner struct {
 	// ends is where a run that does not follow ends, by the ledger's key.
 	ends    map[string]int64
 	hasMore bool
+	// outage says why the last plan went on without some partitions, or is nil.
+	outage error
 	// keys has each partition's key, as of the last plan.
 	keys map[int32]string
 	// checkedEpochs has, by key, the latest leader epoch in which the partition was found to have all that was read.
@@ -142,6 +144,7 @@ func (p *Planner) Plan(ctx context.Context, state *ledger.State) (source.Plan, e
 	}
 	whole.Notes = append(whole.Notes, p.acceptances(state)...)
 	units, err := p.pack(whole)
+	p.outage = p.Topic.wrap(outage)
 	if outage != nil && len(units) == 0 && !p.Follow {
 		return source.Plan{}, p.Topic.wrap(outage)
 	} else if outage != nil {

@@ -16,6 +16,7 @@ import (
 	"github.com/sluice/sluice/internal/base/fault"
 	"github.com/sluice/sluice/internal/batch"
 	"github.com/sluice/sluice/internal/batch/failure"
+	"github.com/sluice/sluice/internal/contract"
 	"github.com/sluice/sluice/internal/round/progress"
 	"github.com/sluice/sluice/internal/source/archive"
 	"github.com/sluice/sluice/internal/source/framing"
@@ -93,6 +94,7 @@ func (fn *readFn) readUnit(ctx context.Context, u batch.Unit) (ranges []ledger.R
 	cursors := make([]*cursor, len(s.Parts))
 	for i, p := range s.Parts {
 		uri, _, _ := strings.Cut(p.Key, "#")
+		fn.Options.Topic.Name, _ = contract.TopicOf(uri) // a unit is of one topic, which may be one of a glob's
 		cursors[i] = &cursor{part: p, origin: batch.Origin{URI: uri, Key: p.Key, Range: i}, next: p.Start}
 		hasFetches = hasFetches || p.Copy == ""
 		if p.Copy != "" && !progress.From(ctx).Stopping() {

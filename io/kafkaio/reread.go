@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/sluice/sluice/internal/batch"
+	"github.com/sluice/sluice/internal/contract"
 	"github.com/sluice/sluice/internal/source"
 	"github.com/sluice/sluice/internal/source/archive"
 	"github.com/sluice/sluice/internal/stream/ledger"
@@ -38,7 +39,7 @@ func (r *Rereader) Read(s beam.Scope, units beam.PCollection) beam.PCollection {
 }
 
 func (r *Rereader) takes(t *ledger.Track) bool {
-	name, _, _ := strings.Cut(strings.TrimPrefix(t.URI, "kafka://"), "/")
+	name, _ := contract.TopicOf(t.URI)
 	return name == r.Topic.Name || r.Topic.Name == "" && !slices.Contains(r.Named, name)
 }
 

@@ -51,3 +51,18 @@ func distance(a, b string) int {
 	}
 	return previous[len(b)]
 }
+
+var withoutSeparators = strings.NewReplacer("_", "", "-", "", " ", "", ".", "")
+
+// AreAlike reports whether one name may be another, renamed: in another case, with a slip, or with a word before or after it.
+func AreAlike(a, b string) bool {
+	a, b = withoutSeparators.Replace(strings.ToLower(a)), withoutSeparators.Replace(strings.ToLower(b))
+	if len(a) > len(b) {
+		a, b = b, a
+	}
+	const shortestWord, slipEvery = 4, 5
+	if a == b || len(a) >= shortestWord && (strings.HasPrefix(b, a) || strings.HasSuffix(b, a)) {
+		return true
+	}
+	return distance(a, b) <= min(2, len(a)/slipEvery)
+}

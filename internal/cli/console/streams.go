@@ -84,9 +84,10 @@ func (c *Console) history(of *contract.Contract, actions []ledger.Action) []acti
 
 type streamPage struct {
 	*failures
-	Stream  glance   `json:"stream"`
-	Place   string   `json:"place"`
-	History []action `json:"history"`
+	Stream  glance             `json:"stream"`
+	Place   string             `json:"place"`
+	History []action           `json:"history"`
+	Drift   []stream.UnreadKey `json:"drift"`
 	// The rest says why the tables may have other numbers of rows than the stream's totals.
 	OtherFacts     int64 `json:"other_facts"`
 	ErasedFacts    int64 `json:"erased_facts"`
@@ -108,7 +109,15 @@ func (c *Console) stream(ctx context.Context, run *driver.Run, r *http.Request) 
 		return nil, err
 	}
 	g.Open, g.Chart = f.AllTime.Open(), chartOf(m.History.Traffic, f.seconds, p.forStream().Since, time.Now().Unix())
+	drift, err := run.Stream.UnreadKeys()
+	if err != nil {
+		return nil, err
+	}
+	for i := range drift {
+		drift[i].Path = display.Escape(drift[i].Path)
+	}
 	return streamPage{
+		Drift:    drift[:min(len(drift), groupsShown)],
 		failures: f, Stream: g, Place: c.Place, History: c.history(run.Stream.Contract, m.History.Actions),
 		OtherFacts: m.OtherFacts(), ErasedFacts: m.Balance().Erased, RemovedLetters: m.Last.Removed.DeadLetters,
 	}, nil

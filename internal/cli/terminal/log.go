@@ -32,12 +32,13 @@ func (h *logHandler) WithAttrs(attrs []slog.Attr) slog.Handler {
 	return &logHandler{h.status, slices.Concat(h.attrs, attrs)}
 }
 
-func (h *logHandler) Handle(_ context.Context, r slog.Record) error {
+func (h *logHandler) Handle(ctx context.Context, r slog.Record) error {
 	if !isOurs(r) {
 		return nil
 	}
 	line := fmt.Sprintf("%s %s %s", r.Time.UTC().Format(time.RFC3339), r.Level, r.Message)
 	r.AddAttrs(h.attrs...)
+	display.NameStream(ctx, &r)
 	for attr := range r.Attrs {
 		if value := attr.Value.String(); strings.ContainsAny(value, " \"=") {
 			line += fmt.Sprintf(" %s=%q", attr.Key, value)
@@ -66,6 +67,7 @@ func (l JSONLog) Handle(ctx context.Context, r slog.Record) error {
 	if !isOurs(r) {
 		return nil
 	}
+	display.NameStream(ctx, &r)
 	return l.Handler.Handle(ctx, r)
 }
 

@@ -15,6 +15,7 @@ import (
 	"github.com/sluice/sluice/internal/base/fault"
 	"github.com/sluice/sluice/internal/batch"
 	"github.com/sluice/sluice/internal/round"
+	"github.com/sluice/sluice/internal/source"
 	"github.com/sluice/sluice/internal/stream/ledger"
 	"github.com/sluice/sluice/pipelines"
 )
@@ -59,7 +60,7 @@ func (g *ingester) stream(ctx context.Context, cluster *round.Cluster) error {
 	}
 	g.dropPassedErrors(nil, nil) // the job's own planner reports those that last
 	options := g.Options
-	options.Names, options.AcceptGaps = g.Locations(), false
+	options.Names, options.AcceptGaps, options.Start = g.Locations(), false, source.Start{}
 	backoff := fault.Backoff{RetryFor: fault.Forever}
 	for {
 		spec := streamingSpec{Spec: g.Stream.Spec(), Options: options, Workers: cluster.Workers(), Detached: g.Detach, Mailbox: g.Mailbox()}

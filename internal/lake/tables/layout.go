@@ -14,6 +14,8 @@ type Layout struct {
 	Partition []contract.Partition
 	// Private names columns whose values must not be copied into statistics.
 	Private []string
+	// Renamed has the earlier names of columns, by their dotted paths.
+	Renamed map[string]string
 }
 
 // Required returns a column that has no nulls.

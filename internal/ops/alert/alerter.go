@@ -75,6 +75,12 @@ func New(c *contract.Contract, store Store, now time.Time) (*Alerter, error) {
 	return a, err
 }
 
+// Check says why a contract's alerts cannot be sent.
+func Check(c *contract.Contract) error {
+	_, err := New(c, nil, time.Time{})
+	return err
+}
+
 // HasWebhook reports whether alerts are posted, and not only logged. Then the Alerter waits for SetStandby.
 func (a *Alerter) HasWebhook() bool { return a.webhook.address != "" }
 
@@ -118,6 +124,9 @@ func (a *Alerter) Observe(s Observation) {
 		attrs := []any{"stream", m.Stream, "alert", string(m.Alert), "status", m.Status, "summary", m.Summary}
 		if m.Fingerprints != nil {
 			attrs = append(attrs, "fingerprints", m.Fingerprints)
+		}
+		if m.Keys != nil {
+			attrs = append(attrs, "keys", m.Keys)
 		}
 		slog.Log(context.Background(), level, "alert", attrs...)
 		if a.HasWebhook() && a.role != standby {
@@ -233,7 +242,7 @@ func (a *Alerter) load(ctx context.Context) error {
 // Flush saves the state if it has changed. It must not run beside Keep.
 func (a *Alerter) Flush(ctx context.Context) error {
 	a.mu.Lock()
-	content, err := json.Marshal(a.judge.memory)
+	content, err := json.Marshal(a.judge.withoutKeys())
 	isSaved := a.saved == nil || bytes.Equal(content, a.saved)
 	a.mu.Unlock()
 	if err != nil || isSaved {

@@ -25,6 +25,8 @@ type Observation struct {
 	Problems  []string
 	// Unreadable describes each file that cannot land as it is.
 	Unreadable []string
+	// UnreadKeys is nil until they have been looked for.
+	UnreadKeys []UnreadKey
 }
 
 // memory is what outlasts a restart.
@@ -33,6 +35,8 @@ type memory struct {
 	Firing map[Kind]time.Time `json:"firing"`
 	// Known is the fingerprints that are no news, sorted. It is nil until a ledger has been seen.
 	Known []string `json:"known"`
+	// KnownKeys has a hash of each unread key that is no news, since a key may name a person. It is nil until keys have been seen.
+	KnownKeys []uint64 `json:"known_keys"`
 	// Outbox is the messages that have yet to be delivered, oldest first.
 	Outbox []Message `json:"outbox"`
 }
@@ -51,7 +55,7 @@ type judge struct {
 	events int64
 	// A stall is timed from these. They are zero while there is none.
 	quietSince, waitingSince time.Time
-	announced                []time.Time
+	announced, announcedKeys []time.Time
 	news                     []Message
 }
 
@@ -72,6 +76,7 @@ func (j *judge) see(s Observation) []Message {
 	j.seeCommits(s, hasLanded)
 	j.seeSource(s, hasLanded)
 	j.seeUnreadable(s)
+	j.seeKeys(s)
 	switch {
 	case !j.rules.FailedAudit:
 		j.clear(s, FailedAudit, turnedOff)

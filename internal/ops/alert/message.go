@@ -17,13 +17,14 @@ type Kind string
 const (
 	FailureRate      Kind = "failure_rate"
 	NewFingerprint   Kind = "new_fingerprint"
+	NewKey           Kind = "new_key"
 	StalledSource    Kind = "stalled_source"
 	StalledCommit    Kind = "stalled_commit"
 	FailedAudit      Kind = "failed_audit"
 	UnreadableSource Kind = "unreadable_source"
 )
 
-// Persistent lists the kinds that fire until they clear. A new fingerprint is only announced.
+// Persistent lists the kinds that fire until they clear. A new fingerprint or key is only announced.
 var Persistent = []Kind{FailureRate, StalledSource, StalledCommit, FailedAudit, UnreadableSource}
 
 // The statuses of a message.
@@ -45,6 +46,7 @@ type Message struct {
 	Time         time.Time     `json:"time"`
 	Fingerprints []Fingerprint `json:"fingerprints,omitempty"`
 	Problems     []string      `json:"problems,omitempty"`
+	Keys         []UnreadKey   `json:"keys,omitempty"`
 }
 
 // Fingerprint is a way to fail that is new.
@@ -68,6 +70,9 @@ func (m *Message) encode(format string) ([]byte, error) {
 	var details []string
 	for _, f := range m.Fingerprints {
 		details = append(details, f.Fingerprint+" "+string(f.Type))
+	}
+	for _, k := range m.Keys {
+		details = append(details, k.Path)
 	}
 	if details = append(details, m.Problems...); details != nil {
 		text += "\n```\n" + slackText.Replace(strings.Join(details, "\n")) + "\n```"

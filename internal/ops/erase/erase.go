@@ -100,6 +100,7 @@ var steps = []func(*erasure, context.Context, stream.Snapshot) error{
 	(*erasure).purge,
 	(*erasure).fromLandedArchive, // last, since it tells a second run which rows were theirs
 	(*erasure).deleteOversize,
+	(*erasure).forgetUnreadKeys,
 	(*erasure).listWaiting,
 	(*erasure).listOthers,
 }
@@ -139,6 +140,14 @@ func (r *request) run(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// forgetUnreadKeys deletes them all, since a sender may have made a key of the subject.
+func (e *erasure) forgetUnreadKeys(_ context.Context, m stream.Snapshot) error {
+	if e.dryRun || !hasTables(m) {
+		return nil
+	}
+	return e.stream.ForgetUnreadKeys()
 }
 
 func hasTables(m stream.Snapshot) bool { return len(m.Tables()) == 3 }

@@ -30,7 +30,7 @@ func (e *erasure) purge(ctx context.Context, m stream.Snapshot) error {
 			err = e.purgeTable(ctx, t, holders)
 		}
 		if err == nil && t == m.Facts && t.MayDelete() && !e.dryRun {
-			err = t.DeleteEmptyFolders(e.subject.namesFolder)
+			err = t.DeleteEmptyFolders(func(folder string) bool { return e.subject.namesFolder(t, folder) })
 		}
 		if err != nil {
 			return err
@@ -128,7 +128,7 @@ func (e *erasure) holds(ctx context.Context, m stream.Snapshot, t *lake.Table, u
 	if err != nil {
 		return false, err
 	}
-	if t == m.Facts && e.subject.namesFolder(strings.TrimPrefix(path.Dir(uri), path.Clean(t.Location()))) {
+	if t == m.Facts && e.subject.namesFolder(t, strings.TrimPrefix(path.Dir(uri), path.Clean(t.Location()))) {
 		return true, nil // its rows need not have the partition's column
 	} else if t == m.Facts {
 		_, holds, err := e.countFacts(ctx, t, task, e.quotasOf(true))

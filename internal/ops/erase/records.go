@@ -36,7 +36,7 @@ type finder struct {
 }
 
 func (e *erasure) newFinder(full *contract.Contract) (f *finder, err error) {
-	f = &finder{erasure: e, contract: full, subject: e.subject.in(full, true), repairs: repair.Recalled{}}
+	f = &finder{erasure: e, contract: full, subject: e.subject.in(full, e.stream.LastSnapshot().Facts, true), repairs: repair.Recalled{}}
 	c := *full
 	c.Fields, c.Rules, c.Skips, c.Repairs, c.Enrich, c.JSONSchema, c.Partition = nil, nil, nil, nil, nil, nil, nil
 	c.Lineage, c.Unknown, c.MaxRecordBytes = true, contract.Ignore, math.MaxInt32

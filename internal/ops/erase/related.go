@@ -87,7 +87,8 @@ func (e *erasure) open(ctx context.Context, related stream.Related) error {
 		e.unreachablef("what only the contract of the stream %s can find, since its ledger has kept none; erase with that contract too",
 			c.Name)
 	}
-	return e.add(&driver.Run{Stream: stream, Runner: e.driver.Runner, Stop: e.driver.Stop}, in, e.subject.in(c, isSameStream))
+	return e.add(&driver.Run{Stream: stream, Runner: e.driver.Runner, Stop: e.driver.Stop},
+		in, e.subject.in(c, e.stream.LastSnapshot().Facts, isSameStream))
 }
 
 func (r *request) closeRelated() (err error) {

@@ -13,6 +13,7 @@ import (
 	"github.com/sluice/sluice/internal/batch/column"
 	"github.com/sluice/sluice/internal/batch/failure"
 	"github.com/sluice/sluice/internal/contract"
+	"github.com/sluice/sluice/internal/lake"
 	"github.com/sluice/sluice/internal/parser/value"
 	"github.com/sluice/sluice/schemas"
 )
@@ -31,6 +32,8 @@ type wanted struct {
 	text string
 	label
 }
+
+func (w *wanted) isNamedAs(f contract.Field) bool { return f.Name == w.field.Name }
 
 // shortestText keeps a slip from erasing everyone.
 const shortestText = 4
@@ -92,10 +95,17 @@ func newWanted(c *contract.Contract, pair string) (w wanted, err error) {
 }
 
 // in returns the subject as another contract reads it. A column that this lacks is left out, unless it is of the same stream.
-func (s *Subject) in(c *contract.Contract, isSameStream bool) *Subject {
+// Facts, which may be nil, tells under which names an earlier version had a column.
+func (s *Subject) in(c *contract.Contract, facts *lake.Table, isSameStream bool) *Subject {
 	other := &Subject{texts: s.texts}
 	for _, w := range s.columns {
-		if own, err := newWanted(c, w.field.Name+"="+w.text); err == nil {
+		name := w.field.Name
+		for _, f := range c.Fields {
+			if facts != nil && facts.RenamedTo(f.Name) == w.field.Name && !slices.ContainsFunc(c.Fields, w.isNamedAs) {
+				name = f.Name
+			}
+		}
+		if own, err := newWanted(c, name+"="+w.text); err == nil {
 			other.columns = append(other.columns, own)
 		} else if isSameStream {
 			other.columns = append(other.columns, w)
@@ -139,15 +149,16 @@ func (s *Subject) isInBytes(text []byte) bool {
 var truncation = regexp.MustCompile(`_trunc(ate)?(_\d+)?$`)
 
 // namesFolder reports whether a path leads through a partition's folder that has a wanted value in its name.
-func (s *Subject) namesFolder(path string) bool {
+func (s *Subject) namesFolder(facts *lake.Table, path string) bool {
 	for segment := range strings.SplitSeq(path, "/") {
 		name, escaped, _ := strings.Cut(segment, "=")
 		value, err := url.QueryUnescape(escaped)
 		if err != nil {
 			value = escaped
 		}
+		name = truncation.ReplaceAllString(name, "")
 		isWanted := func(w wanted) bool {
-			return w.text == value && strings.EqualFold(truncation.ReplaceAllString(name, ""), w.field.Name)
+			return w.text == value && (strings.EqualFold(name, w.field.Name) || strings.EqualFold(facts.RenamedTo(name), w.field.Name))
 		}
 		if s.hasText([]byte(value)) || slices.ContainsFunc(s.columns, isWanted) {
 			return true

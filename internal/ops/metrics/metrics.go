@@ -2,13 +2,9 @@
 package metrics
 
 import (
-	"fmt"
-	"net/http"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/collectors"
-	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/sluice/sluice/internal/batch"
 	"github.com/sluice/sluice/internal/batch/failure"
@@ -21,6 +17,8 @@ type Reading struct {
 	Ledger              *ledger.State
 	Lags                []batch.Lag
 	LedgerUp, SourcesUp bool
+	// Drift has the most frequent first.
+	Drift []batch.Drift
 	// Unreadable counts the files that cannot land as they are.
 	Unreadable int
 	// Audited and Maintained are when those last ran to their end, or zero.
@@ -34,48 +32,50 @@ type Reading struct {
 	NotReady string
 }
 
-// Metrics is the routes /metrics, /healthz and /readyz.
+// Metrics is the figures of one stream, for a Server.
 type Metrics struct {
-	http.Handler
-	commits prometheus.Histogram
+	registry *prometheus.Registry
+	read     func() Reading
+	commits  prometheus.Histogram
 }
 
 // New returns the metrics of a stream. Each request calls read, which must not wait for anything.
 func New(stream string, read func() Reading) *Metrics {
-	routes, registry := http.NewServeMux(), prometheus.NewRegistry()
-	m := &Metrics{Handler: routes, commits: prometheus.NewHistogram(prometheus.HistogramOpts{
+	m := &Metrics{registry: prometheus.NewRegistry(), read: read, commits: prometheus.NewHistogram(prometheus.HistogramOpts{
 		Name: "sluice_commit_duration_seconds", Help: "How long this process's commits took.",
 		Buckets: prometheus.ExponentialBuckets(0.01, 2, 14),
 	})}
-	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	prometheus.WrapRegistererWith(prometheus.Labels{"stream": stream}, registry).MustRegister(m.commits, collector(read))
-	routes.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
-	routes.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
-	routes.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
-		if why := read().NotReady; why != "" {
-			http.Error(w, why, http.StatusServiceUnavailable)
-			return
-		}
-		fmt.Fprintln(w, "ok")
-	})
+	prometheus.WrapRegistererWith(prometheus.Labels{"stream": stream}, m.registry).
+		MustRegister(m.commits, collector(func(to scrape) { to.reading(read()) }))
 	return m
 }
 
 // Committed notes how long a commit took.
 func (m *Metrics) Committed(took time.Duration) { m.commits.Observe(took.Seconds()) }
 
-type collector func() Reading
+type collector func(scrape)
 
 // Describe names nothing, since which metrics there are depends on what is known.
 func (collector) Describe(chan<- *prometheus.Desc) {}
 
-func (read collector) Collect(out chan<- prometheus.Metric) {
-	r, to := read(), scrape(out)
+func (collect collector) Collect(out chan<- prometheus.Metric) { collect(out) }
+
+// driftSeries bounds the series that a sender's keys can make.
+const driftSeries = 50
+
+func (to scrape) reading(r Reading) {
 	if r.Ledger != nil {
 		to.ledger(r.Ledger)
 	}
 	for _, lag := range r.Lags {
 		to.gauge("lag_"+lag.Unit, "What a source has and the ledger lacks.", float64(lag.Amount), "source", lag.Source)
+	}
+	to.gauge("drift_paths", "Keys that events have had and no field reads.", float64(len(r.Drift)))
+	for _, d := range r.Drift[:min(len(r.Drift), driftSeries)] {
+		to.counter("drift_total", "About how many facts had a key that no field reads.", d.Count, "path", d.Path)
+		if d.LooksLike != "" {
+			to.gauge("drift_looks_renamed", "1 if such a key comes in the place of an optional field's.", 1, "path", d.Path)
+		}
 	}
 	to.gauge("ledger_up", "1 if the ledger could be read at the last look.", oneIf(r.LedgerUp))
 	to.gauge("sources_up", "1 if all sources answered at the last look.", oneIf(r.SourcesUp))

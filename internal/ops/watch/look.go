@@ -83,6 +83,7 @@ func (w *Watch) followLedger(ctx context.Context) {
 		if err != nil {
 			return err
 		}
+		w.lookAtDrift(run.Stream, m)
 		if run.Stream.Spec().Lake.Warehouse == "" { // only an Open that finds the ledger learns where the side folders are
 			letGo()
 		}
@@ -97,6 +98,18 @@ func (w *Watch) followLedger(ctx context.Context) {
 		if w.latest().Ledger == nil {
 			wait = min(wait, time.Second) // the ingest is about to make it
 		}
+	}
+}
+
+// lookAtDrift reads the unread keys while commits are recent, since those are saved just after a commit. An error leaves what is known.
+func (w *Watch) lookAtDrift(s *stream.Stream, now stream.Snapshot) {
+	if before := w.latest(); before.State != nil && before.Last.Number == now.Last.Number && time.Since(now.Last.Time) > overdue {
+		return
+	}
+	if keys, err := s.UnreadKeys(); err == nil {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		w.unreadKeys = keys
 	}
 }
 

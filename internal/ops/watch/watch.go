@@ -19,6 +19,7 @@ import (
 	"github.com/sluice/sluice/internal/ops/alert"
 	"github.com/sluice/sluice/internal/ops/metrics"
 	"github.com/sluice/sluice/internal/round"
+	"github.com/sluice/sluice/internal/round/progress"
 	"github.com/sluice/sluice/internal/stream"
 	"github.com/sluice/sluice/internal/stream/ledger"
 )
@@ -57,6 +58,7 @@ type Watch struct {
 	looker              *driver.Run
 	snapshot            stream.Snapshot
 	lags                []batch.Lag
+	unreadKeys          []stream.UnreadKey
 	ledger, sources     probe
 	audited, maintained time.Time
 	// writer is the ingest's, once that has opened the stream.
@@ -90,7 +92,7 @@ func (w *Watch) Start(ctx context.Context, isReceiving bool) (end func()) {
 	w.isReceiving = isReceiving
 	w.mu.Unlock()
 	// The ingest's context has its progress, which upkeep must not add to.
-	looking, stopLooking := context.WithCancel(context.Background())
+	looking, stopLooking := context.WithCancel(progress.With(context.WithoutCancel(ctx), nil))
 	chores, stopChores := context.WithCancel(looking)
 	telling, stopTelling := context.WithCancel(context.WithoutCancel(ctx))
 	var tasks, tellers sync.WaitGroup
@@ -191,6 +193,7 @@ func (w *Watch) reading() metrics.Reading {
 		Ledger: w.snapshot.State, Lags: w.lags, LedgerUp: w.ledger.isUp(), SourcesUp: w.sources.isUp(), Unreadable: len(w.unreadable),
 		Audited: w.audited, Maintained: w.maintained, AuditProblems: len(w.problems), Firing: firing, Undelivered: undelivered,
 		IsThrottled: w.isHeldBy(contract.Throttle), IsBuffering: w.isHeldBy(contract.Buffer), IsSuperseded: w.isSuperseded,
+		Drift: w.drift(),
 	}
 	select {
 	case <-w.Stop:
@@ -203,6 +206,13 @@ func (w *Watch) reading() metrics.Reading {
 	return r
 }
 
+func (w *Watch) drift() (all []batch.Drift) {
+	for _, k := range w.unreadKeys {
+		all = append(all, k.Drift)
+	}
+	return all
+}
+
 func (w *Watch) isHeldBy(action contract.Breach) bool {
 	return w.snapshot.State != nil && ingest.IsHeldBy(action, w.Contract, w.snapshot.State)
 }
@@ -213,6 +223,12 @@ func (w *Watch) observation() alert.Observation {
 	s := alert.Observation{
 		Now: time.Now(), IsSurveyed: w.sources.hasEnded, IsOut: w.ledger.isDown() || w.sources.isDown(),
 		IsBuffering: w.isHeldBy(contract.Buffer), IsAudited: !w.audited.IsZero(), Problems: w.problems, Unreadable: w.unreadable,
+	}
+	if w.unreadKeys != nil {
+		s.UnreadKeys = []alert.UnreadKey{}
+	}
+	for _, k := range w.unreadKeys {
+		s.UnreadKeys = append(s.UnreadKeys, alert.UnreadKey{Path: k.Path, LooksLike: k.LooksLike, First: k.First})
 	}
 	if w.snapshot.Ledger != nil {
 		s.Ledger, s.HasLag = w.snapshot.State, !w.snapshot.IsSettled()

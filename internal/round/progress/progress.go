@@ -62,3 +62,11 @@ func (r *Run) IsSpent() bool { return r != nil && r.most > 0 && r.Records.Load()
 func Reading(ctx context.Context, u batch.Unit) context.Context {
 	return With(ctx, &Run{parent: From(ctx), most: u.Most})
 }
+
+// ExpectedRecords reckons how many records all that is planned has, from those read so far. It is 0 if that is not known.
+func (r *Run) ExpectedRecords() float64 {
+	if r == nil || r.Read.Load() == 0 {
+		return 0
+	}
+	return float64(r.Records.Load()) * float64(r.Planned.Load()) / float64(r.Read.Load())
+}

@@ -1,6 +1,7 @@
 package outcomes
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -32,6 +33,7 @@ type Identity struct {
 
 	// stored has the table's columns, by their names in lower case.
 	stored map[string]iceberg.NestedField
+	table  *lake.Table
 }
 
 // Reading is a version of the contract by which to parse events again.
@@ -55,6 +57,7 @@ func NewIdentity(opened *stream.Stream, m stream.Snapshot, tasks []lake.Task) (*
 	}
 	c, own, versions := opened.Contract, opened.Contract.Version(), m.Last.Versions
 	id := &Identity{Kept: kept, IsSameContract: slices.Equal(versions, []string{own}), stored: map[string]iceberg.NestedField{}}
+	id.table = m.Facts
 	for _, f := range m.Facts.Schema().Fields() {
 		id.stored[strings.ToLower(f.Name)] = f
 	}
@@ -91,21 +94,29 @@ func (id *Identity) addReading(c *contract.Contract, version string, hasLanded b
 	own.Lineage = true
 	r := &Reading{Contract: &own, Version: version, HasLanded: hasLanded, places: map[string]int{}}
 	for i, f := range schemas.Facts(&own).Fields {
-		name := strings.ToLower(f.Name)
-		if stored, exists := id.stored[name]; exists && keysAlike(stored.Type, f.Type) {
+		name := id.storedName(f.Name)
+		if stored, exists := id.stored[name]; exists && id.keysAlike(stored.Type, f.Type) {
 			r.places[name] = i
 		}
 	}
 	id.Readings = append(id.Readings, r)
 }
 
+// storedName returns the name that a version's column has in the table now, in lower case.
+func (id *Identity) storedName(name string) string {
+	if _, exists := id.stored[strings.ToLower(name)]; !exists {
+		name = cmp.Or(id.table.RenamedTo(name), name)
+	}
+	return strings.ToLower(name)
+}
+
 // keysAlike reports whether a value has the same column.Vector.AppendKey in both types.
-func keysAlike(stored, parsed iceberg.Type) bool {
+func (id *Identity) keysAlike(stored, parsed iceberg.Type) bool {
 	switch parsed := parsed.(type) {
 	case iceberg.NestedType:
 		nested, isNested := stored.(iceberg.NestedType)
 		return isNested && slices.EqualFunc(nested.Fields(), parsed.Fields(), func(a, b iceberg.NestedField) bool {
-			return strings.EqualFold(a.Name, b.Name) && keysAlike(a.Type, b.Type)
+			return (strings.EqualFold(a.Name, b.Name) || id.table.WasNamed(a.ID, b.Name)) && id.keysAlike(a.Type, b.Type)
 		})
 	case iceberg.DecimalType:
 		decimal, isDecimal := stored.(iceberg.DecimalType)
@@ -119,7 +130,7 @@ func keysAlike(stored, parsed iceberg.Type) bool {
 }
 
 // hashAll takes each column that a version has read from events, less some that lookups have also filled.
-// It reports false if the table has lost a column, as by a rename, since another may then have its values.
+// It reports false if the table has lost a column, since another may then have its values.
 func (id *Identity) hashAll(added []string) bool {
 	var names []string
 	fits := map[string]bool{}
@@ -128,7 +139,7 @@ func (id *Identity) hashAll(added []string) bool {
 			continue
 		}
 		for _, f := range r.Contract.EventFields() {
-			name := strings.ToLower(f.Name)
+			name := id.storedName(f.Name)
 			if _, exists := id.stored[name]; !exists {
 				return false
 			}
@@ -140,7 +151,7 @@ func (id *Identity) hashAll(added []string) bool {
 		}
 	}
 	for _, name := range added {
-		fits[strings.ToLower(name)] = false
+		fits[id.storedName(name)] = false
 	}
 	all := len(names)
 	names = slices.DeleteFunc(names, func(name string) bool { return !fits[name] })

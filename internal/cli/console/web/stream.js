@@ -49,6 +49,16 @@ function groups(place, { summary, group_count: count, actions, stream, open_by_g
     earlier);
 }
 
+/** @param {StreamPage["drift"]} keys */
+function drift(keys) {
+  return card("Keys that no field reads, over all time", null,
+    table([["Key", "wide"], ["Facts, about", "number"], ["First seen", ""], ["Last seen", ""]],
+      keys.map((key) => [
+        h("div", {}, key.path, !!key.looks_like && h("div", { class: "alert" }, `Looks renamed: these events lack the key of the field ${key.looks_like}.`)),
+        number(key.count), ago(key.first_seen), ago(key.last_seen),
+      ])));
+}
+
 /** @param {Action[]} actions */
 function history(actions) {
   const title = "Replays and discards over all time";
@@ -71,6 +81,6 @@ export function streamPage(place) {
       h("div", { class: "stack" }, h("div", { class: "row" }, h("h1", {}, stream.name), states(stream)),
         h("p", { class: "soft" }, `${stream.facts_table} and ${stream.dead_letters_table}`), lastLanding(stream, page.place)),
       ranges(place));
-    return { version: page.version, sections: [head, totals(place, page), groups(place, page, replayAll), history(page.history)] };
+    return { version: page.version, sections: [head, totals(place, page), groups(place, page, replayAll), ...(page.drift.length ? [drift(page.drift)] : []), history(page.history)] };
   };
 }

@@ -30,6 +30,7 @@ interface Failures {
 }
 export interface StreamPage extends Failures {
   stream: Glance; place: string; history: Action[]; other_facts: number; erased_facts: number; removed_dead_letters: number;
+  drift: { path: string; count: number; looks_like?: string; first_seen: string; last_seen: string }[];
 }
 export interface GroupPage extends Failures { trouble: string; contract: string }
 export interface LetterPage {

@@ -15,6 +15,7 @@ import (
 	"github.com/sluice/sluice/internal/avro"
 	"github.com/sluice/sluice/internal/base/resources"
 	"github.com/sluice/sluice/internal/batch/failure"
+	"github.com/sluice/sluice/internal/contract"
 	"github.com/sluice/sluice/internal/lake/properties"
 	"github.com/sluice/sluice/internal/parser/decode"
 )
@@ -48,11 +49,10 @@ type schemaID struct {
 
 // subjectOf returns the subject of a topic's values, as Confluent's clients name it by default, or "" for any other source.
 func subjectOf(source string) string {
-	partition, isTopic := strings.CutPrefix(source, "kafka://")
+	topic, isTopic := contract.TopicOf(source)
 	if !isTopic {
 		return ""
 	}
-	topic, _, _ := strings.Cut(partition, "/")
 	return topic + "-value"
 }
 

@@ -1,0 +1,67 @@
+package lake
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/apache/iceberg-go"
+)
+
+// rename gives the columns of one struct the names that a layout has for them now. Their ids stay, and so do their values.
+func (e *evolution) rename(has, wants []iceberg.NestedField, path []string) []iceberg.NestedField {
+	renamed, find := slices.Clone(has), byName(has)
+	for _, want := range wants {
+		c := Column{want, append(slices.Clone(path), want.Name)}
+		earlier, isRenamed := e.layout.Renamed[c.Name()]
+		old, taken := find(earlier), find(want.Name)
+		if !isRenamed || old < 0 {
+			continue
+		}
+		oldName := strings.Join(append(slices.Clone(path), has[old].Name), ".")
+		switch {
+		case taken < 0:
+			renamed[old].Name, e.renamed[oldName] = want.Name, c.Name()
+			e.changef("rename the column %s to %s", oldName, want.Name)
+		case !e.table.WasNamed(has[taken].ID, earlier): // else an older contract has added the old name again
+			e.conflict = cmp.Or(e.conflict, &Conflict{
+				Column: c.Path, Problem: "exists already, so " + oldName + " cannot get its name",
+				Advice: "drop the new column with your engine, or remove renamed_from",
+			})
+		}
+	}
+	return renamed
+}
+
+// WasNamed reports whether a column had a name in any of the table's schemas.
+func (t *Table) WasNamed(id int, name string) bool {
+	return slices.ContainsFunc(t.Metadata().Schemas(), func(s *iceberg.Schema) bool {
+		f, had := s.FindFieldByID(id)
+		return had && strings.EqualFold(f.Name, name)
+	})
+}
+
+// carriedOver returns the properties that name a renamed column, under its new name. One may hide the column's values.
+func carriedOver(properties iceberg.Properties, renamed map[string]string) iceberg.Properties {
+	carried := iceberg.Properties{}
+	for key, value := range properties {
+		if !strings.HasPrefix(key, "write.") {
+			continue
+		}
+		prefix, column, _ := strings.Cut(key, ".column.")
+		for old, name := range renamed {
+			if rest, isWithin := strings.CutPrefix(column+".", old+"."); isWithin {
+				carried[strings.TrimSuffix(prefix+".column."+name+"."+rest, ".")] = value
+			}
+		}
+	}
+	return carried
+}
+
+func (e *evolution) renamedColumns(schema *iceberg.Schema) (columns []Column) {
+	for _, name := range e.renamed {
+		f, _ := schema.FindFieldByName(name)
+		columns = append(columns, Column{f, strings.Split(name, ".")})
+	}
+	return columns
+}

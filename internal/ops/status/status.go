@@ -1,0 +1,82 @@
+// Package status says how far a stream has come. It writes nothing, and reads no record.
+package status
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/sluice/sluice/internal/base/fault"
+	"github.com/sluice/sluice/internal/batch"
+	"github.com/sluice/sluice/internal/driver"
+	"github.com/sluice/sluice/internal/driver/sources"
+	"github.com/sluice/sluice/internal/lake"
+)
+
+// Stream is the status of one stream.
+type Stream struct {
+	Name     string `json:"name"`
+	Contract string `json:"contract"`
+	Facts    int64  `json:"facts"`
+	Open     int64  `json:"open"`
+	// Lag has the sources that have anything yet to land.
+	Lag        []batch.Lag `json:"lag"`
+	LastCommit *time.Time  `json:"last_commit"`
+	// CompleteThrough is a time before which all that had reached the sources has landed, or nil if none is known.
+	CompleteThrough *time.Time `json:"complete_through"`
+	Tables          []Table    `json:"tables"`
+	// Error says what could not be read, and so is missing from the figures.
+	Error string `json:"error,omitempty"`
+}
+
+// Table is one of a stream's tables, as it is now.
+type Table struct {
+	Name string `json:"name"`
+	// Rows are those of the data files. Other streams' rows count, and so do those that a delete file hides.
+	Rows     int64  `json:"rows"`
+	Metadata string `json:"metadata"`
+}
+
+// Read fills in the status of a run's stream. What it has read before an error stands.
+func (s *Stream) Read(ctx context.Context, run *driver.Run, in sources.Inputs) error {
+	began := time.Now().UTC().Truncate(time.Second)
+	now, err := run.Stream.Snapshot(ctx)
+	if err != nil {
+		return err
+	}
+	totals, err := now.AllTime(ctx)
+	if err != nil {
+		return err
+	}
+	s.Facts, s.Open = totals.Facts, totals.Open()
+	if traffic := now.History.Traffic; len(traffic) > 0 {
+		s.LastCommit = new(time.Unix(traffic[len(traffic)-1].To-1, 0).UTC())
+	}
+	for _, t := range now.Tables() {
+		s.Tables = append(s.Tables, Table{t.Name, rowsOf(t), t.MetadataLocation()})
+	}
+	survey, err := sources.NewSurvey(run, in)
+	if err != nil {
+		return err
+	}
+	lags, unreadable, err := survey.Lag(ctx, now.State)
+	s.Lag = append(s.Lag, slices.DeleteFunc(lags, func(lag batch.Lag) bool { return lag.Amount == 0 })...)
+	for _, e := range unreadable {
+		err = errors.Join(err, fault.Permanentf("cannot read %s: %s", e.Source, e.Message))
+	}
+	// Nothing can be said of a source that the contract does not name, nor of a subscription's backlog.
+	knowsSources := (len(in.Names) > 0 || run.Stream.Contract.Listen.Address != "") && !slices.ContainsFunc(in.Names, sources.IsReceived)
+	if err == nil && len(s.Lag) == 0 && knowsSources && now.IsSettled() {
+		s.CompleteThrough = &began
+	}
+	return err
+}
+
+func rowsOf(t *lake.Table) int64 {
+	snapshot := t.CurrentSnapshot()
+	if snapshot == nil || snapshot.Summary == nil {
+		return 0
+	}
+	return int64(snapshot.Summary.Properties.GetInt("total-records", 0))
+}

@@ -1,0 +1,40 @@
+package parser
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/sluice/sluice/internal/round/progress"
+)
+
+const (
+	// Drift is counted in every fact for a run's first exactEvents, and then for eventsPerSecond.
+	// Beyond that, one in driftSample is looked at.
+	exactEvents, eventsPerSecond, driftSample = 10_000, 1000, 128
+	// A run that will clearly have more than exactEvents begins to sample after exactBytes, since large events cost more to look at.
+	exactBytes, bytesPerSecond = 16 << 20, 1 << 20
+)
+
+// DriftBudget says whether the parsers of one run may count drift exactly. It is safe for concurrent use, and its zero value is full.
+type DriftBudget struct {
+	mu sync.Mutex
+	// events and bytes were looked at, less what the time until refilled has paid for.
+	events, bytes float64
+	refilled      time.Time
+}
+
+func (b *DriftBudget) allows(ctx context.Context) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	seconds := time.Since(b.refilled).Seconds()
+	b.events, b.bytes = max(0, b.events-seconds*eventsPerSecond), max(0, b.bytes-seconds*bytesPerSecond)
+	b.refilled = time.Now()
+	return b.events < exactEvents && (b.bytes < exactBytes || progress.From(ctx).ExpectedRecords() < 2*exactEvents)
+}
+
+func (b *DriftBudget) spend(events int64, bytes int) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.events, b.bytes = b.events+float64(events), b.bytes+float64(bytes)
+}
