@@ -2,7 +2,6 @@ package transforms
 
 import (
 	"cmp"
-	"context"
 	"slices"
 
 	"github.com/apache/beam/sdks/v2/go/pkg/beam"
@@ -16,7 +15,7 @@ import (
 )
 
 func init() {
-	register.DoFn2x1[context.Context, batch.Records, batch.Records](&recallFn{})
+	register.DoFn1x1[batch.Records, batch.Records](&recallFn{})
 }
 
 // Recall gives each of a PCollection of batch.Records the past that a store has when a run first asks.
@@ -42,7 +41,7 @@ func (fn *recallFn) load() (*outcomes.Set, error) {
 	}, nil)
 }
 
-func (fn *recallFn) ProcessElement(ctx context.Context, records batch.Records) batch.Records {
+func (fn *recallFn) ProcessElement(records batch.Records) batch.Records {
 	p, err := fn.load()
 	if err == nil {
 		p.Recall(&records)

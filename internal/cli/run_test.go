@@ -26,8 +26,8 @@ func deploy(s *harness.Fixture, file, name, body string) {
 		fmt.Sprintf("name: %s\nsource: ../%[1]s.jsonl\ntables: {facts: shop.%[1]s, dead_letters: shop.dlq}\n%s", name, body))
 }
 
-func startRun(s *harness.Fixture, flags ...string) *harness.Process {
-	args := slices.Concat([]string{"run", s.Path("streams"), "--commit-every", "100ms", "--metrics", "127.0.0.1:0"}, s.Deployment, flags)
+func startRun(s *harness.Fixture) *harness.Process {
+	args := slices.Concat([]string{"run", s.Path("streams"), "--commit-every", "100ms", "--metrics", "127.0.0.1:0"}, s.Deployment)
 	return s.Launch(exec.CommandContext(s.Context(), os.Args[0], args...))
 }
 

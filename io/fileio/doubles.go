@@ -22,7 +22,7 @@ const (
 )
 
 // allowChanged returns why a file that has taken a track's place cannot land as a new file, or nil.
-func (r *planning) allowChanged(ctx context.Context, f file, t *ledger.Track) error {
+func (r *planning) allowChanged(f file, t *ledger.Track) error {
 	if !r.AllowDoubles && !r.Dedupes && isCutIntoRecords(t) {
 		const flags = "--reingest-changed --allow-doubles"
 		if len(t.File.Samples) == 0 && t.End() > 0 { // a ledger of format 1 has none

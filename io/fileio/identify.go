@@ -2,7 +2,6 @@ package fileio
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -30,7 +29,7 @@ func (r *planning) generations(uri string) (n int) {
 }
 
 // identify finds each file's track.
-func (r *planning) identify(ctx context.Context, files []file) {
+func (r *planning) identify(files []file) {
 	for _, f := range files {
 		r.listed[f.URI] = f
 	}
@@ -63,7 +62,7 @@ func (r *planning) identify(ctx context.Context, files []file) {
 		}
 	}
 	maps.DeleteFunc(r.refused, func(uri string, _ refusal) bool { return r.listed[uri].URI == "" })
-	r.identifyStrangers(ctx, strangers)
+	r.identifyStrangers(strangers)
 	for _, t := range r.astray {
 		if !r.taken[t.Key] {
 			r.findRotated(t)
@@ -96,7 +95,7 @@ func (r *planning) matches(f file, t *ledger.Track) (bool, error) {
 }
 
 // identifyStrangers sorts files that match no track at their own URI into renamed, copied by rotation, changed and new.
-func (r *planning) identifyStrangers(ctx context.Context, strangers []stranger) {
+func (r *planning) identifyStrangers(strangers []stranger) {
 	if len(strangers) == 0 {
 		return
 	}
@@ -127,7 +126,7 @@ func (r *planning) identifyStrangers(ctx context.Context, strangers []stranger) 
 	for _, f := range unknown {
 		track := r.state.At(f.URI)
 		if track != nil && track.IsFile && !r.taken[track.Key] && !r.truncated[track.Key] && !r.findRotated(track) {
-			if err := r.allowChanged(ctx, f, track); err != nil {
+			if err := r.allowChanged(f, track); err != nil {
 				r.fail(f, err)
 				continue
 			}

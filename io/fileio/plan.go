@@ -190,7 +190,7 @@ func (p *Planner) plan(ctx context.Context, state *ledger.State) (*planning, err
 		p.refused, p.verified, p.copies = map[string]refusal{}, map[string]bool{}, map[string]rotationCopy{}
 	}
 	p.forgive()
-	r.identify(ctx, l.files)
+	r.identify(l.files)
 	units, err := r.pack(r.parts(ctx))
 	if err := cmp.Or(r.err, err); err != nil {
 		p.forget()

@@ -80,9 +80,6 @@ func newCSVReader(data []byte) *csv.Reader {
 	if !bytes.ContainsRune(data, '\n') {
 		data = bytes.ReplaceAll(data, []byte("\r"), []byte("\n"))
 	}
-	if bytes.HasPrefix(data, []byte("sep=")) { // Excel's hint; its line end stays, for the lines' numbers
-		data = data[max(bytes.IndexByte(data, '\n'), 0):]
-	}
 	reader, _ := textfile.CSV(data)
 	reader.LazyQuotes, reader.TrimLeadingSpace = reader.Comma == '\t', reader.Comma != '\t'
 	return reader
@@ -109,14 +106,37 @@ func (r rows) respell(header []string) {
 	}
 }
 
+// maxTitleRows is how many rows may stand above the header, as a title or Excel's sep= line does.
+const maxTitleRows = 20
+
+// readHeader takes the first row that names the key's columns.
+func (r rows) readHeader(reader *csv.Reader) ([]string, error) {
+	var widest []string
+	reader.FieldsPerRecord = -1
+	for range maxTitleRows + 1 {
+		row, err := reader.Read()
+		if err != nil {
+			break
+		}
+		r.respell(row)
+		if !slices.ContainsFunc(r.spec.Match, func(name string) bool { return !slices.Contains(row, name) }) {
+			reader.FieldsPerRecord = len(row)
+			return row, r.checkColumns(row)
+		}
+		if len(row) > len(widest) {
+			widest = row
+		}
+	}
+	if widest == nil {
+		return nil, r.flaw(1, "expected a header with the names of the columns")
+	}
+	return nil, r.checkColumns(widest)
+}
+
 func (r rows) readCSV(data []byte) error {
 	reader := newCSVReader(data)
-	header, err := reader.Read()
+	header, err := r.readHeader(reader)
 	if err != nil {
-		return r.flaw(1, "expected a header with the names of the columns")
-	}
-	r.respell(header)
-	if err := r.checkColumns(header); err != nil {
 		return err
 	}
 	var object []byte

@@ -227,7 +227,7 @@ func TestARepairOfADatumsBytesOutlastsARebuild(t *testing.T) {
 	s := harness.NewFixture(t)
 	s.Write("order.avsc", harness.OrderSchema)
 	s.Contract(harness.OrdersYAML + "format: avro\nschema: order.avsc")
-	s.Ingest(0, 1, s.Write("in", string(harness.Datum(1))+"JUNK"), "--framing", "whole")
+	s.Ingest(0, 1, s.Write("in", harness.Datum(1)+"JUNK"), "--framing", "whole")
 	s.Replay(1, 0, "--all", "--replace", "JUNK$", "--with", "")
 	s.Balances()
 	s.Rebuilds(1, 0, 0)
