@@ -90,6 +90,10 @@ func TestRunFollowsAFolderAsItsContractsChange(t *testing.T) {
 	if b := streams[1]; b.Facts != 9 || b.Open != 1 || b.Lag[0].Amount != int64(len(harness.Orders(10, 20))) || b.CompleteThrough != nil {
 		t.Errorf("b has the status %+v", b)
 	}
+	deploy(s, "a.yaml", "a", "fields: {order_id: string}")
+	if a := statusOf(s, 2)[0]; a.Error == "" || a.Facts != 20 {
+		t.Errorf("a contract that does not fit its table has the status %+v", a)
+	}
 	deploy(s, "a.yaml", "a", "fields: [oops")
 	if streams := statusOf(s, 2); streams[0].Error == "" || streams[1].Facts != 9 {
 		t.Errorf("beside a broken contract, the status is %+v", streams)
@@ -121,7 +125,8 @@ func TestNoSenderIsRefusedWhileItsContractIsReloaded(t *testing.T) {
 	s.Must(p.Process.Signal(syscall.SIGHUP))
 	sent := 0
 	for ; strings.Count(p.Said.String(), "Listening at") < 2; sent++ {
-		if code := endpoint.Ask(http.MethodPost, "/", harness.Order(sent), "Connection", []string{"close", "keep-alive"}[sent%3%2]); code != http.StatusOK {
+		if code := endpoint.Ask(http.MethodPost, "/", harness.Order(sent), "Connection",
+			[]string{"close", "keep-alive"}[sent%3%2]); code != http.StatusOK {
 			t.Fatalf("request %d got %d\n%s", sent, code, &p.Said)
 		}
 	}
@@ -142,5 +147,10 @@ func TestAStreamThatIsRenamedKeepsItsPort(t *testing.T) {
 	deploy(s, "c.yaml", "new", body)
 	reloads(s, p, "Listening at")
 	s.PostsOrders(endpoint, 0, 3, http.StatusOK, "Connection", "close")
+	s.Must(os.Rename(s.Path("streams/c.yaml"), s.Path("streams/d.yaml")))
+	reloads(s, p, "Listening at")
+	if strings.Contains(p.Said.String(), "cannot run") {
+		t.Errorf("a renamed file was in its own way:\n%s", &p.Said)
+	}
 	s.Stops(p, "new: 3 events")
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"text/tabwriter"
 	"time"
@@ -16,6 +17,7 @@ import (
 	"github.com/sluice/sluice/internal/base/display"
 	"github.com/sluice/sluice/internal/base/fault"
 	"github.com/sluice/sluice/internal/batch"
+	"github.com/sluice/sluice/internal/contract"
 	"github.com/sluice/sluice/internal/driver"
 	"github.com/sluice/sluice/internal/ops/fleet"
 	"github.com/sluice/sluice/internal/ops/status"
@@ -63,6 +65,12 @@ func (a *app) showStatus(command *cobra.Command, f *setup, paths []string) error
 		})
 	}
 	_ = looks.Wait() // errs has the errors
+	for i, s := range streams {
+		if first := slices.IndexFunc(streams, func(other status.Stream) bool { return other.Name == s.Name }); first < i && errs[i] == nil {
+			errs[i] = fault.Usagef("%s and %s both name the stream %s", streams[first].Contract, s.Contract, s.Name)
+			streams[i].Error = errs[i].Error()
+		}
+	}
 	if f.json {
 		err = a.printJSON(map[string]any{"streams": streams})
 	} else {
@@ -81,8 +89,13 @@ func (a *app) readStatus(ctx context.Context, f setup, s *status.Stream) error {
 	if err != nil {
 		return err
 	}
-	f.mode = stream.Inspect
-	return f.open(ctx, c, nil, func(ctx context.Context, run *driver.Run) error { return s.Read(ctx, run, inputs) })
+	read := func(ctx context.Context, run *driver.Run) error { return s.Read(ctx, run, inputs) }
+	err = f.open(ctx, c, nil, read)
+	if errors.As(err, new(*contract.Error)) { // the contract does not fit its tables, which have their figures all the same
+		f.mode = stream.Inspect
+		err = errors.Join(err, f.open(ctx, c, nil, read))
+	}
+	return err
 }
 
 func describeStatus(streams []status.Stream) string {

@@ -48,6 +48,9 @@ func (l *loader) fields(e entry, depth int) (fields []Field) {
 		f := l.field(named, depth)
 		if f.From == nil && f.Meta == "" {
 			f.From = []Path{{{Key: f.Name}}}
+			if f.RenamedFrom != "" { // or a rebuild and a replay would find no value in the events from before
+				f.From = append(f.From, Path{{Key: f.RenamedFrom}})
+			}
 		}
 		fields = append(fields, f)
 	}

@@ -15,6 +15,9 @@ func (e *evolution) rename(has, wants []iceberg.NestedField, path []string) []ic
 		c := Column{want, append(slices.Clone(path), want.Name)}
 		earlier, isRenamed := e.layout.Renamed[c.Name()]
 		old, taken := find(earlier), find(want.Name)
+		if taken < 0 && !isRenamed {
+			e.refuseFormerName(c, wants)
+		}
 		if !isRenamed || old < 0 {
 			continue
 		}
@@ -33,6 +36,27 @@ func (e *evolution) rename(has, wants []iceberg.NestedField, path []string) []ic
 	return renamed
 }
 
+// renamedPrefix and a column's former name make the property that has the name which sluice gave it.
+const renamedPrefix = "sluice.renamed."
+
+// refuseFormerName keeps a contract that was rolled back from splitting a renamed column in two.
+func (e *evolution) refuseFormerName(c Column, wants []iceberg.NestedField) {
+	now := e.table.Properties()[renamedPrefix+c.Name()]
+	name := now[strings.LastIndexByte(now, '.')+1:]
+	if now != "" && e.table.HasColumn(now) && byName(wants)(name) < 0 {
+		e.conflict = cmp.Or(e.conflict, &Conflict{
+			Column: c.Path, Problem: "has been renamed to " + name,
+			Advice: "to rename it back, give the field `renamed_from: " + name + "`",
+		})
+	}
+}
+
+// HasColumn reports whether the table has a column of a dotted name, in any case.
+func (t *Table) HasColumn(name string) bool {
+	_, has := t.Schema().FindFieldByNameCaseInsensitive(name)
+	return has
+}
+
 // WasNamed reports whether a column had a name in any of the table's schemas.
 func (t *Table) WasNamed(id int, name string) bool {
 	return slices.ContainsFunc(t.Metadata().Schemas(), func(s *iceberg.Schema) bool {
@@ -41,9 +65,13 @@ func (t *Table) WasNamed(id int, name string) bool {
 	})
 }
 
-// carriedOver returns the properties that name a renamed column, under its new name. One may hide the column's values.
+// carriedOver returns the properties that record renames, and those that name a renamed column, under its new name.
+// One may hide the column's values.
 func carriedOver(properties iceberg.Properties, renamed map[string]string) iceberg.Properties {
 	carried := iceberg.Properties{}
+	for old, name := range renamed {
+		carried[renamedPrefix+old] = name
+	}
 	for key, value := range properties {
 		if !strings.HasPrefix(key, "write.") {
 			continue

@@ -74,3 +74,14 @@ func (s *Stream) logIgnored(ctx context.Context) {
 		}
 	}
 }
+
+// PendingRename returns a column of the fact table that the contract has renamed and no run has yet, or "".
+func (s *Stream) PendingRename() string {
+	t := s.facts.Load()
+	for _, f := range s.Contract.Fields {
+		if t != nil && f.RenamedFrom != "" && t.HasColumn(f.RenamedFrom) && !t.HasColumn(f.Name) {
+			return f.RenamedFrom
+		}
+	}
+	return ""
+}

@@ -29,6 +29,7 @@ partition: [store]`)
 	}
 	s.Maintain()
 	s.Balances()
+	s.Rebuilds(2, 0, 0)
 }
 
 func TestARenameOntoAColumnThatExistsIsRefused(t *testing.T) {
@@ -39,4 +40,18 @@ func TestARenameOntoAColumnThatExistsIsRefused(t *testing.T) {
 	s.Fails(2, "exists already", "ingest", s.Path("in"))
 	s.Contract("fields: {sum: {type: long, renamed_from: total}, total: long}")
 	s.Fails(2, "still uses that name", "ingest", s.Path("in"))
+}
+
+func TestAContractThatIsRolledBackDoesNotSplitARenamedColumn(t *testing.T) {
+	s := harness.NewFixture(t)
+	in := s.Write("in", `{"total":1}`)
+	s.Contract("fields: {total: long}")
+	s.Ingest(1, 0, in)
+	s.Contract("fields: {amount: {type: long, renamed_from: total}}")
+	s.Ingest(0, 0, in)
+	s.Contract("fields: {total: long}")
+	s.Fails(2, "renamed_from: amount", "ingest", in)
+	s.Contract("fields: {total: {type: long, renamed_from: amount}}")
+	s.Ingest(0, 0, in)
+	s.Has("facts", "total", "1")
 }

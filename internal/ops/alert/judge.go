@@ -57,6 +57,8 @@ type judge struct {
 	quietSince, waitingSince time.Time
 	announced, announcedKeys []time.Time
 	news                     []Message
+	// skipsOldKeys is set once it has begun without a memory of keys: those that came before it began are no news.
+	skipsOldKeys bool
 }
 
 func newJudge(stream string, rules contract.Alerts, began time.Time) *judge {

@@ -40,15 +40,16 @@ func (j *judge) seeKeys(s Observation) {
 	if s.UnreadKeys == nil {
 		return
 	}
-	isFirstLook := j.KnownKeys == nil
-	if isFirstLook {
-		j.KnownKeys = []uint64{}
+	if j.KnownKeys == nil {
+		j.KnownKeys, j.skipsOldKeys = []uint64{}, true
 	}
 	var fresh []UnreadKey
 	for _, k := range s.UnreadKeys {
-		if hash := xxh3.HashString(k.Path); isFirstLook && k.First.Before(j.began) {
+		switch hash := xxh3.HashString(k.Path); {
+		case slices.Contains(j.KnownKeys, hash):
+		case j.skipsOldKeys && k.First.Before(j.began):
 			j.KnownKeys = append(j.KnownKeys, hash)
-		} else if !slices.Contains(j.KnownKeys, hash) {
+		default:
 			fresh = append(fresh, k)
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/sluice/sluice/internal/base/fault"
 	"github.com/sluice/sluice/internal/batch"
 	"github.com/sluice/sluice/internal/batch/failure"
 	"github.com/sluice/sluice/internal/driver"
@@ -108,6 +109,9 @@ var steps = []func(*erasure, context.Context, stream.Snapshot) error{
 // Run erases a subject. The inputs say where topics are. The report holds even with an error.
 func Run(ctx context.Context, run *driver.Run, in sources.Inputs, subject *Subject, dryRun bool) (*Report, error) {
 	r := &request{Report: newReport(), dryRun: dryRun, oversize: map[string]bool{}, deleted: map[string]bool{}}
+	if old := run.Stream.PendingRename(); old != "" {
+		return r.Report, fault.Usagef("the column %s has yet to be renamed, so a dry run would miss its rows; run an ingest first", old)
+	}
 	err := r.add(run, in, subject)
 	if err == nil {
 		err = r.addRelated(ctx)

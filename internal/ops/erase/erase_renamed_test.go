@@ -27,3 +27,14 @@ func TestEraseFindsWhatLandedUnderAColumnsEarlierName(t *testing.T) {
 	}
 	s.Balances()
 }
+
+func TestEraseFindsANumberInADeadLetterOfAnEarlierContract(t *testing.T) {
+	s := harness.NewFixture(t)
+	s.Contract("fields: {n: long, buyer: long}")
+	s.Ingest(1, 2, s.Write("in", `{"n":1,"buyer":42}`+"\n"+`{"n":"bad","buyer":42}`+"\n"+`{"n":"bad","buyer":7,"items":42}`+"\n"))
+	s.Contract("fields: {n: long, customer: {type: long, renamed_from: buyer, from: who.id}}")
+	s.Fails(2, "has yet to be renamed", "erase", "--where", "customer=42", "--reason", "asked", "--dry-run")
+	s.Erase("--where", "customer=42")
+	s.Has("facts", "n")
+	s.Has("dlq", "payload", `{"n":"bad","buyer":7,"items":42}`)
+}

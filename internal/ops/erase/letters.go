@@ -117,7 +117,7 @@ func (f *finder) hasLetter(ctx context.Context, l *failure.DeadLetter) (bool, er
 	switch {
 	case err != nil || hits[0].isAny():
 		return err == nil, err
-	case hits[0].near == nil:
+	case hits[0].near == nil && f.earlier[l.ContractVersion] == nil: // a short value or a number is near only under a like key
 		return false, nil
 	case l.Status == failure.Recovered:
 		return f.becameTheirs(ctx, l, outcomes.RepairOf(l), &one)

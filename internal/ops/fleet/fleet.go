@@ -102,18 +102,26 @@ func (f *Fleet) rescan(ctx context.Context) {
 }
 
 func (f *Fleet) apply(ctx context.Context, now scan) {
+	var leaving []chan struct{}
 	for file, m := range f.members {
 		if _, isThere := now[file]; !isThere {
 			close(m.removed)
+			leaving = append(leaving, m.retired)
 			delete(f.members, file)
 		}
 	}
 	for _, file := range slices.Sorted(maps.Keys(now)) {
 		m := f.members[file]
 		if m == nil {
-			m = &member{Fleet: f, file: file, versions: make(chan version, 1), removed: make(chan struct{})}
+			m = &member{Fleet: f, file: file, versions: make(chan version, 1), removed: make(chan struct{}), retired: make(chan struct{})}
 			f.members[file] = m
-			f.running.Go(func() { m.run(ctx) })
+			f.running.Go(func() {
+				defer close(m.retired)
+				for _, retired := range leaving { // one may be this file under its old name, with its stream and its port
+					<-retired
+				}
+				m.run(ctx)
+			})
 		}
 		if !now.agreesOn(file, f.seen) {
 			m.offer(now[file])

@@ -22,7 +22,8 @@ type member struct {
 	*Fleet
 	file     string
 	versions chan version
-	removed  chan struct{}
+	// removed asks it to end, and retired says that it has.
+	removed, retired chan struct{}
 	// isLast is set if it is removed because the process ends.
 	isLast atomic.Bool
 

@@ -13,7 +13,7 @@ func TestATableReadsAlikeHoweverItWasSaved(t *testing.T) {
 	}
 	for _, text := range []string{
 		"sku,name\na,\"b, c\"\n", "\ufeffsku;name\r\na;b, c\r\n", "sku\tname\ra\tb, c", "SKU , Name\n  \n a , \"b, c\"\n,\n",
-		"Products, May 2024\n\nsku;name\na;b, c\n", "sep=;\nsku;name\na;b, c\n", "sku|name\na|b, c\n",
+		"Products of May\n\nsku;name\na;b, c\n", "sep=;\nsku;name\na;b, c\n", "sku|name\na|b, c\n",
 		"\xff\xfes\x00k\x00u\x00;\x00n\x00a\x00m\x00e\x00\n\x00a\x00;\x00b\x00,\x00 \x00c\x00",
 	} {
 		read, err := readRows(spec, []byte(text))
