@@ -37,12 +37,16 @@ type driftCounter struct {
 	weight, wait  int64
 	event, object int64
 	scratch       []byte
+	strides       *rand.Rand
 }
 
 // CountDrift has each tally say which keys no field has read. Under `unknown: reject` a fact has none.
 func (p *Parser) CountDrift(budget *DriftBudget) {
 	if p.contract.Unknown != contract.Reject {
-		p.drift = &driftCounter{budget: budget, root: &driftNode{path: "$", shapes: []*shape{shapeOf(p.contract.EventFields())}}}
+		p.drift = &driftCounter{
+			budget: budget, strides: rand.New(rand.NewPCG(1, 1)),
+			root: &driftNode{path: "$", shapes: []*shape{shapeOf(p.contract.EventFields())}},
+		}
 	}
 }
 
@@ -79,7 +83,7 @@ func (c *driftCounter) see(data []byte, root jsonscan.Value) {
 		c.wait--
 		return
 	}
-	c.wait = rand.Int64N(2*c.weight - 1) // a fixed stride could keep missing every other event
+	c.wait = c.strides.Int64N(2*c.weight - 1) // a fixed stride could keep missing every other event
 	c.event++
 	c.walk(c.root, data, root)
 }

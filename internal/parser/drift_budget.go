@@ -11,7 +11,7 @@ import (
 const (
 	// Drift is counted in every fact for a run's first exactEvents, and then for eventsPerSecond.
 	// Beyond that, one in driftSample is looked at.
-	exactEvents, eventsPerSecond, driftSample = 10_000, 1000, 128
+	exactEvents, eventsPerSecond, driftSample = 10_000, 1000, 512
 	// A run that will clearly have more than exactEvents begins to sample after exactBytes, since large events cost more to look at.
 	exactBytes, bytesPerSecond = 16 << 20, 1 << 20
 )
