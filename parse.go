@@ -8,16 +8,15 @@ import (
 
 	"github.com/apache/beam/sdks/v2/go/pkg/beam"
 	"github.com/apache/beam/sdks/v2/go/pkg/beam/register"
-	"github.com/apache/iceberg-go"
 
 	"github.com/sluice/sluice/internal/base/fault"
 	"github.com/sluice/sluice/internal/batch"
-	"github.com/sluice/sluice/internal/batch/column"
 	"github.com/sluice/sluice/internal/contract"
+	"github.com/sluice/sluice/internal/lake"
 	"github.com/sluice/sluice/internal/parser"
 	"github.com/sluice/sluice/internal/parser/decode"
 	"github.com/sluice/sluice/internal/stream"
-	"github.com/sluice/sluice/schemas"
+	"github.com/sluice/sluice/internal/stream/growth"
 )
 
 func init() {
@@ -38,7 +37,7 @@ type DeadLetter struct {
 
 // Parse judges a PCollection of Message, []byte or string as the command does, and writes nothing.
 // Facts are strings, each a JSON object of the contract's columns, and deadLetters are of DeadLetter.
-// There is no table, so `dedupe` does not apply.
+// There is no table, so `dedupe` does not apply, the facts of all routes come together, and each worker adds columns by itself.
 func Parse(s beam.Scope, c *Contract, payloads beam.PCollection) (facts, deadLetters beam.PCollection) {
 	s = s.Scope("sluice.Parse")
 	return beam.ParDo2(s, &parseMessageFn{Contract: c.checked.Bundle(), Run: stream.NewRun()}, asMessages(s, payloads))
@@ -48,15 +47,16 @@ type parseMessageFn struct {
 	Contract, Run string
 
 	parser *parser.Parser
-	fields []iceberg.NestedField
 	one    batch.Records
 }
 
 func (fn *parseMessageFn) Setup() error {
 	c, err := contract.FromBundle(fn.Contract)
-	if err == nil {
-		fn.fields = schemas.Facts(c).Fields
-		fn.parser, err = parser.New(c, decode.Options{Run: fn.Run, RetryFor: retryFor})
+	if err != nil {
+		return err
+	}
+	if fn.parser, err = parser.New(c, decode.Options{Run: fn.Run, RetryFor: retryFor}); err == nil {
+		fn.parser.Use(&growth.Catalog{Lake: lake.None(), IsDryRun: true})
 	}
 	return err
 }
@@ -77,8 +77,8 @@ func (fn *parseMessageFn) ProcessElement(ctx context.Context, m Message, emitFac
 	if err != nil {
 		return err
 	}
-	for row := range facts.Rows {
-		emitFact(string(column.AppendRowJSON(nil, fn.fields, facts.Columns, row)))
+	for n := range facts.Len() {
+		emitFact(string(fn.parser.RowJSON(n)))
 	}
 	for _, l := range dead.Letters {
 		emitDead(DeadLetter{string(l.Type), l.Message, l.Fingerprint, bytes.Clone(l.Payload), l.Source, l.SourceOffset})

@@ -14,7 +14,7 @@ import (
 func Replay(s beam.Scope, c *contract.Contract, spec stream.Spec, request deadletter.Request, units beam.PCollection) beam.PCollection {
 	records := icebergio.ReadDeadLetters(s, spec, request.Pick, request.Purpose(), units)
 	records = transforms.RepairPayloads(s, c, spec.ParserOptions(), request.Repair, records)
-	if c.Entity != nil && !request.AllowReorder {
+	if c.HasEntity() && !request.AllowReorder {
 		records = transforms.Hold(s, spec, records)
 	}
 	facts, deadLetters, verdicts := transforms.Parse(s, spec, records)

@@ -40,6 +40,7 @@ func DeadLetters() tables.Layout {
 			tables.WriterSchema:    tables.Optional("writer_schema", types.String),
 			tables.Replays:         tables.Optional("replays", &iceberg.ListType{Element: types.String, ElementRequired: true}),
 			tables.Wrapper:         tables.Optional("wrapper", types.String),
+			tables.Route:           tables.Optional("route", types.String),
 		},
 		Partition: []contract.Partition{{Transform: "day", Column: "failure_time"}},
 		Private:   []string{"payload", "payload_bytes", "key", "headers", "error_message", "errors", "resolution", "wrapper"},

@@ -4,6 +4,8 @@
 package schemas
 
 import (
+	"slices"
+
 	"github.com/apache/iceberg-go"
 
 	"github.com/sluice/sluice/internal/contract"
@@ -12,13 +14,13 @@ import (
 
 var types = iceberg.PrimitiveTypes
 
-// Facts returns a contract's fields, then _unknown and the lineage columns if it asks for them.
+// Facts returns the fields of a table's contract, then those added, and _unknown and the lineage columns if it asks for them.
 func Facts(c *contract.Contract) tables.Layout {
-	layout := tables.Layout{Fields: fieldsOf(c.Fields), Partition: c.Partition, Renamed: map[string]string{}}
+	layout := tables.Layout{Fields: fieldsOf(slices.Concat(c.Fields, c.Added)), Partition: c.Partition, Renamed: map[string]string{}}
 	for i := range c.Fields {
 		noteRenames(layout.Renamed, c.Fields[i].Name, &c.Fields[i])
 	}
-	if c.Unknown == contract.Keep {
+	if c.KeepsUnread() {
 		layout.Fields = append(layout.Fields, tables.Optional(contract.UnknownColumn, types.String))
 		layout.Private = []string{contract.UnknownColumn}
 	}

@@ -24,7 +24,7 @@ func init() {
 }
 
 // Hold keeps a replay from putting an old state of an entity after a newer one. It takes out the records
-// whose entity has the same or a later state in the fact table, and lists them as held. It stands before
+// whose entity has the same or a later state in its fact table, and lists them as held. It stands before
 // Parse, whose outputs part for good, and so it parses each record once more.
 func Hold(s beam.Scope, spec stream.Spec, records beam.PCollection) beam.PCollection {
 	return beam.ParDo(s.Scope("Hold"), &holdFn{Spec: spec}, records)
@@ -43,13 +43,14 @@ type holdFn struct {
 // holdAttempt is the batches of one that wait for their verdict.
 type holdAttempt struct {
 	id    string
-	judge *entity.Judge
 	abort *fault.Error
+	// judges has one for each table that has been met, which is nil if that has no `entity`.
+	judges map[string]*entity.Judge
 
 	waiting []batch.Records
 	bytes   int
 	// states has the entity states of the waiting records' facts, and facts says how many each record has.
-	states []entity.State
+	states []judgedState
 	facts  []int32
 }
 
@@ -61,27 +62,84 @@ func (fn *holdFn) Setup() error {
 	return err
 }
 
+// judgedState has no judge if nothing can overtake it.
+type judgedState struct {
+	entity.State
+	judge *entity.Judge
+}
+
+// takeStates parses a batch, with a rehearsal of the tables and columns that Parse will make.
+func (fn *holdFn) takeStates(ctx context.Context, in *batch.Records) error {
+	s, err := stream.Attach(ctx, fn.Spec)
+	if err != nil {
+		return err
+	}
+	if fn.judges == nil {
+		fn.judges = map[string]*entity.Judge{}
+		fn.parser.Use(s.Rehearsal())
+	}
+	facts, _, tally := fn.parser.Parse(ctx, in)
+	if tally.Abort != nil {
+		return tally.Abort
+	}
+	for n := range facts.Len() {
+		rows, row := facts.At(n)
+		judge, isKnown := fn.judges[rows.Table]
+		if !isKnown {
+			if judge, err = s.NewJudge(ctx, rows.Table); err != nil {
+				return err
+			}
+			fn.judges[rows.Table] = judge
+		}
+		state := judgedState{judge: judge}
+		if judge != nil {
+			state.State = judge.StateOf(rows.Columns, row)
+		}
+		fn.states = append(fn.states, state)
+	}
+	for _, verdict := range tally.Verdicts {
+		fn.facts = append(fn.facts, verdict.Facts)
+	}
+	return nil
+}
+
+// overtaken has an answer for each of the waiting states.
+func (a *holdAttempt) overtaken(ctx context.Context) ([]bool, error) {
+	all, places, states := make([]bool, len(a.states)), map[*entity.Judge][]int{}, map[*entity.Judge][]entity.State{}
+	for i, s := range a.states {
+		if s.judge != nil {
+			places[s.judge], states[s.judge] = append(places[s.judge], i), append(states[s.judge], s.State)
+		}
+	}
+	for judge, own := range states {
+		overtaken, err := judge.Overtaken(ctx, own)
+		if err != nil {
+			return nil, err
+		}
+		for k, i := range places[judge] {
+			all[i] = overtaken[k]
+		}
+	}
+	return all, nil
+}
+
 func (fn *holdFn) ProcessElement(ctx context.Context, in batch.Records, emit func(batch.Records)) (err error) {
 	if in.Attempt != fn.id {
-		judge, err := stream.NewJudge(ctx, fn.Spec)
-		fn.holdAttempt = holdAttempt{id: in.Attempt, judge: judge, abort: fault.From(err)}
+		fn.holdAttempt = holdAttempt{id: in.Attempt}
 	}
 	if fn.abort == nil && in.Replay != nil {
-		facts, _, tally := fn.parser.Parse(ctx, &in)
-		for row := range facts.Rows {
-			fn.states = append(fn.states, fn.judge.StateOf(facts.Columns, row))
-		}
-		for _, verdict := range tally.Verdicts {
-			fn.facts = append(fn.facts, verdict.Facts)
-		}
-		fn.abort = tally.Abort
+		fn.abort = fault.From(fn.takeStates(ctx, &in))
 	}
 	if in.Last() && fn.abort == nil {
 		var claim ledger.Claim
 		if err := json.Unmarshal(in.Claim, &claim); err != nil {
 			return err
 		}
-		claim.Judged = new(fn.judge.Sequence())
+		for table, judge := range fn.judges {
+			if judge != nil {
+				batch.Count(&claim.Judged, table, judge.Sequence())
+			}
+		}
 		in.Claim = claim.Encode()
 	}
 	fn.waiting, fn.bytes = append(fn.waiting, clone(in)), fn.bytes+len(in.Data)+recordOverhead*len(in.Items)
@@ -106,7 +164,7 @@ func (a *holdAttempt) release(ctx context.Context, emit func(batch.Records)) {
 	var overtaken []bool
 	if a.abort == nil {
 		var err error
-		overtaken, err = a.judge.Overtaken(ctx, a.states)
+		overtaken, err = a.overtaken(ctx)
 		a.abort = fault.From(err)
 	}
 	for _, b := range a.waiting {

@@ -2,18 +2,19 @@
 package transforms
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/apache/beam/sdks/v2/go/pkg/beam"
 	"github.com/apache/beam/sdks/v2/go/pkg/beam/register"
 
+	"github.com/sluice/sluice/internal/base/fault"
 	"github.com/sluice/sluice/internal/base/resources"
 	"github.com/sluice/sluice/internal/batch"
 	"github.com/sluice/sluice/internal/batch/failure"
 	"github.com/sluice/sluice/internal/contract"
 	"github.com/sluice/sluice/internal/parser"
 	"github.com/sluice/sluice/internal/stream"
-	"github.com/sluice/sluice/internal/stream/dedupe"
 )
 
 func init() {
@@ -53,8 +54,6 @@ func (fn *parseFn) Setup() error {
 	if fn.parser, err = parser.New(c, fn.Spec.ParserOptions()); err != nil {
 		return err
 	}
-	fn.parser.Dedupe(func(ctx context.Context) (*dedupe.Index, int64, error) { return stream.FactIndex(ctx, fn.Spec) }, fn.Spec.IsDryRun())
-	fn.parser.AddFloors(fn.Spec.Partition)
 	budget, err := resources.Shared(fn.Spec.Run, "drift budget",
 		func() (*parser.DriftBudget, error) { return &parser.DriftBudget{}, nil }, nil)
 	if err != nil {
@@ -88,6 +87,12 @@ var (
 func (fn *parseFn) ProcessElement(
 	ctx context.Context, records batch.Records, emitFacts func(batch.Facts), emitDead func(batch.DeadLetters), emitTally func(batch.Tally),
 ) {
+	if s, err := stream.Attach(ctx, fn.Spec); err != nil {
+		records.Abort = cmp.Or(records.Abort, fault.From(err))
+	} else {
+		fn.parser.Use(s.Catalog())
+		fn.parser.Dedupe(s.FactIndex, fn.Spec.IsDryRun())
+	}
 	facts, dead, tally := fn.parser.Parse(ctx, &records)
 	count(ctx, &dead, tally.Total())
 	if records.Replay != nil {

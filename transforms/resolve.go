@@ -39,7 +39,10 @@ func amend(all []failure.Amendment, row int64, change *failure.Change) []failure
 
 func (fn *resolveFn) ProcessElement(in batch.Tally, emitAmendments func(batch.Amendments), emitTally func(batch.Tally)) {
 	amendments := batch.Amendments{Stamp: in.Stamp}
-	out := batch.Tally{Stamp: in.Stamp, Skips: in.Skips, Repairs: in.Repairs, Duplicates: in.Duplicates, Deduped: in.Deduped}
+	out := batch.Tally{
+		Stamp: in.Stamp, Skips: in.Skips, Repairs: in.Repairs, Duplicates: in.Duplicates, Deduped: in.Deduped,
+		Overflows: in.Overflows, Changes: in.Changes,
+	}
 	if in.Replay != nil && in.Abort == nil {
 		if in.Attempt != fn.attempt {
 			fn.attempt, fn.now = in.Attempt, time.Now()
@@ -103,7 +106,7 @@ func (fn *resolveFn) newChanges() *changes {
 }
 
 func (c *changes) recovered(verdict batch.Verdict) *failure.Change {
-	verdict.Facts, verdict.Letters, verdict.Failure = 0, 0, nil
+	verdict.Facts, verdict.Letters, verdict.Failure, verdict.Route = 0, 0, nil, ""
 	if c.lastChange == nil || verdict != c.last {
 		c.last, c.lastChange = verdict, &failure.Change{
 			Replay: c.Run, Status: failure.Recovered, Resolution: c.resolution(verdict), Time: c.now,
@@ -122,7 +125,7 @@ func (c *changes) refreshed(d *failure.Diagnosis) *failure.Change {
 // inGroup reports a failure under the fingerprint that its row keeps, so that this picks it again. A group's first message stands for all.
 func (c *changes) inGroup(group *failure.Diagnosis, prefix, message string) *failure.Diagnosis {
 	if c.byGroup[group] == nil {
-		c.byGroup[group] = &failure.Diagnosis{Type: group.Type, Fingerprint: group.Fingerprint, Message: prefix + message}
+		c.byGroup[group] = &failure.Diagnosis{Type: group.Type, Fingerprint: group.Fingerprint, Route: group.Route, Message: prefix + message}
 	}
 	return c.byGroup[group]
 }

@@ -1,6 +1,9 @@
 package avro
 
-import "encoding/json"
+import (
+	"encoding/json"
+	"slices"
+)
 
 // Type is a part of a schema, for those who describe it. Two are equal if they are the same part.
 type Type struct{ node *node }
@@ -50,3 +53,13 @@ func (t Type) IsTagged() bool { return t.node.isAmbiguous() }
 
 // BranchName returns the tag of one of a union's branches.
 func (t Type) BranchName(branch Type) string { return t.node.branchName(branch.node) }
+
+// Branches returns the types that a value may have beside null.
+func (t Type) Branches() (branches []Type, isNullable bool) {
+	all := []Type{t}
+	if t.Kind() == "union" {
+		all = t.Parts()
+	}
+	branches = slices.DeleteFunc(all, func(t Type) bool { return t.Kind() == "null" })
+	return branches, len(branches) < len(all)
+}

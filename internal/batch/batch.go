@@ -8,7 +8,6 @@ package batch
 
 import (
 	"github.com/sluice/sluice/internal/base/fault"
-	"github.com/sluice/sluice/internal/batch/column"
 	"github.com/sluice/sluice/internal/batch/failure"
 )
 
@@ -193,13 +192,6 @@ type Passed struct {
 	IsHeld bool
 }
 
-// Facts is a batch of good events, by column.
-type Facts struct {
-	Stamp
-	Rows    int
-	Columns []*column.Vector
-}
-
 // DeadLetters is a batch of failed events.
 type DeadLetters struct {
 	Stamp
@@ -212,11 +204,15 @@ type Tally struct {
 	Ranges []RangeCounts
 	// Skips counts skipped events by the name of what matched them, and Repairs counts facts by the name of what mended them.
 	Skips, Repairs map[string]int64
-	Drift          Drifts
+	// Routes counts events by the listed route that they took, and Overflows the facts of each table with keys that got no column.
+	Routes, Overflows map[string]int64
+	Drift             Drifts
+	// Changes is what the parser had done to the tables for this batch.
+	Changes []TableChange
 	// Duplicates is a part of the skipped events.
 	Duplicates int64
-	// Deduped is set if `dedupe` was applied. It is a sequence number up to which the fact table was known.
-	Deduped *int64
+	// Deduped has each table to which `dedupe` was applied, with a sequence number up to which it was known.
+	Deduped map[string]int64
 
 	// In a replay, Replay is copied from the records, and Verdicts has one verdict for each record.
 	Replay   *Replay
@@ -259,6 +255,8 @@ type Verdict struct {
 	Outcome Outcome
 	// Skip names what matched a skipped record, and Repair the contract's repair that mended it.
 	Skip, Repair string
+	// Route is the value that routed its last fact.
+	Route string
 	// Facts and Letters are how many of the batch's rows and letters, in order, come from this record.
 	Facts, Letters int32
 	// Failure says why the record failed.

@@ -20,7 +20,10 @@ type Report struct {
 	Skips, Repairs map[string]int64
 	// Types counts the new dead letters by error type.
 	Types map[string]int64
-	Drift Drifts
+	// FactsByTable adds up to Facts. Routes, Overflows and Changes are as in a Tally.
+	FactsByTable, Routes, Overflows map[string]int64
+	Changes                         []TableChange
+	Drift                           Drifts
 	// Duplicates is a part of Skipped.
 	Duplicates int64
 	// CommitTime is how long the slowest commit took.
@@ -56,9 +59,18 @@ type Group struct {
 	Type        failure.Type `json:"error_type"`
 	Message     string       `json:"error_message"`
 	Count       int64        `json:"count"`
+	// Route is set if they all have the same.
+	Route string `json:"route,omitempty"`
 	// Source and Offset say where one of them is, unless they were dead letters before.
 	Source string `json:"source,omitempty"`
 	Offset int64  `json:"source_offset"`
+}
+
+// KeepRouteIf takes in the route of more failures.
+func (g *Group) KeepRouteIf(route string) {
+	if g.Route != route {
+		g.Route = ""
+	}
 }
 
 // maxGroups bounds a report when every event fails in a way of its own.
@@ -68,6 +80,7 @@ const maxGroups = 1000
 func (r *Report) AddGroup(g Group) {
 	if known, ok := r.Groups[g.Fingerprint]; ok {
 		known.Count += g.Count
+		known.KeepRouteIf(g.Route)
 		g = known
 	} else if len(r.Groups) >= maxGroups {
 		return
@@ -91,14 +104,18 @@ func (r *Report) Add(other Report) {
 	for _, d := range other.Drift {
 		r.Drift.Add(d)
 	}
-	for name, n := range other.Skips {
-		Count(&r.Skips, name, n)
-	}
-	for name, n := range other.Types {
-		Count(&r.Types, name, n)
-	}
-	for name, n := range other.Repairs {
-		Count(&r.Repairs, name, n)
+	r.Changes = append(r.Changes, other.Changes...)
+	addCounts(&r.Skips, other.Skips)
+	addCounts(&r.Types, other.Types)
+	addCounts(&r.Repairs, other.Repairs)
+	addCounts(&r.FactsByTable, other.FactsByTable)
+	addCounts(&r.Routes, other.Routes)
+	addCounts(&r.Overflows, other.Overflows)
+}
+
+func addCounts(counts *map[string]int64, other map[string]int64) {
+	for name, n := range other {
+		Count(counts, name, n)
 	}
 }
 

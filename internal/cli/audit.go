@@ -62,7 +62,7 @@ func (a *app) audit(command *cobra.Command, f *auditFlags, file string, names []
 	// Outages are retried out here, since a file that is gone is an answer.
 	retryFor := f.retryFor
 	f.command = []string{"audit", "--accept"}
-	f.dryRun, f.retryFor = !f.accept, min(f.retryFor, 0)
+	f.dryRun, f.acceptsDrops, f.retryFor = !f.accept, f.accept, min(f.retryFor, 0)
 	err = fault.Retry(command.Context(), retryFor, func() error {
 		err := a.withRun(command.Context(), c, &f.setup, func(ctx context.Context, run *driver.Run) (err error) {
 			report, err = a.auditOnce(ctx, run, f, inputs)

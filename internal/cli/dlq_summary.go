@@ -103,7 +103,7 @@ func (s *summary) ofGroup(g *triage.Group, pick deadletter.Pick, given map[strin
 	if g.Share != nil {
 		s.printf("  %s of traffic", display.Percent(*g.Share))
 	}
-	s.printf("\n  %s\n  first %s (%s), last %s (%s)\n", display.Excerpt(g.Message, payloadShown),
+	s.printf("\n  %s\n  first %s (%s), last %s (%s)\n", display.Excerpt(withRoute(g.Route, g.Message), payloadShown),
 		instantText(g.FirstSeen), humanize.Time(g.FirstSeen), instantText(g.LastSeen), humanize.Time(g.LastSeen))
 	if g.Example != nil {
 		s.printf("  example %s\n    %s\n", display.Escape(g.Example.ID), display.Excerpt(g.Example.Payload, payloadShown))
@@ -119,7 +119,7 @@ func (s *summary) ofGroup(g *triage.Group, pick deadletter.Pick, given map[strin
 		s.ofCure("If the data is right:", g.ContractChange)
 	}
 	if g.Suggestion == nil && g.ContractChange == nil && g.Choices == nil {
-		args := deadletter.Pick{Since: pick.Since, Until: pick.Until, Fingerprints: []string{g.Fingerprint}}.Args()
+		args := deadletter.Pick{Since: pick.Since, Until: pick.Until, Routes: pick.Routes, Fingerprints: []string{g.Fingerprint}}.Args()
 		if g.Type == failure.Enrichment || g.Type == failure.SchemaNotFound {
 			s.printf("  The events may be sound. Once the lookup or the schema is there for them:\n    %s\n",
 				s.commandLine("replay", args...))
@@ -151,13 +151,16 @@ func (s *summary) ofEntries(entries []triage.Entry, given map[string]string) {
 func (s *summary) ofCure(lead string, cure *triage.Cure) {
 	s.printf("  %s %s. That recovered %d of %d tried.\n",
 		lead, display.Escape(cmp.Or(cure.Reading, strings.Join(cure.Causes, "; "))), cure.Recovers, cure.Tried)
-	if c := s.run.Stream.Contract; c.Entity != nil { // a trial reads no facts
+	if c := s.run.Stream.Contract; c.HasEntity() { // a trial reads no facts
 		s.printf("    `entity` may hold some back: those for which %s.\n", display.Escape(c.WhyHeld()))
 	}
 	for _, edit := range cure.Edits {
 		place := s.run.Stream.Contract.File
 		if edit.Line > 0 {
 			place = fmt.Sprintf("%s:%d", place, edit.Line)
+		}
+		if edit.Under != "" {
+			place += ", under " + edit.Under
 		}
 		s.printf("    in %s, write  %s\n", display.Escape(place), display.Escape(edit.YAML))
 	}

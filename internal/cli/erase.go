@@ -53,17 +53,17 @@ func (a *app) erase(command *cobra.Command, f *eraseFlags, file string, names []
 	if err != nil {
 		return err
 	}
-	subject, err := erase.NewSubject(c, f.values, f.texts)
-	switch {
-	case err != nil:
-		return err
-	case strings.TrimSpace(f.reason) == "":
+	if strings.TrimSpace(f.reason) == "" {
 		return fault.Usagef("say why, with --reason; the stream's history keeps it")
-	case subject.IsIn(f.reason):
-		return fault.Usagef("the reason is kept, so it must not hold what is to be erased")
 	}
 	f.command = []string{"erase", "--reason", strings.ToValidUTF8(f.reason, "\ufffd")}
 	return a.withRun(command.Context(), c, &f.setup, func(ctx context.Context, run *driver.Run) error {
+		subject, err := erase.NewSubject(c, run.Stream.LastSnapshot(), f.values, f.texts)
+		if err != nil {
+			return err
+		} else if subject.IsIn(f.reason) {
+			return fault.Usagef("the reason is kept, so it must not hold what is to be erased")
+		}
 		hide := a.showProgress(ctx, run, true)
 		r, err := erase.Run(ctx, run, inputs, subject, f.dryRun)
 		hide()

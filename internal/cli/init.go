@@ -28,8 +28,8 @@ import (
 type initFlags struct {
 	setup
 	sourceFlags
-	name, format, registry, from string
-	sample                       uint
+	name, format, registry, from, route string
+	sample                              uint
 }
 
 func (a *app) initCommand() *cobra.Command {
@@ -39,6 +39,7 @@ func (a *app) initCommand() *cobra.Command {
 		Short: "Print a contract that takes all of a sample, or all that a schema allows",
 		Long: `Read the start of any source that ingest takes, and print a commented contract
 that takes all of it: types, optional fields, time units and a partition.
+If a key tells several types of event apart, each type gets a route and a table.
 Nothing is written, and a topic's position does not move.
 
 If SOURCE is a JSON Schema or an Avro schema, the contract is made from that.`,
@@ -62,6 +63,7 @@ If SOURCE is a JSON Schema or an Avro schema, the contract is made from that.`,
 	flags.StringVar(&f.registry, "registry", "", "the `URL` of a schema registry")
 	flags.UintVar(&f.sample, "sample", 1_000_000, "read at most `N` records; 0 for all")
 	flags.StringVar(&f.from, "from", "", "what SOURCE is: sample, json-schema or avro-schema; by default its content says")
+	flags.StringVar(&f.route, "route", "", "the `PATH` of the key that tells types apart, or none; by default the sample says")
 	completeWith(command, "from", initKinds)
 	completeWith(command, "format", []string{"json", "avro"})
 	return command
@@ -107,11 +109,24 @@ func (a *app) init(command *cobra.Command, f *initFlags, names []string) error {
 	if f.format == string(contract.Avro) {
 		options.Keys = append(options.Keys, taggedUnions)
 	}
-	sample, sourceErrors, err := a.takeSample(command, f, options, names)
+	return a.initFromSample(command, f, options, names)
+}
+
+func (a *app) initFromSample(command *cobra.Command, f *initFlags, options infer.Options, names []string) error {
+	by, err := contract.ParsePath(cmp.Or(f.route, "$"))
+	if err != nil {
+		return fault.Usagef("cannot read --route; %w", err)
+	}
+	sample, err := infer.NewMixed()
+	if err != nil {
+		return err
+	}
+	defer sample.Close()
+	sourceErrors, err := a.takeSample(command, f, options, names, sample.Sample)
 	isAvro := func(t batch.SourceError) bool { return t.Message == framing.IsAvro }
 	if f.format == "" && slices.ContainsFunc(sourceErrors, isAvro) {
-		options.Keys = append(options.Keys, "format: avro", taggedUnions)
-		sample, sourceErrors, err = a.takeSample(command, f, options, names)
+		f.format, options.Keys = string(contract.Avro), append(options.Keys, "format: avro", taggedUnions)
+		return a.initFromSample(command, f, options, names)
 	}
 	if err := errors.Join(joinSourceErrors(sourceErrors), err); err != nil {
 		return err
@@ -120,7 +135,16 @@ func (a *app) init(command *cobra.Command, f *initFlags, names []string) error {
 	if err != nil {
 		return fault.Permanentf("%w; it has %s of other kinds. For Avro, give --format avro", err, counted(int64(sample.Others), "record"))
 	}
-	return a.printContract(f, text, sample)
+	paths := []contract.Path{by}
+	if f.route == "" {
+		paths = sample.TypeKey()
+	}
+	if f.route != "none" && paths != nil {
+		if text, err = sample.RoutedContract(options, paths); err != nil {
+			return fault.Permanentf("cannot draft routes: %w", err)
+		}
+	}
+	return a.printContract(f, text, sample.Sample)
 }
 
 func (a *app) printContract(f *initFlags, text string, sample *infer.Sample) error {
@@ -139,22 +163,21 @@ func (a *app) printContract(f *initFlags, text string, sample *infer.Sample) err
 }
 
 func (a *app) takeSample(
-	command *cobra.Command, f *initFlags, options infer.Options, names []string,
-) (sample *infer.Sample, sourceErrors []batch.SourceError, err error) {
+	command *cobra.Command, f *initFlags, options infer.Options, names []string, sample *infer.Sample,
+) (sourceErrors []batch.SourceError, err error) {
 	// Readers need a contract for its format and its limit alone. With the envelope, several objects in a record decode as an array.
 	const keys = "tables: {facts: a.b, dead_letters: a.c}\nfields: {a: json}\nmax_record_bytes: 512MiB\nenvelope: {payload: $}"
 	reading, err := contract.Parse("",
 		fmt.Sprintf("name: %s\n%s\n%s", contract.Scalar(options.Name), keys, strings.Join(options.Keys, "\n")))
 	if mistake, ok := errors.AsType[*contract.Error](err); ok {
-		return nil, nil, fault.Usagef("%s", mistake.Message)
+		return nil, fault.Usagef("%s", mistake.Message)
 	} else if reading.Format == contract.Avro && f.registry == "" && sources.IsLog(names[0]) {
-		return nil, nil, fault.Usagef("an Avro topic needs --registry URL")
+		return nil, fault.Usagef("an Avro topic needs --registry URL")
 	}
 	inputs, err := f.inputs(a, reading, names, &f.setup)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
-	sample = infer.NewSample()
 	err = a.withRun(command.Context(), reading, &f.setup, func(ctx context.Context, run *driver.Run) error {
 		decoder, outage := format.NewDecoder(reading, run.Stream.Spec().ParserOptions())
 		records := uint(0)
@@ -180,5 +203,5 @@ func (a *app) takeSample(
 		sourceErrors = run.Report.SourceErrors
 		return cmp.Or(outage, err)
 	})
-	return sample, sourceErrors, err
+	return sourceErrors, err
 }

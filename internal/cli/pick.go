@@ -16,11 +16,11 @@ import (
 
 // pickFlags choose dead letters.
 type pickFlags struct {
-	since, until             string
-	types, fingerprints, ids []string
+	since, until                     string
+	types, fingerprints, ids, routes []string
 }
 
-const pickChoices = "--fingerprint, --type, --id, --since, --until, or --all"
+const pickChoices = "--fingerprint, --type, --route, --id, --since, --until, or --all"
 
 func errorTypes() (names []string) {
 	for _, t := range failure.Types() {
@@ -36,6 +36,7 @@ func (p *pickFlags) registerPicks(command *cobra.Command) {
 	flags.StringSliceVar(&p.types, "type", nil, "pick by error `TYPE`, such as PARSE_ERROR; may be repeated")
 	flags.StringSliceVar(&p.fingerprints, "fingerprint", nil, "pick a group of failures by its `FINGERPRINT`; may be repeated")
 	flags.StringSliceVar(&p.ids, "id", nil, "pick one dead letter by its `ID`; may be repeated")
+	flags.StringArrayVar(&p.routes, "route", nil, "pick by the `VALUE` that routed an event; may be repeated")
 	completeWith(command, "type", errorTypes())
 }
 
@@ -46,7 +47,10 @@ func (p *pickFlags) pick(command *cobra.Command) (pick deadletter.Pick, err erro
 			return pick, fault.Usagef("--%s is empty", name)
 		}
 	}
-	pick.Fingerprints, pick.IDs = p.fingerprints, p.ids
+	if slices.Contains(p.routes, "") {
+		return pick, fault.Usagef("--route is empty")
+	}
+	pick.Fingerprints, pick.IDs, pick.Routes = p.fingerprints, p.ids, p.routes
 	for _, name := range p.types {
 		if !slices.Contains(errorTypes(), strings.ToUpper(name)) {
 			return pick, fault.Usagef("unknown error type %q; %s", name, hint.For(name, errorTypes()))

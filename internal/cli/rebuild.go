@@ -3,8 +3,8 @@ package cli
 import (
 	"context"
 	"errors"
+	"maps"
 	"os"
-	"regexp"
 	"strings"
 
 	"github.com/dustin/go-humanize"
@@ -12,6 +12,7 @@ import (
 
 	"github.com/sluice/sluice/internal/base/display"
 	"github.com/sluice/sluice/internal/base/fault"
+	"github.com/sluice/sluice/internal/contract"
 	"github.com/sluice/sluice/internal/driver"
 	"github.com/sluice/sluice/internal/driver/reread"
 	"github.com/sluice/sluice/internal/driver/sources"
@@ -30,7 +31,7 @@ func (a *app) rebuildCommand() *cobra.Command {
 	var f rebuildFlags
 	command := &cobra.Command{
 		Use:   "rebuild CONTRACT [SOURCE...]",
-		Short: "Make a new fact table from the sources or the archive",
+		Short: "Make new tables from the sources or the archive",
 		Long: `Read all that the stream has landed again, with the contract as it is now, into
 new tables beside the old ones. Past repairs, discards, erasures and accepted
 deletes are applied again. It refuses if a range is gone, or if the tables have
@@ -55,14 +56,12 @@ the folder of any file that has moved.`,
 	return command
 }
 
-var tableSuffix = regexp.MustCompile(`^[\pL\pN_-]+$`)
-
 func (a *app) rebuild(command *cobra.Command, f *rebuildFlags, file string, names []string) error {
 	c, inputs, err := a.loadWithSources(command, &f.setup, file, names)
 	switch {
 	case err != nil:
 		return err
-	case !tableSuffix.MatchString(f.suffix):
+	case !contract.IsSuffix(f.suffix):
 		return fault.Usagef("--suffix becomes part of a table's name; use letters, digits, _ and -")
 	case f.detach:
 		return fault.Usagef("a rebuild compares its result with the old ledger, so it cannot --detach")
@@ -78,7 +77,7 @@ func (a *app) rebuild(command *cobra.Command, f *rebuildFlags, file string, name
 		case m.Last.Number == 0:
 			return fault.Permanentf("the stream %s has landed nothing here, so there is nothing to rebuild", c.Name)
 		case !m.IsSettled() && !m.IsStuck():
-			return fault.Permanentf("the ledger's last entry is not yet in both tables; run an ingest or this again")
+			return fault.Permanentf("the ledger's last entry is not yet in all its tables; run an ingest or this again")
 		}
 		return a.rebuildFrom(ctx, command, f, run, m, inputs)
 	})
@@ -87,10 +86,7 @@ func (a *app) rebuild(command *cobra.Command, f *rebuildFlags, file string, name
 func (a *app) rebuildFrom(
 	ctx context.Context, command *cobra.Command, f *rebuildFlags, old *driver.Run, m stream.Snapshot, inputs sources.Inputs,
 ) error {
-	c, store := new(*old.Stream.Contract), outcomes.StoreOf(old.Stream)
-	original := c.Ledger()
-	c.Tables.Facts, c.Tables.DeadLetters, c.Tables.Ledger = c.Tables.Facts+
-		f.suffix, c.Tables.DeadLetters+f.suffix, strings.TrimSuffix(original, "_ledger")+f.suffix+"_ledger"
+	c, store, original := old.Stream.Contract.Rebuilt(f.suffix), outcomes.StoreOf(old.Stream), old.Stream.Contract.Ledger()
 	f.prepare = func(_ context.Context, spec *stream.Spec) error {
 		spec.Lake, spec.RebuildOf = old.Stream.Spec().Lake, original
 		return nil
@@ -165,6 +161,10 @@ func savePast(
 func (s *summary) ofRebuild(ctx context.Context, old stream.Snapshot, changes audit.Changes, failure error) error {
 	c := s.run.Stream.Contract
 	s.tables = map[string]string{"facts": c.Tables.Facts, "dead_letters": c.Tables.DeadLetters, "ledger": c.Ledger()}
+	if c.Routing != nil {
+		s.tables["facts"], s.tables["suffix"] = c.Routing.DefaultTable, c.Tables.Suffix
+		maps.DeleteFunc(s.tables, func(_, name string) bool { return name == "" })
+	}
 	if err := s.ofIngest(ctx, false, failure); err != nil || failure != nil || s.setup.json || s.setup.dryRun {
 		return err
 	}
@@ -182,7 +182,13 @@ func (s *summary) ofRebuild(ctx context.Context, old stream.Snapshot, changes au
 	if totals, err := s.run.Stream.Totals(ctx); err == nil && totals.Events < old.Totals.Events {
 		s.printf("The new tables have %s of the old ones' %s.\n", humanize.Comma(totals.Events), counted(old.Totals.Events, "event"))
 	}
-	s.printf("\nTo go on with the new tables, stop the ingest, run this once more, and write in %s:\n  tables: {facts: %s, dead_letters: %s, ledger: %s}\n",
-		display.Escape(c.File), c.Tables.Facts, c.Tables.DeadLetters, c.Ledger())
+	var keys []string
+	for _, key := range []string{"facts", "dead_letters", "ledger", "suffix"} {
+		if s.tables[key] != "" {
+			keys = append(keys, key+": "+s.tables[key])
+		}
+	}
+	s.printf("\nTo go on with the new tables, stop the ingest, run this once more, and write in %s:\n  tables: {%s}\n",
+		display.Escape(c.File), strings.Join(keys, ", "))
 	return s.print()
 }

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -42,13 +43,13 @@ func checkRemovals(run *driver.Run, old stream.Snapshot) error {
 	var last ledger.Entry
 	run.Stream.Peek(func(state *ledger.State) { last = state.Last })
 	c := run.Stream.Contract
-	const wayOut = "so it may have those events; drop its three tables, and rebuild with another --suffix"
+	const wayOut = "so it may have those events; drop its tables, and rebuild with another --suffix"
 	switch {
 	case last.Number == 0:
 	case last.Began.Before(old.Last.Fence) && last.Fence.Before(old.Last.Fence): // an erasure that reached them has fenced them last
-		return fault.Permanentf("%s was begun before the last erasure, %s", c.Tables.Facts, wayOut)
+		return fault.Permanentf("%s was begun before the last erasure, %s", cmp.Or(c.Tables.Facts, c.Ledger()), wayOut)
 	case old.HasDeletesSinceRebuild(c.Ledger()):
-		return fault.Permanentf("%s was begun before the last accepted delete, %s", c.Tables.Facts, wayOut)
+		return fault.Permanentf("%s was begun before the last accepted delete, %s", cmp.Or(c.Tables.Facts, c.Ledger()), wayOut)
 	}
 	return nil
 }
@@ -65,7 +66,7 @@ func checkNoErasureSince(ctx context.Context, old *driver.Run, began stream.Snap
 // leftOut describes what the old tables have of other streams and programs, and the new ones lack.
 func leftOut(changes audit.Changes, old stream.Snapshot) (lines []string) {
 	if changes.Rows > 0 {
-		lines = append(lines, fmt.Sprintf("%s that other streams or programs put into %s", counted(changes.Rows, "row"), old.Facts.Name))
+		lines = append(lines, fmt.Sprintf("%s that other streams or programs put into %s", counted(changes.Rows, "row"), old.FactsName()))
 	}
 	if n := changes.DeadLetters; n > 0 {
 		lines = append(lines, fmt.Sprintf("%s that another program put into %s", counted(n, "open dead letter"), old.Letters.Name))

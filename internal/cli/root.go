@@ -138,7 +138,7 @@ a check.`,
 	root.SetVersionTemplate("sluice {{.Version}}\n")
 	root.SetFlagErrorFunc(explainFlagError)
 	root.AddCommand(a.ingestCommand(), a.replayCommand(), a.dlqCommand(), a.checkCommand(), a.initCommand(), a.serveCommand(),
-		a.runCommand(), a.statusCommand(),
+		a.runCommand(), a.statusCommand(), a.contractCommand(),
 		a.collectCommand(), a.auditCommand(), a.maintainCommand(), a.rebuildCommand(), a.eraseCommand(), a.schemaCommand())
 	root.InitDefaultCompletionCmd()
 	for _, group := range root.Commands() {

@@ -72,8 +72,9 @@ type setup struct {
 	// mode holds unless --dry-run is given.
 	mode stream.Mode
 	// command is what the stream's history says of the run.
-	command []string
-	follow  bool
+	command      []string
+	follow       bool
+	acceptsDrops bool
 	// sources are the locations that workers will read.
 	sources []string
 	// sharedRunner, if set, takes the place of the one that the flags name.
@@ -108,7 +109,7 @@ func (s *setup) spec(c *contract.Contract) (stream.Spec, error) {
 	config, err := s.lakeConfig()
 	spec := stream.Spec{
 		Lake: config, Contract: c.Bundle(), Properties: s.kafkaConfig, Mode: s.mode, Show: int(s.show), RetryFor: s.retryFor,
-		Command: s.command, Run: stream.NewRun(),
+		Command: s.command, Run: stream.NewRun(), AcceptsDrops: s.acceptsDrops,
 	}
 	if s.dryRun && !spec.IsDryRun() {
 		spec.Mode = stream.DryRun

@@ -48,8 +48,11 @@ func (a *app) printJSON(v any) error {
 
 // common is the keys that the JSON of ingest and replay share.
 type common struct {
-	DryRun       bool                `json:"dry_run"`
-	Seconds      float64             `json:"seconds"`
+	DryRun       bool             `json:"dry_run"`
+	Seconds      float64          `json:"seconds"`
+	FactsByTable map[string]int64 `json:"facts_by_table"`
+	// QuietRoutes has the listed routes that got no event.
+	QuietRoutes  []string            `json:"quiet_routes,omitempty"`
 	Skips        map[string]int64    `json:"skips,omitempty"`
 	Repairs      map[string]int64    `json:"repairs,omitempty"`
 	Groups       []batch.Group       `json:"groups"`
@@ -61,8 +64,8 @@ type common struct {
 	Error  string            `json:"error,omitempty"`
 	Tables map[string]string `json:"tables,omitempty"`
 
-	TableChanges []stream.TableChange `json:"table_changes,omitempty"`
-	Warnings     []string             `json:"warnings,omitempty"`
+	TableChanges []batch.TableChange `json:"table_changes,omitempty"`
+	Warnings     []string            `json:"warnings,omitempty"`
 }
 
 func (s *summary) common(failure error) common {
@@ -72,8 +75,10 @@ func (s *summary) common(failure error) common {
 		DryRun: s.setup.dryRun, Seconds: time.Since(s.began).Round(time.Millisecond).Seconds(),
 		Skips: r.Skips, Repairs: r.Repairs, Groups: groups[:min(len(groups), groupsInJSON)],
 		Drift: r.Drift.LargestFirst(), SourceErrors: r.SourceErrors, Jobs: s.run.Submitted, Tables: s.tables,
-		TableChanges: s.run.Stream.Changes, Warnings: s.run.Stream.Warnings,
+		TableChanges: slices.Concat(s.run.Stream.Changes, r.Changes), Warnings: slices.Concat(s.run.Stream.Warnings, s.overflows()),
+		FactsByTable: map[string]int64{}, QuietRoutes: s.quietRoutes(),
 	}
+	maps.Copy(c.FactsByTable, r.FactsByTable)
 	for _, row := range r.Rows {
 		c.Rows = append(c.Rows, json.RawMessage(row))
 	}
@@ -115,7 +120,8 @@ func (s *summary) ofIngest(ctx context.Context, fromArchive bool, failure error)
 		s.printf("Nothing new to ingest.\n")
 	default:
 		s.headline("Ingested", "Would ingest", r.Events, "event")
-		s.count(r.Facts, plural(r.Facts, "fact"), tables.Facts)
+		s.count(r.Facts, plural(r.Facts, "fact"), s.factTables())
+		s.factsByTable()
 		s.count(r.DeadLetters, plural(r.DeadLetters, "dead letter"), tables.DeadLetters)
 		if r.Skipped > 0 || len(s.run.Stream.Contract.Skips) > 0 {
 			s.count(r.Skipped, "skipped", byName(s.run.Stream.Contract.Skips, r.Skips))
@@ -124,6 +130,7 @@ func (s *summary) ofIngest(ctx context.Context, fromArchive bool, failure error)
 			s.printf("%*sof the skipped, %s\n", s.width()+2, "", counted(r.Duplicates, "duplicate"))
 		}
 		s.repairs()
+		s.listQuietRoutes()
 	}
 	listLines(&s.text, "", s.files.Lines())
 	return s.finish(ctx, failure)
@@ -159,7 +166,7 @@ func (s *summary) ofReplay(ctx context.Context, failure error) error {
 		s.printf("No open dead letter matches.\n")
 	default:
 		s.headline("Replayed", "Would replay", selected, "dead letter")
-		outcome := fmt.Sprintf("%s in %s", counted(r.Facts, "fact"), s.run.Stream.Contract.Tables.Facts)
+		outcome := fmt.Sprintf("%s in %s", counted(r.Facts, "fact"), s.factTables())
 		if r.Skipped > 0 {
 			outcome += fmt.Sprintf(", %s skipped", humanize.Comma(r.Skipped))
 		}
@@ -167,6 +174,7 @@ func (s *summary) ofReplay(ctx context.Context, failure error) error {
 			outcome += fmt.Sprintf(", %s out of envelopes", counted(r.DeadLetters, "new dead letter"))
 		}
 		s.count(r.Recovered, "recovered", outcome)
+		s.factsByTable()
 		s.repairs()
 		s.count(r.Failed, "failed again", "")
 		if r.Held > 0 {
@@ -247,11 +255,13 @@ func (s *summary) count(n int64, what, where string) {
 func byName(named []contract.Expression, counts map[string]int64) string {
 	var parts []string
 	for _, e := range named {
-		parts = append(parts, fmt.Sprintf("%s: %s", display.Escape(e.Name), humanize.Comma(counts[e.Name])))
+		if part := fmt.Sprintf("%s: %s", display.Escape(e.Name), humanize.Comma(counts[e.Name])); !slices.Contains(parts, part) {
+			parts = append(parts, part)
+		}
 	}
-	for _, name := range slices.Sorted(maps.Keys(counts)) { // a rebuild has reasons of its own
+	for _, name := range slices.Sorted(maps.Keys(counts)) { // routes and a rebuild have reasons of their own
 		if !slices.ContainsFunc(named, func(e contract.Expression) bool { return e.Name == name }) {
-			parts = append(parts, fmt.Sprintf("%s: %s", name, humanize.Comma(counts[name])))
+			parts = append(parts, fmt.Sprintf("%s: %s", display.Escape(name), humanize.Comma(counts[name])))
 		}
 	}
 	return strings.Join(parts, ", ")
@@ -259,7 +269,7 @@ func byName(named []contract.Expression, counts map[string]int64) string {
 
 // repairs names also those that mended nothing, since these can leave the contract.
 func (s *summary) repairs() {
-	if repairs := s.run.Stream.Contract.Repairs; len(repairs) > 0 {
+	if repairs := s.run.Stream.Contract.AllRepairs(); len(repairs) > 0 {
 		s.printf("%*sof the facts, repaired by %s\n", s.width()+2, "", byName(repairs, s.run.Report.Repairs))
 	}
 }
@@ -278,7 +288,7 @@ func (s *summary) finish(ctx context.Context, failure error) error {
 		s.printf("\nLargest groups of failures:\n")
 	}
 	for _, g := range groups[:min(len(groups), groupsShown)] {
-		s.printf("%*s  %s  %-16s  %s\n", s.width(), humanize.Comma(g.Count), g.Fingerprint, g.Type, display.Excerpt(g.Message, 120))
+		s.printf("%*s  %s  %-16s  %s\n", s.width(), humanize.Comma(g.Count), g.Fingerprint, g.Type, display.Excerpt(withRoute(g.Route, g.Message), 120))
 		if s.setup.dryRun && g.Source != "" { // no dead letter will say where
 			s.printf("%*s  such as in %s, at offset %d\n", s.width(), "", display.Escape(g.Source), g.Offset)
 		}
@@ -287,6 +297,7 @@ func (s *summary) finish(ctx context.Context, failure error) error {
 		s.printf("%*s  and %s\n", s.width(), "", counted(int64(more), "more group"))
 	}
 	s.drift()
+	listLines(&s.text, "Warning: ", s.overflows())
 	if s.setup.dryRun { // a real run has logged them
 		s.tableChanges()
 	}
@@ -297,43 +308,6 @@ func (s *summary) finish(ctx context.Context, failure error) error {
 		}
 	}
 	return s.print()
-}
-
-// drift lists the most frequent keys that no field has read, and each that looks like a field's old or new name.
-func (s *summary) drift() {
-	all, left := s.run.Report.Drift.LargestFirst(), 0
-	if len(all) == 0 {
-		return
-	}
-	fate := "their values are not stored"
-	if s.run.Stream.Contract.Unknown == contract.Keep {
-		fate = "their values are in " + contract.UnknownColumn
-	}
-	s.printf("\nKeys that no field reads; %s:\n", fate)
-	for i, d := range all {
-		remark := ""
-		if d.LooksLike != "" {
-			remark = "  looks renamed: these events lack the key of the field " + display.Escape(d.LooksLike)
-		} else if i >= groupsShown {
-			left++
-			continue
-		}
-		s.printf("%*s  %s%s\n", s.width(), humanize.Comma(d.Count), display.Excerpt(d.Path, 120), remark)
-	}
-	if left > 0 {
-		s.printf("%*s  and %s; --json lists them\n", s.width(), "", counted(int64(left), "more key"))
-	}
-}
-
-func (s *summary) tableChanges() {
-	opened := s.run.Stream
-	if len(opened.Changes) > 0 {
-		s.printf("\nA real run would change the tables:\n")
-	}
-	for _, c := range opened.Changes {
-		s.printf("  %s: %s\n", c.Table, display.Escape(c.Change))
-	}
-	listLines(&s.text, "Warning: ", opened.Warnings)
 }
 
 func (s *summary) totals(ctx context.Context) {

@@ -61,13 +61,24 @@ type Contract struct {
 	Unknown        Unknown      `json:",omitempty"`
 	Envelope       *Path        `json:",omitempty"`
 	MaxRecordBytes int
+	// MaxColumns is 0 for DefaultMaxColumns.
+	MaxColumns int `json:",omitempty"`
+	// Routing is nil if all facts go to Tables.Facts.
+	Routing *Routing `json:",omitempty"`
 	AvroOptions
+
+	// Added and Overflows are set by With.
+	Added     []Field `json:"-"`
+	Overflows bool    `json:"-"`
 }
 
 // Tables names a stream's tables, each as namespace.table.
 type Tables struct {
+	// Facts is empty if the contract has routes.
 	Facts       string
 	DeadLetters string
+	// Suffix ends the name of each route's table, as after a rebuild.
+	Suffix string
 	// Ledger is set only if it does not have its usual name, as after a rebuild.
 	Ledger string
 	Line   int
@@ -81,6 +92,7 @@ const (
 	Ignore Unknown = "ignore"
 	Reject Unknown = "reject"
 	Keep   Unknown = "keep"
+	Add    Unknown = "add"
 )
 
 // Entity names the columns by which a replay tells that an event has been overtaken.
@@ -141,16 +153,20 @@ type Field struct {
 
 	// From lists where the value may be; the first path with a value counts.
 	From []Path `json:",omitempty"`
-	// Meta, set instead of From, is key, source_time, topic or headers.NAME.
+	// Meta, set instead of From, is key, source_time, topic, headers.NAME or wrapper.PATH.
 	Meta     string `json:",omitempty"`
 	Optional bool   `json:",omitempty"`
 	// Default is JSON text, or empty.
 	Default string `json:",omitempty"`
+	// IsAbsent marks the column of another route of the same table, which is null. IsAdded marks one that `unknown: add` made.
+	IsAbsent, IsAdded bool `json:"-"`
 
 	Precision int    `json:",omitempty"`
 	Scale     int    `json:",omitempty"`
 	Round     string `json:",omitempty"`
 	Encoding  string `json:",omitempty"`
+	// Exact refuses a whole number that a double cannot hold.
+	Exact bool `json:",omitempty"`
 
 	Unit   string     `json:",omitempty"`
 	Layout string     `json:",omitempty"`
@@ -173,7 +189,7 @@ func (f *Field) TypeName() string {
 }
 
 // Version is a hash of all that decides an event's verdict. Comments, layout
-// and table names do not change it.
+// and the names under `tables` do not change it.
 func (c *Contract) Version() string {
 	if c.IsKept() {
 		return c.keptAs
@@ -188,6 +204,9 @@ func (c *Contract) Version() string {
 
 // WhyHeld says what `entity` holds an event back for.
 func (c *Contract) WhyHeld() string {
+	if c.Routing != nil {
+		return "the table has a fact of the same entity whose order is the same or later"
+	}
 	return fmt.Sprintf("%s has a fact of the same %s whose %s is the same or later",
 		c.Tables.Facts, strings.Join(c.Entity.Key, " and "), c.Entity.Order)
 }

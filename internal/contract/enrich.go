@@ -69,19 +69,36 @@ func (c *Contract) EventFields() []Field {
 // ForComparing returns the contract by which to tell which row an event once became. Lookups may answer otherwise
 // by now, so it has none, nor the rules that need them, unless they can decide on a repair or a duplicate.
 func (c *Contract) ForComparing() *Contract {
-	plain := *c
-	added := c.Fields[len(c.EventFields()):]
-	isIn := func(text string) bool {
-		return slices.ContainsFunc(added, func(f Field) bool {
-			return regexp.MustCompile(`(^|\W)` + regexp.QuoteMeta(f.Name) + `($|\W)`).MatchString(text)
-		})
-	}
-	if c.Repairs != nil || c.Dedupe != nil && (isIn(c.Dedupe.Time) || slices.ContainsFunc(c.Dedupe.Key, isIn)) {
+	dedupesByLookup := func(own *Contract) bool { return c.dedupesByLookup(own.Dedupe) }
+	if len(c.AllRepairs()) > 0 || slices.ContainsFunc(c.ByRoute(), dedupesByLookup) {
 		return c.WaitingOutOutages()
 	}
+	return c.withoutLookups()
+}
+
+// withoutLookups returns a copy without lookups, their columns, and the rules and the `dedupe` that name those.
+func (c *Contract) withoutLookups() *Contract {
+	plain := c.Copy()
 	plain.Enrich, plain.Fields = nil, c.EventFields()
-	plain.Rules = slices.DeleteFunc(slices.Clone(c.Rules), func(rule Expression) bool { return isIn(rule.Text) })
-	return &plain
+	strip := func(rules *[]Expression, dedupe **Dedupe) {
+		*rules = slices.DeleteFunc(slices.Clone(*rules), func(rule Expression) bool { return c.needsLookup(rule.Text) })
+		if c.dedupesByLookup(*dedupe) {
+			*dedupe = nil
+		}
+	}
+	strip(&plain.Rules, &plain.Dedupe)
+	for _, r := range plain.Routes() {
+		strip(&r.Rules, &r.Dedupe)
+	}
+	return plain
+}
+
+func (c *Contract) needsLookup(text string) bool {
+	return slices.ContainsFunc(c.Fields[len(c.EventFields()):], func(f Field) bool { return wholeWord(f.Name).MatchString(text) })
+}
+
+func (c *Contract) dedupesByLookup(d *Dedupe) bool {
+	return d != nil && (c.needsLookup(d.Time) || slices.ContainsFunc(d.Key, c.needsLookup))
 }
 
 // isCarried reports whether a lookup's file is one that a Bundle takes along.

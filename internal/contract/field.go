@@ -30,7 +30,7 @@ var (
 	}
 	// optionTypes lists, for each option that only some types have, those types.
 	optionTypes = map[string][]Type{
-		"round": {Decimal}, "encoding": {Decimal}, "unit": {Timestamp, Date}, "layout": {Timestamp, Date},
+		"exact": {Double}, "round": {Decimal}, "encoding": {Decimal}, "unit": {Timestamp, Date}, "layout": {Timestamp, Date},
 		"zone": {Timestamp}, "min": {Timestamp}, "max": {Timestamp}, "of": {List, Map}, "fields": {Struct},
 	}
 	decimalType = regexp.MustCompile(`^decimal\s*\(\s*(\d{1,3})\s*,\s*(\d{1,3})\s*\)$`)
@@ -41,7 +41,7 @@ func (l *loader) fields(e entry, depth int) (fields []Field) {
 		if named.key == "" || strings.ContainsFunc(named.key, func(r rune) bool { return r == '.' || r == '[' || unicode.IsControl(r) }) {
 			l.failf(named.line, "%q cannot be a column's name; choose a plain one and give the path in `from`", named.key)
 		}
-		if i := slices.IndexFunc(fields, func(f Field) bool { return strings.EqualFold(f.Name, named.key) }); i >= 0 {
+		if i := IndexOf(fields, named.key); i >= 0 {
 			l.failf(named.line, "%q and %q are one column to most engines; rename one and give its key in `from`",
 				fields[i].Name, named.key)
 		}
@@ -152,9 +152,9 @@ func (l *loader) option(f *Field, e entry, depth int) {
 			l.failf(e.line, "from is empty; give a path, or remove it to read the key %s", f.Name)
 		}
 	case "meta":
-		if f.Meta = l.text(e.value, "meta"); !strings.HasPrefix(f.Meta, "headers.") {
-			l.choice(e, "key", "source_time", "topic", "headers.NAME")
-		}
+		f.Meta = l.meta(e)
+	case "exact":
+		f.Exact = l.flag(e)
 	case "renamed_from":
 		f.RenamedFrom = l.text(e.value, e.key)
 	case "optional":
@@ -193,6 +193,53 @@ func (l *loader) option(f *Field, e entry, depth int) {
 		}
 	case "fields":
 		f.Fields = l.fields(e, depth+1)
+	}
+}
+
+func (l *loader) meta(e entry) string {
+	f := Field{Meta: l.text(e.value, "meta")}
+	switch {
+	case strings.HasPrefix(f.Meta, "headers."):
+	case !strings.HasPrefix(f.Meta, wrapperPrefix+".") && !strings.HasPrefix(f.Meta, wrapperPrefix+"["):
+		l.choice(e, "key", "source_time", "topic", "headers.NAME", "wrapper.PATH")
+	case f.WrapperPath() == nil:
+		l.failf(e.line, "cannot read the path %q; %v", f.Meta, errPath)
+	}
+	return f.Meta
+}
+
+const wrapperPrefix = "wrapper"
+
+// WrapperPath returns where in an envelope's wrapper a field is read from, or nil.
+func (f *Field) WrapperPath() Path {
+	rest, isWrapper := strings.CutPrefix(f.Meta, wrapperPrefix)
+	if !isWrapper {
+		return nil
+	}
+	path, _ := ParsePath("$" + rest) // the loader refuses one that cannot be read
+	return path
+}
+
+// WrapperPaths lists those of all fields and routes.
+func (c *Contract) WrapperPaths() (paths []Path) {
+	for _, f := range c.AllFields() {
+		if path := f.WrapperPath(); path != nil {
+			paths = append(paths, path)
+		}
+	}
+	return paths
+}
+
+func (l *loader) checkWrapperFields() {
+	envelope := l.contract.Envelope
+	for _, f := range l.contract.AllFields() {
+		switch path := f.WrapperPath(); {
+		case path == nil:
+		case envelope == nil:
+			l.failf(f.Line, "only an envelope has a wrapper; add `envelope: {payload: PATH}`, or read the key with `from`")
+		case slices.Equal(path[:min(len(path), len(*envelope))], (*envelope)[:min(len(path), len(*envelope))]):
+			l.failf(f.Line, "%s leads to the events; read an event's keys with `from`, and name a key beside them here", f.Meta)
+		}
 	}
 }
 

@@ -2,7 +2,6 @@ package contract
 
 import (
 	"encoding/json"
-	"regexp"
 	"slices"
 	"strings"
 )
@@ -12,6 +11,9 @@ import (
 type Kept struct {
 	Version  string    `json:"version"`
 	Contract *Contract `json:"contract"`
+	// Facts and Suffix are those of its tables, which a later version with other routes need not have.
+	Facts  string `json:"facts,omitempty"`
+	Suffix string `json:"suffix,omitempty"`
 	// IsPartial is set if the version had checks that are not kept, and so may have refused more events.
 	IsPartial bool `json:"partial,omitempty"`
 	// Added names the columns that lookups gave.
@@ -23,9 +25,15 @@ type Kept struct {
 
 // Keep returns the part of the contract that a warehouse keeps.
 func (c *Contract) Keep() Kept {
-	plain := *c
-	k := Kept{Version: c.Version(), Contract: &plain, Registry: c.Registry, DeadLetterTopic: c.DeadLetterTopic}
-	k.IsPartial = c.Enrich != nil || c.JSONSchema != nil
+	plain := c.withoutLookups()
+	k := Kept{
+		Version: c.Version(), Contract: plain, Facts: c.Tables.Facts, Suffix: c.Tables.Suffix,
+		Registry: c.Registry, DeadLetterTopic: c.DeadLetterTopic,
+	}
+	k.IsPartial, plain.JSONSchema = c.Enrich != nil || c.JSONSchema != nil, nil
+	for _, r := range plain.Routes() {
+		k.IsPartial, r.JSONSchema = k.IsPartial || r.JSONSchema != nil, nil
+	}
 	for _, f := range c.Fields[len(c.EventFields()):] {
 		k.Added = append(k.Added, f.Name)
 	}
@@ -33,16 +41,6 @@ func (c *Contract) Keep() Kept {
 		if strings.HasPrefix(source, "kafka:") {
 			k.Topics = append(k.Topics, source)
 		}
-	}
-	needsLookup := func(text string) bool {
-		return slices.ContainsFunc(k.Added, func(name string) bool {
-			return regexp.MustCompile(`(^|\W)` + regexp.QuoteMeta(name) + `($|\W)`).MatchString(text)
-		})
-	}
-	plain.Enrich, plain.JSONSchema, plain.Fields = nil, nil, c.EventFields()
-	plain.Rules = slices.DeleteFunc(slices.Clone(c.Rules), func(rule Expression) bool { return needsLookup(rule.Text) })
-	if d := c.Dedupe; d != nil && (needsLookup(d.Time) || slices.ContainsFunc(d.Key, needsLookup)) {
-		plain.Dedupe = nil
 	}
 	return k
 }
@@ -53,12 +51,13 @@ func (k Kept) Encode() []byte {
 	return encoded
 }
 
-// DecodeKept reads a kept version of a stream's contract. The name and the tables are those given.
+// DecodeKept reads a kept version of a stream's contract. The name, the ledger and the dead-letter table are those given.
 func DecodeKept(encoded []byte, name string, tables Tables) (Kept, error) {
 	k := Kept{Contract: &Contract{Name: name, Tables: tables}}
 	c := k.Contract
 	err := json.Unmarshal(encoded, &k)
 	c.File, c.keptAs = "version "+k.Version+" of the contract", k.Version
+	c.Tables.Facts, c.Tables.Suffix = k.Facts, k.Suffix
 	c.Sources, c.Registry, c.DeadLetterTopic = k.Topics, k.Registry, k.DeadLetterTopic
 	return k, err
 }
@@ -77,12 +76,12 @@ const withdrawn = "."
 
 // Retires reports whether an earlier version's repair has left the contract, and still applies to the events that it mended.
 func (c *Contract) Retires(repair Expression) bool {
-	return !slices.ContainsFunc(c.Repairs, func(own Expression) bool {
+	return !slices.ContainsFunc(c.AllRepairs(), func(own Expression) bool {
 		return own.Text == repair.Text || own.Name == repair.Name && strings.TrimSpace(own.Text) == withdrawn
 	})
 }
 
 // WithRetiredRepairs returns the versions that have a repair which the contract retires.
 func (c *Contract) WithRetiredRepairs(versions []Kept) []Kept {
-	return slices.DeleteFunc(slices.Clone(versions), func(k Kept) bool { return !slices.ContainsFunc(k.Contract.Repairs, c.Retires) })
+	return slices.DeleteFunc(slices.Clone(versions), func(k Kept) bool { return !slices.ContainsFunc(k.Contract.AllRepairs(), c.Retires) })
 }

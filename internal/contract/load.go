@@ -37,8 +37,8 @@ func parse(file, text string, readFile func(string) ([]byte, error), listSchemas
 	c := &Contract{File: file, text: text, Format: JSONFormat, Unknown: Ignore, MaxRecordBytes: DefaultMaxRecordBytes}
 	c.Listen = Listen{MaxBytes: 32 << 20, MaxInFlight: 1024, Timeout: 30 * time.Second, Tolerance: 5 * time.Minute}
 	l := &loader{contract: c, readFile: readFile, listSchemas: listSchemas}
-	if root := l.document(); root != nil {
-		l.root(root)
+	if document := l.document(); document != nil {
+		l.root(document.Content[0])
 	}
 	if l.err != nil {
 		return nil, l.err
@@ -49,12 +49,13 @@ func parse(file, text string, readFile func(string) ([]byte, error), listSchemas
 func (l *loader) root(n *yaml.Node) {
 	c := l.contract
 	entries := l.options(n, "the contract", "contract")
+	isRouted := find(entries, "route") != nil
 	for _, e := range entries {
 		switch e.key {
 		case "name":
 			c.Name = l.streamName(e.value)
 		case "tables":
-			c.Tables = l.tables(e)
+			c.Tables = l.tables(e, isRouted)
 		case "source":
 			for _, source := range l.list(e.value) {
 				c.Sources = append(c.Sources, l.text(source, "source"))
@@ -88,7 +89,9 @@ func (l *loader) root(n *yaml.Node) {
 		case "repairs":
 			c.Repairs = l.expressions(e)
 		case "unknown":
-			c.Unknown = Unknown(l.choice(e, string(Ignore), string(Reject), string(Keep)))
+			c.Unknown = l.unknown(e)
+		case "max_columns":
+			c.MaxColumns = l.count(e)
 		case "envelope":
 			c.Envelope = l.envelope(e)
 		case "lineage":
@@ -105,24 +108,48 @@ func (l *loader) root(n *yaml.Node) {
 			l.retention(e, &c.Retention)
 		}
 	}
-	l.require(entries, n.Line, "the contract", "name: orders",
-		"tables: {facts: shop.orders, dead_letters: shop.orders_dlq}", "fields: {order_id: string}")
+	l.require(entries, n.Line, "the contract", "name: orders", "tables: {facts: shop.orders, dead_letters: shop.orders_dlq}")
+	if !isRouted {
+		l.require(entries, n.Line, "the contract", "fields: {order_id: string}")
+	}
 	if e := find(entries, "enrich"); e != nil {
 		l.enrich(*e)
 	}
-	if e := find(entries, "partition"); e != nil {
-		c.Partition = l.partition(e.value)
-	}
-	if e := find(entries, "entity"); e != nil {
-		c.Entity = l.entity(*e)
-	}
-	if e := find(entries, "dedupe"); e != nil {
-		c.Dedupe = l.dedupe(*e)
+	c.Partition, c.Entity, c.Dedupe = l.columnKeys(entries)
+	if isRouted && l.err == nil {
+		l.routing(*find(entries, "route"))
 	}
 	l.checkAvro(entries)
-	if l.err == nil {
+	switch {
+	case l.err != nil:
+		return
+	case isRouted:
+		l.checkRoutes()
+	default:
 		l.checkNames()
 	}
+	l.checkWrapperFields()
+	if e := find(entries, "max_columns"); e != nil && !c.HasUnknown(Add) {
+		l.failf(e.line, "max_columns is for `unknown: add`")
+	}
+}
+
+// columnKeys reads the keys that name columns.
+func (l *loader) columnKeys(entries []entry) (partition []Partition, entity *Entity, dedupe *Dedupe) {
+	if e := find(entries, "partition"); e != nil {
+		partition = l.partition(e.value)
+	}
+	if e := find(entries, "entity"); e != nil {
+		entity = l.entity(*e)
+	}
+	if e := find(entries, "dedupe"); e != nil {
+		dedupe = l.dedupe(*e)
+	}
+	return partition, entity, dedupe
+}
+
+func (l *loader) unknown(e entry) Unknown {
+	return Unknown(l.choice(e, string(Ignore), string(Reject), string(Keep), string(Add)))
 }
 
 // require checks that the key of each example is among entries.
@@ -139,6 +166,9 @@ var (
 	tableName  = regexp.MustCompile(`^[\pL\pN_-]+(\.[\pL\pN_-]+)+$`)
 )
 
+// IsSuffix reports whether a text can end a table's name.
+func IsSuffix(text string) bool { return text != "" && streamName.MatchString("x"+text) }
+
 func (l *loader) streamName(n *yaml.Node) string {
 	if !streamName.MatchString(l.text(n, "name")) {
 		l.failf(n.Line, "the name %q becomes part of a table's name; use letters, digits, _ and -", n.Value)
@@ -146,17 +176,25 @@ func (l *loader) streamName(n *yaml.Node) string {
 	return n.Value
 }
 
-func (l *loader) tables(e entry) (tables Tables) {
+func (l *loader) tables(e entry, isRouted bool) (tables Tables) {
 	entries := l.options(e.value, "tables", "tables")
-	l.require(entries, e.line, "tables", "facts: shop.orders", "dead_letters: shop.orders_dlq")
+	if !isRouted {
+		l.require(entries, e.line, "tables", "facts: shop.orders")
+	}
+	l.require(entries, e.line, "tables", "dead_letters: shop.orders_dlq")
 	for _, table := range entries {
 		name := l.text(table.value, table.key)
-		if !tableName.MatchString(name) {
+		switch {
+		case table.key != "suffix" && !tableName.MatchString(name):
 			l.failf(table.line, "%q is no table name; write namespace.table, such as shop.orders", name)
+		case table.key == "suffix" && (!isRouted || !IsSuffix(name)):
+			l.failf(table.line, "suffix is for a contract with `route`, and ends its tables' names; use letters, digits, _ and -")
 		}
 		switch table.key {
 		case "facts":
 			tables.Facts = name
+		case "suffix":
+			tables.Suffix = name
 		case "ledger":
 			tables.Ledger = name
 		default:
@@ -172,7 +210,7 @@ func LineageColumns() []string {
 	return []string{"_id", "_source", "_source_offset", "_event_index", "_contract_version", "_ingest_time"}
 }
 
-// UnknownColumn holds the unread keys under `unknown: keep`.
+// UnknownColumn holds the unread keys under `unknown: keep`, and those without a column under `unknown: add`.
 const UnknownColumn = "_unknown"
 
 func (l *loader) checkNames() {
@@ -182,7 +220,7 @@ func (l *loader) checkNames() {
 	}
 	for _, f := range c.Fields {
 		name := strings.ToLower(f.Name)
-		if c.Lineage && slices.Contains(LineageColumns(), name) || c.Unknown == Keep && name == UnknownColumn {
+		if c.Lineage && slices.Contains(LineageColumns(), name) || (c.Unknown == Keep || c.Unknown == Add) && name == UnknownColumn {
 			l.failf(f.Line, "sluice adds a column %s of its own; give this one another name and `from: %s`", name, f.Name)
 		}
 	}

@@ -25,5 +25,9 @@ func (c *Contract) Mentions(column string) bool {
 	if c.Dedupe != nil {
 		texts = append(texts, c.Dedupe.Key...)
 	}
-	return slices.ContainsFunc(texts, regexp.MustCompile(`(^|\W)`+regexp.QuoteMeta(column)+`($|\W)`).MatchString)
+	return slices.ContainsFunc(texts, wholeWord(column).MatchString)
+}
+
+func wholeWord(word string) *regexp.Regexp {
+	return regexp.MustCompile(`(^|\W)` + regexp.QuoteMeta(word) + `($|\W)`)
 }

@@ -54,7 +54,11 @@ func (c *Contract) Bundle() string {
 	if a := c.ReaderSchema; a != nil {
 		b.Files[a.Path] = []byte(a.Text)
 	}
-	for _, f := range c.JSONSchema.all() {
+	schemas := c.JSONSchema.all()
+	for _, r := range c.Routes() {
+		schemas = append(schemas, r.JSONSchema.all()...)
+	}
+	for _, f := range schemas {
 		b.Files[f.Path] = []byte(f.Text)
 	}
 	encoded, _ := json.Marshal(b) // it holds only strings and bytes

@@ -14,7 +14,7 @@ import (
 // Paths returns where a field is read from. An item of a list or map has no
 // path unless it names one: it is the value itself.
 func (f *Field) Paths() []Path {
-	if f.From == nil && f.Meta == "" {
+	if f.From == nil && f.Meta == "" && !f.IsAbsent {
 		return []Path{{}}
 	}
 	return f.From
@@ -57,8 +57,8 @@ func Quote(text string) string {
 	return string(out) + `"`
 }
 
-// spelling is the path as a `from` has it, which ParsePath reads back whatever its keys are.
-func (p Path) spelling() (text string) {
+// Spelling is the path as a `from` has it, which ParsePath reads back whatever its keys are.
+func (p Path) Spelling() (text string) {
 	for i, step := range p {
 		part := step.String()
 		if !step.IsIndex && (part[0] == '[' || i == 0 && step.Key == "$") {
@@ -74,7 +74,7 @@ func (f *Field) Options() []string {
 	options := []string{"type: " + Scalar(f.TypeName())}
 	var paths []string
 	for _, path := range f.From {
-		paths = append(paths, Scalar(path.spelling()))
+		paths = append(paths, Scalar(path.Spelling()))
 	}
 	if len(paths) > 1 {
 		options = append(options, "from: ["+strings.Join(paths, ", ")+"]")
@@ -94,6 +94,9 @@ func (f *Field) Options() []string {
 		if option[1] != "" {
 			options = append(options, option[0]+": "+Scalar(option[1]))
 		}
+	}
+	if f.Exact {
+		options = append(options, "exact: true")
 	}
 	if f.Optional {
 		options = append(options, "optional: true")

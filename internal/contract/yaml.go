@@ -24,6 +24,8 @@ type loader struct {
 	listSchemas func(folder string) ([]string, error)
 	// nodesRead bounds what aliases can make of a small file.
 	nodesRead int
+	// lines are the file's, once they are needed.
+	lines []string
 }
 
 const maxNodes = 200_000
@@ -42,7 +44,7 @@ func (l *loader) failf(line int, format string, args ...any) {
 
 var yamlError = regexp.MustCompile(`(?s)^yaml: (?:line (\d+): )?(.*)`)
 
-// document returns the root of the file's one YAML document, or nil.
+// document returns the file's one YAML document, or nil.
 func (l *loader) document() *yaml.Node {
 	var first, second yaml.Node
 	decoder := yaml.NewDecoder(strings.NewReader(l.contract.text))
@@ -53,7 +55,7 @@ func (l *loader) document() *yaml.Node {
 	}
 	if err == nil {
 		if err = decoder.Decode(&second); errors.Is(err, io.EOF) || err == nil && isNull(second.Content[0]) {
-			return first.Content[0]
+			return &first
 		}
 	}
 	if err == nil {
@@ -192,12 +194,13 @@ func (l *loader) text(n *yaml.Node, what string) string {
 
 // beginsWith looks at the file itself, since YAML drops a lone ! without a trace.
 func (l *loader) beginsWith(n *yaml.Node, prefix string) bool {
-	text := string(textfile.Decode([]byte(l.contract.text)))
-	lines := lineEnd.Split(text, n.Line+1)
-	if n.Line < 1 || n.Line > len(lines) {
+	if l.lines == nil {
+		l.lines = lineEnd.Split(string(textfile.Decode([]byte(l.contract.text))), -1)
+	}
+	if n.Line < 1 || n.Line > len(l.lines) || !strings.Contains(l.lines[n.Line-1], prefix) {
 		return false
 	}
-	line := []rune(lines[n.Line-1])
+	line := []rune(l.lines[n.Line-1])
 	return strings.HasPrefix(string(line[min(max(n.Column-1, 0), len(line)):]), prefix)
 }
 

@@ -69,7 +69,7 @@ func (r *Run) Pipeline(w *Work) round.Pipeline {
 // RunnerFor returns the runner of a work's units.
 func (r *Run) RunnerFor(w *Work) round.Runner {
 	// In a dry run, no commit would compare units that ran side by side.
-	if w.InTurn || r.Stream.Spec().IsDryRun() && r.Stream.Contract.Dedupe != nil {
+	if w.InTurn || r.Stream.Spec().IsDryRun() && r.Stream.Contract.HasDedupe() {
 		return r.Runner.InTurn()
 	}
 	return r.Runner

@@ -99,6 +99,11 @@ type Alteration struct {
 // Needed reports whether the table differs from the layout.
 func (a Alteration) Needed() bool { return len(a.updates) > 0 }
 
+// Set has it set properties too.
+func (a *Alteration) Set(properties iceberg.Properties) {
+	a.updates = append(a.updates, table.NewSetPropertiesUpdate(properties))
+}
+
 func (a *Alteration) changef(format string, args ...any) {
 	a.Changes = append(a.Changes, fmt.Sprintf(format, args...))
 }
@@ -297,6 +302,12 @@ func withFields(like iceberg.NestedType, f []iceberg.NestedField) iceberg.Type {
 		return &iceberg.MapType{KeyID: f[0].ID, KeyType: f[0].Type, ValueID: f[1].ID, ValueType: f[1].Type, ValueRequired: f[1].Required}
 	}
 	return &iceberg.StructType{FieldList: f}
+}
+
+// Takes reports whether the table has a column for each field of a layout.
+func (t *Table) Takes(layout tables.Layout) bool {
+	_, err := project(t.Schema().Fields(), layout.Fields)
+	return err == nil
 }
 
 // project returns the table's own fields for those wanted, in their order.

@@ -111,6 +111,15 @@ func (l *Lake) Load(ctx context.Context, name string) (*Table, error) {
 	return &Table{Table: loaded, Name: name, lake: l, fs: storage, loaded: time.Now()}, nil
 }
 
+// Find is Load, but returns nil for a table that does not exist.
+func (l *Lake) Find(ctx context.Context, name string) (*Table, error) {
+	t, err := l.Load(ctx, name)
+	if errors.Is(err, ErrNoTable) {
+		return nil, nil //nolint:nilnil // absence is an answer here
+	}
+	return t, err
+}
+
 func (l *Lake) load(ctx context.Context, name string) (*table.Table, Storage, error) {
 	loaded, err := l.catalog.LoadTable(ctx, strings.Split(name, "."))
 	if errors.Is(err, catalog.ErrNoSuchNamespace) {

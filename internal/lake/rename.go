@@ -93,3 +93,46 @@ func (e *evolution) renamedColumns(schema *iceberg.Schema) (columns []Column) {
 	}
 	return columns
 }
+
+// BarredNames lists the dotted names that no new column may have: those of partition fields, and of columns before a rename.
+func (t *Table) BarredNames() (names []string) {
+	spec := t.Spec()
+	for _, f := range spec.Fields() {
+		if !t.HasColumn(f.Name) {
+			names = append(names, f.Name)
+		}
+	}
+	for key := range t.Properties() {
+		if name, isRenamed := strings.CutPrefix(key, renamedPrefix); isRenamed {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+// HasLostColumns reports whether an earlier schema had a column that the current one lacks.
+func (t *Table) HasLostColumns() bool {
+	current := t.Schema()
+	return slices.ContainsFunc(t.Metadata().Schemas(), func(earlier *iceberg.Schema) bool {
+		return slices.ContainsFunc(earlier.FieldIDs(), func(id int) bool {
+			_, has := current.FindFieldByID(id)
+			return !has
+		})
+	})
+}
+
+// ColumnAt finds a field by the names of its path, in any case.
+func (t *Table) ColumnAt(path []string) (f iceberg.NestedField, exists bool) {
+	fields := t.Schema().Fields()
+	for _, name := range path {
+		i := slices.IndexFunc(fields, func(f iceberg.NestedField) bool { return strings.EqualFold(f.Name, name) })
+		if i < 0 {
+			return f, false
+		}
+		f, fields = fields[i], nil
+		if nested, isNested := f.Type.(iceberg.NestedType); isNested {
+			fields = nested.Fields()
+		}
+	}
+	return f, true
+}

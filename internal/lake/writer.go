@@ -49,6 +49,8 @@ type Writer struct {
 	targetBytes int64
 	codec       parquet.Codec
 	compressor  *parquet.Compressor
+	// group is nil unless the Writer shares its compressor and its budget.
+	group *Writers
 	// isCopy is set for rows that are in the table already, and so cannot be refused.
 	isCopy bool
 
@@ -92,6 +94,15 @@ func compressorsOf(codec parquet.Codec) *sync.Pool {
 
 // NewWriter returns a Writer for rows of a layout that the table takes. It follows the table's properties.
 func (t *Table) NewWriter(layout tables.Layout) (*Writer, error) {
+	w, err := t.newWriter(layout)
+	if err == nil {
+		w.compressor = compressorsOf(w.codec).Get().(*parquet.Compressor)
+	}
+	return w, err
+}
+
+// newWriter leaves the compressor to its caller.
+func (t *Table) newWriter(layout tables.Layout) (*Writer, error) {
 	if err := t.CheckWritable(); err != nil {
 		return nil, err
 	}
@@ -122,7 +133,6 @@ func (t *Table) NewWriter(layout tables.Layout) (*Writer, error) {
 		return nil, fault.Permanentf("cannot write to %s: %w", t.Name, err)
 	}
 	w.codec, _ = codecOf(properties)
-	w.compressor = compressorsOf(w.codec).Get().(*parquet.Compressor)
 	return w, nil
 }
 
@@ -171,7 +181,7 @@ func (w *Writer) Append(vectors []*column.Vector, rows int) error {
 		}
 	}
 	if w.memory > memoryBudget {
-		return w.relieve()
+		return relieve(w)
 	}
 	return nil
 }
@@ -280,28 +290,38 @@ func (w *Writer) recount(p *part) {
 
 // relieve gets back under budget: by compressing if that is enough, since a
 // flush may cost a partition a second file, and else by flushing the largest.
-func (w *Writer) relieve() error {
-	var held []*part
-	for _, p := range w.parts {
-		if p.file != nil {
-			p.file.Shrink()
-			p.picked = nil
-			w.recount(p)
-			held = append(held, p)
-		}
+func relieve(writers ...*Writer) error {
+	type heldPart struct {
+		*part
+		writer *Writer
 	}
-	slices.SortFunc(held, func(a, b *part) int { return cmp.Compare(b.memory, a.memory) })
+	var held []heldPart
+	var memory int64
+	for _, w := range writers {
+		for _, p := range w.parts {
+			if p.file != nil {
+				p.file.Shrink()
+				p.picked = nil
+				w.recount(p)
+				held = append(held, heldPart{p, w})
+			}
+		}
+		memory += w.memory
+	}
+	slices.SortFunc(held, func(a, b heldPart) int { return cmp.Compare(b.memory, a.memory) })
 	for _, p := range held {
-		if w.memory <= memoryBudget*3/4 {
+		if memory <= memoryBudget*3/4 {
 			break
 		}
 		if p.file == nil { // an earlier flush ended it, to keep few files open
 			continue
 		}
-		if err := w.flush(p); err != nil {
+		before := p.writer.memory
+		if err := p.writer.flush(p.part); err != nil {
 			return err
 		}
-		w.recount(p)
+		p.writer.recount(p.part)
+		memory -= before - p.writer.memory
 	}
 	return nil
 }
@@ -318,7 +338,7 @@ func (w *Writer) flush(p *part) error {
 		return err
 	}
 	w.open = append(slices.DeleteFunc(w.open, func(other *part) bool { return other == p }), p)
-	if len(w.open) > maxOpenFiles {
+	if len(w.open) > maxOpenFiles/w.group.size() {
 		return w.finish(w.open[0])
 	}
 	return nil
@@ -358,17 +378,22 @@ func (w *Writer) note(p *part, summary parquet.Summary) {
 	w.recount(p)
 }
 
-// Close writes what is left, and returns the files once all are durable.
-func (w *Writer) Close() ([]DataFile, error) {
-	defer w.Abort()
+// finishAll writes what is left, and does not wait for it to be durable.
+func (w *Writer) finishAll() error {
 	for _, key := range slices.Sorted(maps.Keys(w.parts)) {
 		if p := w.parts[key]; p.file != nil {
 			if err := w.finish(p); err != nil {
-				return nil, err
+				return err
 			}
 		}
 	}
-	if err := w.drain(); err != nil {
+	return w.drain()
+}
+
+// Close writes what is left, and returns the files once all are durable.
+func (w *Writer) Close() ([]DataFile, error) {
+	defer w.Abort()
+	if err := w.finishAll(); err != nil {
 		return nil, err
 	}
 	if err := w.closing.Wait(); err != nil {
@@ -388,7 +413,7 @@ func (w *Writer) Abort() {
 		}
 	}
 	_ = w.closing.Wait()
-	if w.compressor != nil {
+	if w.compressor != nil && w.group == nil {
 		compressorsOf(w.codec).Put(w.compressor)
 	}
 	w.parts, w.compressor = nil, nil

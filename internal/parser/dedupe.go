@@ -1,6 +1,7 @@
 package parser
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -10,12 +11,9 @@ import (
 	"github.com/sluice/sluice/internal/stream/dedupe"
 )
 
-// deduper compares the facts of the attempt in hand with the table's, and with each other.
+// deduper compares the facts of the attempt in hand with those of their table, and with each other.
 type deduper struct {
-	table FactIndex
-	// isDryRun is set if no commit will add the facts to the index.
-	isDryRun bool
-	keys     *dedupe.Keys
+	keys *dedupe.Keys
 
 	attempt string
 	index   *dedupe.Index
@@ -25,47 +23,49 @@ type deduper struct {
 	added []dedupe.Occurrence
 }
 
-// FactIndex returns the keys of the fact table, and the sequence number up to which they are known.
-type FactIndex func(context.Context) (*dedupe.Index, int64, error)
+// FactIndex returns the keys of a fact table, and the sequence number up to which they are known.
+type FactIndex func(ctx context.Context, table string) (*dedupe.Index, int64, error)
 
-// Dedupe makes the parser skip what the contract's `dedupe` finds in a fact table. Without this call it skips none.
-func (p *Parser) Dedupe(table FactIndex, isDryRun bool) {
-	if p.contract.Dedupe != nil {
-		p.deduper = &deduper{table: table, isDryRun: isDryRun, keys: dedupe.NewKeys(p.contract)}
-	}
-}
-
-func (d *deduper) beginBatch(ctx context.Context, attempt string) (err error) {
-	d.added = d.added[:0]
-	if attempt != d.attempt || d.index == nil {
-		d.attempt, d.own = attempt, d.keys.NewSet()
-		d.index, d.known, err = d.table(ctx)
-	}
-	return err
-}
+// Dedupe makes the parser skip what `dedupe` finds in a fact table. Without this call it skips none.
+// In a dry run, no commit will add the facts to the index.
+func (p *Parser) Dedupe(index FactIndex, isDryRun bool) { p.factIndex, p.isDryRun = index, isDryRun }
 
 // skipsDuplicate takes the row in hand back if it is one, or if the table cannot be read.
 func (p *Parser) skipsDuplicate(ctx context.Context) bool {
-	d := p.deduper
-	seen, ok := d.keys.Of(p.columns, p.rows)
-	if !ok {
+	if p.deduper == nil {
+		p.deduper = &deduper{keys: dedupe.NewKeys(p.spec)}
+	}
+	isDuplicate, err := p.deduper.has(ctx, p)
+	if err == nil && !isDuplicate {
 		return false
 	}
-	isDuplicate, err := d.index.HasNear(ctx, seen)
-	switch {
-	case err != nil:
-		p.aborted.Abort = fault.From(err)
-	case isDuplicate || d.own.HasNear(seen):
-	default:
-		d.own.Add(seen)
-		d.added = append(d.added, seen)
-		return false
-	}
+	p.aborted.Abort = cmp.Or(p.aborted.Abort, fault.From(err))
 	column.Truncate(p.columns, p.rows)
 	p.skip("")
 	p.verdict.Skip = "a duplicate"
 	p.tally.Duplicates++
 	return true
+}
+
+// has reports whether the parser's row in hand is a duplicate, and else remembers it.
+func (d *deduper) has(ctx context.Context, p *Parser) (isDuplicate bool, err error) {
+	if p.in.Attempt != d.attempt || d.index == nil {
+		d.attempt, d.own = p.in.Attempt, d.keys.NewSet()
+		if d.index, d.known, err = p.factIndex(ctx, p.name); err != nil {
+			d.index = nil
+			return false, err
+		}
+	}
+	seen, ok := d.keys.Of(p.columns, p.rows)
+	if !ok {
+		return false, nil
+	}
+	if isDuplicate, err = d.index.HasNear(ctx, seen); isDuplicate || err != nil || d.own.HasNear(seen) {
+		return true, err
+	}
+	d.own.Add(seen)
+	d.added = append(d.added, seen)
+	return false, nil
 }
 
 // takeBack forgets the batch in hand, which is to be parsed again.
@@ -76,9 +76,13 @@ func (d *deduper) takeBack() {
 	d.added = d.added[:0]
 }
 
-func (d *deduper) endBatch(tally *batch.Tally) {
-	tally.Deduped = &d.known
-	if d.isDryRun && d.index != nil {
-		d.index.Add(d.added)
+func (p *Parser) endDedupe(t *table) {
+	d := t.deduper
+	if d.index != nil && d.attempt == p.in.Attempt {
+		batch.Count(&p.tally.Deduped, t.name, d.known)
+		if p.isDryRun {
+			d.index.Add(d.added)
+		}
 	}
+	d.added = d.added[:0]
 }

@@ -31,8 +31,9 @@ type driftNode struct {
 // driftCounter counts the keys of facts that no field reads.
 type driftCounter struct {
 	budget *DriftBudget
-	root   *driftNode
+	// unread has the nodes of all routes that no field reads, and paths has their paths.
 	unread []*driftNode
+	paths  map[string]bool
 	// weight is how many facts each one that is looked at stands for, and wait how many pass before the next.
 	weight, wait  int64
 	event, object int64
@@ -42,12 +43,7 @@ type driftCounter struct {
 
 // CountDrift has each tally say which keys no field has read. Under `unknown: reject` a fact has none.
 func (p *Parser) CountDrift(budget *DriftBudget) {
-	if p.contract.Unknown != contract.Reject {
-		p.drift = &driftCounter{
-			budget: budget, strides: rand.New(rand.NewPCG(1, 1)),
-			root: &driftNode{path: "$", shapes: []*shape{shapeOf(p.contract.EventFields())}},
-		}
-	}
+	p.drift = &driftCounter{budget: budget, strides: rand.New(rand.NewPCG(1, 1)), paths: map[string]bool{}}
 }
 
 // beginBatch may be called again for the same batch, which is then counted anew.
@@ -77,16 +73,25 @@ func (c *driftCounter) endBatch(in *batch.Records, tally *batch.Tally) {
 	}
 }
 
-// see takes the text of a fact.
-func (c *driftCounter) see(data []byte, root jsonscan.Value) {
+// seeDrift takes the text of a fact.
+func (p *Parser) seeDrift(data []byte, root jsonscan.Value) {
+	c := p.drift
 	if c.wait > 0 {
 		c.wait--
 		return
 	}
 	c.wait = c.strides.Int64N(2*c.weight - 1) // a fixed stride could keep missing every other event
 	c.event++
-	c.walk(c.root, data, root)
+	if p.driftRoot == nil {
+		p.driftRoot = &driftNode{path: "$", shapes: []*shape{p.withRouteKey(shapeOf(p.spec.ReadFields()))}}
+	}
+	if p.spec.Unknown != contract.Reject {
+		c.walk(p.driftRoot, data, root)
+	}
 }
+
+// maxDriftNodes bounds the memory of many routes that each have many of the paths.
+const maxDriftNodes = 20 * batch.MaxDriftPaths
 
 func (c *driftCounter) walk(n *driftNode, data []byte, v jsonscan.Value) {
 	switch {
@@ -139,7 +144,7 @@ func (c *driftCounter) child(n *driftNode, step contract.Step) *driftNode {
 	switch {
 	case !isRead && step.IsIndex:
 		step, spelt = anyIndex, "[]"
-	case !isRead && (isData || len(step.Key) > maxKeyInPath || len(c.unread) >= batch.MaxDriftPaths):
+	case !isRead && (isData || len(step.Key) > maxKeyInPath || len(c.paths) >= batch.MaxDriftPaths || len(c.unread) >= maxDriftNodes):
 		step, spelt = anyKey, failure.AnyKey
 	default:
 		spelt = step.String()
@@ -154,6 +159,7 @@ func (c *driftCounter) child(n *driftNode, step contract.Step) *driftNode {
 	n.below[step] = child
 	if child.shapes == nil {
 		c.unread, child.like = append(c.unread, child), c.optionalLike(n, step.Key)
+		c.paths[child.path] = true
 	}
 	return child
 }

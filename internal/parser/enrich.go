@@ -23,12 +23,12 @@ import (
 // enricher adds the columns of a contract's lookups. A pass over a batch notes the keys whose answers are not at hand.
 // They are fetched together, and the batch is parsed again.
 type enricher struct {
-	lookups []*lookup
+	clients []*enrich.Client
+	// passesLeft counts down from mostPasses for each batch. In the last, each key is fetched when it is met.
+	mostPasses, passesLeft int
 	// isIncomplete is set if the pass has left an event without a verdict.
 	isIncomplete bool
-	// isLastPass has each key fetched when it is met.
-	isLastPass bool
-	key        []byte
+	key          []byte
 }
 
 type lookup struct {
@@ -42,62 +42,69 @@ type lookup struct {
 	out      []*column.Vector
 }
 
-func (p *Parser) compileLookups(options decode.Options) (err error) {
-	c := p.contract
+func newEnricher(c *contract.Contract, options decode.Options) *enricher {
 	if len(c.Enrich) == 0 {
 		return nil
 	}
-	p.enricher = &enricher{}
-	columns := p.columns[len(c.EventFields()):]
+	e := &enricher{}
+	for i := range c.Enrich {
+		e.clients = append(e.clients, enrich.NewClient(c, &c.Enrich[i], options.Run, options.RetryFor))
+	}
+	// Each lookup may wait for the one before it, for the event and for each repair. One that uses the clock never settles.
+	e.mostPasses = len(c.Enrich) * (1 + len(c.AllRepairs()))
+	return e
+}
+
+func (p *Parser) compileLookups(r *route) (err error) {
+	c := r.spec
+	columns := r.columns[len(c.EventFields()):]
 	for i := range c.Enrich {
 		spec := &c.Enrich[i]
-		l := &lookup{Lookup: spec, client: enrich.NewClient(c, spec, options.Run, options.RetryFor), path: "enrich." + spec.Name}
+		l := &lookup{Lookup: spec, client: p.enricher.clients[i], path: "enrich." + spec.Name}
 		if l.level, err = p.newLevel(spec.Fields); err != nil {
 			return err
 		}
 		var names []string
 		for _, key := range spec.Key {
-			l.keys = append(l.keys, p.columns[slices.IndexFunc(c.Fields, func(f contract.Field) bool { return f.Name == key.Name })])
+			l.keys = append(l.keys, r.columns[contract.IndexOf(c.Fields, key.Name)])
 			l.keyTypes, names = append(l.keyTypes, schemas.TypeOf(&key)), append(names, key.Name)
 		}
 		l.noMatch = &value.Mismatch{Code: failure.CodeNoMatch, Message: "no match for " + strings.Join(names, " and ")}
 		l.out, columns = columns[:len(spec.Fields)], columns[len(spec.Fields):]
-		p.enricher.lookups = append(p.enricher.lookups, l)
+		r.lookups = append(r.lookups, l)
 	}
 	return nil
 }
 
-// parseEnriched is parseBatch, as often as it takes.
-func (p *Parser) parseEnriched(ctx context.Context, in *batch.Records) {
+func (p *Parser) eachClient(do func(*enrich.Client) error) {
+	for _, client := range p.enricher.clients {
+		if p.aborted.Abort == nil {
+			p.aborted.Abort = fault.From(do(client))
+		}
+	}
+}
+
+func (p *Parser) beginLookups(in *batch.Records) {
+	if p.enricher.passesLeft, p.enricher.isIncomplete = p.enricher.mostPasses, false; len(in.Items) > 0 {
+		p.eachClient((*enrich.Client).Begin)
+	}
+}
+
+// fetchLacking reports whether the last pass has lacked answers.
+func (p *Parser) fetchLacking(ctx context.Context) bool {
 	e := p.enricher
-	each := func(do func(*enrich.Client) error) {
-		for _, l := range e.lookups {
-			if p.aborted.Abort == nil {
-				p.aborted.Abort = fault.From(do(l.client))
-			}
-		}
+	if e == nil || !e.isIncomplete {
+		return false
 	}
-	if len(in.Items) > 0 {
-		each((*enrich.Client).Begin)
-	}
-	// Each lookup may wait for the one before it, for the event and for each repair. One that uses the clock never settles.
-	for passesLeft := len(e.lookups) * (1 + len(p.repairs)); ; passesLeft-- {
-		e.isIncomplete, e.isLastPass = false, passesLeft == 0
-		p.parseBatch(ctx, in)
-		if !e.isIncomplete {
-			return
-		}
-		if p.deduper != nil {
-			p.deduper.takeBack()
-		}
-		each(func(client *enrich.Client) error { return client.Fetch(ctx) })
-	}
+	e.isIncomplete, e.passesLeft = false, e.passesLeft-1
+	p.eachClient(func(client *enrich.Client) error { return client.Fetch(ctx) })
+	return true
 }
 
 // enrich completes the row in hand. If it does not, the event fails with the diagnosis, or waits for the next pass.
 func (p *Parser) enrich(ctx context.Context) (isDone bool, diagnosis *failure.Diagnosis) {
 	e, isWaiting := p.enricher, false
-	for _, l := range e.lookups {
+	for _, l := range p.lookups {
 		var answer enrich.Answer
 		hasKey, isKnown, before := e.spellKey(l, p.rows), true, len(p.problems.list)
 		if hasKey {
@@ -155,7 +162,7 @@ func (e *enricher) spellKey(l *lookup, row int) bool {
 
 func (p *Parser) answer(ctx context.Context, l *lookup) (enrich.Answer, bool) {
 	answer, isKnown := l.client.Get(p.enricher.key)
-	if isKnown || !p.enricher.isLastPass || p.aborted.Abort != nil {
+	if isKnown || p.enricher.passesLeft > 0 || p.aborted.Abort != nil {
 		return answer, isKnown
 	}
 	p.aborted.Abort = fault.From(l.client.Fetch(ctx))

@@ -15,8 +15,8 @@ import (
 
 // envelope finds the events that a record wraps.
 type envelope struct {
-	finder *jsonscan.Finder
-	route  route
+	finder  *jsonscan.Finder
+	locator locator
 }
 
 // maxWrappedEvents bounds the memory that one record's dead letters can take.
@@ -29,6 +29,9 @@ var (
 		Code: failure.CodeSize, Message: "too many events for the size of the key and headers, which each would carry",
 	}
 
+	tooManyWrapperCopies = &value.Mismatch{
+		Code: failure.CodeSize, Message: "too many events for the size of what fields read of the wrapper, which each would carry",
+	}
 	severalWrappers = &value.Mismatch{Code: failure.CodeType, Message: "expected one wrapper in a record, found an array or a row of them"}
 	arrayOfEvents   = &value.Mismatch{Code: failure.CodeType, Message: "expected an object, found an array of them; " + needsEnvelope}
 )
@@ -53,6 +56,9 @@ func (p *Parser) checkCount(data []byte, wrapped jsonscan.Value) *value.Mismatch
 	if copies := p.detail.MaxCopies(len(data)); copies < most {
 		most, tooMany = copies, tooManyCopies
 	}
+	if read := len(p.wrapper.read); read > 0 && failure.MaxCopyBytes/read < most {
+		most, tooMany = failure.MaxCopyBytes/read, tooManyWrapperCopies
+	}
 	if wrapped.Kind == jsonscan.Array && int(wrapped.End-wrapped.Start) > 2*most {
 		for index := range jsonscan.Elements(data, wrapped) {
 			if index == most {
@@ -65,7 +71,7 @@ func (p *Parser) checkCount(data []byte, wrapped jsonscan.Value) *value.Mismatch
 
 func newEnvelope(path contract.Path) *envelope {
 	finder := jsonscan.NewFinder()
-	return &envelope{finder: finder, route: newRoute(finder, path)}
+	return &envelope{finder: finder, locator: newLocator(finder, path)}
 }
 
 // unwrap gives each event of the record in hand its own verdict, or makes one
@@ -76,12 +82,8 @@ func (p *Parser) unwrap(ctx context.Context) {
 		return
 	}
 	data := p.event.text
-	if p.contract.Unknown == contract.Keep {
-		p.wrapper.read(data, p.envelope.finder.Root.Value, *p.contract.Envelope)
-		hasErased := p.detail != nil && slices.ContainsFunc(p.detail.Past, func(past batch.Past) bool { return past.Skip == batch.Erased })
-		if hasErased && p.wrapper.text != "" { // it may name that person
-			p.wrapper.text = OmittedWrapper
-		}
+	if slices.ContainsFunc(p.detail.Past, func(past batch.Past) bool { return past.Skip == batch.Erased }) {
+		p.wrapper.omit() // it may name that person
 	}
 	switch {
 	case wrapped.Kind != jsonscan.Array:
@@ -111,14 +113,15 @@ func (p *Parser) open() (wrapped jsonscan.Value, ok bool) {
 		p.fail(p.problems.ofFault(failure.EnvelopeError, data, fault, position))
 		return wrapped, false
 	}
-	wrapped, path, mismatch := p.envelope.route.follow()
+	wrapped, path, mismatch := p.envelope.locator.follow()
 	if mismatch != nil && path == "$" && beginsWithObject(data, wrapped) {
 		mismatch = severalWrappers
 	}
 	if mismatch == nil {
-		path = p.envelope.route.path()
+		path = p.envelope.locator.path()
 		switch wrapped.Kind {
 		case jsonscan.String, jsonscan.Object, jsonscan.Array:
+			p.wrapper.open(data)
 			if mismatch = p.checkCount(data, wrapped); mismatch == nil {
 				return wrapped, true
 			}
@@ -148,18 +151,15 @@ func (p *Parser) parseWrapped(ctx context.Context, data []byte, v jsonscan.Value
 		}
 	}
 	p.event = event{payload: payload, text: payload, index: index, unwrapped: true, sent: sent}
-	rows := p.rows
 	p.parseEvent(ctx)
-	if p.wrapper.text != "" && (p.rows > rows || len(p.dead.Letters) > letters) {
-		p.wrapper.charge()
-	}
+	p.wrapper.charge()
 	p.release(kept, letters)
 }
 
 // find returns what a wrapper holds, which is absent if it does not open.
 func (e *envelope) find(wrapper []byte) jsonscan.Value {
 	if flaw, _ := e.finder.Scan(wrapper); flaw == jsonscan.None {
-		if wrapped, _, mismatch := e.route.follow(); mismatch == nil {
+		if wrapped, _, mismatch := e.locator.follow(); mismatch == nil {
 			return wrapped
 		}
 	}

@@ -19,17 +19,23 @@ type level struct {
 
 type field struct {
 	*contract.Field
-	routes []route
-	scalar value.Converter // nil for json, list, map and struct
+	locators []locator
+	scalar   value.Converter // nil for json, list, map and struct
 	// near is set for a scalar that is read from one key of the level's own object, as most are.
 	near  *jsonscan.Place
 	inner *level // of a list, map or struct
+	// inWrapper is set for a field that reads an envelope's wrapper.
+	inWrapper *locator
 	// mapKeys holds the keys of the map in hand.
 	mapKeys map[string]struct{}
 }
 
 func (p *Parser) newLevel(fields []contract.Field) (*level, error) {
-	l := &level{finder: jsonscan.NewFinder()}
+	return p.newLevelIn(jsonscan.NewFinder(), fields)
+}
+
+func (p *Parser) newLevelIn(finder *jsonscan.Finder, fields []contract.Field) (*level, error) {
+	l := &level{finder: finder}
 	for i := range fields {
 		f, err := p.newField(l.finder, &fields[i])
 		if err != nil {
@@ -43,7 +49,10 @@ func (p *Parser) newLevel(fields []contract.Field) (*level, error) {
 func (p *Parser) newField(finder *jsonscan.Finder, spec *contract.Field) (f *field, err error) {
 	f = &field{Field: spec, mapKeys: map[string]struct{}{}}
 	for _, path := range spec.Paths() {
-		f.routes = append(f.routes, newRoute(finder, path))
+		f.locators = append(f.locators, newLocator(finder, path))
+	}
+	if path := spec.WrapperPath(); path != nil {
+		f.inWrapper = p.wrapper.locate(path)
 	}
 	switch spec.Type {
 	case contract.JSON:
@@ -59,8 +68,8 @@ func (p *Parser) newField(finder *jsonscan.Finder, spec *contract.Field) (f *fie
 	if err != nil {
 		return nil, err
 	}
-	if f.scalar != nil && len(f.routes) == 1 && len(f.routes[0].steps) == 1 {
-		f.near = f.routes[0].places[1]
+	if f.scalar != nil && len(f.locators) == 1 && len(f.locators[0].steps) == 1 {
+		f.near = f.locators[0].places[1]
 	}
 	if spec.Meta == "source_time" && spec.Type != contract.Timestamp {
 		return nil, p.contract.Errorf(spec.Line, "source_time is a time; give %s the type timestamp", spec.Name)
@@ -80,6 +89,7 @@ func (p *Parser) newField(finder *jsonscan.Finder, spec *contract.Field) (f *fie
 // convertLevel appends one row to each vector from what l's finder last found.
 // A field with a problem may append anything: the row is taken back.
 func (p *Parser) convertLevel(l *level, data []byte, out []*column.Vector) {
+	p.sawOthers = p.sawOthers || l.finder.HasOthers
 	for i, f := range l.fields {
 		if place := f.near; place != nil && !place.Repeated && !place.Value.Escaped && place.Value.Kind > jsonscan.Null {
 			v := place.Value
@@ -87,8 +97,10 @@ func (p *Parser) convertLevel(l *level, data []byte, out []*column.Vector) {
 				v.Start, v.End = v.Start+1, v.End-1
 			}
 			if mismatch := f.scalar(out[i], v.Kind, v.In(data)); mismatch != nil {
-				p.problems.add(f.routes[0].path(), mismatch)
+				p.refuse(f, data, place.Value, out[i], f.locators[0].path(), mismatch)
 			}
+		} else if f.IsAbsent {
+			out[i].AppendNull()
 		} else if f.Meta != "" {
 			p.convertMeta(f, out[i])
 		} else {
@@ -100,24 +112,24 @@ func (p *Parser) convertLevel(l *level, data []byte, out []*column.Vector) {
 func (p *Parser) convertField(f *field, data []byte, out *column.Vector) {
 	var path string
 	var lack *value.Mismatch
-	for i := range f.routes {
-		r := &f.routes[i]
-		v, blockedAt, why := r.follow()
+	for i := range f.locators {
+		l := &f.locators[i]
+		v, blockedAt, why := l.follow()
 		switch {
 		case why == repeatedKey:
 			p.problems.add(blockedAt, why)
 			return
 		case why == nil && v.Kind > jsonscan.Null:
-			p.convertValue(f, data, v, out, r.path())
+			p.convertValue(f, data, v, out, l.path())
 			return
 		case why != nil && (lack == nil || lack == null):
 			path, lack = blockedAt, why
 		case v.Kind == jsonscan.Null && lack == nil:
-			path, lack = r.path(), null
+			path, lack = l.path(), null
 		}
 	}
 	if lack == nil {
-		path, lack = f.routes[0].path(), missing
+		path, lack = f.locators[0].path(), missing
 	}
 	p.convertLack(f, out, path, lack)
 }
@@ -166,6 +178,15 @@ func (p *Parser) convertValue(f *field, data []byte, v jsonscan.Value, out *colu
 		p.convertInner(f, data, int(v.Start), out.Children, crumb{path: path, index: noStep})
 	}
 	if mismatch != nil {
+		p.refuse(f, data, v, out, path, mismatch)
+	}
+}
+
+// refuse notes a value that does not fit. An added column takes {} and [] as null, as they were before it was there.
+func (p *Parser) refuse(f *field, data []byte, v jsonscan.Value, out *column.Vector, path string, mismatch *value.Mismatch) {
+	if f.IsAdded && jsonscan.IsHollow(data, v) {
+		out.AppendNull()
+	} else {
 		p.problems.add(path, mismatch)
 	}
 }

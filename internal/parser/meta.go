@@ -21,6 +21,10 @@ var (
 // convertMeta converts a record's key, time, topic or header. A binary field takes its
 // bytes, any other scalar reads them as a string, and the rest read them as JSON.
 func (p *Parser) convertMeta(f *field, out *column.Vector) {
+	if f.inWrapper != nil {
+		p.convertWrapperKey(f, out)
+		return
+	}
 	raw, lack := p.metaBytes(f.Meta)
 	var mismatch *value.Mismatch
 	switch {
@@ -46,6 +50,31 @@ func (p *Parser) convertMeta(f *field, out *column.Vector) {
 	}
 }
 
+func (p *Parser) convertWrapperKey(f *field, out *column.Vector) {
+	switch data, v, lack := p.wrapper.valueAt(f.inWrapper); {
+	case lack != nil:
+		p.convertLack(f, out, "meta."+f.Meta, lack)
+	default:
+		p.convertValue(f, data, v, out, "meta."+f.Meta)
+	}
+}
+
+// metaText returns what a record tells beside its event, as the value of a route.
+func (p *Parser) metaText(f *field) (text []byte, lack *value.Mismatch) {
+	if f.inWrapper == nil {
+		return p.metaBytes(f.Meta)
+	}
+	switch data, v, lack := p.wrapper.valueAt(f.inWrapper); {
+	case lack != nil || v.Kind >= jsonscan.Array:
+		return nil, missing
+	case v.Kind == jsonscan.String:
+		text, _ = v.Text(data, &p.scratch)
+		return text, nil
+	default:
+		return v.In(data), nil
+	}
+}
+
 func (p *Parser) metaBytes(name string) (raw []byte, lack *value.Mismatch) {
 	meta := &p.detail.Meta
 	if name == "key" && meta.HasKey {
@@ -55,9 +84,11 @@ func (p *Parser) metaBytes(name string) (raw []byte, lack *value.Mismatch) {
 		p.scratch = meta.SourceTime.UTC().AppendFormat(p.scratch[:0], time.RFC3339Nano)
 		return p.scratch, nil
 	}
-	if topic, isTopic := contract.TopicOf(p.source()); name == "topic" && isTopic {
-		p.scratch = append(p.scratch[:0], topic...)
-		return p.scratch, nil
+	if name == "topic" {
+		if topic, isTopic := contract.TopicOf(p.source()); isTopic {
+			p.scratch = append(p.scratch[:0], topic...)
+			return p.scratch, nil
+		}
 	}
 	if name, ok := strings.CutPrefix(name, "headers."); ok {
 		// The last header of a name counts, as it does for Kafka's own clients.

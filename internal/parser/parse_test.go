@@ -15,7 +15,6 @@ import (
 	"github.com/sluice/sluice/internal/contract"
 	"github.com/sluice/sluice/internal/parser/decode"
 	"github.com/sluice/sluice/internal/parser/value"
-	"github.com/sluice/sluice/schemas"
 )
 
 const head = "name: s\ntables: {facts: n.facts, dead_letters: n.dlq}\n"
@@ -48,8 +47,8 @@ func recordsOf(payloads ...string) *batch.Records {
 // outcomes parses a batch, and spells its facts as JSON and then its dead letters as "TYPE code path, ...".
 func outcomes(p *Parser, in *batch.Records) (all []string) {
 	facts, dead, _ := p.Parse(context.Background(), in)
-	for row := range facts.Rows {
-		all = append(all, string(column.AppendRowJSON(nil, schemas.Facts(p.contract).Fields, facts.Columns, row)))
+	for n := range facts.Len() {
+		all = append(all, string(p.RowJSON(n)))
 	}
 	for _, l := range dead.Letters {
 		var problems []string
@@ -286,16 +285,16 @@ unknown: keep`)
 	f.Fuzz(func(t *testing.T, payload string) {
 		facts, dead, tally := p.Parse(context.Background(), recordsOf(payload, `{"e":{"s":"last"}}`))
 		counts := tally.Ranges[0].Counts
-		if counts.Events != int64(facts.Rows+len(dead.Letters))+counts.Skipped || string(facts.Columns[0].Bytes(facts.Rows-1)) != "last" {
-			t.Fatalf("%+v, with %d facts and %d dead letters", counts, facts.Rows, len(dead.Letters))
+		if counts.Events != int64(facts.Len()+len(dead.Letters))+counts.Skipped || string(facts.Tables[0].Columns[0].Bytes(facts.Len()-1)) != "last" {
+			t.Fatalf("%+v, with %d facts and %d dead letters", counts, facts.Len(), len(dead.Letters))
 		}
 		for _, l := range dead.Letters {
 			if l.Type == failure.InternalError {
 				t.Fatal(l.Message)
 			}
 		}
-		for row := range facts.Rows {
-			if unknown := facts.Columns[4]; !unknown.IsNull(row) && !jsonscan.Valid(unknown.Bytes(row)) {
+		for row := range facts.Len() {
+			if unknown := facts.Tables[0].Columns[4]; !unknown.IsNull(row) && !jsonscan.Valid(unknown.Bytes(row)) {
 				t.Fatalf("_unknown is %q", unknown.Bytes(row))
 			}
 		}

@@ -2,6 +2,7 @@
 package parser
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"runtime"
@@ -9,63 +10,74 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/internal/base/fault"
-	"github.com/sluice/sluice/internal/base/jsonscan"
 	"github.com/sluice/sluice/internal/batch"
-	"github.com/sluice/sluice/internal/batch/column"
 	"github.com/sluice/sluice/internal/batch/failure"
 	"github.com/sluice/sluice/internal/contract"
-	"github.com/sluice/sluice/internal/lake/tables"
 	"github.com/sluice/sluice/internal/parser/conform"
 	"github.com/sluice/sluice/internal/parser/decode"
 	"github.com/sluice/sluice/internal/parser/expr"
 	"github.com/sluice/sluice/internal/parser/format"
 	"github.com/sluice/sluice/internal/parser/repair"
-	"github.com/sluice/sluice/schemas"
 )
 
 // Parser is the work of the DoFn. It judges one batch at a time, and reuses its memory for the next.
 type Parser struct {
 	contract *contract.Contract
 	version  string
+	options  decode.Options
 	decoder  decode.Decoder
 	inflater decode.Inflater
-	schemas  *conform.Validator // nil without json_schema
-	top      *level
 	envelope *envelope
-	unread   *shape // nil if unknown keys are ignored
-	rules    *expr.Rules
 	skips    *expr.Skips
-	repairs  []*repair.Program
-	deduper  *deduper      // nil unless duplicates are skipped
+	router   *router       // nil without routes
 	enricher *enricher     // nil without lookups
 	drift    *driftCounter // nil unless unread keys are counted
-	floors   []floor
 	recalled repair.Recalled
 	earlier  []earlierVersion
-	// ruleProblems has, for each rule, the problem for each result but True.
-	ruleProblems [][expr.Unevaluable + 1]failure.Problem
-	oversize     *failure.Diagnosis
+	oversize *failure.Diagnosis
 
-	in      *batch.Records
-	now     time.Time
-	columns []*column.Vector
-	rows    int
-	dead    batch.DeadLetters
-	tally   batch.Tally
+	factIndex FactIndex // nil unless duplicates are skipped
+	isDryRun  bool
+	catalog   Catalog
+	added     map[string]*contract.Additions
+
+	// Tables and routes are compiled as events need them.
+	tables     map[string]*table
+	validators map[*contract.JSONSchema]*conform.Validator
+	programs   map[string]*repair.Program
+
+	// The batch in hand. It takes a further pass whenever one has lacked an answer of a lookup or of the catalog.
+	in    *batch.Records
+	now   time.Time
+	pass  int
+	facts batch.Facts
+	dead  batch.DeadLetters
+	tally batch.Tally
+	// touched has the tables of this pass and earlierTouched those of the last. Filled has those with a row, as facts has them.
+	touched, earlierTouched, filled []*table
+	requests                        []*Request
+	requested                       map[string]*Request
+	changes                         []batch.TableChange
 	// kept holds the JSON that was made of the batch's records, as far as dead letters point to it.
 	kept []byte
 	// aborted is the attempt that met an outage, if any did.
 	aborted batch.Stamp
 
-	// The record and the event in hand.
-	record   batch.Record
-	detail   *batch.Detail
-	counts   *batch.Counts
-	verdict  batch.Verdict
-	event    event
-	wrapper  wrapperKeys
-	problems problems
-	scratch  []byte
+	// The record and the event in hand, and its route.
+	*route
+	record    batch.Record
+	detail    *batch.Detail
+	isDecoded bool
+	counts    *batch.Counts
+	verdict   batch.Verdict
+	event     event
+	// firstDestination is where it would go without a repair.
+	destination, firstDestination *destination
+	// sawOthers is set if it may have a key that no field reads, on a route that adds columns.
+	sawOthers bool
+	wrapper   wrapperKeys
+	problems  problems
+	scratch   []byte
 }
 
 // event is a payload that gets a verdict of its own.
@@ -81,52 +93,30 @@ type event struct {
 	sent []byte
 }
 
-// New compiles a contract. A mistake in it is a *contract.Error.
-func New(c *contract.Contract, options decode.Options) (*Parser, error) {
-	p := &Parser{contract: c, version: c.Version(), columns: column.ForFields(schemas.Facts(c).Fields), recalled: repair.Recalled{}}
+// New compiles a contract, but for its routes. A mistake in it is a *contract.Error.
+func New(c *contract.Contract, options decode.Options) (p *Parser, err error) {
+	p = &Parser{
+		contract: c, version: c.Version(), options: options, enricher: newEnricher(c, options), wrapper: newWrapperKeys(c),
+		recalled: repair.Recalled{}, tables: map[string]*table{}, requested: map[string]*Request{}, pass: 1,
+		validators: map[*contract.JSONSchema]*conform.Validator{}, programs: map[string]*repair.Program{},
+	}
 	p.inflater.MaxBytes = c.MaxRecordBytes
-	var err error
 	if p.decoder, err = format.NewDecoder(c, options); err != nil {
 		return nil, err
 	}
-	if p.top, err = p.newLevel(c.EventFields()); err != nil {
-		return nil, err
+	if c.Routing == nil {
+		p.route, err = p.routeInto(p.tableFor(c.Tables.Facts, TableState{}), nil)
+	} else {
+		p.router, err = p.newRouter()
 	}
-	if err = p.compileLookups(options); err != nil {
-		return nil, err
-	}
-	if p.schemas, err = conform.New(c, conform.Options{Run: options.Run, RetryFor: options.RetryFor}); err != nil {
-		return nil, err
-	}
-	if p.rules, err = expr.NewRules(c, p.columns); err != nil {
+	if err != nil {
 		return nil, err
 	}
 	if p.skips, err = expr.NewSkips(c); err != nil {
 		return nil, err
 	}
-	for _, r := range c.Repairs {
-		program, err := repair.Repair{JQ: r.Text}.Compile()
-		if err != nil {
-			return nil, c.Errorf(r.Line, "in the repair %s: %v", r.Name, err)
-		}
-		p.repairs = append(p.repairs, program)
-	}
-	for _, rule := range c.Rules {
-		text := strings.Join(strings.Fields(rule.Text), " ")
-		p.ruleProblems = append(p.ruleProblems, [...]failure.Problem{
-			expr.False: {Code: rule.Name, Path: "$", Message: fmt.Sprintf("the rule %s expects %s", rule.Name, text)},
-			expr.Unevaluable: {
-				Code: rule.Name,
-				Path: "$", Message: fmt.Sprintf("the rule %s met a null, an absent key or a value that it cannot use: %s", rule.Name, text),
-			},
-		})
-	}
-	p.AddFloors(c.Partition)
 	if c.Envelope != nil {
 		p.envelope = newEnvelope(*c.Envelope)
-	}
-	if c.Unknown != contract.Ignore {
-		p.unread = shapeOf(c.EventFields())
 	}
 	p.oversize = failure.Diagnose(failure.SizeViolation, failure.Problem{
 		Code: failure.CodeSize, Path: "$", Message: fmt.Sprintf("the record is larger than max_record_bytes (%d)", c.MaxRecordBytes),
@@ -141,28 +131,76 @@ func (p *Parser) Parse(ctx context.Context, in *batch.Records) (batch.Facts, bat
 	if p.aborted.Attempt != in.Attempt || in.Abort != nil {
 		p.aborted = in.Stamp
 	}
-	if p.deduper != nil && p.aborted.Abort == nil {
-		p.aborted.Abort = fault.From(p.deduper.beginBatch(ctx, in.Attempt))
+	if p.changes = nil; p.enricher != nil {
+		p.beginLookups(in)
 	}
-	if p.enricher != nil {
-		p.parseEnriched(ctx, in)
-	} else {
+	for p.parseBatch(ctx, in); p.fetchAnswers(ctx); {
 		p.parseBatch(ctx, in)
 	}
-	p.tally.Abort = p.aborted.Abort
-	if p.deduper != nil {
-		p.deduper.endBatch(&p.tally)
+	p.endBatch()
+	return p.facts, p.dead, p.tally
+}
+
+// fetchAnswers reports whether the last pass has left events without a verdict, so that there must be another.
+func (p *Parser) fetchAnswers(ctx context.Context) bool {
+	if hasFetched := p.fetchLacking(ctx); !hasFetched && len(p.requests) == 0 {
+		return false
+	}
+	if len(p.requests) > 0 && p.prepare(ctx, p.requests...) {
+		for _, r := range p.requests {
+			p.noteAsked(r)
+		}
+	}
+	for _, t := range p.touched {
+		if t.deduper != nil {
+			t.deduper.takeBack()
+		}
+	}
+	return true
+}
+
+func (p *Parser) endBatch() {
+	p.tally.Abort, p.tally.Changes = p.aborted.Abort, p.changes
+	p.facts.Stamp, p.dead.Stamp = p.tally.Stamp, p.tally.Stamp
+	for _, t := range p.filled {
+		p.facts.Tables = append(p.facts.Tables, batch.Rows{Table: t.name, Added: t.state.Added, Len: t.rows, Columns: t.columns})
+		if t.grown.Overflows {
+			unknown := t.columns[len(t.grown.Fields)+len(t.grown.Added)]
+			batch.Count(&p.tally.Overflows, t.name, int64(t.rows-unknown.CountNulls()))
+		}
+	}
+	for _, t := range p.touched {
+		if t.deduper != nil {
+			p.endDedupe(t)
+		}
+		if len(t.asked) > maxDriftNodes {
+			clear(t.asked)
+		}
+	}
+	if p.router != nil {
+		p.router.countRoutes(&p.tally)
 	}
 	if p.drift != nil {
-		p.drift.endBatch(in, &p.tally)
+		p.drift.endBatch(p.in, &p.tally)
 	}
-	p.dead.Stamp = p.tally.Stamp
-	return batch.Facts{Stamp: p.tally.Stamp, Rows: p.rows, Columns: p.columns}, p.dead, p.tally
+}
+
+// beginPass forgets the last pass's facts, and looks at the tables anew.
+func (p *Parser) beginPass(ctx context.Context) {
+	p.emptyTables()
+	p.requests = nil
+	clear(p.requested)
+	if p.router != nil {
+		clear(p.router.destinations)
+		p.route = p.router.none
+	} else {
+		p.route = cmp.Or(p.routeToListed(ctx, p.contract.Tables.Facts, nil), p.route)
+	}
 }
 
 func (p *Parser) parseBatch(ctx context.Context, in *batch.Records) {
-	p.in, p.now, p.rows = in, time.Now().UTC().Truncate(time.Microsecond), 0
-	column.Truncate(p.columns, 0)
+	p.in, p.now = in, time.Now().UTC().Truncate(time.Microsecond)
+	p.beginPass(ctx)
 	p.dead.Letters = p.dead.Letters[:0]
 	p.tally = batch.Tally{Stamp: in.Stamp, Replay: in.Replay, Ranges: p.tally.Ranges[:0], Verdicts: p.tally.Verdicts[:0]}
 	for _, origin := range in.Origins {
@@ -190,10 +228,10 @@ func (p *Parser) parseBatch(ctx context.Context, in *batch.Records) {
 func (p *Parser) parseRecord(ctx context.Context) {
 	payload := p.in.Payload(p.record)
 	p.event.payload, p.event.text, p.event.isEncoded, p.event.index, p.event.unwrapped = payload, payload, false, failure.NoIndex, false
-	p.event.sent = nil
+	p.event.sent, p.isDecoded, p.firstDestination = nil, false, nil
 	if p.detail.Unwrapped {
 		p.event.index, p.event.unwrapped = p.detail.EventIndex, true
-		p.wrapper.text = p.detail.Wrapper
+		p.wrapper.restore(p.detail.Wrapper)
 		if text, ok := p.inflater.AppendEvent(nil, payload); ok {
 			p.event.text = text
 		}
@@ -242,6 +280,7 @@ func (p *Parser) decode(ctx context.Context) (ok bool) {
 		p.fail(diagnosis)
 	default:
 		p.kept, p.event.text, ok = kept, kept[len(p.kept):], true
+		p.isDecoded = true
 	}
 	return ok
 }
@@ -256,98 +295,13 @@ func (p *Parser) release(kept, letters int) {
 // parseEvent makes the event in hand one fact, one dead letter or one skip.
 func (p *Parser) parseEvent(ctx context.Context) {
 	defer p.survivePanic()
+	p.firstDestination = nil
 	if p.detail.Past != nil && p.event.unwrapped && p.recallEvent(ctx) {
 		return
 	}
 	if diagnosis := p.tryMending(ctx, p.event.text); diagnosis != nil {
 		p.fail(diagnosis)
 	}
-}
-
-// tryMending is try, and then the same after each of the contract's repairs. An event that fails leaves nothing in the columns.
-func (p *Parser) tryMending(ctx context.Context, text []byte) *failure.Diagnosis {
-	diagnosis := p.try(ctx, text)
-	if diagnosis == nil {
-		return nil
-	}
-	for i, program := range p.repairs {
-		if isOutage(diagnosis) { // or an outage would choose the repair, and so the values
-			break
-		}
-		repaired, err := program.Apply(ctx, text)
-		if err != nil || len(repaired) > p.contract.MaxRecordBytes {
-			continue
-		}
-		column.Truncate(p.columns, p.rows)
-		rows := p.rows
-		if after := p.try(ctx, repaired); after == nil {
-			if p.rows > rows {
-				p.verdict.Repair = p.contract.Repairs[i].Name
-				batch.Count(&p.tally.Repairs, p.verdict.Repair, 1)
-			}
-			return nil
-		} else if isOutage(after) {
-			diagnosis = after
-		}
-	}
-	column.Truncate(p.columns, p.rows)
-	if p.earlier != nil && !isOutage(diagnosis) && p.mendAsBefore(ctx, text) {
-		return nil
-	}
-	return diagnosis
-}
-
-// try lands or skips the event in hand if its text is data, or says what is wrong with that.
-func (p *Parser) try(ctx context.Context, data []byte) *failure.Diagnosis {
-	p.problems.reset()
-	if flaw, position := p.top.finder.Scan(data); flaw != jsonscan.None {
-		return p.problems.ofFault(failure.ParseError, data, flaw, position)
-	}
-	root := p.top.finder.Root.Value
-	if len(p.contract.Skips) > 0 {
-		if name, matched := p.skips.Match(data, root); matched {
-			p.skip(name)
-			return nil
-		}
-	}
-	if root.Kind == jsonscan.Object {
-		p.convertLevel(p.top, data, p.columns)
-		p.handleUnread(data, root)
-	} else {
-		p.problems.add("$", p.whyNoEvent(data, root))
-	}
-	if p.schemas != nil {
-		if diagnosis, isSettled := p.conform(ctx, data, root); isSettled {
-			return diagnosis
-		}
-	}
-	if p.problems.any() {
-		return p.problems.diagnose(failure.SchemaViolation)
-	}
-	if p.enricher != nil {
-		if isDone, diagnosis := p.enrich(ctx); !isDone {
-			return diagnosis
-		}
-	}
-	p.checkFloors()
-	if p.problems.any() {
-		return p.problems.diagnose(failure.SchemaViolation)
-	}
-	for i := range p.ruleProblems {
-		if result := p.rules.Check(i, p.rows); result != expr.True {
-			p.problems.list = append(p.problems.list, p.ruleProblems[i][result])
-		}
-	}
-	if p.problems.any() {
-		return p.problems.diagnose(failure.RuleViolation)
-	}
-	if p.deduper == nil || !p.skipsDuplicate(ctx) {
-		p.land()
-		if p.drift != nil {
-			p.drift.see(data, root)
-		}
-	}
-	return nil
 }
 
 // survivePanic makes a dead letter of the event that the parser panicked on.
@@ -368,77 +322,17 @@ func (p *Parser) survivePanic() {
 	}))
 }
 
-func (p *Parser) land() {
-	if p.contract.Lineage {
-		lineage := p.columns[len(p.columns)-6:]
-		lineage[0].AppendString(p.eventID())
-		tables.AppendText(lineage[1], p.source())
-		lineage[2].AppendInt(p.record.Offset)
-		tables.AppendIndex(lineage[3], p.event.index)
-		lineage[4].AppendString(p.version)
-		tables.AppendTime(lineage[5], p.now)
-	}
-	p.rows++
-	p.verdict.Facts++
-	p.counts.Events++
-	p.counts.Facts++
-}
-
-func (p *Parser) skip(name string) {
-	p.counts.Events++
-	p.counts.Skipped++
-	p.verdict.Outcome, p.verdict.Skip = batch.Skipped, name
-	if name != "" {
-		batch.Count(&p.tally.Skips, name, 1)
-	}
-}
-
-// fail takes back what the event put into the columns, and makes its dead letter.
-func (p *Parser) fail(diagnosis *failure.Diagnosis) {
-	column.Truncate(p.columns, p.rows)
-	origin := &p.in.Origins[p.record.Origin]
-	p.dead.Letters = append(p.dead.Letters, failure.DeadLetter{})
-	letter := &p.dead.Letters[len(p.dead.Letters)-1] // it is too large to build and then copy
-	letter.Diagnosis, letter.ID, letter.Stream, letter.FailureTime = diagnosis, p.eventID(), p.contract.Name, p.now
-	letter.Payload, letter.Unwrapped, letter.ContractVersion, letter.Status = p.event.payload, p.event.unwrapped, p.version, failure.Open
-	letter.Source, letter.SourceKey, letter.SourceOffset, letter.EventIndex = origin.URI, origin.Key, p.record.Offset, p.event.index
-	if p.detail != &noDetail {
-		letter.Meta = p.detail.Meta
-	}
-	if p.event.unwrapped {
-		letter.Wrapper = p.wrapper.text
-	}
-	if p.event.isEncoded {
-		letter.IsBinary, letter.Text = true, p.event.text
-	}
-	if p.detail.Oversize != nil {
-		letter.Payload, letter.PayloadRef = p.detail.Oversize.Preview, p.detail.Oversize.Ref
-	}
-	p.counts.Events++
-	p.counts.DeadLetters++
-	p.verdict.Outcome, p.verdict.Failure = batch.Failed, diagnosis
-	p.verdict.Letters++
-}
-
-// source is the URI of where the record in hand was read.
-func (p *Parser) source() string { return p.in.Origins[p.record.Origin].URI }
-
-func (p *Parser) eventID() string {
-	if p.detail.ID != "" && p.event.unwrapped == p.detail.Unwrapped {
-		return p.detail.ID
-	}
-	digest := failure.DigestOf(p.event.payload)
-	if p.detail.Oversize != nil {
-		digest = p.detail.Oversize.Digest
-	} else if p.event.sent != nil {
-		digest = failure.DigestOf(p.event.sent)
-	}
-	return failure.ID(p.contract.Name, p.in.Origins[p.record.Origin].Key, p.record.Offset, p.event.index, digest)
-}
-
 // Check compiles a contract's expressions, layouts, defaults and schemas. A mistake in
 // one is a *contract.Error.
 func Check(c *contract.Contract, options decode.Options) error {
-	_, err := New(c, options)
-	return err
+	p, err := New(c, options)
+	if err != nil || c.Routing == nil {
+		return err
+	}
+	for _, own := range c.ByRoute() {
+		if _, err := p.compile(own, newTable(own, TableState{})); err != nil {
+			return err
+		}
+	}
+	return nil
 }

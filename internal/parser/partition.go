@@ -22,29 +22,29 @@ type floor struct {
 	mismatch *value.Mismatch
 }
 
-// AddFloors makes a dead letter of each event whose partition value would not fit its type.
-func (p *Parser) AddFloors(partitions []contract.Partition) {
+// addFloors makes a dead letter of each event whose partition value would not fit its type.
+func (r *route) addFloors(partitions []contract.Partition) {
 	for _, partition := range partitions {
 		transform, err := iceberg.ParseTransform(partition.Transform)
-		field, vector, path := p.columnAt(strings.Split(partition.Column, "."))
+		field, vector, path := r.columnAt(strings.Split(partition.Column, "."))
 		if err != nil || field == nil {
 			continue
 		}
 		if least := tables.FloorOf(transform, schemas.TypeOf(field)); least != nil {
 			message := "expected at least " + least.String() +
 				", which is the least that the partition " + partition.Transform + " can hold"
-			p.floors = append(p.floors, floor{least, vector, path, &value.Mismatch{Code: failure.CodeRange, Message: message}})
+			r.floors = append(r.floors, floor{least, vector, path, &value.Mismatch{Code: failure.CodeRange, Message: message}})
 		}
 	}
 }
 
 // columnAt follows the names of a column and the structs around it. It also returns the path in the event.
 // The field is nil if there is none.
-func (p *Parser) columnAt(names []string) (field *contract.Field, vector *column.Vector, path string) {
-	fields, vectors := p.contract.Fields, p.columns
+func (r *route) columnAt(names []string) (field *contract.Field, vector *column.Vector, path string) {
+	fields, vectors := slices.Concat(r.spec.Fields, r.spec.Added), r.columns
 	path = "$"
 	for _, name := range names {
-		i := slices.IndexFunc(fields, func(f contract.Field) bool { return strings.EqualFold(f.Name, name) })
+		i := contract.IndexOf(fields, name)
 		if i < 0 {
 			return nil, nil, ""
 		}

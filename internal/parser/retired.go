@@ -26,7 +26,7 @@ func (p *Parser) UseRetiredRepairs(versions []contract.Kept, options decode.Opti
 		if err != nil {
 			return err
 		}
-		parser.counts = &batch.Counts{}
+		parser.counts, parser.added = &batch.Counts{}, p.added
 		p.earlier = append(p.earlier, earlierVersion{parser, kept.IsPartial})
 	}
 	return nil
@@ -38,17 +38,20 @@ func (p *Parser) mendAsBefore(ctx context.Context, text []byte) bool {
 		return false
 	}
 	for _, version := range p.earlier {
-		version.detail, version.event = p.detail, p.event
+		version.in, version.record, version.detail, version.event = p.in, p.record, p.detail, p.event
+		if p.event.unwrapped && version.wrapper.needed != nil {
+			version.wrapper.restore(p.wrapper.rest())
+		}
 		used, repaired := version.repairOf(ctx, text)
 		if repaired == nil || !p.contract.Retires(used) || len(repaired) > p.contract.MaxRecordBytes {
 			continue
 		}
-		rows := p.rows
+		landed := p.verdict.Facts
 		if p.try(ctx, repaired) != nil {
 			column.Truncate(p.columns, p.rows)
 			continue
 		}
-		if p.rows > rows {
+		if p.verdict.Facts > landed {
 			p.verdict.Repair = used.Name
 			batch.Count(&p.tally.Repairs, used.Name, 1)
 		}
@@ -60,16 +63,16 @@ func (p *Parser) mendAsBefore(ctx context.Context, text []byte) bool {
 // repairOf returns the repair by which the version landed an event, and what that gave. It gives nil if the event needed none.
 func (v earlierVersion) repairOf(ctx context.Context, text []byte) (used contract.Expression, repaired []byte) {
 	passes := func(text []byte) bool {
-		v.rows = 0
-		column.Truncate(v.columns, 0)
+		v.beginPass(ctx)
 		return v.try(ctx, text) == nil
 	}
-	if !v.isPartial && passes(text) {
+	if passes(text) && !v.isPartial {
 		return used, nil
 	}
+	spec := v.spec
 	for i, program := range v.repairs {
 		if repaired, err := program.Apply(ctx, text); err == nil && passes(repaired) {
-			return v.contract.Repairs[i], repaired
+			return spec.Repairs[i], repaired
 		}
 	}
 	return used, nil

@@ -15,6 +15,8 @@ type shape struct {
 	parts map[contract.Step]*shape
 	// each is what a list or map reads of every item.
 	each *shape
+	// isColumn is set if a struct, list or map is read here, which has room for more parts.
+	isColumn bool
 	// optionalField names the field that reads only this, if an event may lack it.
 	optionalField string
 }
@@ -29,18 +31,20 @@ func (s *shape) read(fields []contract.Field) {
 	for _, f := range fields {
 		for _, path := range f.Paths() {
 			end := s.at(path)
-			if len(f.From) == 1 && (f.Optional || f.Default != "") {
+			if len(f.From) == 1 && !f.IsAdded && (f.Optional || f.Default != "") {
 				end.optionalField = f.Name
 			}
 			switch f.Type {
 			case contract.JSON:
 				end.whole = true
 			case contract.Struct:
+				end.isColumn = true
 				end.read(f.Fields)
 			case contract.List, contract.Map:
 				if end.each == nil {
 					end.each = &shape{}
 				}
+				end.isColumn = true
 				end.each.read([]contract.Field{*f.Of})
 			default:
 			}
@@ -95,18 +99,20 @@ func isNamed(shapes []*shape, step contract.Step) bool {
 
 // handleUnread rejects or keeps the keys that no field reads.
 func (p *Parser) handleUnread(data []byte, root jsonscan.Value) {
-	if p.unread == nil {
+	if p.unread == nil || p.adds && !p.spec.Overflows {
 		return
 	}
 	var found bool
-	p.scratch, found = p.appendUnread(p.scratch[:0], data, root, []*shape{p.unread})
-	if p.contract.Unknown != contract.Keep {
+	if !p.adds || p.sawOthers {
+		p.scratch, found = p.appendUnread(p.scratch[:0], data, root, []*shape{p.unread})
+	}
+	if !p.spec.KeepsUnread() {
 		return
 	}
-	if p.event.unwrapped && p.wrapper.text != "" {
-		p.scratch, found = appendWrapper(p.scratch, p.wrapper.text), true
+	if p.event.unwrapped && !p.adds && p.wrapper.rest() != "" {
+		p.scratch, found = appendWrapper(p.scratch, p.wrapper.rest()), true
 	}
-	if out := p.columns[len(p.contract.Fields)]; found {
+	if out := p.columns[len(p.spec.Fields)+len(p.spec.Added)]; found {
 		out.AppendBytes(p.scratch)
 	} else {
 		out.AppendNull()
@@ -117,7 +123,7 @@ func (p *Parser) handleUnread(data []byte, root jsonscan.Value) {
 // In an array, null holds the place of an element that was read whole.
 func (p *Parser) appendUnread(out, data []byte, v jsonscan.Value, shapes []*shape) (_ []byte, found bool) {
 	if shapes == nil {
-		if p.contract.Unknown == contract.Reject {
+		if p.spec.Unknown == contract.Reject {
 			p.problems.add("$", unknownKey)
 			return out, false
 		}
@@ -126,39 +132,21 @@ func (p *Parser) appendUnread(out, data []byte, v jsonscan.Value, shapes []*shap
 	if v.Kind < jsonscan.Array || !readsParts(shapes) {
 		return out, false
 	}
-	start := len(out)
-	out = append(out, data[v.Start])
-	item := func(step contract.Step, at crumb, v jsonscan.Value) (kept bool) {
-		p.problems.enter(at)
-		defer p.problems.leave()
-		if out, kept = p.appendUnread(out, data, v, below(shapes, step)); kept {
-			out, found = append(out, ','), true
+	return appendItems(out, data, v, false, func(out []byte, step contract.Step, item jsonscan.Value) ([]byte, bool) {
+		if p.spec.Unknown == contract.Reject {
+			p.problems.enter(crumbOf(shapes, step))
+			defer p.problems.leave()
 		}
-		return kept
+		return p.appendUnread(out, data, item, below(shapes, step))
+	})
+}
+
+func crumbOf(shapes []*shape, step contract.Step) crumb {
+	switch {
+	case step.IsIndex:
+		return crumb{path: "$", index: step.Index}
+	case isNamed(shapes, step):
+		return crumb{path: "$", key: []byte(step.Key), index: namedKey}
 	}
-	if v.Kind == jsonscan.Array {
-		for index, element := range jsonscan.Elements(data, v) {
-			if !item(contract.Step{Index: index, IsIndex: true}, crumb{path: "$", index: index}, element) {
-				out = append(out, "null,"...)
-			}
-		}
-	} else {
-		for quoted, member := range jsonscan.Members(data, v) {
-			key, _ := quoted.Text(data, new([]byte))
-			before := len(out)
-			step, at := contract.Step{Key: string(key)}, crumb{path: "$", key: key}
-			if p.contract.Unknown == contract.Reject && isNamed(shapes, step) {
-				at.index = namedKey
-			}
-			out = append(append(out, quoted.In(data)...), ':')
-			if !item(step, at, member) {
-				out = out[:before]
-			}
-		}
-	}
-	if !found {
-		return out[:start], false
-	}
-	out[len(out)-1] = data[v.End-1]
-	return out, true
+	return crumb{path: "$", key: []byte(step.Key)}
 }

@@ -2,150 +2,235 @@ package parser
 
 import (
 	"bytes"
-	"regexp"
-	"strings"
+	"math"
+	"slices"
 
 	"github.com/sluice/sluice/internal/base/jsonscan"
 	"github.com/sluice/sluice/internal/contract"
+	"github.com/sluice/sluice/internal/parser/value"
 )
 
-// This file keeps, for `unknown: keep`, what a wrapper has beside its events.
+// This file keeps what a wrapper has beside its events: for the fields that read it, for dead letters, and for `unknown: keep`.
 
 const (
 	wrapperKey = "_wrapper"
 	// Each event gets a copy of the wrapper's keys, until the copies are copyFactor times the record, or maxCopiedBytes.
 	copyFactor, maxCopiedBytes = 32, 64 << 20
-	// OmittedWrapper is what the later events of such a record get, and the others of one that an event was erased from.
-	OmittedWrapper = `{"_omitted":true}`
+	// omittedKey marks the copy that the later events of such a record get, and the others of one that an event was erased from.
+	omittedKey = `"_omitted":true`
+	// Omitted is such a copy, if no field reads the wrapper.
+	Omitted = "{" + omittedKey + "}"
 	// maxKnownKeys bounds the cache of a sender's keys.
 	maxKnownKeys = 1000
 )
 
 // wrapperKeys is the rest of the wrapper in hand.
 type wrapperKeys struct {
+	// events is the envelope's path, and needed has those that fields read.
+	events contract.Path
+	needed []contract.Path
+	// data is the wrapper, until text has been made of it.
+	data []byte
 	// text is JSON, or empty if the wrapper has only its events.
 	text string
 	// room is how many bytes of copies the record's events may still get.
 	room int
+	// isCopied is set if the event in hand has got one.
+	isCopied bool
+
+	// read has only the needed values. The finder has scanned it if isScanned is set.
+	read      []byte
+	finder    *jsonscan.Finder
+	isScanned bool
 
 	scratch []byte
 	// isSecret remembers the verdict on each key, since a stream's wrappers are much alike.
 	isSecret map[string]bool
 }
 
-// read takes a wrapper whose events are at a path.
-func (w *wrapperKeys) read(data []byte, root jsonscan.Value, events contract.Path) {
-	w.room = min(copyFactor*len(data), maxCopiedBytes)
-	rest, found := w.appendRest(w.scratch[:0], data, root, events)
-	w.scratch = rest
-	if !found {
-		w.text = ""
-	} else if w.text != string(rest) {
+func newWrapperKeys(c *contract.Contract) wrapperKeys {
+	w := wrapperKeys{needed: c.WrapperPaths(), finder: jsonscan.NewFinder()}
+	if c.Envelope != nil {
+		w.events = *c.Envelope
+	}
+	return w
+}
+
+// open takes a wrapper, which is valid JSON.
+func (w *wrapperKeys) open(data []byte) {
+	w.data, w.room, w.isScanned = data, min(copyFactor*len(data), maxCopiedBytes), false
+	w.read = AppendOnly(w.read[:0], data, w.needed)
+}
+
+// restore takes the copy that a dead letter has.
+func (w *wrapperKeys) restore(text string) {
+	w.data, w.text, w.read, w.isScanned = nil, text, w.read[:0], false
+	if w.needed != nil && jsonscan.Valid([]byte(text)) {
+		w.read = append(w.read, text...)
+	}
+}
+
+// rest returns the copy for the event in hand. Most events need none, so it is made when the first does.
+func (w *wrapperKeys) rest() string {
+	if w.isCopied = true; w.data == nil {
+		return w.text
+	}
+	rest, _ := w.appendRest(w.scratch[:0], w.data, rootOf(w.data), w.events, w.needed)
+	if w.scratch, w.data = rest, nil; w.text != string(rest) {
 		w.text = string(rest)
 	}
+	return w.text
 }
 
-// charge counts one copy.
+func rootOf(data []byte) jsonscan.Value {
+	return jsonscan.ValueAt(data, len(data)-len(bytes.TrimPrefix(data, []byte(jsonscan.BOM))))
+}
+
+// charge counts the copy that an event has got, if any.
 func (w *wrapperKeys) charge() {
-	w.room -= len(w.text)
-	if w.room < 0 && len(w.text) > len(OmittedWrapper) {
-		w.text = OmittedWrapper
+	if w.isCopied {
+		w.room, w.isCopied = w.room-len(w.text), false
+	}
+	if w.room < 0 {
+		w.room = math.MaxInt
+		w.omit()
 	}
 }
 
-// appendRest appends a value less its credentials and less the events, if a path leads to them. Nothing may be left of it.
-func (w *wrapperKeys) appendRest(out, data []byte, v jsonscan.Value, events contract.Path) (_ []byte, found bool) {
+// omit leaves the copies only what fields read.
+func (w *wrapperKeys) omit() {
+	if w.rest() != "" {
+		w.text = omitted(w.read)
+	}
+	w.isCopied = false
+}
+
+func omitted(read []byte) string {
 	switch {
-	case events != nil && len(events) == 0, v.Kind == jsonscan.String && isSecretText(v.In(data)):
+	case len(read) == 0:
+		return Omitted
+	case read[0] != '{':
+		return string(read)
+	}
+	return "{" + omittedKey + "," + string(read[1:])
+}
+
+// OmittedWrapper returns what is left of the copy of a wrapper without all that no field reads.
+func OmittedWrapper(c *contract.Contract, wrapper []byte) string {
+	if !jsonscan.Valid(wrapper) {
+		return Omitted
+	}
+	return omitted(AppendOnly(nil, wrapper, c.WrapperPaths()))
+}
+
+func (w *wrapperKeys) locate(path contract.Path) *locator {
+	w.isScanned = false
+	return new(newLocator(w.finder, path))
+}
+
+// valueAt returns a value that is neither absent nor null, with the text that it is in.
+func (w *wrapperKeys) valueAt(l *locator) (data []byte, v jsonscan.Value, lack *value.Mismatch) {
+	if len(w.read) == 0 {
+		return nil, v, missing
+	}
+	if !w.isScanned {
+		w.finder.Scan(w.read)
+		w.isScanned = true
+	}
+	switch v, _, lack = l.follow(); {
+	case lack == nil && v.Kind == jsonscan.Absent:
+		lack = missing
+	case lack == nil && v.Kind == jsonscan.Null:
+		lack = null
+	}
+	return w.read, v, lack
+}
+
+// within returns the rest of each path that begins with a step.
+func within(paths []contract.Path, step contract.Step) (rests []contract.Path) {
+	for _, path := range paths {
+		if len(path) > 0 && path[0] == step {
+			rests = append(rests, path[1:])
+		}
+	}
+	return rests
+}
+
+func endsHere(paths []contract.Path) bool {
+	return slices.ContainsFunc(paths, func(path contract.Path) bool { return len(path) == 0 })
+}
+
+// AppendOnly appends valid JSON with nothing but its values at some paths. It appends nothing if it has none of them.
+func AppendOnly(out, data []byte, paths []contract.Path) []byte {
+	if paths != nil {
+		out, _ = appendOnly(out, data, rootOf(data), paths)
+	}
+	return out
+}
+
+func appendOnly(out, data []byte, v jsonscan.Value, paths []contract.Path) (_ []byte, found bool) {
+	switch {
+	case paths == nil:
 		return out, false
-	case v.Kind < jsonscan.Array:
+	case endsHere(paths) || v.Kind < jsonscan.Array:
 		return append(out, v.In(data)...), true
-	case v.Kind == jsonscan.Object && w.isSecretPair(data, v):
-		return out, false
 	}
-	start, isEmpty := len(out), true
+	return appendItems(out, data, v, false, func(out []byte, step contract.Step, item jsonscan.Value) ([]byte, bool) {
+		return appendOnly(out, data, item, within(paths, step))
+	})
+}
+
+// appendItems appends an object or array with the items that keep appends. In an array, null holds the place of the others.
+func appendItems(
+	out, data []byte, v jsonscan.Value, keepsEmpty bool, keep func([]byte, contract.Step, jsonscan.Value) ([]byte, bool),
+) (_ []byte, found bool) {
+	start, kept := len(out), false
 	out = append(out, data[v.Start])
-	item := func(step contract.Step, v jsonscan.Value) (kept bool) {
-		var within contract.Path
-		if events != nil && events[0] == step {
-			within = events[1:]
-		}
-		out, kept = w.appendRest(out, data, v, within)
-		if kept {
-			out, isEmpty = append(out, ','), false
-		}
-		return kept
-	}
 	if v.Kind == jsonscan.Array {
 		for index, element := range jsonscan.Elements(data, v) {
-			if !item(contract.Step{Index: index, IsIndex: true}, element) {
-				out = append(out, "null,"...)
+			if out, kept = keep(out, contract.Step{Index: index, IsIndex: true}, element); !kept {
+				out = append(out, "null"...)
 			}
+			out, found = append(out, ','), found || kept
 		}
 	} else {
 		for quoted, member := range jsonscan.Members(data, v) {
 			key, _ := quoted.Text(data, new([]byte))
 			before := len(out)
-			out = append(append(out, quoted.In(data)...), ':')
-			if w.isSecretKey(key) || !item(contract.Step{Key: string(key)}, member) {
+			if out, kept = keep(append(append(out, quoted.In(data)...), ':'), contract.Step{Key: string(key)}, member); kept {
+				out, found = append(out, ','), true
+			} else {
 				out = out[:before]
 			}
 		}
 	}
-	if isEmpty && events != nil {
+	if !found && !keepsEmpty {
 		return out[:start], false
 	}
 	return append(bytes.TrimSuffix(out, []byte(",")), data[v.End-1]), true
 }
 
-// isSecretPair knows a header that is spelled as an object: {"name": "Authorization", "value": "..."}.
-func (w *wrapperKeys) isSecretPair(data []byte, object jsonscan.Value) bool {
-	members, namesSecret, hasValue := 0, false, false
-	for quoted, member := range jsonscan.Members(data, object) {
-		members++
-		switch key := quoted.In(data); {
-		case members > 2:
-			return false
-		case bytes.EqualFold(key, []byte(`"value"`)):
-			hasValue = true
-		case member.Kind == jsonscan.String && (bytes.EqualFold(key, []byte(`"name"`)) || bytes.EqualFold(key, []byte(`"key"`))):
-			namesSecret = w.isSecretKey(data[member.Start+1 : member.End-1])
+// appendRest appends a value less the events, if a path leads to them, and less the credentials that no field reads.
+// Nothing may be left of it.
+func (w *wrapperKeys) appendRest(out, data []byte, v jsonscan.Value, events contract.Path, needed []contract.Path) ([]byte, bool) {
+	switch {
+	case events != nil && len(events) == 0:
+		return out, false
+	case endsHere(needed), v.Kind == jsonscan.String && isSecretText(v.In(data)), v.Kind == jsonscan.Object && w.isSecretPair(data, v):
+		return appendOnly(out, data, v, needed)
+	case v.Kind < jsonscan.Array:
+		return append(out, v.In(data)...), true
+	}
+	return appendItems(out, data, v, events == nil, func(out []byte, step contract.Step, item jsonscan.Value) ([]byte, bool) {
+		var inner contract.Path
+		if events != nil && events[0] == step {
+			inner = events[1:]
 		}
-	}
-	return namesSecret && hasValue
-}
-
-var (
-	wordInKey = regexp.MustCompile(`\p{Lu}?\p{Ll}+|\p{Lu}+`)
-	// secretWords is for a key's words in lower case, with spaces between them. A plain `key` is a record's, not a credential.
-	secretWords = regexp.MustCompile(`secret|passw(or)?d|passphrase|passcode|credential|authori[sz]ation|authentication|cookie|signature|` +
-		`token( |$)|(write|api|access|private|auth|license|signing|encryption|account|app|client|master|shared|subscription|functions|ingest) ?keys?\b|` +
-		`\b(auth|pass|pwd|jwt|bearer|hmac|sig|otp|csrf|xsrf|dsn|assertion|receipt handle|verif hash)\b`)
-	// secretTexts are HTTP's schemes, a JWT, a URL with a password or a signed query, and a private key.
-	secretTexts = regexp.MustCompile(`^"(?i:bearer \S{8,}"|basic [a-z0-9+/\\]{8,}=*")|eyJ[\w-]{8,}\.eyJ[\w-]+\.|:\\?/\\?/[^/\s:@]*:[^/\s@]+@|` +
-		`(?:[?&]|\\u0026)(?i:[\w-]*(?:token|secret|password|signature|api_?key|write_?key)|sig|key)=|PRIVATE KEY-----`)
-)
-
-func (w *wrapperKeys) isSecretKey(key []byte) bool {
-	isSecret, isKnown := w.isSecret[string(key)]
-	if isKnown {
-		return isSecret
-	}
-	if w.isSecret == nil || len(w.isSecret) >= maxKnownKeys {
-		w.isSecret = map[string]bool{}
-	}
-	isSecret = secretWords.MatchString(strings.ToLower(strings.Join(wordInKey.FindAllString(string(key), -1), " ")))
-	if len(key) <= maxKeyInPath {
-		w.isSecret[string(key)] = isSecret
-	}
-	return isSecret
-}
-
-// isSecretText takes a string with its quotes. Most lack what any of the patterns needs, and are spared them.
-func isSecretText(quoted []byte) bool {
-	mayBe := quoted[1]|0x20 == 'b' || bytes.ContainsAny(quoted, "@=") || bytes.Contains(quoted, []byte(".eyJ")) ||
-		bytes.Contains(quoted, []byte("-----"))
-	return mayBe && secretTexts.Match(quoted)
+		if !step.IsIndex && w.isSecretKey([]byte(step.Key)) {
+			return appendOnly(out, data, item, within(needed, step))
+		}
+		return w.appendRest(out, data, item, inner, within(needed, step))
+	})
 }
 
 // appendWrapper adds a wrapper's keys to the object of an event's unread keys, which may be empty text.

@@ -1,6 +1,7 @@
 package stream
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"strconv"
@@ -37,7 +38,7 @@ func markersIn(t *lake.Table) (markers []marker) {
 
 // openingBalance notes the rows that a fact table has before any stream's first commit.
 func (s *Stream) openingBalance(ctx context.Context, t *lake.Table) (iceberg.Properties, error) {
-	if t.Name != s.Contract.Tables.Facts || t.CurrentSnapshot() == nil || markersIn(t) != nil {
+	if s.roleOf(t.Name) == ledger.DeadLetters || t.CurrentSnapshot() == nil || markersIn(t) != nil {
 		return iceberg.Properties{}, nil
 	}
 	tasks, err := t.Tasks(ctx, nil)
@@ -48,97 +49,70 @@ func (s *Stream) openingBalance(ctx context.Context, t *lake.Table) (iceberg.Pro
 	return iceberg.Properties{OtherRowsKey: strconv.FormatInt(rows, 10)}, err
 }
 
-// Snapshot is the ledger and the tables at one time. The tables are nil if there are none, and may lack the last entry.
-type Snapshot struct {
-	*ledger.State
-	Facts, Letters, Ledger *lake.Table
-}
-
-// Snapshot returns a copy of the latest, which later commits do not change.
-func (s *Stream) Snapshot(ctx context.Context) (Snapshot, error) {
-	return s.SnapshotAfter(ctx, Snapshot{})
-}
-
-// SnapshotAfter is Snapshot, but shares an earlier one's state if there has been no entry since. A copy costs time for each source.
-func (s *Stream) SnapshotAfter(ctx context.Context, earlier Snapshot) (m Snapshot, err error) {
-	err = s.View(ctx, func(state *ledger.State) error {
-		m = Snapshot{earlier.State, s.facts.Load(), s.letters.Load(), s.ledger.Table}
-		if m.State == nil || m.Last.Number != state.Last.Number || !m.Last.Time.Equal(state.Last.Time) {
-			m.State = state.Clone()
-		}
-		return nil
-	})
-	return m, err
-}
-
-// Tables lists those that exist.
-func (m Snapshot) Tables() (all []*lake.Table) {
-	for _, t := range []*lake.Table{m.Facts, m.Letters, m.Ledger} {
-		if t != nil {
-			all = append(all, t)
-		}
-	}
-	return all
-}
-
-func (m Snapshot) markerIn(t *lake.Table) (own marker) {
-	if t != nil && m.Ledger != nil {
-		_ = json.Unmarshal([]byte(t.Properties()[markerPrefix+m.Ledger.UUID()]), &own) // it has none yet
-	}
-	return own
-}
-
-// IsSettled reports whether both tables have the last entry.
-func (m Snapshot) IsSettled() bool {
-	return m.markerIn(m.Facts).Entry == m.Last.Changes[ledger.Facts].Latest &&
-		m.markerIn(m.Letters).Entry == m.Last.Changes[ledger.DeadLetters].Latest
-}
-
-// Balance is what the tables should hold.
-type Balance struct {
-	// Facts is the rows of the fact table: the stream's Own, those of other streams and programs, less the Erased.
+// FactBalance is what a fact table should hold.
+type FactBalance struct {
+	// Facts is its rows: the stream's Own, those of other streams and programs, less the Erased.
 	Facts, Own, Erased int64
-	// HasFacts is false until a stream has committed to that table.
+	// HasFacts is false until a stream has committed to the table.
 	HasFacts bool
 	// Others is the rows that other streams and programs have added, less those that they deleted.
 	Others int64
 	// Missing is the rows that were accepted as deleted.
 	Missing int64
+}
+
+// Balance is what all tables should hold.
+type Balance struct {
+	FactBalance
 	// Letters are the stream's, and Accepted is the part of them that is others' doing.
 	Letters, Accepted batch.Counts
 }
 
-// Balance goes by the ledger for each table that has its last entry, and else by the table's marker.
-func (m Snapshot) Balance() (b Balance) {
-	if m.Ledger == nil || m.Facts == nil || m.Letters == nil {
-		return b
+// BalanceOf goes by the ledger for a fact table that has its last entry, and else by the table's marker.
+func (m Snapshot) BalanceOf(t *lake.Table) (b FactBalance) {
+	own, role, properties := markerOf(m.Ledger, t), ledger.RoleOf(m.Ledger, t.Name), t.Properties()
+	if b.Own = own.Held.Facts; own.Entry == m.Last.Changes[role].Latest {
+		b.Own = m.FactsIn(role)
 	}
-	heldIn := func(t *lake.Table, change ledger.Change) batch.Counts {
-		if own := m.markerIn(t); own.Entry != change.Latest {
-			return own.Held
-		}
-		return m.Held()
-	}
-	properties := m.Facts.Properties()
-	b.Own, b.Erased = heldIn(m.Facts, m.Last.Changes[ledger.Facts]).Facts, int64(properties.GetInt(ErasedRowsKey, 0))
-	b.Facts = b.Own - m.markerIn(m.Facts).Held.Facts - b.Erased + int64(properties.GetInt(OtherRowsKey, 0))
-	for _, each := range markersIn(m.Facts) {
+	b.Erased = int64(properties.GetInt(ErasedRowsKey, 0))
+	b.Facts = b.Own - own.Held.Facts - b.Erased + int64(properties.GetInt(OtherRowsKey, 0))
+	for _, each := range markersIn(t) {
 		b.Facts, b.HasFacts = b.Facts+each.Held.Facts, true
 	}
 	b.Others, b.Missing = b.Facts-b.Own+b.Erased, int64(properties.GetInt(missingRowsKey, 0))
+	return b
+}
+
+// Balance adds up those of the tables. The facts of a table whose drop was accepted count as deleted.
+func (m Snapshot) Balance() (b Balance) {
+	if !m.HasTables() {
+		return b
+	}
+	dropped := m.Last.DroppedFacts
+	b.Own, b.Others, b.Missing = dropped, -dropped, dropped
+	for _, t := range m.Facts {
+		own := m.BalanceOf(t)
+		b.FactBalance = FactBalance{
+			b.Facts + own.Facts, b.Own + own.Own, b.Erased + own.Erased, b.HasFacts || own.HasFacts, b.Others + own.Others, b.Missing + own.Missing,
+		}
+	}
 	_ = json.Unmarshal([]byte(m.Letters.Properties()[acceptedPrefix+m.Ledger.UUID()]), &b.Accepted) // most have none
-	b.Letters = heldIn(m.Letters, m.Last.Changes[ledger.DeadLetters])
+	own := markerOf(m.Ledger, m.Letters)
+	if b.Letters = own.Held; own.Entry == m.Last.Changes[ledger.DeadLetters].Latest {
+		b.Letters = m.Held()
+	}
 	b.Letters.Add(b.Accepted)
 	return b
 }
 
-// Accept records that the tables hold other numbers of rows than Balance says, so that it agrees from now on.
-func (m Snapshot) Accept(ctx context.Context, moreFacts int64, moreLetters batch.Counts) error {
-	if moreFacts != 0 {
-		others := int64(m.Facts.Properties().GetInt(OtherRowsKey, 0)) + moreFacts
-		missing := m.Balance().Missing + max(0, -moreFacts)
-		if err := m.Facts.SetProperties(ctx,
-			iceberg.Properties{OtherRowsKey: strconv.FormatInt(others, 10), missingRowsKey: strconv.FormatInt(missing, 10)}); err != nil {
+// Accept records that the tables hold other numbers of rows than their balances say, so that these agree from now on.
+func (m Snapshot) Accept(ctx context.Context, moreFacts map[string]int64, moreLetters batch.Counts) error {
+	for name, more := range moreFacts {
+		t := m.Table(name)
+		others := int64(t.Properties().GetInt(OtherRowsKey, 0)) + more
+		missing := m.BalanceOf(t).Missing + max(0, -more)
+		properties := iceberg.Properties{OtherRowsKey: strconv.FormatInt(others, 10), missingRowsKey: strconv.FormatInt(missing, 10)}
+		if err := t.SetProperties(ctx, properties); err != nil {
 			return err
 		}
 	}
@@ -156,16 +130,22 @@ func (s *Stream) Pending(ctx context.Context, t *lake.Table) (paths []string, er
 	for _, m := range markersIn(t) {
 		names[m.Ledger] = true
 	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	for name := range names {
-		table, err := s.load(ctx, name)
-		l := ledger.New()
-		if table != nil {
-			err = l.Read(ctx, table)
+		table, err := s.lake.Find(ctx, name)
+		if table == nil {
+			if err != nil {
+				return nil, err
+			}
+			continue
 		}
-		if err != nil {
+		l := cmp.Or(s.otherLedgers[table.UUID()], ledger.New())
+		if err := l.Read(ctx, table); err != nil {
 			return nil, err
 		}
-		for _, f := range append(l.Last.Changes[ledger.Facts].Files(), l.Last.Changes[ledger.DeadLetters].Files()...) {
+		s.otherLedgers[table.UUID()] = l
+		for _, f := range l.Last.Changes.Files() {
 			paths = append(paths, f.Path)
 		}
 	}

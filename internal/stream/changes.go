@@ -1,35 +1,31 @@
 package stream
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
 	"slices"
 	"strings"
 
+	"github.com/sluice/sluice/internal/batch"
 	"github.com/sluice/sluice/internal/contract"
 	"github.com/sluice/sluice/internal/lake"
 )
 
-// TableChange is one thing that a run did to a table's columns, partitioning or properties, or that a dry run would do.
-type TableChange struct {
-	Table  string `json:"table"`
-	Change string `json:"change"`
-}
-
 // noteChanges records an alteration of a table. A real run logs it at once, since a follower's summary may be months away.
 func (s *Stream) noteChanges(ctx context.Context, t *lake.Table, a lake.Alteration) {
 	for _, change := range a.Changes {
-		s.Changes = append(s.Changes, TableChange{Table: t.Name, Change: change})
+		s.Changes = append(s.Changes, batch.TableChange{Table: t.Name, Change: change})
 		if !s.spec.IsDryRun() {
 			slog.InfoContext(ctx, fmt.Sprintf("changed the table %s: %s", t.Name, change))
 		}
 	}
-	if t.Name != s.Contract.Tables.Facts {
+	if len(a.Added) == 0 || t == s.letters() || s.Contract.ForTable(t.Name) == nil {
 		return
 	}
 	for _, added := range a.Added {
-		if warning := s.renameWarning(t, added, a.Unfilled); warning != "" {
+		if warning := renameWarning(s.Contract.ForTable(t.Name), t, added, a.Unfilled); warning != "" {
 			s.Warnings = append(s.Warnings, warning)
 			if !s.spec.IsDryRun() {
 				slog.WarnContext(ctx, warning)
@@ -39,14 +35,14 @@ func (s *Stream) noteChanges(ctx context.Context, t *lake.Table, a lake.Alterati
 }
 
 // renameWarning returns "" unless a new column looks like another under a new name.
-func (s *Stream) renameWarning(t *lake.Table, added lake.Column, unfilled []lake.Column) string {
+func renameWarning(own *contract.Contract, t *lake.Table, added lake.Column, unfilled []lake.Column) string {
 	if now := t.RenamedTo(added.Name()); now != "" {
 		return fmt.Sprintf("an engine renamed the column %s of %s to %s, so the contract's %[1]s is a new column and new rows are null in %[3]s; "+
 			"to go on in that one, name the field %[3]s and give it `from: %[1]s`", added.Name(), t.Name, now)
 	}
 	parent := func(c lake.Column) []string { return c.Path[:len(c.Path)-1] }
 	siblings := slices.DeleteFunc(slices.Clone(unfilled), func(c lake.Column) bool { return !slices.Equal(parent(c), parent(added)) })
-	old := slices.IndexFunc(siblings, func(c lake.Column) bool { return readsKey(s.Contract, added.Name(), c.Name()) })
+	old := slices.IndexFunc(siblings, func(c lake.Column) bool { return readsKey(own, added.Name(), c.Name()) })
 	if old < 0 {
 		old = slices.IndexFunc(siblings, func(c lake.Column) bool { return c.Type.Type() == added.Type.Type() })
 	}
@@ -68,19 +64,20 @@ func readsKey(c *contract.Contract, field, key string) bool {
 
 // logIgnored names what the tables ask of their writers and sluice does not do.
 func (s *Stream) logIgnored(ctx context.Context) {
-	for _, t := range []*lake.Table{s.facts.Load(), s.letters.Load()} {
+	for _, t := range append(s.factTables(), s.letters()) {
 		if ignored := t.Ignored(); ignored != nil {
 			slog.WarnContext(ctx, fmt.Sprintf("sluice writes to %s without regard to %s", t.Name, strings.Join(ignored, ", ")))
 		}
 	}
 }
 
-// PendingRename returns a column of the fact table that the contract has renamed and no run has yet, or "".
+// PendingRename returns a column of a fact table that the contract has renamed and no run has yet, or "".
 func (s *Stream) PendingRename() string {
-	t := s.facts.Load()
-	for _, f := range s.Contract.Fields {
-		if t != nil && f.RenamedFrom != "" && t.HasColumn(f.RenamedFrom) && !t.HasColumn(f.Name) {
-			return f.RenamedFrom
+	for _, t := range s.factTables() {
+		for _, f := range cmp.Or(s.Contract.ForTable(t.Name), &contract.Contract{}).Fields {
+			if f.RenamedFrom != "" && t.HasColumn(f.RenamedFrom) && !t.HasColumn(f.Name) {
+				return f.RenamedFrom
+			}
 		}
 	}
 	return ""

@@ -4,10 +4,13 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/sluice/sluice/internal/base/fault"
 	"github.com/sluice/sluice/internal/batch"
+	"github.com/sluice/sluice/internal/stream/growth"
 	"github.com/sluice/sluice/internal/stream/ledger"
 )
 
@@ -27,8 +30,18 @@ func entryShare(units []*unit) (n int) {
 
 // CommitUnits lands the units whose receipts are complete, and that the ledger still lacks.
 func CommitUnits(ctx context.Context, spec Spec, receipts []Receipt) batch.Report {
-	units, report := unitsOf(receipts, spec.IsDryRun())
+	units, report := unitsOf(receipts)
 	s, err := Attach(ctx, spec)
+	units = slices.DeleteFunc(units, func(u *unit) bool {
+		if err != nil || spec.IsDryRun() {
+			return false
+		}
+		problem := u.checkRows(s.Contract.Tables.DeadLetters)
+		if problem != nil {
+			report.Add(batch.Report{Dropped: 1, Error: fault.From(problem)})
+		}
+		return problem != nil
+	})
 	for err == nil && len(units) > 0 {
 		n := entryShare(units)
 		landed := s.commit(ctx, spec.Command, units[:n])
@@ -52,8 +65,12 @@ func (s *Stream) commit(ctx context.Context, command []string, units []*unit) ba
 		landed = c.landed
 	}
 	report := batch.Report{Dropped: len(units) - len(landed), Error: fault.From(err), CommitTime: time.Since(began)}
-	for _, u := range landed {
-		report.Add(u.report)
+	for _, u := range units {
+		if slices.Contains(landed, u) {
+			report.Add(u.report)
+		} else { // its tables have changed all the same
+			report.Changes = append(report.Changes, u.report.Changes...)
+		}
 	}
 	return report
 }
@@ -79,12 +96,21 @@ type committer struct {
 	drafts  map[string][]*unit
 	landed  []*unit
 	decided bool
-	// hasPeers is set if other streams dedupe in the fact table.
+	// hasPeers is set if other streams dedupe in one of its fact tables.
 	hasPeers bool
 }
 
+// tables names those that the units have rows for.
+func (c *committer) tables() (names []string) {
+	for _, u := range c.units {
+		names = slices.AppendSeq(names, maps.Keys(u.tables))
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
 func (c *committer) try(ctx context.Context) error {
-	err := c.settle(ctx)
+	err := c.settle(ctx, c.tables)
 	for _, id := range c.ledger.Last.IDs {
 		if units, ours := c.drafts[id]; ours {
 			c.landed, c.decided = units, true
@@ -94,21 +120,21 @@ func (c *committer) try(ctx context.Context) error {
 		return err
 	}
 	began := time.Now()
-	if err := c.joinPeers(ctx); err != nil {
-		return err
-	}
-	if err := c.fencePeers(ctx); err != nil {
-		return err
-	}
 	// A table may have been upgraded under this run, and an entry once decided must be applied.
-	for _, t := range c.targets {
-		if err := t.Load().CheckWritable(); err != nil {
+	for _, name := range append(c.tables(), c.Contract.Tables.DeadLetters) {
+		t := c.lastSeen(name)
+		if t == nil {
+			return growth.Dropped(name)
+		} else if err := t.CheckWritable(); err != nil {
 			return err
 		}
 	}
+	if err := c.orderWithPeers(ctx); err != nil {
+		return err
+	}
 	draft, admitted, err := c.draft(ctx)
 	if err != nil {
-		return c.orReload(ctx, c.letters.Load(), err)
+		return c.orReload(ctx, c.letters(), err)
 	}
 	if len(draft.Ranges)+len(draft.Changes[ledger.DeadLetters].Swaps) == 0 && draft.Fence.IsZero() && !c.takesOver() {
 		c.landed = admitted
@@ -128,8 +154,10 @@ func (c *committer) try(ctx context.Context) error {
 // draft makes the next entry of the units that may go into it.
 func (c *committer) draft(ctx context.Context) (d ledger.Draft, admitted []*unit, err error) {
 	d = ledger.Draft{ID: rand.Text()[:16], Began: time.Now(), Changes: ledger.Changes{}}
-	for _, t := range c.targets {
-		d.Changes[t.role] = ledger.Change{UUID: t.Load().UUID()}
+	for _, name := range []string{c.Contract.Tables.Facts, c.Contract.Tables.DeadLetters} { // routes' tables are listed once they get rows
+		if t := c.lastSeen(name); t != nil {
+			d.Changes.Add(c.roleOf(name), t.UUID(), nil)
+		}
 	}
 	swaps, err := c.newSwapCheck(ctx, c.units)
 	if err != nil {
@@ -167,8 +195,8 @@ func (c *committer) add(d *ledger.Draft, u *unit) {
 	if u.began.Before(d.Began) {
 		d.Began = u.began
 	}
-	for role, files := range u.files {
-		d.Changes.Add(role, files)
+	for name, t := range u.tables {
+		d.Changes.Add(c.roleOf(name), t.UUID, t.Files)
 	}
 	if u.report.Facts > 0 || u.report.Events > 0 {
 		d.Version = c.Contract.Version()

@@ -7,37 +7,33 @@ import (
 	"github.com/sluice/sluice/internal/stream/entity"
 )
 
-// FactIndex returns this process's index of a run's fact table, brought up to date, and the sequence number that it knows that up to.
-func FactIndex(ctx context.Context, spec Spec) (*dedupe.Index, int64, error) {
-	s, err := Attach(ctx, spec)
+// FactIndex returns this process's index of a fact table, brought up to date, and the sequence number that it knows that up to.
+func (s *Stream) FactIndex(ctx context.Context, table string) (*dedupe.Index, int64, error) {
+	facts, err := s.lake.Find(ctx, table)
 	if err != nil {
 		return nil, 0, err
 	}
-	facts, err := s.load(ctx, s.Contract.Tables.Facts)
-	if err != nil {
-		return nil, 0, err
+	known, isKnown := s.indexes.Load(table)
+	if !isKnown {
+		known, _ = s.indexes.LoadOrStore(table, dedupe.NewIndex(s.Contract.ForTable(table)))
 	}
-	return s.factIndex(), s.factIndex().Advance(facts), nil
-}
-
-func (s *Stream) factIndex() *dedupe.Index {
-	s.indexOnce.Do(func() { s.index = dedupe.NewIndex(s.Contract) })
-	return s.index
+	index := known.(*dedupe.Index)
+	return index, index.Advance(facts), nil
 }
 
 // ForgetDryRun keeps the events of a dry run that starts over from being duplicates of themselves.
 func (s *Stream) ForgetDryRun() {
-	if s.Contract.Dedupe != nil {
-		s.factIndex().Forget()
+	for _, index := range s.indexes.Range {
+		index.(*dedupe.Index).Forget()
 	}
 }
 
-// NewJudge takes the fact table as it is now.
-func NewJudge(ctx context.Context, spec Spec) (*entity.Judge, error) {
-	s, err := Attach(ctx, spec)
-	if err != nil {
-		return nil, err
+// NewJudge takes a fact table as it is now. It returns nil if the table has no `entity`.
+func (s *Stream) NewJudge(ctx context.Context, table string) (*entity.Judge, error) {
+	own := s.Contract.ForTable(table)
+	if own.Entity == nil {
+		return nil, nil //nolint:nilnil // most tables need none
 	}
-	facts, err := s.load(ctx, s.Contract.Tables.Facts)
-	return &entity.Judge{Entities: entity.NewEntities(s.Contract), Facts: facts}, err
+	facts, err := s.lake.Find(ctx, table)
+	return &entity.Judge{Entities: entity.NewEntities(own), Facts: facts}, err
 }

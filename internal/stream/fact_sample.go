@@ -16,9 +16,9 @@ const sampledFacts, sampledFiles = 2000, 16
 
 var errEnoughRows = errors.New("enough rows")
 
-// SampleFacts visits some rows of the fact table, each as a JSON object of those of the named columns that the table has.
-func (s *Stream) SampleFacts(ctx context.Context, names []string, visit func(row []byte)) error {
-	t, err := s.load(ctx, s.Contract.Tables.Facts)
+// SampleFacts visits some rows of a fact table, each as a JSON object of those of the named columns that the table has.
+func (s *Stream) SampleFacts(ctx context.Context, table string, names []string, visit func(row []byte)) error {
+	t, err := s.lake.Find(ctx, table)
 	if t == nil {
 		return err
 	}

@@ -35,9 +35,9 @@ func (s *Stream) nextOutbox(units []*unit) []ledger.OutboxItem {
 	if s.Contract.DeadLetterTopic == "" || s.spec.RebuildOf != "" {
 		return outbox
 	}
-	failureTime, _ := s.letters.Load().Schema().FindFieldByName("failure_time")
+	failureTime, _ := s.letters().Schema().FindFieldByName("failure_time")
 	for _, u := range units {
-		for _, f := range u.files[ledger.DeadLetters] {
+		for _, f := range u.tables[s.Contract.Tables.DeadLetters].Files {
 			for _, c := range f.Columns {
 				if c.ID == failureTime.ID {
 					item.First = min(item.First, int64(binary.LittleEndian.Uint64(c.Lower)))
@@ -96,7 +96,7 @@ func (s *Stream) nextOutboxItem() (*lake.Table, *ledger.OutboxItem) {
 }
 
 func (s *Stream) sendOutboxItem(ctx context.Context, item ledger.OutboxItem, send func([]failure.DeadLetter) error) error {
-	t := s.letters.Load()
+	t := s.letters()
 	tasks, err := t.TasksOf(item.Files)
 	if err != nil {
 		return err

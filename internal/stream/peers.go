@@ -1,6 +1,7 @@
 package stream
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"maps"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/sluice/sluice/internal/contract"
 	"github.com/sluice/sluice/internal/lake"
+	"github.com/sluice/sluice/internal/stream/growth"
 	"github.com/sluice/sluice/internal/stream/ledger"
 )
 
@@ -35,10 +37,31 @@ type peerName struct {
 	Ledger string `json:"ledger"`
 }
 
-// joinPeers names the stream in the fact table before its first commit with `dedupe`. It returns errReload if it wrote.
-func (s *Stream) joinPeers(ctx context.Context) error {
-	facts, key := s.facts.Load(), peerPrefix+s.ledger.Table.UUID()
-	if s.Contract.Dedupe == nil || facts.Properties()[key] != "" {
+// orderWithPeers is step 2. Once it returns nil, each fact table in hand has all that a peer has decided.
+func (c *committer) orderWithPeers(ctx context.Context) error {
+	names := slices.DeleteFunc(c.tables(), func(name string) bool {
+		return !slices.ContainsFunc(c.units, func(u *unit) bool { return u.hasDedupedFacts(name) })
+	})
+	if err := cmp.Or(growth.SideBySide(len(names), func(i int) error { return c.joinPeers(ctx, c.lastSeen(names[i])) })...); err != nil {
+		return err
+	}
+	c.hasPeers = false
+	for _, name := range names {
+		peers := c.peersIn(c.lastSeen(name))
+		c.hasPeers = c.hasPeers || len(peers) > 0
+		for _, uuid := range slices.Sorted(maps.Keys(peers)) {
+			if err := c.fence(ctx, c.lastSeen(name), uuid, peers[uuid]); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// joinPeers names the stream in a fact table before its first commit with `dedupe`. It returns errReload if it wrote.
+func (s *Stream) joinPeers(ctx context.Context, facts *lake.Table) error {
+	key := peerPrefix + s.ledger.Table.UUID()
+	if facts.Properties()[key] != "" {
 		return nil
 	}
 	text, _ := json.Marshal(peerName{s.Contract.Name, s.Contract.Ledger()}) // it holds only strings
@@ -48,11 +71,8 @@ func (s *Stream) joinPeers(ctx context.Context) error {
 	return errReload
 }
 
-// peersOf lists the other streams that a commit must be ordered with, by the UUIDs of their ledgers.
-func (c *committer) peersOf(facts *lake.Table) map[string]peerName {
-	if !slices.ContainsFunc(c.units, (*unit).hasDedupedFacts) {
-		return nil
-	}
+// peersIn lists the other streams that a commit must be ordered with, by the UUIDs of their ledgers.
+func (c *committer) peersIn(facts *lake.Table) map[string]peerName {
 	peers := map[string]peerName{}
 	for key, text := range facts.Properties() {
 		var name peerName
@@ -64,34 +84,21 @@ func (c *committer) peersOf(facts *lake.Table) map[string]peerName {
 	return peers
 }
 
-// fencePeers is step 2. Once it returns nil, the fact table in hand has all that a peer has decided.
-func (c *committer) fencePeers(ctx context.Context) error {
-	peers := c.peersOf(c.facts.Load())
-	c.hasPeers = len(peers) > 0
-	for _, uuid := range slices.Sorted(maps.Keys(peers)) {
-		if err := c.fence(ctx, uuid, peers[uuid]); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (c *committer) fence(ctx context.Context, uuid string, name peerName) error {
-	table, err := c.load(ctx, name.Ledger)
-	if table == nil || table.UUID() != uuid || table.Properties()[factsKey] != c.Contract.Tables.Facts {
+func (c *committer) fence(ctx context.Context, facts *lake.Table, uuid string, name peerName) error {
+	table, err := c.lake.Find(ctx, name.Ledger)
+	if table == nil || table.UUID() != uuid {
 		return err // that stream is gone, and decides nothing
 	}
-	facts := c.facts.Load()
 	peer := c.peers[uuid]
 	if peer == nil {
-		tables := contract.Tables{Facts: c.Contract.Tables.Facts, DeadLetters: table.Properties()[deadLettersKey], Ledger: name.Ledger}
+		tables := contract.Tables{DeadLetters: table.Properties()[ledger.DeadLettersKey], Ledger: name.Ledger}
 		peer = &Stream{Contract: &contract.Contract{Name: name.Stream, Tables: tables}, lake: c.lake, ledger: ledger.New()}
 		c.peers[uuid] = peer
 	}
 	if err := peer.ledger.Read(ctx, table); err != nil {
 		return err
 	}
-	change := peer.ledger.Last.Changes[ledger.Facts]
+	change := peer.changeOf(facts.Name)
 	if err := peer.checkTable(facts, facts.Name, change); err != nil {
 		return c.orReload(ctx, table, c.orReload(ctx, facts, err))
 	}

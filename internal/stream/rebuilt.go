@@ -50,7 +50,7 @@ func (m Snapshot) IsStuck() bool {
 // LetterFiles lists the files of the dead-letter table, and those that the last entry has yet to add.
 func (m Snapshot) LetterFiles(ctx context.Context) ([]lake.Task, error) {
 	tasks, err := m.Letters.Tasks(ctx, nil)
-	if err != nil || m.markerIn(m.Letters).Entry == m.Last.Changes[ledger.DeadLetters].Latest {
+	if err != nil || markerOf(m.Ledger, m.Letters).Entry == m.Last.Changes[ledger.DeadLetters].Latest {
 		return tasks, err
 	}
 	pending, err := m.Letters.TasksOf(m.Last.Changes[ledger.DeadLetters].Files())

@@ -23,13 +23,30 @@ type Receipt struct {
 	Batches  int
 	Complete bool
 
-	// Files are new rows for Table. Rewritten are copies of the dead-letter files that the attempt read.
-	Table            ledger.Role
-	Files, Rewritten []lake.DataFile
+	// Tables has the new rows, by the name of their table. Rewritten are copies of the dead-letter files that the attempt read.
+	Tables    map[string]NewFiles
+	Rewritten []lake.DataFile
 	// Report has the writer's error, and what it knows for the run's summary.
 	Report batch.Report
 	// Total is set only in the receipt of an attempt's tally.
 	Total *Total
+}
+
+// NewFiles is files that were written for one table. They fit no other of its name.
+type NewFiles struct {
+	UUID  string
+	Files []lake.DataFile
+}
+
+// Add notes files, if there are any.
+func (r *Receipt) Add(t *lake.Table, files []lake.DataFile) {
+	if len(files) == 0 {
+		return
+	}
+	if r.Tables == nil {
+		r.Tables = map[string]NewFiles{}
+	}
+	r.Tables[t.Name] = NewFiles{t.UUID(), append(r.Tables[t.Name].Files, files...)}
 }
 
 // Total is what an attempt has read, and what became of its events.
@@ -39,22 +56,22 @@ type Total struct {
 	Claim   []byte
 	// Ranges has the counts of each range of the claim.
 	Ranges  map[int]batch.Counts
-	Deduped *int64
+	Deduped map[string]int64
 }
 
 // unit is an attempt whose receipts are all complete, and agree.
 type unit struct {
 	claim        ledger.Claim
 	began, fence time.Time
-	files        map[ledger.Role][]lake.DataFile
+	tables       map[string]NewFiles
 	rewritten    []lake.DataFile
 	report       batch.Report
-	deduped      *int64
-	comparison   *dedupe.Comparison
+	deduped      map[string]int64
+	comparisons  map[string]*dedupe.Comparison
 }
 
 // unitsOf puts receipts together. The report tells of the attempts that came to nothing.
-func unitsOf(receipts []Receipt, isDryRun bool) (units []*unit, dropped batch.Report) {
+func unitsOf(receipts []Receipt) (units []*unit, dropped batch.Report) {
 	attempts := map[string]map[string]Receipt{}
 	for _, r := range receipts {
 		if attempts[r.Attempt] == nil {
@@ -66,13 +83,10 @@ func unitsOf(receipts []Receipt, isDryRun bool) (units []*unit, dropped batch.Re
 		u, isComplete := newUnit(attempts[id])
 		problem := cmp.Or(u.claim.Error, u.report.Error)
 		isSound := problem == nil && isComplete && !u.claim.Stale && u.claim.SourceErrors == nil
-		if isSound && !isDryRun {
-			problem = fault.From(u.checkRows())
-		}
-		if isSound && problem == nil {
+		if isSound {
 			units = append(units, u)
 		} else {
-			dropped.Add(batch.Report{Dropped: 1, SourceErrors: u.claim.SourceErrors, Error: problem})
+			dropped.Add(batch.Report{Dropped: 1, Changes: u.report.Changes, SourceErrors: u.claim.SourceErrors, Error: problem})
 		}
 	}
 	return units, dropped
@@ -80,7 +94,7 @@ func unitsOf(receipts []Receipt, isDryRun bool) (units []*unit, dropped batch.Re
 
 // newUnit joins the receipts of one attempt. It is complete if each writer has seen the same batches, and these were all.
 func newUnit(byWriter map[string]Receipt) (u *unit, isComplete bool) {
-	u, isComplete = &unit{files: map[ledger.Role][]lake.DataFile{}}, true
+	u, isComplete = &unit{tables: map[string]NewFiles{}, comparisons: map[string]*dedupe.Comparison{}}, true
 	var total *Total
 	batches := 0
 	for _, writer := range slices.Sorted(maps.Keys(byWriter)) {
@@ -90,9 +104,7 @@ func newUnit(byWriter map[string]Receipt) (u *unit, isComplete bool) {
 		if u.began.IsZero() || r.Began.Before(u.began) {
 			u.began = r.Began
 		}
-		if len(r.Files) > 0 {
-			u.files[r.Table] = append(u.files[r.Table], r.Files...)
-		}
+		maps.Copy(u.tables, r.Tables)
 		u.rewritten = append(u.rewritten, r.Rewritten...)
 		u.report.Add(r.Report)
 		total = cmp.Or(total, r.Total)
@@ -114,8 +126,8 @@ func newUnit(byWriter map[string]Receipt) (u *unit, isComplete bool) {
 }
 
 // checkRows compares what Parse counted with what the files hold.
-func (u *unit) checkRows() error {
-	letters := lake.Rows(u.files[ledger.DeadLetters])
+func (u *unit) checkRows(deadLetters string) error {
+	letters := lake.Rows(u.tables[deadLetters].Files)
 	facts := lake.Rows(u.newFiles()) - letters
 	if facts != u.report.Facts || letters != u.report.DeadLetters {
 		return fmt.Errorf("a unit had %d facts and %d dead letters, but its files hold %d and %d",
@@ -125,6 +137,9 @@ func (u *unit) checkRows() error {
 }
 
 // newFiles lists the files of new rows, for all tables.
-func (u *unit) newFiles() []lake.DataFile {
-	return slices.Concat(slices.Collect(maps.Values(u.files))...)
+func (u *unit) newFiles() (files []lake.DataFile) {
+	for _, t := range u.tables {
+		files = append(files, t.Files...)
+	}
+	return files
 }

@@ -12,18 +12,21 @@ import (
 	"github.com/sluice/sluice/internal/stream/ledger"
 )
 
-// Related is another ledger whose events may be the stream's, or are in its fact table.
+// Related is another ledger whose events may be the stream's, or are in one of its fact tables.
 type Related struct{ Stream, Ledger string }
 
-// RelatedTo lists the stream's rebuilds, its original, and the other streams of its fact table.
+// RelatedTo lists the stream's rebuilds, its original, and the other streams of its fact tables.
 func (s *Stream) RelatedTo(m Snapshot) (all []Related) {
-	if m.Ledger == nil || m.Facts == nil {
+	if !m.HasTables() {
 		return nil
 	}
 	for _, name := range slices.Sorted(maps.Keys(m.Relatives())) {
 		all = append(all, Related{s.Contract.Name, name})
 	}
-	return append(all, s.OthersIn(m.Facts)...)
+	for _, t := range m.Facts {
+		all = append(all, s.OthersIn(t)...)
+	}
+	return all
 }
 
 // OthersIn lists the other streams that have committed to a table.
@@ -40,7 +43,7 @@ func (s *Stream) OthersIn(t *lake.Table) (others []Related) {
 // OpenRelated opens another ledger's tables as they are, with the latest contract that it has kept.
 // If it has kept none, this stream's contract stands in, and isOwn is false.
 func (s *Stream) OpenRelated(ctx context.Context, r Related) (other *Stream, isOwn bool, err error) {
-	t, err := s.load(ctx, r.Ledger)
+	t, err := s.lake.Find(ctx, r.Ledger)
 	if err != nil {
 		return nil, false, err
 	} else if t == nil {
@@ -50,14 +53,19 @@ func (s *Stream) OpenRelated(ctx context.Context, r Related) (other *Stream, isO
 	if err := l.Read(ctx, t); err != nil {
 		return nil, false, err
 	}
-	tables := contract.Tables{Facts: t.Properties()[factsKey], DeadLetters: t.Properties()[deadLettersKey], Ledger: r.Ledger}
+	tables := contract.Tables{Facts: t.Properties()[ledger.FactsKey], DeadLetters: t.Properties()[ledger.DeadLettersKey], Ledger: r.Ledger}
 	reader := Stream{spec: s.spec, Contract: &contract.Contract{Name: r.Stream, Tables: tables}}
 	versions, err := reader.KeptContracts(Snapshot{State: l.State, Ledger: t})
 	if err != nil {
 		return nil, false, err
 	}
-	spec := s.spec
-	spec.Contract = append(versions, s.Contract.Keep())[0].Bundle(r.Stream, tables)
+	spec, kept := s.spec, s.Contract.Keep()
+	if len(versions) > 0 {
+		kept = versions[0]
+	} else if kept.Facts = tables.Facts; s.Contract.Routing != nil && kept.Facts != "" { // only a release without routes kept none
+		kept.Contract = cmp.Or(kept.Contract.ForTable(kept.Facts), kept.Contract.ByRoute()[0])
+	}
+	spec.Contract = kept.Bundle(r.Stream, tables)
 	spec.Run, spec.Mode = NewRun(), Maintain
 	if s.spec.IsDryRun() {
 		spec.Mode = Inspect

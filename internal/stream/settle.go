@@ -7,10 +7,9 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"slices"
 	"strconv"
-	"strings"
-	"sync"
 
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
@@ -19,6 +18,7 @@ import (
 	"github.com/sluice/sluice/internal/base/fault"
 	"github.com/sluice/sluice/internal/batch"
 	"github.com/sluice/sluice/internal/lake"
+	"github.com/sluice/sluice/internal/stream/growth"
 	"github.com/sluice/sluice/internal/stream/ledger"
 )
 
@@ -32,50 +32,96 @@ type marker struct {
 	Snapshot int64  `json:"snapshot"`
 	Sequence int64  `json:"sequence"`
 	// Held is what the stream has in its tables as of the entry, so that one version of a table is enough to audit it.
+	// In a fact table, it counts the facts of that table alone.
 	Held batch.Counts `json:"held"`
 }
 
 const markerPrefix = "sluice.marker."
 
-// settle loads the tables and finishes the last entry.
-func (s *Stream) settle(ctx context.Context) error {
-	if err := s.reload(ctx); err != nil || s.spec.IsDryRun() {
+// settle loads the ledger, the tables of its last entry and some more, and finishes that entry.
+func (s *Stream) settle(ctx context.Context, more func() []string) error {
+	if err := s.reload(ctx, more); err != nil || s.spec.IsDryRun() {
 		return err
 	}
-	if s.ledger.Table == nil || slices.ContainsFunc(s.targets, func(t *target) bool { return t.Load() == nil }) {
+	if s.ledger.Table == nil || s.letters() == nil {
 		return fault.Permanentf("a table of the stream %s was dropped during this run; run it again", s.Contract.Name)
 	}
 	return s.finish(ctx)
 }
 
-// reload loads the tables, and checks that they belong together.
-func (s *Stream) reload(ctx context.Context) error {
-	c := s.Contract
-	ledgerTable, err := s.load(ctx, c.Ledger())
-	if err != nil {
-		return err
+func (s *Stream) roleOf(table string) ledger.Role { return ledger.RoleOf(s.ledger.Table, table) }
+
+// changeOf returns what the ledger's last entry has of a table.
+func (s *Stream) changeOf(table string) ledger.Change {
+	return s.ledger.Last.Changes[s.roleOf(table)]
+}
+
+// allTables names each table that is or may be the stream's, but for the ledger.
+func (s *Stream) allTables() []string {
+	names := slices.AppendSeq(s.Contract.ListedTables(), maps.Keys(growth.ClaimsIn(s.ledger.Table)))
+	for role := range s.ledger.Last.Changes {
+		names = append(names, role.TableIn(s.ledger.Table))
 	}
-	if ledgerTable == nil {
-		s.ledger = ledger.New()
-	} else if err := s.ledger.Read(ctx, ledgerTable); err != nil {
-		return err
+	return names
+}
+
+// tablesToLoad leaves out the tables of routes that are known to have the last entry, so that a commit costs what its own tables do.
+func (s *Stream) tablesToLoad(more func() []string) []string {
+	c, last := s.Contract, &s.ledger.Last
+	names := []string{c.Tables.DeadLetters}
+	if c.Routing == nil {
+		names = append(names, c.Tables.Facts)
 	}
-	loaded, mismatches := make([]*lake.Table, len(s.targets)), make([]error, len(s.targets))
-	for i, t := range s.targets {
-		if loaded[i], err = s.load(ctx, t.name); err != nil {
-			return err
+	for role, change := range last.Changes {
+		if name := role.TableIn(s.ledger.Table); change.Latest == last.Number && markerOf(s.ledger.Table, s.lastSeen(name)).Entry != last.Number {
+			names = append(names, name)
 		}
-		mismatches[i] = s.checkTable(loaded[i], t.name, s.ledger.Last.Changes[t.role])
+	}
+	if more != nil {
+		names = append(names, more()...)
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+func (s *Stream) readLedger(ctx context.Context) error {
+	t, err := s.lake.Find(ctx, s.Contract.Ledger())
+	switch {
+	case err != nil:
+		return err
+	case t == nil:
+		s.ledger = ledger.New()
+		return nil
+	}
+	return s.ledger.Read(ctx, t)
+}
+
+// reload loads the ledger and then some tables, and checks that they belong together. More, which may be nil, names further ones.
+func (s *Stream) reload(ctx context.Context, more func() []string) error {
+	if err := s.readLedger(ctx); err != nil {
+		return err
+	}
+	names, ledgerTable := s.tablesToLoad(more), s.ledger.Table
+	loaded, mismatches := make([]*lake.Table, len(names)), make([]error, len(names))
+	errs := growth.SideBySide(len(names), func(i int) (err error) {
+		if loaded[i], err = s.lake.Find(ctx, names[i]); err == nil {
+			mismatches[i] = s.checkTable(loaded[i], names[i], s.changeOf(names[i]))
+		}
+		return err
+	})
+	if err := cmp.Or(errs...); err != nil {
+		return err
 	}
 	mismatch := cmp.Or(s.checkNames(), errors.Join(mismatches...))
 	if mismatch == nil {
-		for i, t := range s.targets {
-			t.Store(loaded[i])
+		for i, t := range loaded {
+			s.seen.Store(names[i], s.ifOwn(t))
 		}
+		s.loaded = names
 		return nil
 	}
 	// The tables were loaded after the ledger, so they may only be ahead of it.
-	now, err := s.load(ctx, c.Ledger())
+	now, err := s.lake.Find(ctx, s.Contract.Ledger())
 	if err != nil {
 		return err
 	}
@@ -85,88 +131,25 @@ func (s *Stream) reload(ctx context.Context) error {
 	return Mismatch{mismatch}
 }
 
-// Mismatch is the error for tables that do not belong together.
-type Mismatch struct{ error }
-
-func (m Mismatch) Unwrap() error { return m.error }
-
-func (s *Stream) checkNames() error {
-	if s.ledger.Table == nil {
-		return nil
-	}
-	c, properties := s.Contract, s.ledger.Table.Properties()
-	if facts, letters := properties[factsKey], properties[deadLettersKey]; facts != c.Tables.Facts || letters != c.Tables.DeadLetters {
-		return c.Errorf(c.Tables.Line, "the stream %s already lands in %s and %s; name those tables, or give this contract a name of its own, which reads its sources from the start",
-			c.Name, facts, letters)
+// ifOwn returns nil for a table that the stream has claimed and another owner has made.
+func (s *Stream) ifOwn(t *lake.Table) *lake.Table {
+	if t == nil || s.changeOf(t.Name).UUID != "" || slices.Contains(s.Contract.NamedTables(), t.Name) ||
+		s.ledger.Table != nil && growth.IsMadeFor(t, s.ledger.Table.UUID()) {
+		return t
 	}
 	return nil
-}
-
-const startOver = "or start over: drop what is left of the stream's three tables, and ingest again"
-
-func (s *Stream) checkTable(t *lake.Table, name string, change ledger.Change) error {
-	c, entries := s.Contract, s.ledger.Last.Number
-	if entries > 0 && (t == nil || t.UUID() != change.UUID) {
-		return fault.Permanentf("the table %s was dropped or made anew, but the ledger %s says that events landed in it; restore the table, %s",
-			name, c.Ledger(), startOver)
-	}
-	if t == nil {
-		return nil
-	}
-	own, err := s.markerIn(t)
-	switch {
-	case err != nil:
-		return err
-	case own.Entry > change.Latest:
-		return fault.Permanentf("the ledger %s ends at entry %d, but %s has entry %d, so the ledger was rolled back; restore its latest snapshot, %s",
-			c.Ledger(), entries, name, own.Entry, startOver)
-	case own.Entry != change.Latest && (own.Entry != change.Previous || change.Latest != entries):
-		return fault.Permanentf("the table %s has entry %d of the ledger %s and lacks entry %d, so it was restored from an older state; restore its latest, %s",
-			name, own.Entry, c.Ledger(), change.Latest, startOver)
-	case own.Entry > 0 && t.RolledBackPast(own.Snapshot, own.Sequence):
-		return fault.Permanentf("the table %s was rolled back past events that the ledger %s has as landed; make its snapshot %d current again, %s",
-			name, c.Ledger(), own.Snapshot, startOver)
-	}
-	return nil
-}
-
-// markerIn returns this ledger's marker in a table. One of an earlier ledger of the stream is an error.
-func (s *Stream) markerIn(t *lake.Table) (own marker, err error) {
-	c := s.Contract
-	for key, text := range t.Properties() {
-		ledgerUUID, isMarker := strings.CutPrefix(key, markerPrefix)
-		if !isMarker {
-			continue
-		}
-		var m marker
-		switch err := json.Unmarshal([]byte(text), &m); {
-		case err != nil:
-			return own, fault.Permanentf("cannot read the property %s of %s: %w", key, t.Name, err)
-		case s.ledger.Table != nil && ledgerUUID == s.ledger.Table.UUID():
-			own = m
-		case m.Ledger == c.Ledger():
-			return own, fault.Permanentf("the ledger %s was dropped or made anew, and without it events would land in %s twice; restore the ledger, %s",
-				c.Ledger(), t.Name, startOver)
-		case m.Stream == c.Name:
-			return own, c.Errorf(c.Tables.Line,
-				"the stream %s already lands in %s, with the ledger %s; keep its dead letters in that ledger's namespace, or give this contract a name of its own",
-				c.Name, t.Name, m.Ledger)
-		}
-	}
-	return own, nil
 }
 
 // finish applies the last entry to each table that lacks it, side by side.
 func (s *Stream) finish(ctx context.Context) error {
-	last, errs := &s.ledger.Last, make([]error, len(s.targets))
-	var applying sync.WaitGroup
-	for i, t := range s.targets {
-		applying.Go(func() { errs[i] = s.apply(ctx, t.Load(), last.Changes[t.role]) })
-	}
-	applying.Wait()
-	err := cmp.Or(errs...)
+	err := cmp.Or(growth.SideBySide(len(s.loaded), func(i int) error {
+		if t := s.lastSeen(s.loaded[i]); t != nil {
+			return s.apply(ctx, t, s.changeOf(t.Name))
+		}
+		return nil
+	})...)
 	if err == nil {
-		s.settled = last.Number
+		s.settled = s.ledger.Last.Number
 	}
 	return err
 }
@@ -189,12 +172,16 @@ func (s *Stream) apply(ctx context.Context, t *lake.Table, change ledger.Change)
 	if err != nil {
 		return err
 	}
+	held := s.ledger.Held()
+	if role := s.roleOf(t.Name); role != ledger.DeadLetters {
+		held.Facts = s.ledger.FactsIn(role)
+	}
 	commit := lake.Change{
 		Add:     slices.Clone(change.Add),
 		Summary: iceberg.Properties{"sluice.stream": s.Contract.Name, "sluice.entry": strconv.FormatInt(change.Latest, 10)},
 		Properties: func(snapshot *table.Snapshot) iceberg.Properties {
 			text, _ := json.Marshal(marker{
-				s.Contract.Name, s.Contract.Ledger(), change.Latest, snapshot.SnapshotID, snapshot.SequenceNumber, s.ledger.Held(),
+				s.Contract.Name, s.Contract.Ledger(), change.Latest, snapshot.SnapshotID, snapshot.SequenceNumber, held,
 			})
 			properties[markerPrefix+s.ledger.Table.UUID()] = string(text)
 			return properties

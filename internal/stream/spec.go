@@ -5,7 +5,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sluice/sluice/internal/contract"
 	"github.com/sluice/sluice/internal/lake"
 	"github.com/sluice/sluice/internal/parser/decode"
 	"github.com/sluice/sluice/internal/stream/ledger"
@@ -51,8 +50,8 @@ type Spec struct {
 	Command []string
 	// MaxFailureRate, if set, is the largest share of dead letters that a commit may have.
 	MaxFailureRate *float64
-	// Partition is the fact table's partitioning, if the contract leaves it as it is.
-	Partition []contract.Partition
+	// AcceptsDrops has Open forget the fact tables of a stream with routes that were dropped.
+	AcceptsDrops bool
 	// Show is how many facts each unit puts into its report.
 	Show int
 	// RetryFor is how long to retry an outage, or fault.Forever.

@@ -1,76 +1,93 @@
-// Package stream opens a stream's three tables, and commits to them exactly once.
+// Package stream opens a stream's tables, and commits to them exactly once.
 //
 // Workers write data files and send receipts. One step then commits:
 //
-//  1. It finishes the ledger's last entry, if that is not yet in both tables.
+//  1. It finishes the ledger's last entry, if that is not yet in all its tables.
 //  2. It drops each unit that overlaps the ledger, or whose files are missing.
 //  3. It appends an entry, on the condition that the ledger has not moved.
 //     This is the decision. If it loses, it goes back to step 1.
-//  4. It applies the entry to each table. A table records the entry's number in
-//     the same commit, so any process can finish another's work, and only once.
+//  4. It applies the entry to each table that gets rows. A table records the entry's
+//     number in the same commit, so any process can finish another's work, and only once.
 //
 // It assumes only that the catalog can compare and swap one table's snapshot.
 package stream
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
-	"sync/atomic"
 
 	"github.com/sluice/sluice/internal/base/fault"
 	"github.com/sluice/sluice/internal/base/resources"
+	"github.com/sluice/sluice/internal/batch"
 	"github.com/sluice/sluice/internal/contract"
 	"github.com/sluice/sluice/internal/lake"
 	"github.com/sluice/sluice/internal/lake/tables"
+	"github.com/sluice/sluice/internal/parser"
 	"github.com/sluice/sluice/internal/stream/deadletter"
-	"github.com/sluice/sluice/internal/stream/dedupe"
+	"github.com/sluice/sluice/internal/stream/growth"
 	"github.com/sluice/sluice/internal/stream/ledger"
 	"github.com/sluice/sluice/schemas"
 )
 
-// Stream is a process's view of one stream's three tables. It is safe for concurrent use.
+// Stream is a process's view of one stream's tables. It is safe for concurrent use.
 type Stream struct {
 	spec     Spec
 	Contract *contract.Contract
 	// Changes has what Open did to the tables, or would do, and Warnings what the user may not have meant by that.
-	Changes  []TableChange
+	Changes  []batch.TableChange
 	Warnings []string
 
-	lake *lake.Lake
-	// targets has all tables that entries change, facts and letters among them.
-	targets        []*target
-	facts, letters *target
+	lake    *lake.Lake
+	catalog *growth.Catalog
+	// seen has the version of each table that this process last checked against the ledger, by name.
+	seen sync.Map
 	// forWriters has newer versions, by name, which were not checked against the ledger and are not committed to.
 	forWriters sync.Map
-	// index serves `dedupe`.
-	index     *dedupe.Index
-	indexOnce sync.Once
-	drift     driftLog
+	// indexes has a *dedupe.Index for each fact table with `dedupe`.
+	indexes sync.Map
+	drift   driftLog
 
 	// mu makes this process's commits take turns, and guards what follows.
 	mu     sync.Mutex
 	ledger *ledger.Ledger
+	// loaded names the tables of the last reload.
+	loaded []string
 	// lastDraft is the id of the entry that this process last tried to append.
 	lastDraft string
 	// hasKept is set once the contract is known to be among the kept versions.
 	hasKept bool
-	// settled is the latest entry that is known to be in both tables.
+	// settled is the latest entry that is known to be in all its tables.
 	settled int64
 	// published is the latest entry whose dead letters this process has sent to the topic.
 	published int64
-	// peers has the other streams that dedupe in the fact table, by the UUIDs of their ledgers.
+	// peers has the other streams that dedupe in a fact table, by the UUIDs of their ledgers.
 	peers map[string]*Stream
+	// otherLedgers has those that Pending has read, by their UUIDs, since it is asked for each of hundreds of tables.
+	otherLedgers map[string]*ledger.Ledger
 }
 
-// target is a table that entries change, with the version that this process last checked against the ledger.
-// That is nil if the table does not exist, as in a dry run it need not.
-type target struct {
-	atomic.Pointer[lake.Table]
-	role   ledger.Role
-	name   string
-	layout tables.Layout
+// lastSeen returns nil for a table that does not exist, as in a dry run it need not, or that was never loaded.
+func (s *Stream) lastSeen(name string) *lake.Table {
+	seen, _ := s.seen.Load(name)
+	t, _ := seen.(*lake.Table)
+	return t
+}
+
+func (s *Stream) letters() *lake.Table { return s.lastSeen(s.Contract.Tables.DeadLetters) }
+
+// factTables lists those that this process has seen, by name.
+func (s *Stream) factTables() (all []*lake.Table) {
+	for name, seen := range s.seen.Range {
+		if t := seen.(*lake.Table); t != nil && name != s.Contract.Tables.DeadLetters {
+			all = append(all, t)
+		}
+	}
+	slices.SortFunc(all, func(a, b *lake.Table) int { return cmp.Compare(a.Name, b.Name) })
+	return all
 }
 
 // Attach returns the Stream that a run's DoFns share with whoever opened it in this process. It does not touch the tables.
@@ -89,18 +106,33 @@ func newStream(ctx context.Context, spec Spec) (*Stream, error) {
 		return nil, err
 	}
 	s := &Stream{spec: spec, Contract: c, lake: lake.None(), ledger: ledger.New(), peers: map[string]*Stream{}}
-	s.drift.known = map[string]bool{}
-	s.facts = &target{role: ledger.Facts, name: c.Tables.Facts, layout: schemas.Facts(c)}
-	s.letters = &target{role: ledger.DeadLetters, name: c.Tables.DeadLetters, layout: schemas.DeadLetters()}
-	s.targets = []*target{s.facts, s.letters}
+	s.drift.known, s.otherLedgers = map[string]bool{}, map[string]*ledger.Ledger{}
 	if spec.Mode != Offline {
 		s.lake, err = lake.Open(ctx, spec.Lake)
+	}
+	s.catalog = &growth.Catalog{Lake: s.lake, Ledger: c.Ledger(), IsDryRun: spec.IsDryRun()}
+	if spec.RebuildOf != "" {
+		s.catalog.Original = s.originalOf
 	}
 	return s, err
 }
 
 // Spec returns the run's, with what Open has learned from the tables.
 func (s *Stream) Spec() Spec { return s.spec }
+
+// Catalog returns the way by which the run's parsers know the fact tables, and add to them.
+func (s *Stream) Catalog() parser.Catalog { return s.catalog }
+
+// HasTable reports whether the catalog is known to have a table, of whatever owner.
+func (s *Stream) HasTable(ctx context.Context, name string) bool {
+	t, _ := s.lake.Find(ctx, name)
+	return t != nil
+}
+
+// Rehearsal returns a catalog of its own that changes the tables only in memory.
+func (s *Stream) Rehearsal() parser.Catalog {
+	return &growth.Catalog{Lake: s.lake, Ledger: s.Contract.Ledger(), IsDryRun: true}
+}
 
 // Open makes the stream's tables, or brings them in line with the contract, and
 // finishes what an earlier run left undone. A dry run only checks.
@@ -118,9 +150,6 @@ func Open(ctx context.Context, spec Spec) (s *Stream, err error) {
 	if !s.spec.IsDryRun() {
 		s.logIgnored(ctx)
 	}
-	if t := s.facts.Load(); t != nil && s.Contract.Partition == nil {
-		s.spec.Partition = t.Partitions()
-	}
 	if t := s.ledger.Table; spec.Lake.Warehouse == "" && t != nil { // the catalog alone knows where things go
 		s.spec.Lake.Warehouse, s.spec.Lake.Through = t.Properties().Get(warehouseKey, t.Location()), t.Properties().Get(throughKey, t.Name)
 	}
@@ -135,7 +164,7 @@ func Open(ctx context.Context, spec Spec) (s *Stream, err error) {
 func (s *Stream) Locations() (locations []string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for _, t := range []*lake.Table{s.facts.Load(), s.letters.Load(), s.ledger.Table} {
+	for _, t := range append(s.factTables(), s.letters(), s.ledger.Table) {
 		if t != nil {
 			locations = append(locations, t.Location())
 		}
@@ -167,7 +196,7 @@ func (s *Stream) locked(ctx context.Context, try func() error) error {
 // The state is good until the stream's next commit or View. An outage is retried, also one that look meets.
 func (s *Stream) View(ctx context.Context, look func(*ledger.State) error) error {
 	return s.locked(ctx, func() error {
-		if err := s.settle(ctx); err != nil {
+		if err := s.settle(ctx, nil); err != nil {
 			return err
 		}
 		return look(s.ledger.State)
@@ -178,7 +207,7 @@ func (s *Stream) View(ctx context.Context, look func(*ledger.State) error) error
 func (s *Stream) Refresh(ctx context.Context) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if err := s.reload(ctx); !errors.Is(err, errReload) {
+	if err := s.reload(ctx, nil); !errors.Is(err, errReload) {
 		return err
 	}
 	return nil
@@ -197,47 +226,52 @@ func (s *Stream) Entry() (number int64) {
 	return number
 }
 
-// Progress returns a number that grows with each entry, and with each commit of anyone to the fact table.
+// Progress returns a number that grows with each entry, and with each commit of anyone to a fact table that it has loaded.
 func (s *Stream) Progress() int64 {
 	headway := s.Entry()
-	if facts := s.facts.Load(); facts != nil {
+	for _, facts := range s.factTables() {
 		headway += facts.Sequence()
 	}
 	return headway
 }
 
-// load returns nil for a table that does not exist.
-func (s *Stream) load(ctx context.Context, name string) (*lake.Table, error) {
-	t, err := s.lake.Load(ctx, name)
-	if errors.Is(err, lake.ErrNoTable) {
-		return nil, nil //nolint:nilnil // absence is an answer here
-	}
-	return t, err
-}
-
 // table returns the version of a table that this process last saw, if that is recent: a worker may never commit.
-func (s *Stream) table(ctx context.Context, seen *target) (*lake.Table, error) {
-	name := seen.name
-	if t := seen.Load(); t != nil && t.Age() < lake.Freshness {
+func (s *Stream) table(ctx context.Context, name string) (*lake.Table, error) {
+	if t := s.lastSeen(name); t != nil && t.Age() < lake.Freshness {
 		return t, nil
 	}
 	if t, ok := s.forWriters.Load(name); ok && t.(*lake.Table).Age() < lake.Freshness {
 		return t.(*lake.Table), nil
 	}
-	t, err := s.lake.Load(ctx, name)
-	if err == nil {
-		s.forWriters.Store(name, t)
-	}
-	return t, err
+	return s.loadForWriters(ctx, name)
 }
 
-// NewFactWriter returns a writer for a recent version of the fact table.
-func (s *Stream) NewFactWriter(ctx context.Context) (*lake.Writer, error) {
-	t, err := s.table(ctx, s.facts)
-	if err != nil {
-		return nil, err
+func (s *Stream) loadForWriters(ctx context.Context, name string) (*lake.Table, error) {
+	t, err := s.lake.Find(ctx, name)
+	if t == nil {
+		return nil, cmp.Or(err, growth.Dropped(name))
 	}
-	return t.NewWriter(s.facts.layout)
+	s.forWriters.Store(name, t)
+	return t, nil
+}
+
+// FactTable returns a recent version of the table of some rows, and their layout.
+func (s *Stream) FactTable(ctx context.Context, rows *batch.Rows) (*lake.Table, tables.Layout, error) {
+	layout := s.LayoutOf(rows)
+	t, err := s.table(ctx, rows.Table)
+	if err != nil || rows.Added == nil || t.Takes(layout) {
+		return t, layout, err
+	}
+	if t, err = s.loadForWriters(ctx, rows.Table); err == nil && !t.Takes(layout) {
+		s.catalog.Forget(rows.Table)
+		err = fmt.Errorf("the table %s has lost a column that was added to it, so its rows are parsed again", t.Name)
+	}
+	return t, layout, err
+}
+
+// LayoutOf returns the layout of some facts of the stream's contract.
+func (s *Stream) LayoutOf(rows *batch.Rows) tables.Layout {
+	return schemas.Facts(s.Contract.ForTable(rows.Table).With(rows.Added))
 }
 
 // DeadLettersOf returns a recent version of a run's dead-letter table, for a worker.
@@ -246,7 +280,7 @@ func DeadLettersOf(ctx context.Context, spec Spec) (deadletter.Table, error) {
 	if err != nil {
 		return deadletter.Table{}, err
 	}
-	t, err := s.table(ctx, s.letters)
+	t, err := s.table(ctx, s.Contract.Tables.DeadLetters)
 	return s.DeadLettersAt(t), err
 }
 
@@ -255,14 +289,14 @@ func (s *Stream) orReload(ctx context.Context, t *lake.Table, err error) error {
 	if err == nil {
 		return nil
 	}
-	if now, _ := s.load(ctx, t.Name); now != nil && now.MetadataLocation() != t.MetadataLocation() {
+	if now, _ := s.lake.Find(ctx, t.Name); now != nil && now.MetadataLocation() != t.MetadataLocation() {
 		return fmt.Errorf("%w: %w", errReload, err)
 	}
 	return err
 }
 
 // DeadLetters returns the dead-letter table as this process last saw it.
-func (s *Stream) DeadLetters() deadletter.Table { return s.DeadLettersAt(s.letters.Load()) }
+func (s *Stream) DeadLetters() deadletter.Table { return s.DeadLettersAt(s.letters()) }
 
 // DeadLettersAt returns the stream's rows of one version of its dead-letter table.
 func (s *Stream) DeadLettersAt(t *lake.Table) deadletter.Table {

@@ -5,13 +5,23 @@ import (
 	"slices"
 	"time"
 
+	"github.com/zeebo/xxh3"
+
 	"github.com/sluice/sluice/internal/contract"
 	"github.com/sluice/sluice/internal/stream/ledger"
 )
 
 // NewWriter returns the Writer of an ingest that starts now.
 func NewWriter(c *contract.Contract) ledger.Writer {
-	return ledger.Writer{Contract: fmt.Sprint(c.Version(), " ", c.Lineage, " ", c.Partition), Started: time.Now().UnixNano()}
+	shape := fmt.Sprint(c.Version(), " ", c.Lineage, " ", c.Partition)
+	if c.Routing != nil {
+		var partitions [][]contract.Partition
+		for _, r := range c.Routes() {
+			partitions = append(partitions, r.Partition)
+		}
+		shape += fmt.Sprintf(" %x", xxh3.HashString(fmt.Sprint(partitions)))
+	}
+	return ledger.Writer{Contract: shape, Started: time.Now().UnixNano()}
 }
 
 // outrankFastClock puts a new ingest after a writer that dates its start in the future, as a machine with a fast clock does.

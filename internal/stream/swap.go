@@ -35,7 +35,7 @@ func (s *Stream) newSwapCheck(ctx context.Context, units []*unit) (c *swapCheck,
 	var tails []*ledger.Tail
 	for _, u := range units {
 		if len(u.claim.Replaces) > 0 && c.live == nil {
-			if c.live, err = deadletter.FilesOf(ctx, s.letters.Load()); err != nil {
+			if c.live, err = deadletter.FilesOf(ctx, s.letters()); err != nil {
 				return nil, err
 			}
 		}
@@ -75,7 +75,7 @@ func (c *swapCheck) discardSuperseded(ctx context.Context, d *ledger.Draft) erro
 	for id := range c.superseded {
 		holders[c.tails[id].Task.File.FilePath()] = c.tails[id].Task
 	}
-	swap, err := deadletter.Rewrite(ctx, c.stream.letters.Load(), slices.Collect(
+	swap, err := deadletter.Rewrite(ctx, c.stream.letters(), slices.Collect(
 		maps.Values(holders)), func(l *failure.DeadLetter) (keep bool) {
 		if c.superseded[l.ID] {
 			l.Close(failure.Discarded, deadletter.Superseded, now)

@@ -11,13 +11,6 @@ import (
 	"github.com/sluice/sluice/internal/stream/ledger"
 )
 
-// LastSnapshot is Snapshot as this process last saw it, with no request to the catalog.
-func (s *Stream) LastSnapshot() Snapshot {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return Snapshot{s.ledger.Clone(), s.facts.Load(), s.letters.Load(), s.ledger.Table}
-}
-
 // AllTime returns the ledger's totals, with what other programs have done to the dead-letter table.
 // A row that they wrote is an event and an open dead letter, as it will be once it is adopted.
 // An open letter that they closed or deleted counts as discarded, once an audit has accepted that.
@@ -30,13 +23,20 @@ func (m Snapshot) AllTime(ctx context.Context) (batch.Counts, error) {
 	return totals, err
 }
 
-// OtherFacts is the rows of the fact table that are not the stream's own, less those of its own that another program has deleted.
+// OtherFacts is the rows of the fact tables that are not the stream's own, less those of its own that another program has deleted.
 func (m Snapshot) OtherFacts() int64 {
-	balance := m.Balance()
-	if m.Facts == nil || m.Facts.CurrentSnapshot() == nil || m.Facts.CurrentSnapshot().Summary == nil {
+	others := -m.Last.DroppedFacts
+	for _, t := range m.Facts {
+		others += otherFactsIn(t, m.BalanceOf(t))
+	}
+	return others
+}
+
+func otherFactsIn(t *lake.Table, balance FactBalance) int64 {
+	if t.CurrentSnapshot() == nil || t.CurrentSnapshot().Summary == nil {
 		return balance.Others
 	}
-	summary := m.Facts.CurrentSnapshot().Summary.Properties
+	summary := t.CurrentSnapshot().Summary.Properties
 	rows, err := strconv.ParseInt(summary["total-records"], 10, 64)
 	if err != nil || summary.Get("total-delete-files", "0") != "0" { // only an audit reads delete files
 		return balance.Others
@@ -73,7 +73,7 @@ func (m Snapshot) countUnadopted(ctx context.Context) (rows int64, err error) {
 
 // Totals returns the counts of the stream's whole life, with the dead letters that another program wrote.
 func (s *Stream) Totals(ctx context.Context) (batch.Counts, error) {
-	m, err := s.Snapshot(ctx)
+	m, err := s.SnapshotAfter(ctx, Snapshot{})
 	if err != nil {
 		return batch.Counts{}, err
 	}

@@ -33,7 +33,7 @@ func Kind() source.Kind {
 func newPlanner(names []string, o source.Options, limit framing.SizeLimit) *Planner {
 	return &Planner{
 		Sources: names, Except: o.Except, Lake: o.Spec.Lake, Framing: o.Framing, Follow: o.Follow, Stop: o.Stop,
-		ReingestChanged: o.ReingestChanged, AllowDoubles: o.AllowDoubles, Dedupes: o.Contract.Dedupe != nil,
+		ReingestChanged: o.ReingestChanged, AllowDoubles: o.AllowDoubles, Dedupes: o.Contract.DedupesAll(),
 		Workers: o.Workers, Reading: Options{Stream: o.Contract.Name, Limit: limit}, Landed: o.Landed, Remark: o.Remark,
 	}
 }

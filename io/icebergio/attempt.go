@@ -65,7 +65,9 @@ func (c *groupCounter) add(d *failure.Diagnosis, source string, offset int64) {
 				c.places = map[*failure.Diagnosis]int{}
 			}
 			place, c.places[d] = len(c.all), len(c.all)
-			c.all = append(c.all, batch.Group{Fingerprint: d.Fingerprint, Type: d.Type, Message: d.Message, Source: source, Offset: offset})
+			c.all = append(c.all, batch.Group{
+				Fingerprint: d.Fingerprint, Type: d.Type, Message: d.Message, Route: d.Route, Source: source, Offset: offset,
+			})
 		}
 		c.last, c.place = d, place
 	}

@@ -1,9 +1,9 @@
 package icebergio
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
+	"maps"
 
 	"github.com/apache/beam/sdks/v2/go/pkg/beam"
 	"github.com/apache/beam/sdks/v2/go/pkg/beam/register"
@@ -36,7 +36,9 @@ type tallyFn struct {
 }
 
 func (fn *tallyFn) ProcessElement(in batch.Tally, emit func(int, []byte)) error {
-	reset := func() { fn.total = stream.Total{Writers: fn.Writers, Ranges: map[int]batch.Counts{}} }
+	reset := func() {
+		fn.total = stream.Total{Writers: fn.Writers, Ranges: map[int]batch.Counts{}, Deduped: map[string]int64{}}
+	}
 	fn.attempt.take(in.Stamp, reset, func() error {
 		fn.add(&in)
 		return nil
@@ -47,7 +49,7 @@ func (fn *tallyFn) ProcessElement(in batch.Tally, emit func(int, []byte)) error 
 }
 
 func (fn *tallyFn) add(in *batch.Tally) {
-	fn.total.Deduped = cmp.Or(fn.total.Deduped, in.Deduped)
+	maps.Copy(fn.total.Deduped, in.Deduped)
 	for _, r := range in.Ranges {
 		r.Add(fn.total.Ranges[r.Range])
 		fn.total.Ranges[r.Range] = r.Counts
@@ -61,6 +63,7 @@ func (fn *tallyFn) add(in *batch.Tally) {
 	}
 	fn.attempt.Report.Add(batch.Report{
 		Failed: int64(len(in.Failures)), Held: in.Held, Skips: in.Skips, Repairs: in.Repairs, Duplicates: in.Duplicates, Drift: in.Drift,
+		Routes: in.Routes, Overflows: in.Overflows, Changes: in.Changes,
 	})
 }
 

@@ -11,13 +11,10 @@ import (
 	"github.com/apache/beam/sdks/v2/go/pkg/beam/register"
 
 	"github.com/sluice/sluice/internal/batch"
-	"github.com/sluice/sluice/internal/batch/column"
 	"github.com/sluice/sluice/internal/batch/failure"
 	"github.com/sluice/sluice/internal/lake"
 	"github.com/sluice/sluice/internal/stream"
 	"github.com/sluice/sluice/internal/stream/deadletter"
-	"github.com/sluice/sluice/internal/stream/ledger"
-	"github.com/sluice/sluice/schemas"
 )
 
 func init() {
@@ -42,61 +39,16 @@ func Amend(s beam.Scope, spec stream.Spec, amendments beam.PCollection) beam.PCo
 	return beam.ParDo(s.Scope("Amend"), &amendFn{Spec: spec}, amendments)
 }
 
-type writeFactsFn struct {
-	Spec stream.Spec
-
-	attempt attempt
-	writer  *lake.Writer
-}
-
-func (fn *writeFactsFn) ProcessElement(ctx context.Context, in batch.Facts, emit func(int, []byte)) error {
-	fn.attempt.take(in.Stamp, fn.Teardown, func() error { return fn.write(ctx, in) })
-	fn.attempt.Table = ledger.Facts
-	return fn.attempt.end("facts", in.Stamp, fn.Teardown, emit)
-}
-
-func (fn *writeFactsFn) write(ctx context.Context, in batch.Facts) error {
-	s, err := stream.Attach(ctx, fn.Spec)
-	if err != nil {
-		return err
-	}
-	for row, shown := 0, &fn.attempt.Report.Rows; row < in.Rows && len(*shown) < fn.Spec.Show; row++ {
-		*shown = append(*shown, string(column.AppendRowJSON(nil, schemas.Facts(s.Contract).Fields, in.Columns, row)))
-	}
-	if fn.writer == nil && in.Rows > 0 && !fn.Spec.IsDryRun() {
-		if fn.writer, err = s.NewFactWriter(ctx); err != nil {
-			return err
-		}
-	}
-	if fn.writer == nil {
-		return nil
-	}
-	if in.Rows > 0 {
-		err = fn.writer.Append(in.Columns, in.Rows)
-	}
-	if err == nil && in.Last() {
-		fn.attempt.Files, err = fn.writer.Close()
-	}
-	return err
-}
-
-func (fn *writeFactsFn) Teardown() {
-	if fn.writer != nil {
-		fn.writer.Abort()
-		fn.writer = nil
-	}
-}
-
 type writeLettersFn struct {
 	Spec stream.Spec
 
 	attempt attempt
+	table   *lake.Table
 	writer  *deadletter.Writer
 }
 
 func (fn *writeLettersFn) ProcessElement(ctx context.Context, in batch.DeadLetters, emit func(int, []byte)) error {
 	fn.attempt.take(in.Stamp, fn.Teardown, func() error { return fn.write(ctx, &in) })
-	fn.attempt.Table = ledger.DeadLetters
 	return fn.attempt.end("dead letters", in.Stamp, fn.Teardown, emit)
 }
 
@@ -107,14 +59,16 @@ func (fn *writeLettersFn) write(ctx context.Context, in *batch.DeadLetters) (err
 		if err != nil {
 			return err
 		}
-		fn.writer = t.NewWriter()
+		fn.table, fn.writer = t.Table, t.NewWriter()
 	}
 	if fn.writer == nil {
 		return nil
 	}
-	if err = fn.writer.Append(in.Letters); err == nil && in.Last() {
-		fn.attempt.Files, err = fn.writer.Close()
+	if err = fn.writer.Append(in.Letters); err != nil || !in.Last() {
+		return err
 	}
+	files, err := fn.writer.Close()
+	fn.attempt.Add(fn.table, files)
 	return err
 }
 

@@ -69,6 +69,8 @@ type Place struct {
 // places. It is not safe for concurrent use.
 type Finder struct {
 	Root *Place
+	// With NotesOthers, a scan sets HasOthers if it passes a key or position that has no place beside some that have, and is not null.
+	NotesOthers, HasOthers bool
 
 	places []*Place
 	key    []byte
@@ -123,6 +125,12 @@ func (p *Place) Key(key string) *Place {
 	}
 	return child
 }
+
+// HasKeys reports whether there is the place of a key below p.
+func (p *Place) HasKeys() bool { return p.nKeys > 0 }
+
+// Len counts the places, each of which a scan must clear.
+func (f *Finder) Len() int { return len(f.places) }
 
 // Index returns the place of an array position below p, adding it if it is new.
 func (p *Place) Index(index int) *Place {
@@ -232,6 +240,7 @@ func (f *Finder) ScanAt(data []byte, i int) int {
 }
 
 func (f *Finder) forget() {
+	f.HasOthers = false
 	for _, p := range f.places {
 		p.Value, p.Repeated = Value{}, false
 	}
@@ -279,6 +288,8 @@ func (f *Finder) object(data []byte, i int, p *Place, depth int) int {
 		} else {
 			if child != nil {
 				child.Repeated = true
+			} else if f.NotesOthers && at(data, i) != 'n' {
+				f.HasOthers = true
 			}
 			i = skipValue(data, i, depth)
 		}
@@ -300,6 +311,7 @@ func (f *Finder) array(data []byte, i int, p *Place, depth int) int {
 		if child := p.item(index); child != nil {
 			i = f.value(data, i, child, depth)
 		} else {
+			f.HasOthers = f.HasOthers || f.NotesOthers && at(data, i) != 'n'
 			i = skipValue(data, i, depth)
 		}
 		if i < 0 {

@@ -57,7 +57,11 @@ func (f *Finder) findIn(data []byte, i int, p *Place) int {
 	if p.nKeys == 0 {
 		return end
 	}
-	for _, m := range v.candidates(p, count) {
+	members := v.members[:count]
+	if !f.NotesOthers {
+		members = v.candidates(p, count)
+	}
+	for _, m := range members {
 		key := v.text[m.keyStart+1 : m.keyEnd-1]
 		if v.backslashes.overlaps(m.keyStart, m.keyEnd) != 0 && bytes.IndexByte(key, '\\') >= 0 {
 			f.key, _ = AppendUnescaped(f.key[:0], key)
@@ -65,6 +69,7 @@ func (f *Finder) findIn(data []byte, i int, p *Place) int {
 		}
 		switch child := p.childBy(key, headOf(key)); {
 		case child == nil:
+			f.HasOthers = f.HasOthers || f.NotesOthers && data[m.start] != 'n'
 		case child.Value.Kind == Absent:
 			child.Value = v.valueAt(data, m.start, m.end)
 		default:

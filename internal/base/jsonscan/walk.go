@@ -81,3 +81,21 @@ func AppendCompact(out, text []byte) []byte {
 	}
 	return append(out, text[start:]...)
 }
+
+// IsHollow reports whether a value is null, or an array or object of nothing but such values.
+func IsHollow(data []byte, v Value) bool {
+	for i := int(v.Start); i < int(v.End); i++ {
+		switch c := data[i]; {
+		case c == '"':
+			end, _ := skipString(data, i)
+			if i = SkipSpace(data, end); i >= int(v.End) || data[i] != ':' {
+				return false
+			}
+		case c == 'n':
+			i += len("ull")
+		case kindByFirstByte[c] == Number || kindByFirstByte[c] == Bool:
+			return false
+		}
+	}
+	return true
+}

@@ -290,3 +290,40 @@ func (v *Vector) AppendKey(out []byte, row int) []byte {
 		return append(binary.AppendUvarint(out, uint64(len(v.Bytes(row)))), v.Bytes(row)...)
 	}
 }
+
+// IsHollow reports whether a row has no value at any depth: it is null, or a struct, list or map of nothing else.
+func (v *Vector) IsHollow(row int) bool {
+	switch {
+	case v.IsNull(row):
+		return true
+	case v.Kind == Struct:
+		return !slices.ContainsFunc(v.Children, func(child *Vector) bool { return !child.IsHollow(row) })
+	case v.Kind != Repeated:
+		return false
+	}
+	values := v.Children[len(v.Children)-1]
+	for item, end := v.Items(row); item < end; item++ {
+		if !values.IsHollow(item) {
+			return false
+		}
+	}
+	return true
+}
+
+// Release empties vectors, and lets go of their memory.
+func Release(vectors []*Vector) {
+	for _, v := range vectors {
+		*v = Vector{Kind: v.Kind, Children: v.Children}
+		Release(v.Children)
+	}
+}
+
+// CountNulls counts the rows that are null.
+func (v *Vector) CountNulls() (n int) {
+	for _, isNull := range v.Nulls {
+		if isNull {
+			n++
+		}
+	}
+	return n
+}

@@ -26,12 +26,15 @@ const (
 	SizeViolation   Type = "SIZE_VIOLATION"
 	SchemaNotFound  Type = "SCHEMA_NOT_FOUND"
 	Enrichment      Type = "ENRICHMENT_FAILURE"
+	NoRoute         Type = "NO_ROUTE"
 	InternalError   Type = "INTERNAL_ERROR"
 )
 
 // Types lists the error types.
 func Types() []Type {
-	return []Type{ParseError, SchemaViolation, RuleViolation, EnvelopeError, SizeViolation, SchemaNotFound, Enrichment, InternalError}
+	return []Type{
+		ParseError, SchemaViolation, RuleViolation, EnvelopeError, SizeViolation, SchemaNotFound, Enrichment, NoRoute, InternalError,
+	}
 }
 
 // The codes of a Problem. That of a broken rule is the rule's name.
@@ -54,6 +57,10 @@ const (
 	CodeAmbiguous    = "ambiguous"
 	CodeRefused      = "refused"
 	CodeOutage       = "outage"
+	CodeUnlisted     = "unlisted"
+	CodeName         = "name"
+	CodeTaken        = "taken"
+	CodeLimit        = "limit"
 )
 
 // Problem is one thing that is wrong with an event. It never quotes a value.
@@ -84,6 +91,22 @@ type Diagnosis struct {
 	Message     string
 	Problems    []Problem
 	Fingerprint string
+	// Route is the value by which the event was routed, if it had one.
+	Route string
+}
+
+// InRoute returns a copy for an event with a route. With isApart, it is in a group of that route alone.
+func (d *Diagnosis) InRoute(route string, isApart bool) *Diagnosis {
+	own := *d
+	own.Route = route
+	if isApart {
+		own.Fingerprint = fingerprintOf(d.Fingerprint + "\n" + route)
+	}
+	return &own
+}
+
+func fingerprintOf(text string) string {
+	return hex.EncodeToString(binary.BigEndian.AppendUint64(nil, xxh3.HashString(text))[:6])
 }
 
 // ProblemsInMessage is how many problems a message names; Problems has the rest.
@@ -103,12 +126,11 @@ func Diagnose(t Type, problems ...Problem) *Diagnosis {
 		parts = append(parts, fmt.Sprintf("and %d more", more))
 	}
 	slices.Sort(shapes)
-	sum := xxh3.HashString(string(t) + "\n" + strings.Join(slices.Compact(shapes), "\n"))
 	return &Diagnosis{
 		Type:        t,
 		Message:     strings.Join(parts, "; "),
 		Problems:    slices.Clone(problems),
-		Fingerprint: hex.EncodeToString(binary.BigEndian.AppendUint64(nil, sum)[:6]),
+		Fingerprint: fingerprintOf(string(t) + "\n" + strings.Join(slices.Compact(shapes), "\n")),
 	}
 }
 

@@ -70,7 +70,7 @@ type Meta struct {
 	Headers []Header
 	// WriterSchema is the schema of the Avro container that held the record.
 	WriterSchema string
-	// Wrapper is JSON of the keys that stood beside an event in its envelope, under `unknown: keep`.
+	// Wrapper is JSON of the keys that stood beside an event in its envelope.
 	Wrapper string
 }
 

@@ -1,6 +1,7 @@
 package console
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/http"
@@ -32,7 +33,7 @@ type glance struct {
 	LastLanding time.Time `json:"last_landing,omitzero"`
 	// IsSilent is set if no event has landed for longer than the contract's alerts allow.
 	IsSilent bool `json:"is_silent"`
-	// IsUnfinished is set if a run has died before its last entry was in both tables.
+	// IsUnfinished is set if a run has died before its last entry was in all its tables.
 	IsUnfinished bool      `json:"is_unfinished"`
 	Chart        chart     `json:"chart"`
 	AsOf         time.Time `json:"as_of,omitzero"`
@@ -41,7 +42,7 @@ type glance struct {
 	IsPending bool    `json:"is_pending,omitempty"`
 }
 
-// commitTime is ample for a live process to apply an entry to both tables.
+// commitTime is ample for a live process to apply an entry to its tables.
 const commitTime = time.Minute
 
 // glanceAt leaves Open and Chart to its caller.
@@ -49,7 +50,7 @@ func glanceAt(ctx context.Context, stream *stream.Stream, m stream.Snapshot) (gl
 	c := stream.Contract
 	totals, err := m.AllTime(ctx)
 	g := glance{
-		Name: c.Name, Facts: c.Tables.Facts, DeadLetters: c.Tables.DeadLetters, Ledger: c.Ledger(), Totals: totals, HasRun: m.Ledger != nil,
+		Name: c.Name, Facts: cmp.Or(c.Tables.Facts, "the tables of its routes"), DeadLetters: c.Tables.DeadLetters, Ledger: c.Ledger(), Totals: totals, HasRun: m.Ledger != nil,
 		LastCommit: m.Last.Time, IsUnfinished: !m.IsSettled() && time.Since(m.Last.Time) > commitTime, AsOf: time.Now(),
 	}
 	if traffic := m.History.Traffic; len(traffic) > 0 {

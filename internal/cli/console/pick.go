@@ -77,8 +77,8 @@ type actions struct {
 
 func (c *Console) actionsOn(stream *stream.Stream, p pick) actions {
 	a := actions{Pick: p, ReadOnly: c.ReadOnly, Contract: stream.Contract.Version(), Running: c.runs.running()}
-	a.HasDedupe = stream.Contract.Dedupe != nil
-	if stream.Contract.Entity != nil {
+	a.HasDedupe = stream.Contract.HasDedupe()
+	if stream.Contract.HasEntity() {
 		a.WhyHeld = stream.Contract.WhyHeld()
 	}
 	return a

@@ -141,7 +141,7 @@ func (c *Console) carryOut(ctx context.Context, r *run, loaded *contract.Contrac
 
 func changesRows(swap ledger.Swap) bool { return !swap.SameRows }
 
-var errUnsettled = errors.New("the ledger's last entry is not yet in both tables")
+var errUnsettled = errors.New("the ledger's last entry is not yet in all its tables")
 
 // takeCounts prefers the ledger's counts of a run, since the run may have ended before it heard of its last commit.
 func (r *run) takeCounts(actions []ledger.Action, name string) {

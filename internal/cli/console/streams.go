@@ -88,6 +88,8 @@ type streamPage struct {
 	Place   string             `json:"place"`
 	History []action           `json:"history"`
 	Drift   []stream.UnreadKey `json:"drift"`
+	// Tables is set if the stream has routes, or adds columns.
+	Tables []factTable `json:"tables"`
 	// The rest says why the tables may have other numbers of rows than the stream's totals.
 	OtherFacts     int64 `json:"other_facts"`
 	ErasedFacts    int64 `json:"erased_facts"`
@@ -99,7 +101,10 @@ func (c *Console) stream(ctx context.Context, run *driver.Run, r *http.Request) 
 	if err != nil {
 		return nil, err
 	}
-	m := run.Stream.LastSnapshot()
+	m, err := run.Stream.Snapshot(ctx)
+	if err != nil {
+		return nil, err
+	}
 	g, err := glanceAt(ctx, run.Stream, m)
 	if err != nil {
 		return nil, err
@@ -117,7 +122,7 @@ func (c *Console) stream(ctx context.Context, run *driver.Run, r *http.Request) 
 		drift[i].Path = display.Escape(drift[i].Path)
 	}
 	return streamPage{
-		Drift:    drift[:min(len(drift), groupsShown)],
+		Drift: drift[:min(len(drift), groupsShown)], Tables: factTables(run.Stream.Contract, m),
 		failures: f, Stream: g, Place: c.Place, History: c.history(run.Stream.Contract, m.History.Actions),
 		OtherFacts: m.OtherFacts(), ErasedFacts: m.Balance().Erased, RemovedLetters: m.Last.Removed.DeadLetters,
 	}, nil

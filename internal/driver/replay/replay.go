@@ -28,7 +28,7 @@ func RunAs(ctx context.Context, r *driver.Run, request deadletter.Request, comma
 	return amend(ctx, r, request.Pick, &driver.Work{
 		Name: command[0],
 		// Side by side, a later unit could land first and have an earlier one held.
-		InTurn: c.Entity != nil && !request.AllowReorder,
+		InTurn: c.HasEntity() && !request.AllowReorder,
 		Graph: func(s beam.Scope, units beam.PCollection) beam.PCollection {
 			return pipelines.Replay(s, c, spec, request, units)
 		},

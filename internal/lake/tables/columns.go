@@ -35,6 +35,7 @@ const (
 	WriterSchema
 	Replays
 	Wrapper
+	Route
 )
 
 // AppendText adds text, or null if it is empty.

@@ -43,14 +43,14 @@ type Report struct {
 	snapshot stream.Snapshot
 	// What Accept records.
 	notes       []ledger.Range
-	moreFacts   int64
+	moreFacts   map[string]int64
 	moreLetters batch.Counts
 	untold      int
 	// isDamaged is set if a table cannot be read.
 	isDamaged bool
 	// adopted counts the facts and open dead letters that came as another program's dead letters, and so have no source.
 	adopted batch.Counts
-	// openingRows counts those of a fact table to which no stream has committed yet.
+	// openingRows counts those of the fact tables to which no stream has committed yet.
 	openingRows int64
 }
 
@@ -145,4 +145,12 @@ func (r *Report) Accept(ctx context.Context) error {
 		return nil
 	}
 	return errors.Join(r.run.Stream.Note(ctx, r.notes), r.snapshot.Accept(ctx, r.moreFacts, r.moreLetters))
+}
+
+// unaccepted counts the rows that the fact tables have too many, and too few.
+func (r *Report) unaccepted() (added, missing int64) {
+	for _, more := range r.moreFacts {
+		added, missing = added+max(0, more), missing+max(0, -more)
+	}
+	return added, missing
 }

@@ -26,9 +26,9 @@ type comparison struct {
 	*Report
 	identity     *outcomes.Identity
 	pass, passes uint64
-	// occurrences has an index for each of the identity's readings, which is nil without `dedupe`.
-	occurrences []*dedupe.Index
-	// stored has the table's hashes in order. For the first of equal ones, taken counts the events that gave it.
+	// occurrences has, for each of the identity's readings, an index of each table with `dedupe`.
+	occurrences []map[string]*dedupe.Index
+	// stored has the tables' hashes in order. For the first of equal ones, taken counts the events that gave it.
 	stored []uint64
 	taken  []atomic.Int32
 
@@ -58,35 +58,33 @@ func (r *Report) Deep(ctx context.Context, in sources.Inputs) error {
 // compare returns nil if there are no tables, or they are damaged. It adds the events without a row to deleted, if that is not nil.
 func (r *Report) compare(ctx context.Context, in sources.Inputs, deleted *outcomes.Set) (c *comparison, err error) {
 	m := r.snapshot
-	if r.isDamaged || m.Ledger == nil || m.Facts == nil || m.Letters == nil {
+	if r.isDamaged || !m.HasTables() {
 		return c, nil
 	}
 	if !m.IsSettled() {
 		return nil,
-			fault.Permanentf("the ledger's last entry is not yet in both tables, so rows cannot be compared; run an ingest or this again")
+			fault.Permanentf("the ledger's last entry is not yet in all its tables, so rows cannot be compared; run an ingest or this again")
 	}
 	known, err := r.loadPast(ctx)
 	if err != nil {
 		return nil, err
 	}
-	tasks, err := m.Facts.Tasks(ctx, nil)
-	if err != nil {
-		return nil, err
-	}
-	identity, err := outcomes.NewIdentity(r.run.Stream, m, tasks)
+	identity, err := outcomes.NewIdentity(ctx, r.run.Stream, m)
 	if err != nil {
 		return nil, err
 	}
 	var rows int64
-	for _, task := range tasks {
-		rows += task.File.Count()
+	for _, t := range identity.Tables {
+		for _, task := range t.Tasks {
+			rows += task.File.Count()
+		}
 	}
 	c = &comparison{Report: r, identity: identity, passes: uint64(rows/rowsPerPass + 1), deleted: deleted}
 	if c.passes > 1 && !identity.IsSameContract { // an event's hashes must all fall in one pass
 		identity.HashLess()
 	}
 	for ; c.pass < c.passes && err == nil; c.pass++ {
-		err = c.compare(ctx, in, known, tasks)
+		err = c.compare(ctx, in, known)
 	}
 	return c, err
 }
@@ -137,24 +135,43 @@ func (r *Report) eachLetter(ctx context.Context, columns []int, visit func(*fail
 	return err
 }
 
-func (c *comparison) compare(ctx context.Context, in sources.Inputs, known *outcomes.Set, tasks []lake.Task) error {
-	c.stored, c.events = c.stored[:0], 0
-	for _, task := range tasks {
-		err := c.identity.EachStored(ctx, c.snapshot.Facts, task, func(hash uint64) {
+// eachFile calls visit for each file of the fact tables, until it fails.
+func (c *comparison) eachFile(visit func(*outcomes.Table, lake.Task) error) error {
+	for _, t := range c.identity.Tables {
+		for _, task := range t.Tasks {
+			if err := visit(t, task); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (c *comparison) indexesOf(reading *outcomes.Reading) map[string]*dedupe.Index {
+	indexes := map[string]*dedupe.Index{}
+	for _, t := range c.identity.Tables {
+		if own := reading.Contract.ForTable(t.Name); own != nil && own.Dedupe != nil && (reading.HasLanded || !c.identity.IsKnown) {
+			indexes[t.Name] = dedupe.NewIndex(own)
+			indexes[t.Name].Advance(t.Table)
+		}
+	}
+	return indexes
+}
+
+func (c *comparison) compare(ctx context.Context, in sources.Inputs, known *outcomes.Set) error {
+	c.stored, c.events, c.occurrences = c.stored[:0], 0, nil
+	err := c.eachFile(func(t *outcomes.Table, task lake.Task) error {
+		return t.EachStored(ctx, task, func(hash uint64) {
 			if c.isInPass(hash) {
 				c.stored = append(c.stored, hash)
 			}
 		})
-		if err != nil {
-			return err
-		}
+	})
+	if err != nil {
+		return err
 	}
-	c.occurrences = make([]*dedupe.Index, len(c.identity.Readings))
-	for i, reading := range c.identity.Readings {
-		if reading.Contract.Dedupe != nil && (reading.HasLanded || !c.identity.IsKnown) {
-			c.occurrences[i] = dedupe.NewIndex(reading.Contract)
-			c.occurrences[i].Advance(c.snapshot.Facts)
-		}
+	for _, reading := range c.identity.Readings {
+		c.occurrences = append(c.occurrences, c.indexesOf(reading))
 	}
 	slices.Sort(c.stored)
 	c.taken = make([]atomic.Int32, len(c.stored))
@@ -166,7 +183,7 @@ func (c *comparison) compare(ctx context.Context, in sources.Inputs, known *outc
 		c.uncheckedf("not compared: %s: %s", gone[i].Source, gone[i].Message)
 	}
 	c.Compared, c.isAnyGone = c.events, len(gone) > 0
-	return c.countSurplus(ctx, tasks)
+	return c.countSurplus(ctx)
 }
 
 func (c *comparison) isInPass(hash uint64) bool { return hash%c.passes == c.pass }
@@ -182,7 +199,7 @@ func (c *comparison) take(hash uint64) (isTaken, isThere bool) {
 }
 
 // countSurplus counts the rows that no event gave. If nothing can account for any, it names their files.
-func (c *comparison) countSurplus(ctx context.Context, tasks []lake.Task) error {
+func (c *comparison) countSurplus(ctx context.Context) error {
 	surplus := map[uint64]int{}
 	for first, end := 0, 0; first < len(c.stored); first = end {
 		for end = first + 1; end < len(c.stored) && c.stored[end] == c.stored[first]; {
@@ -197,20 +214,17 @@ func (c *comparison) countSurplus(ctx context.Context, tasks []lake.Task) error 
 	if len(surplus) == 0 || !c.hasSeenAll() || c.otherRows() > 0 {
 		return nil
 	}
-	for _, task := range tasks {
+	return c.eachFile(func(t *outcomes.Table, task lake.Task) error {
 		rows := 0
-		err := c.identity.EachStored(ctx, c.snapshot.Facts, task, func(hash uint64) {
+		err := t.EachStored(ctx, task, func(hash uint64) {
 			if surplus[hash] > 0 {
 				surplus[hash]--
 				rows++
 			}
 		})
-		if err != nil {
-			return err
-		}
 		if rows > 0 {
 			c.holders = append(c.holders, fmt.Sprintf("%s has %d rows", lake.LocalPath(task.File.FilePath()), rows))
 		}
-	}
-	return nil
+		return err
+	})
 }

@@ -22,7 +22,7 @@ func (c *comparison) judge() {
 	c.judgeMissing()
 }
 
-// otherRows is how many rows of the fact table came from other streams and programs.
+// otherRows is how many rows of the fact tables came from other streams and programs.
 func (r *Report) otherRows() int64 {
 	balance := r.snapshot.Balance()
 	return balance.Others + balance.Missing + r.adopted.Facts
@@ -44,7 +44,7 @@ func (c *comparison) mayBeMispaired() bool {
 }
 
 func (c *comparison) judgeSurplus() {
-	name, others := c.snapshot.Facts.Name, c.otherRows()
+	name, others := c.snapshot.FactsName(), c.otherRows()
 	switch {
 	case c.surplus == 0:
 	case c.surplus <= others:
@@ -62,7 +62,7 @@ func (c *comparison) judgeSurplus() {
 
 // mayHaveSkippedMore reports whether an unknown contract, or the duplicate of a fact since erased, may account for an event without a row.
 func (c *comparison) mayHaveSkippedMore() bool {
-	hasDedupe := slices.ContainsFunc(c.occurrences, func(index *dedupe.Index) bool { return index != nil })
+	hasDedupe := slices.ContainsFunc(c.occurrences, func(indexes map[string]*dedupe.Index) bool { return len(indexes) > 0 })
 	return !c.identity.IsKnown || hasDedupe && c.Erased > 0
 }
 
@@ -71,7 +71,7 @@ func (c *comparison) judgeMissing() {
 	switch {
 	case c.missingCount <= accepted:
 		tell = c.notef
-	case c.moreFacts != 0:
+	case len(c.moreFacts) > 0:
 	case c.mayHaveSkippedMore() && c.surplus <= c.otherRows() && c.missingCount <= accepted+c.Skipped:
 		tell = c.uncheckedf
 		tell("the rows add up, so the events below that have none were most likely skipped when they came; a rebuild would land them")

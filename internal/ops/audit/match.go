@@ -17,7 +17,7 @@ import (
 type matcher struct {
 	*comparison
 	parsers []*reparse.Parser
-	keys    []*dedupe.Keys
+	keys    map[*dedupe.Index]*dedupe.Keys
 	// lacking has the events of the batch in hand that have no row so far.
 	lacking map[reparse.Place]*lack
 }
@@ -34,12 +34,7 @@ func (c *comparison) newVisitor(ctx context.Context) func(*batch.Records) error 
 	if err != nil {
 		return func(*batch.Records) error { return err }
 	}
-	m := &matcher{comparison: c, parsers: parsers, keys: make([]*dedupe.Keys, len(parsers)), lacking: map[reparse.Place]*lack{}}
-	for i, p := range parsers {
-		if c.occurrences[i] != nil {
-			m.keys[i] = dedupe.NewKeys(p.Contract)
-		}
-	}
+	m := &matcher{comparison: c, parsers: parsers, keys: map[*dedupe.Index]*dedupe.Keys{}, lacking: map[reparse.Place]*lack{}}
 	return func(records *batch.Records) error { return m.match(ctx, records) }
 }
 
@@ -88,11 +83,15 @@ func (m *matcher) offer(ctx context.Context, reading int, e reparse.Event, known
 
 // isDuplicate allows for `dedupe`, which may have kept any one of an event's copies.
 func (m *matcher) isDuplicate(ctx context.Context, reading int, e reparse.Event) (bool, error) {
-	if m.keys[reading] == nil {
+	index := m.occurrences[reading][e.Rows.Table]
+	if index == nil {
 		return false, nil
 	}
-	if seen, ok := m.keys[reading].Of(m.parsers[reading].Columns, e.Row); ok {
-		return m.occurrences[reading].HasNear(ctx, seen)
+	if m.keys[index] == nil {
+		m.keys[index] = dedupe.NewKeys(m.parsers[reading].ContractOf(e))
+	}
+	if seen, ok := m.keys[index].Of(e.Rows.Columns, e.Row); ok {
+		return index.HasNear(ctx, seen)
 	}
 	return false, nil
 }

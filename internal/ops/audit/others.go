@@ -29,12 +29,13 @@ func FindChanges(ctx context.Context, run *driver.Run, m stream.Snapshot, in sou
 	if err := r.orDamage(r.eachLetter(ctx, outcomes.Columns(), func(*failure.DeadLetter) {})); err != nil {
 		return Changes{}, err
 	}
+	added, missing := r.unaccepted()
 	changes := Changes{
-		Rows: r.otherRows() + max(0, r.moreFacts) + r.openingRows, DeadLetters: r.adopted.DeadLetters,
+		Rows: r.otherRows() + added + r.openingRows, DeadLetters: r.adopted.DeadLetters,
 		Deleted: outcomes.New(), Untraced: m.UntracedDeletes(),
 	}
 	// The counts do not say whose rows were deleted or erased.
-	mayBeGone := changes.Rows > 0 && (m.Balance().Missing+r.Erased > 0 || r.moreFacts < 0)
+	mayBeGone := changes.Rows > 0 && (m.Balance().Missing+r.Erased > 0 || missing > 0)
 	if !m.IsSettled() || !mayBeGone && changes.Untraced == 0 {
 		return changes, nil
 	}
@@ -44,7 +45,7 @@ func FindChanges(ctx context.Context, run *driver.Run, m stream.Snapshot, in sou
 		return changes, r.orDamage(err)
 	}
 	changes.Rows = min(changes.Rows, c.surplus)
-	hasUnacceptedLoss := r.moreFacts < 0 || r.moreLetters.DeadLetters < 0
+	hasUnacceptedLoss := missing > 0 || r.moreLetters.DeadLetters < 0
 	if changes.Untraced > 0 && (c.missingCount == 0 || c.knowsDeleted() && !hasUnacceptedLoss) {
 		changes.Deleted, changes.Untraced = deleted, 0
 	}

@@ -12,42 +12,53 @@ import (
 
 	"github.com/sluice/sluice/internal/batch"
 	"github.com/sluice/sluice/internal/lake"
-	"github.com/sluice/sluice/internal/stream/ledger"
 )
 
 func (r *Report) checkTables(ctx context.Context) error {
 	m := r.snapshot
-	if m.Ledger == nil || m.Facts == nil || m.Letters == nil {
+	if !m.HasTables() {
 		return nil
 	}
 	balance := m.Balance()
 	r.Erased = balance.Erased
 	if !m.IsSettled() {
-		r.notef("entry %d of the ledger is not yet in both tables; any run that writes finishes it", m.Last.Number)
-		for _, f := range slices.Concat(m.Last.Changes[ledger.Facts].Files(), m.Last.Changes[ledger.DeadLetters].Files()) {
-			if _, err := r.isWhole(m.Facts.Storage(), nil, f.Path, f.Size, f.Rows, "the ledger's last entry"); err != nil {
-				return err
+		r.notef("entry %d of the ledger is not yet in all its tables; any run that writes finishes it", m.Last.Number)
+		for role, change := range m.Last.Changes {
+			t := m.Table(role.TableIn(m.Ledger))
+			for _, f := range change.Files() {
+				if _, err := r.isWhole(t.Storage(), nil, f.Path, f.Size, f.Rows, "the ledger's last entry"); err != nil {
+					return err
+				}
 			}
 		}
 	}
-	facts, whole, err := r.checkFiles(ctx, m.Facts)
-	if whole && balance.HasFacts {
-		var rows int64
-		rows, err = m.Facts.CountRows(ctx, facts)
-		if r.moreFacts = rows - balance.Facts; err == nil && r.moreFacts != 0 {
-			r.problemf("%s has %d rows, and should have %d: %s", m.Facts.Name, rows, balance.Facts, difference(r.moreFacts))
+	for _, t := range m.Facts {
+		if err := r.checkFacts(ctx, t); err != nil {
+			return err
 		}
-	} else if whole {
-		r.openingRows, err = m.Facts.CountRows(ctx, facts)
-	}
-	if err != nil {
-		return err
 	}
 	letters, whole, err := r.checkFiles(ctx, m.Letters)
 	if !whole {
 		return err
 	}
 	return r.checkLetters(ctx, letters, balance.Letters)
+}
+
+func (r *Report) checkFacts(ctx context.Context, t *lake.Table) error {
+	tasks, areWhole, err := r.checkFiles(ctx, t)
+	if !areWhole {
+		return err
+	}
+	rows, err := t.CountRows(ctx, tasks)
+	switch balance := r.snapshot.BalanceOf(t); {
+	case err != nil:
+	case !balance.HasFacts:
+		r.openingRows += rows
+	case rows != balance.Facts:
+		batch.Count(&r.moreFacts, t.Name, rows-balance.Facts)
+		r.problemf("%s has %d rows, and should have %d: %s", t.Name, rows, balance.Facts, difference(rows-balance.Facts))
+	}
+	return err
 }
 
 func difference(more int64) string {

@@ -2,12 +2,11 @@ package erase
 
 import (
 	"context"
-	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/sluice/sluice/internal/base/jsonscan"
 	"github.com/sluice/sluice/internal/batch"
+	"github.com/sluice/sluice/internal/contract"
 	"github.com/sluice/sluice/internal/parser"
 )
 
@@ -43,21 +42,18 @@ func (f *finder) without(wrapper []byte, indexes []int) (out []byte) {
 	return append(out, wrapper[copied:]...)
 }
 
-// bare returns a wrapper with nothing but its array of events, or nil if it has none. No field reads the rest, which may be the subject's.
+// bare returns a wrapper with nothing but its array of events and what their fields read, or nil if it has none.
+// The rest may be the subject's.
 func (f *finder) bare(wrapper []byte) []byte {
 	array, ok := f.arrayIn(wrapper)
 	if !ok {
 		return nil
 	}
-	wrapper = slices.Clone(array.In(wrapper))
-	for _, step := range slices.Backward(*f.contract.Envelope) {
-		if step.IsIndex {
-			wrapper = fmt.Appendf(nil, "[%s%s]", strings.Repeat("null,", step.Index), wrapper)
-		} else {
-			wrapper = fmt.Appendf(nil, "{%s:%s}", jsonscan.AppendQuoted(nil, []byte(step.Key)), wrapper)
-		}
+	paths := []contract.Path{*f.contract.Envelope}
+	if !jsonscan.IsHollow(wrapper, array) {
+		paths = append(paths, f.contract.WrapperPaths()...)
 	}
-	return wrapper
+	return parser.AppendOnly(nil, wrapper, paths)
 }
 
 // reopen returns the bare wrapper that a replay's repair got out of a record, or nil.

@@ -64,8 +64,10 @@ type erasure struct {
 	inputs  sources.Inputs
 	subject *Subject
 	rows    *Rows
-	// sharers are the erasures of the fact table, and kin those of the archive. Only the first of each has them.
-	sharers, kin []*erasure
+	// tables has the names of its fact tables.
+	tables map[string]bool
+	// kin are the erasures of the archive. Only the first of them has them.
+	kin []*erasure
 
 	finder *finder
 	// earlier has a finder for each kept version of the contract.
@@ -148,16 +150,14 @@ func (r *request) run(ctx context.Context) error {
 
 // forgetUnreadKeys deletes them all, since a sender may have made a key of the subject.
 func (e *erasure) forgetUnreadKeys(_ context.Context, m stream.Snapshot) error {
-	if e.dryRun || !hasTables(m) {
+	if e.dryRun || !m.HasTables() {
 		return nil
 	}
 	return e.stream.ForgetUnreadKeys()
 }
 
-func hasTables(m stream.Snapshot) bool { return len(m.Tables()) == 3 }
-
 func (e *erasure) fence(ctx context.Context, m stream.Snapshot) (err error) {
-	if !e.dryRun && hasTables(m) {
+	if !e.dryRun && m.HasTables() {
 		_, err = e.stream.Fence(ctx)
 	}
 	return err

@@ -13,11 +13,12 @@ import (
 	"github.com/sluice/sluice/internal/driver/sources"
 	"github.com/sluice/sluice/internal/lake"
 	"github.com/sluice/sluice/internal/ops/erase"
+	"github.com/sluice/sluice/internal/stream"
 )
 
 func eraseJob(s *harness.Fixture, values, texts []string) func(*driver.Run) error {
 	return func(run *driver.Run) error {
-		subject, err := erase.NewSubject(run.Stream.Contract, values, texts)
+		subject, err := erase.NewSubject(run.Stream.Contract, stream.Snapshot{}, values, texts)
 		s.Must(err)
 		_, err = erase.Run(s.Context(), run, sources.Inputs{}, subject, false)
 		return err

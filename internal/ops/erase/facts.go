@@ -17,21 +17,21 @@ import (
 
 // quota is how many rows of each hash are still to go, of one stream's facts that do not match themselves.
 type quota struct {
-	identity *outcomes.Identity
+	identity *outcomes.Table
 	left     map[uint64]int
 }
 
 type quotas []quota
 
-// quotasOf has one for each stream of the fact table that has such facts, now or ever.
-func (e *erasure) quotasOf(ever bool) (all quotas) {
-	for _, each := range e.sharers {
+// quotasOf has one for each stream of a fact table that has such facts, now or ever.
+func (e *erasure) quotasOf(t *lake.Table, ever bool) (all quotas) {
+	for _, each := range e.sharersOf(t) {
 		hashes := each.hashes
 		if ever {
 			hashes = each.everHashes
 		}
-		if each.identity != nil && len(hashes) > 0 {
-			all = append(all, quota{each.identity, maps.Clone(hashes)})
+		if each.identity != nil && each.identity.Table(t.Name) != nil && len(hashes) > 0 {
+			all = append(all, quota{each.identity.Table(t.Name), maps.Clone(hashes)})
 		}
 	}
 	return all
@@ -92,24 +92,25 @@ func (e *erasure) countFacts(ctx context.Context, t *lake.Table, task lake.Task,
 	return rows, holds, err
 }
 
-func (e *erasure) fromFacts(ctx context.Context, m stream.Snapshot) error {
-	return e.dropFacts(ctx, m, e.quotasOf(false), e.quotasOf(true))
+func (e *erasure) fromFacts(ctx context.Context, m stream.Snapshot) (err error) {
+	for i := 0; i < len(m.Facts) && m.HasTables() && err == nil; i++ {
+		t := m.Facts[i]
+		err = e.dropFacts(ctx, t, e.quotasOf(t, false), e.quotasOf(t, true))
+	}
+	return err
 }
 
 // fromFactsAgain leaves the hashes out: those rows are gone, and an equal one is another person's.
-func (e *erasure) fromFactsAgain(ctx context.Context, m stream.Snapshot) error {
-	if e.dryRun {
-		return nil
+func (e *erasure) fromFactsAgain(ctx context.Context, m stream.Snapshot) (err error) {
+	for i := 0; i < len(m.Facts) && m.HasTables() && !e.dryRun && err == nil; i++ {
+		err = e.dropFacts(ctx, m.Facts[i], nil, nil)
 	}
-	return e.dropFacts(ctx, m, nil, nil)
+	return err
 }
 
 // dropFacts makes one commit, which also counts the rows for the audit.
-func (e *erasure) dropFacts(ctx context.Context, m stream.Snapshot, live, ever quotas) error {
-	if !hasTables(m) || e.sharers == nil {
-		return nil
-	}
-	for t := m.Facts; ; {
+func (e *erasure) dropFacts(ctx context.Context, t *lake.Table, live, ever quotas) error {
+	for e.sharersOf(t) != nil {
 		err := e.swapFacts(ctx, t, live.clone(), ever)
 		if !errors.Is(err, lake.ErrChanged) {
 			return err
@@ -117,6 +118,7 @@ func (e *erasure) dropFacts(ctx context.Context, m stream.Snapshot, live, ever q
 			return err
 		}
 	}
+	return nil
 }
 
 // needsRewrite reports whether a data file has the subject, or depends on an equality delete that has.
@@ -149,7 +151,7 @@ func (e *erasure) swapFacts(ctx context.Context, t *lake.Table, left, ever quota
 	var old []lake.Task
 	var change lake.Change
 	var dropped int64
-	holding, isByMatchAlone := map[string]bool{}, e.quotasOf(true) == nil
+	holding, isByMatchAlone := map[string]bool{}, e.quotasOf(t, true) == nil
 	for _, task := range tasks {
 		sought := left
 		if len(lake.Deletes(task)) > 0 {

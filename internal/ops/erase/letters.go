@@ -12,7 +12,6 @@ import (
 	"github.com/sluice/sluice/internal/parser"
 	"github.com/sluice/sluice/internal/stream"
 	"github.com/sluice/sluice/internal/stream/outcomes"
-	"github.com/sluice/sluice/schemas"
 )
 
 // lettersIn returns the ids of the subject's dead letters in a file and, as false, of those that only have the subject in their wrapper.
@@ -56,7 +55,7 @@ func (e *erasure) noteLetter(l *failure.DeadLetter) {
 
 // fromLetters first saves the past, which must be whole before what it is made from goes.
 func (e *erasure) fromLetters(ctx context.Context, m stream.Snapshot) error {
-	for isDone := !hasTables(m); !isDone; {
+	for isDone := !m.HasTables(); !isDone; {
 		tasks, err := m.Letters.Tasks(ctx, nil)
 		if err != nil {
 			return err
@@ -83,7 +82,7 @@ func (e *erasure) fromLetters(ctx context.Context, m stream.Snapshot) error {
 		if !isDone && err == nil {
 			isDone, err = e.stream.MergeLetters(ctx, m.Letters, holders, func(l *failure.DeadLetter) bool {
 				if e.subject.isInWrapper([]byte(l.Wrapper)) {
-					l.Wrapper = parser.OmittedWrapper
+					l.Wrapper = parser.OmittedWrapper(e.stream.Contract, []byte(l.Wrapper))
 				}
 				return all[l.ID]
 			})
@@ -137,6 +136,7 @@ func (f *finder) becameTheirs(ctx context.Context, l *failure.DeadLetter, used b
 		if f.mender, err = parser.New(c, f.stream.Spec().ParserOptions()); err != nil {
 			return false, err
 		}
+		f.mender.UseAdded(f.stream.LastSnapshot().AddedBy(c))
 	}
 	used.Unwrapped, used.EventIndex = l.Unwrapped, l.EventIndex
 	if used.JQ+used.Replace != "" {
@@ -146,9 +146,9 @@ func (f *finder) becameTheirs(ctx context.Context, l *failure.DeadLetter, used b
 	if tally.Abort != nil {
 		return false, tally.Abort
 	}
-	rows := f.subject.inRowsOf(schemas.Facts(c).Fields[:len(c.EventFields())])
-	for row := range facts.Rows {
-		if rows.matches(facts.Columns, row) {
+	for n := range facts.Len() {
+		rows, row := facts.At(n)
+		if f.subject.inEventsOf(f.mender.ContractOf(rows.Table)).matches(rows.Columns, row) {
 			return true, nil
 		}
 	}

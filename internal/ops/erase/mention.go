@@ -99,7 +99,7 @@ func (w *wanted) mentionBetween(before, after []byte, budget *int) mention {
 	isInsideWord := len(before) > 0 && isLetterOrDigit(rune(before[len(before)-1])) || len(after) > 0 && isLetterOrDigit(rune(after[0]))
 	if isInsideWord {
 		return unmentioned
-	} else if len(w.text) >= shortestText && strings.ContainsFunc(w.text, unicode.IsLetter) {
+	} else if w.isDistinct() {
 		otherwise = near
 	}
 	if endsWith(before, quotes) && len(after) > 0 && after[0] == before[len(before)-1] {

@@ -6,14 +6,13 @@ import (
 
 	"github.com/sluice/sluice/internal/batch"
 	"github.com/sluice/sluice/internal/driver/reread"
-	"github.com/sluice/sluice/internal/lake"
 	"github.com/sluice/sluice/internal/ops/reparse"
 	"github.com/sluice/sluice/internal/stream"
 )
 
 // pair settles which rows go for the subject's facts that do not match themselves.
 // Without lineage, a row that another person's event gives as well stays: the subject's may have been skipped as its duplicate.
-func (s *search) pair(ctx context.Context, m stream.Snapshot, tasks []lake.Task) error {
+func (s *search) pair(ctx context.Context, m stream.Snapshot) error {
 	spare := map[uint64]int{}
 	for _, hashes := range s.unmatched {
 		for _, hash := range hashes {
@@ -24,7 +23,7 @@ func (s *search) pair(ctx context.Context, m stream.Snapshot, tasks []lake.Task)
 		if err := s.takeOthers(ctx, m, spare); err != nil {
 			return err
 		}
-		err := s.eachStored(ctx, m.Facts, tasks, func(r *storedRow) {
+		err := s.eachStored(ctx, func(r *storedRow) {
 			hash := r.hash()
 			if _, isSought := spare[hash]; isSought && !r.matches() {
 				spare[hash]++

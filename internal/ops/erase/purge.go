@@ -18,18 +18,18 @@ import (
 
 // purge deletes the files that still have the subject's rows: those of older snapshots, of snapshots long expired, and of killed runs.
 func (e *erasure) purge(ctx context.Context, m stream.Snapshot) error {
-	if !hasTables(m) {
+	if !m.HasTables() {
 		return nil
 	}
-	for _, t := range []*lake.Table{m.Facts, m.Letters} {
-		if t == m.Facts && e.sharers == nil {
+	for _, t := range append(slices.Clone(m.Facts), m.Letters) {
+		if t != m.Letters && e.sharersOf(t) == nil {
 			continue
 		}
 		holders, err := e.formerHolders(ctx, m, t)
 		if err == nil && holders != nil {
 			err = e.purgeTable(ctx, t, holders)
 		}
-		if err == nil && t == m.Facts && t.MayDelete() && !e.dryRun {
+		if err == nil && t != m.Letters && t.MayDelete() && !e.dryRun {
 			err = t.DeleteEmptyFolders(func(folder string) bool { return e.subject.namesFolder(t, folder) })
 		}
 		if err != nil {
@@ -128,10 +128,10 @@ func (e *erasure) holds(ctx context.Context, m stream.Snapshot, t *lake.Table, u
 	if err != nil {
 		return false, err
 	}
-	if t == m.Facts && e.subject.namesFolder(t, strings.TrimPrefix(path.Dir(uri), path.Clean(t.Location()))) {
+	if t != m.Letters && e.subject.namesFolder(t, strings.TrimPrefix(path.Dir(uri), path.Clean(t.Location()))) {
 		return true, nil // its rows need not have the partition's column
-	} else if t == m.Facts {
-		_, holds, err := e.countFacts(ctx, t, task, e.quotasOf(true))
+	} else if t != m.Letters {
+		_, holds, err := e.countFacts(ctx, t, task, e.quotasOf(t, true))
 		return holds, err
 	}
 	ids, err := e.lettersIn(ctx, t, task, false)

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"encoding/json"
 	"math"
 	"path"
 	"slices"
@@ -17,7 +18,6 @@ import (
 	"github.com/sluice/sluice/internal/parser/format"
 	"github.com/sluice/sluice/internal/parser/repair"
 	"github.com/sluice/sluice/internal/stream/outcomes"
-	"github.com/sluice/sluice/schemas"
 )
 
 // finder finds the subject's events in records. It is for one goroutine.
@@ -26,7 +26,7 @@ type finder struct {
 	// contract is the version that it goes by, and subject is as that reads it.
 	contract *contract.Contract
 	subject  *Subject
-	// parser has a contract of only the wanted columns and then the whole event, so that no other fault hides them.
+	// parser has a contract of only the wanted columns, the route and the whole event, so that no other fault hides them.
 	parser  *parser.Parser
 	matcher *rowMatcher
 	decoder decode.Decoder
@@ -36,18 +36,23 @@ type finder struct {
 }
 
 func (e *erasure) newFinder(full *contract.Contract) (f *finder, err error) {
-	f = &finder{erasure: e, contract: full, subject: e.subject.in(full, e.stream.LastSnapshot().Facts, true), repairs: repair.Recalled{}}
+	f = &finder{erasure: e, contract: full, subject: e.subject.in(full, e.stream.LastSnapshot(), true), repairs: repair.Recalled{}}
 	c := *full
-	c.Fields, c.Rules, c.Skips, c.Repairs, c.Enrich, c.JSONSchema, c.Partition = nil, nil, nil, nil, nil, nil, nil
+	c.Fields, c.Rules, c.Skips, c.Repairs, c.Enrich, c.JSONSchema, c.Partition, c.Routing = nil, nil, nil, nil, nil, nil, nil, nil
 	c.Lineage, c.Unknown, c.MaxRecordBytes = true, contract.Ignore, math.MaxInt32
-	for _, w := range f.subject.columns {
+	f.matcher = &rowMatcher{Subject: f.subject}
+	for i, w := range f.subject.columns {
 		w.field.Optional, w.field.Default = true, ""
-		if !slices.ContainsFunc(c.Fields, func(f contract.Field) bool { return f.Name == w.field.Name }) {
-			c.Fields = append(c.Fields, w.field)
+		c.Fields, f.matcher.places = append(c.Fields, w.field), append(f.matcher.places, i)
+	}
+	if full.Routing != nil {
+		by := full.Routing.By
+		if by.Optional = true; by.Meta == "" || by.WrapperPath() != nil {
+			by.Type = contract.JSON // which takes any value
 		}
+		c.Fields = append(c.Fields, by)
 	}
 	c.Fields = append(c.Fields, contract.Field{Name: "_event", Type: contract.JSON, From: []contract.Path{{}}})
-	f.matcher = f.subject.inRowsOf(schemas.Facts(&c).Fields)
 	if f.decoder, err = format.NewDecoder(&c, e.stream.Spec().ParserOptions()); err == nil {
 		f.parser, err = parser.New(&c, e.stream.Spec().ParserOptions())
 	}
@@ -75,7 +80,7 @@ func (f *finder) find(ctx context.Context, records *batch.Records) ([]hit, error
 	hits, row, letters := make([]hit, len(in.Items)), 0, dead.Letters
 	for i, verdict := range tally.Verdicts {
 		for end := row + int(verdict.Facts); row < end; row++ {
-			f.judgeEvent(facts.Columns, row, &hits[i])
+			f.judgeEvent(facts.Tables[0].Columns, row, &hits[i])
 		}
 		for n := range verdict.Letters {
 			f.judgeUnparsed(&letters[n], &hits[i])
@@ -101,6 +106,10 @@ func (f *finder) judgeEvent(columns []*column.Vector, row int, h *hit) {
 	for i := 0; i < len(f.subject.columns) && !isTheirs; i++ {
 		w := &f.subject.columns[i]
 		mention := w.mentionIn(event)
+		if w.isOnlyForItsRoutes() && f.isOnOtherRoute(w, columns, row) {
+			isNear = isNear || f.matcher.hasValue(i, columns, row)
+			continue
+		}
 		isMissed := !w.field.Optional && w.field.Default == "" && columns[f.matcher.places[i]].IsNull(row)
 		isTheirs, isNear = f.matcher.hasValue(i, columns, row) || isMissed && mention == labelled, isNear || mention >= near
 	}
@@ -109,6 +118,18 @@ func (f *finder) judgeEvent(columns []*column.Vector, row int, h *hit) {
 	} else if isNear {
 		h.near = append(h.near, index)
 	}
+}
+
+// isOnOtherRoute reports whether an event goes to a table without a wanted column.
+func (f *finder) isOnOtherRoute(w *wanted, columns []*column.Vector, row int) bool {
+	values := columns[len(f.subject.columns)]
+	if f.contract.Routing == nil || values.IsNull(row) {
+		return false
+	}
+	value := string(values.Bytes(row))
+	_ = json.Unmarshal(values.Bytes(row), &value) // a header is not quoted, and nor is a number
+	r := f.contract.RouteOf(value)
+	return r != nil && !r.Skips() && !slices.Contains(w.tables, r.Table+f.contract.Tables.Suffix)
 }
 
 func (f *finder) judgeUnparsed(l *failure.DeadLetter, h *hit) {

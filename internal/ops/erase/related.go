@@ -4,11 +4,13 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"maps"
 	"slices"
 
 	"github.com/sluice/sluice/internal/base/fault"
 	"github.com/sluice/sluice/internal/driver"
 	"github.com/sluice/sluice/internal/driver/sources"
+	"github.com/sluice/sluice/internal/lake"
 	"github.com/sluice/sluice/internal/stream"
 	"github.com/sluice/sluice/internal/stream/ledger"
 	"github.com/sluice/sluice/internal/stream/outcomes"
@@ -22,20 +24,26 @@ func (r *request) add(run *driver.Run, in sources.Inputs, subject *Subject) (err
 		traced: outcomes.New(), erased: outcomes.New(), hashes: map[uint64]int{}, everHashes: map[uint64]int{}, searched: map[string]bool{},
 		known: outcomes.New(), letterIDs: map[string]bool{}, searchedState: ledger.NewState(),
 	}
+	e.tables = map[string]bool{}
+	for _, t := range run.Stream.LastSnapshot().Facts {
+		e.tables[t.Name] = true
+	}
 	r.erasures = append(r.erasures, e)
 	first := func(is func(*erasure) bool) *erasure { return r.erasures[slices.IndexFunc(r.erasures, is)] }
-	ofTable := first(func(other *erasure) bool { return other.stream.Contract.Tables.Facts == c.Tables.Facts })
+	ofTables := first(func(other *erasure) bool {
+		return other == e || slices.ContainsFunc(slices.Collect(maps.Keys(e.tables)), func(name string) bool { return other.tables[name] })
+	})
 	ofArchive := first(func(other *erasure) bool { return other.stream.Contract.QualifiedName() == c.QualifiedName() })
-	ofTable.sharers, ofArchive.kin = append(ofTable.sharers, e), append(ofArchive.kin, e)
+	ofArchive.kin = append(ofArchive.kin, e)
 	e.events = cmp.Or(ofArchive.events, &events{places: map[place][]int{}, judged: map[place]opening{}})
-	switch ofTable {
+	switch ofTables {
 	case r.erasures[0]:
 		e.rows = &r.Rows
 	case e:
 		e.rows = &Rows{}
-		r.OtherTables[c.Tables.Facts] = e.rows
+		r.OtherTables[cmp.Or(c.Tables.Facts, c.Ledger())] = e.rows
 	default:
-		e.rows = ofTable.rows
+		e.rows = ofTables.rows
 	}
 	e.finder, err = e.newFinder(c)
 	return err
@@ -88,7 +96,7 @@ func (e *erasure) open(ctx context.Context, related stream.Related) error {
 			c.Name)
 	}
 	return e.add(&driver.Run{Stream: stream, Runner: e.driver.Runner, Stop: e.driver.Stop},
-		in, e.subject.in(c, e.stream.LastSnapshot().Facts, isSameStream))
+		in, e.subject.in(c, stream.LastSnapshot(), isSameStream))
 }
 
 func (r *request) closeRelated() (err error) {
@@ -96,4 +104,13 @@ func (r *request) closeRelated() (err error) {
 		err = errors.Join(err, e.stream.Close())
 	}
 	return err
+}
+
+// sharersOf returns the erasures of a fact table if this is the first of them, which does the work, and else nil.
+func (e *erasure) sharersOf(t *lake.Table) []*erasure {
+	sharers := slices.DeleteFunc(slices.Clone(e.erasures), func(other *erasure) bool { return other != e && !other.tables[t.Name] })
+	if sharers[0] != e {
+		return nil
+	}
+	return sharers
 }

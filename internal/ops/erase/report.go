@@ -2,20 +2,23 @@ package erase
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/sluice/sluice/internal/batch/failure"
+	"github.com/sluice/sluice/internal/contract"
 	"github.com/sluice/sluice/internal/driver/sources"
 	"github.com/sluice/sluice/internal/stream"
+	"github.com/sluice/sluice/internal/stream/growth"
 )
 
 // Report is what was removed or, in a dry run, would be.
 type Report struct {
-	// Rows counts the rows erased from the stream's tables, and from the streams that share its fact table.
+	// Rows counts the rows erased from the stream's tables, and from the streams that share a fact table with it.
 	Rows
-	// OtherTables has the counts of its rebuilds and its original, by their fact tables.
+	// OtherTables has the counts of its rebuilds and its original, by their fact tables or, with routes, their ledgers.
 	OtherTables map[string]*Rows `json:"other_tables"`
 	// Archived counts records, and Oversize files.
 	Archived int64 `json:"archived_records"`
@@ -106,7 +109,7 @@ func (e *erasure) listOthers(_ context.Context, m stream.Snapshot) error {
 			e.unreachablef("%s", softDeletes[scheme])
 		}
 	}
-	if !hasTables(m) {
+	if !m.HasTables() {
 		return nil
 	}
 	for _, other := range e.stream.OthersIn(m.Letters) {
@@ -127,6 +130,12 @@ func (e *erasure) listOthers(_ context.Context, m stream.Snapshot) error {
 				kept.Version, m.Ledger.Name)
 		}
 	}
-	e.unreachablef("backups, older versions in a versioned bucket, and whatever was made from %s", c.Tables.Facts)
+	for _, t := range m.Facts {
+		values, _ := json.Marshal([]any{t.Name, growth.ClaimsIn(m.Ledger)[t.Name], growth.AddedIn(t, c.ForTable(t.Name))}) // all are texts
+		if (c.HasUnknown(contract.Add) || c.Routing != nil) && e.subject.IsIn(string(values)) {
+			e.unreachablef("a table or a column that was named after the value, in the stream %s; drop it", c.Name)
+		}
+	}
+	e.unreachablef("backups, older versions in a versioned bucket, and whatever was made from %s", m.FactsName())
 	return err
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/sluice/sluice/internal/batch/column"
 	"github.com/sluice/sluice/internal/contract"
+	"github.com/sluice/sluice/schemas"
 )
 
 // rowMatcher finds the subject in rows of some fields. It is for one goroutine.
@@ -28,6 +29,20 @@ func (s *Subject) inRowsOf(fields []iceberg.NestedField) *rowMatcher {
 	for i, f := range fields {
 		if s.texts != nil && !slices.Contains(contract.LineageColumns(), f.Name) {
 			m.searched = append(m.searched, i)
+		}
+	}
+	return m
+}
+
+// inEventsOf returns a matcher of the columns that Parse gives for a table's contract.
+// A lookup need not answer as it once did, so its columns count only in the table.
+func (s *Subject) inEventsOf(c *contract.Contract) *rowMatcher {
+	m := s.inRowsOf(schemas.Facts(c).Fields[:len(c.Fields)+len(c.Added)])
+	isLookedUp := func(i int) bool { return i >= len(c.EventFields()) && i < len(c.Fields) }
+	m.searched = slices.DeleteFunc(m.searched, isLookedUp)
+	for k, i := range m.places {
+		if isLookedUp(i) {
+			m.places[k] = -1
 		}
 	}
 	return m

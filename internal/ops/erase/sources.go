@@ -11,7 +11,6 @@ import (
 	"github.com/sluice/sluice/internal/batch/failure"
 	"github.com/sluice/sluice/internal/driver/reread"
 	"github.com/sluice/sluice/internal/driver/sources"
-	"github.com/sluice/sluice/internal/lake"
 	"github.com/sluice/sluice/internal/source/archive"
 	"github.com/sluice/sluice/internal/stream"
 	"github.com/sluice/sluice/internal/stream/outcomes"
@@ -37,18 +36,14 @@ type search struct {
 
 // searchSources finds the places of the subject's events, and the facts that they became, which need not hold what matched.
 func (e *erasure) searchSources(ctx context.Context, m stream.Snapshot) error {
-	if !hasTables(m) {
+	if !m.HasTables() {
 		return nil
 	}
-	facts, err := m.Facts.Tasks(ctx, nil)
+	s, err := e.newSearch(ctx, m)
 	if err != nil {
 		return err
 	}
-	s, err := e.newSearch(ctx, m, facts)
-	if err != nil {
-		return err
-	}
-	if err := s.traceFacts(ctx, m.Facts, facts); err != nil {
+	if err := s.traceFacts(ctx); err != nil {
 		return err
 	}
 	gone, err := reread.Visit(ctx, e.driver, m.State, e.inputs, s.known, func() func(*batch.Records) error { return s.newVisitor(ctx) })
@@ -61,7 +56,7 @@ func (e *erasure) searchSources(ctx context.Context, m stream.Snapshot) error {
 	untraced := s.takeCandidates()
 	if id := s.identity; id.HasIDs || id.IsSameContract || id.IsKnown && id.IsExact {
 		e.identity = id
-		err = s.pair(ctx, m, facts)
+		err = s.pair(ctx, m)
 	} else if len(s.unmatched) > 0 {
 		e.unreachablef("up to %d facts whose columns hold nothing that matches: the contract has changed, and has no lineage to tell them by",
 			len(s.unmatched))
@@ -70,9 +65,9 @@ func (e *erasure) searchSources(ctx context.Context, m stream.Snapshot) error {
 	return err
 }
 
-func (e *erasure) newSearch(ctx context.Context, m stream.Snapshot, facts []lake.Task) (s *search, err error) {
+func (e *erasure) newSearch(ctx context.Context, m stream.Snapshot) (s *search, err error) {
 	s = &search{erasure: e, theirs: map[uint64]int{}, outside: map[string]int{}}
-	if s.identity, err = outcomes.NewIdentity(e.stream, m, facts); err != nil {
+	if s.identity, err = outcomes.NewIdentity(ctx, e.stream, m); err != nil {
 		return nil, err
 	} else if s.identity.HasIDs { // a row is theirs even if an engine has changed it
 		s.identity.HashLess()
@@ -104,7 +99,7 @@ func (s *search) listLeft(untraced int, gone []batch.SourceError) {
 		s.unreachablef("records that the contract as it is now cannot open or tell from others (%d), which a rebuild would bring back; "+
 			"erase with the contract that landed them too, or by what the events themselves hold", lost)
 	}
-	if s.traced.Len() > 0 && s.stream.Contract.Dedupe != nil {
+	if s.traced.Len() > 0 && s.stream.Contract.HasDedupe() {
 		s.unreachablef(
 			"any duplicates that were skipped of the facts whose events do not match themselves; erase by the key of `dedupe` too")
 	}

@@ -2,10 +2,12 @@ package erase
 
 import (
 	"bytes"
+	"cmp"
 	"net/url"
 	"regexp"
 	"slices"
 	"strings"
+	"unicode"
 
 	"github.com/sluice/sluice/internal/base/fault"
 	"github.com/sluice/sluice/internal/base/hint"
@@ -15,6 +17,7 @@ import (
 	"github.com/sluice/sluice/internal/contract"
 	"github.com/sluice/sluice/internal/lake"
 	"github.com/sluice/sluice/internal/parser/value"
+	"github.com/sluice/sluice/internal/stream"
 	"github.com/sluice/sluice/schemas"
 )
 
@@ -31,15 +34,26 @@ type wanted struct {
 	key  []byte
 	text string
 	label
+	// tables has those whose routes read it, as the contract spells them.
+	tables []string
 }
 
-func (w *wanted) isNamedAs(f contract.Field) bool { return f.Name == w.field.Name }
+// isOnlyForItsRoutes reports whether the same key and value on another route may well mean something else, as `"id": 17` does.
+func (w *wanted) isOnlyForItsRoutes() bool {
+	isPlainKey := func(path contract.Path) bool { return len(path) == 1 && oneWord.MatchString(path[0].Key) }
+	return !w.isDistinct() && slices.ContainsFunc(w.field.From, isPlainKey)
+}
+
+// isDistinct reports whether the value is no short word or number.
+func (w *wanted) isDistinct() bool {
+	return len(w.text) >= shortestText && strings.ContainsFunc(w.text, unicode.IsLetter)
+}
 
 // shortestText keeps a slip from erasing everyone.
 const shortestText = 4
 
-// NewSubject takes values as COLUMN=VALUE, and texts.
-func NewSubject(c *contract.Contract, values, texts []string) (*Subject, error) {
+// NewSubject takes values as COLUMN=VALUE, and texts. The snapshot tells which columns were added.
+func NewSubject(c *contract.Contract, m stream.Snapshot, values, texts []string) (*Subject, error) {
 	s := &Subject{}
 	for _, text := range texts {
 		s.texts = append(s.texts, []byte(text))
@@ -48,8 +62,9 @@ func NewSubject(c *contract.Contract, values, texts []string) (*Subject, error) 
 		}
 	}
 	for _, pair := range values {
-		w, err := newWanted(c, pair)
-		s.columns = append(s.columns, w)
+		name, text, _ := strings.Cut(pair, "=")
+		columns, err := wantedIn(contractsOf(c, m), name, text)
+		s.columns = append(s.columns, columns...)
 		if err != nil {
 			return nil, err
 		}
@@ -60,25 +75,61 @@ func NewSubject(c *contract.Contract, values, texts []string) (*Subject, error) 
 	return s, nil
 }
 
-func newWanted(c *contract.Contract, pair string) (w wanted, err error) {
-	name, text, _ := strings.Cut(pair, "=")
-	var names []string
-	for _, f := range c.Fields {
-		names = append(names, f.Name)
+// contractsOf returns the contract of each route, and of each table with added columns. Its Tables.Facts is as the route spells it.
+func contractsOf(c *contract.Contract, m stream.Snapshot) []*contract.Contract {
+	all := c.ByRoute()
+	for table, added := range m.AddedBy(c) {
+		if added == nil {
+			continue
+		}
+		own := c.ForTable(table).With(added)
+		if routes := c.RoutesTo(table); routes != nil {
+			own.Tables.Facts = routes[0].Table + c.Tables.Suffix
+		}
+		all = append(all, own)
 	}
-	i := slices.Index(names, name)
+	return all
+}
+
+// wantedIn has one for each way in which some contracts read a column, and that can give the value.
+func wantedIn(contracts []*contract.Contract, name, text string) (all []wanted, err error) {
 	if text == "" {
-		return w, fault.Usagef("--where takes COLUMN=VALUE, such as user_id=u-17")
-	} else if i < 0 {
-		return w, fault.Usagef("--where names no column; %s", hint.For(name, names))
+		return nil, fault.Usagef("--where takes COLUMN=VALUE, such as user_id=u-17")
 	}
-	w.field = c.Fields[i]
-	if i >= len(c.EventFields()) {
-		return w, fault.Usagef(
-			"%s comes from a lookup, so dead letters and the archive do not have it; name a column of the event, such as the lookup's key",
-			name)
+	var names []string
+	var refusal error
+	for _, c := range contracts {
+		for i, f := range slices.Concat(c.Fields, c.Added) {
+			if names = append(names, f.Name); f.Name != name || f.IsAbsent {
+				continue
+			}
+			w, err := newWanted(c, f, text)
+			if i >= len(c.EventFields()) && i < len(c.Fields) {
+				err = fault.Usagef("%s comes from a lookup, so dead letters and the archive do not have it; "+
+					"name a column of the event, such as the lookup's key", name)
+			}
+			switch known := slices.IndexFunc(all, func(other wanted) bool { return other.field.YAML() == f.YAML() }); {
+			case err != nil:
+				refusal = err
+			case known < 0:
+				all = append(all, w)
+			default:
+				all[known].tables = append(all[known].tables, w.tables...)
+			}
+		}
 	}
-	if !slices.Contains([]contract.Type{contract.String, contract.Int, contract.Long, contract.Decimal, contract.Binary}, w.field.Type) {
+	if all != nil {
+		return all, nil
+	}
+	slices.Sort(names)
+	return nil, cmp.Or(refusal, fault.Usagef("--where names no column; %s", hint.For(name, slices.Compact(names))))
+}
+
+func newWanted(c *contract.Contract, f contract.Field, text string) (w wanted, err error) {
+	name := f.Name
+	w.field, w.tables = f, []string{c.Tables.Facts}
+	// An added column of whole numbers is most often a double.
+	if !slices.Contains([]contract.Type{contract.String, contract.Int, contract.Long, contract.Decimal, contract.Binary}, f.Type) && !f.Exact {
 		return w, fault.Usagef("%s is a %s, which names no person; use --text for what is within a value", name, w.field.Type)
 	}
 	convert, err := value.For(&w.field)
@@ -95,23 +146,33 @@ func newWanted(c *contract.Contract, pair string) (w wanted, err error) {
 }
 
 // in returns the subject as another contract reads it. A column that this lacks is left out, unless it is of the same stream.
-// Facts, which may be nil, tells under which names an earlier version had a column.
-func (s *Subject) in(c *contract.Contract, facts *lake.Table, isSameStream bool) *Subject {
-	other := &Subject{texts: s.texts}
+// The snapshot tells under which names an earlier version had a column.
+func (s *Subject) in(c *contract.Contract, m stream.Snapshot, isSameStream bool) *Subject {
+	other, contracts, isDone := &Subject{texts: s.texts}, contractsOf(c, m), map[[2]string]bool{}
 	for _, w := range s.columns {
-		name := w.field.Name
-		for _, f := range c.Fields {
-			if facts != nil && facts.RenamedTo(f.Name) == w.field.Name && !slices.ContainsFunc(c.Fields, w.isNamedAs) {
-				name = f.Name
-			}
+		own, _ := wantedIn(contracts, w.field.Name, w.text)
+		if own == nil {
+			own, _ = wantedIn(contracts, formerName(c, m, w.field.Name), w.text)
 		}
-		if own, err := newWanted(c, name+"="+w.text); err == nil {
-			other.columns = append(other.columns, own)
-		} else if isSameStream {
+		if key := [2]string{w.field.Name, w.text}; own != nil && !isDone[key] {
+			other.columns, isDone[key] = append(other.columns, own...), true
+		} else if own == nil && isSameStream {
 			other.columns = append(other.columns, w)
 		}
 	}
 	return other
+}
+
+// formerName returns the name under which a contract has a column that has since been renamed, or "".
+func formerName(c *contract.Contract, m stream.Snapshot, name string) string {
+	for _, t := range m.Facts {
+		for _, f := range cmp.Or(c.ForTable(t.Name), &contract.Contract{}).Fields {
+			if t.RenamedTo(f.Name) == name {
+				return f.Name
+			}
+		}
+	}
+	return ""
 }
 
 func (s *Subject) hasText(text []byte) bool {

@@ -37,14 +37,14 @@ type candidate struct {
 	opening
 }
 
-func (s *search) traceFacts(ctx context.Context, t *lake.Table, tasks []lake.Task) error {
+func (s *search) traceFacts(ctx context.Context) error {
 	c := s.stream.Contract
-	hasMore := c.Enrich != nil || c.Envelope != nil && c.Unknown == contract.Keep
+	hasMore := c.Enrich != nil || c.Envelope != nil && c.HasUnknown(contract.Keep)
 	if s.identity.IsSameContract && (!hasMore || s.subject.texts == nil) {
 		return nil
 	}
 	s.matching, s.shared = map[uint64]int{}, map[uint64]bool{}
-	err := s.eachStored(ctx, t, tasks, func(r *storedRow) {
+	err := s.eachStored(ctx, func(r *storedRow) {
 		if !r.matches() {
 			return
 		}
@@ -56,14 +56,14 @@ func (s *search) traceFacts(ctx context.Context, t *lake.Table, tasks []lake.Tas
 	if err != nil || s.identity.HasIDs || len(s.matching) == 0 {
 		return err
 	}
-	return s.eachStored(ctx, t, tasks, func(r *storedRow) {
+	return s.eachStored(ctx, func(r *storedRow) {
 		if hash := r.hash(); s.matching[hash] > 0 && !r.matches() {
 			s.shared[hash] = true
 		}
 	})
 }
 
-// storedRow is the row in hand of the fact table.
+// storedRow is the row in hand of a fact table.
 type storedRow struct {
 	vectors []*column.Vector
 	// idAt is the place of the column _id, or -1.
@@ -83,15 +83,22 @@ func (r *storedRow) id() string {
 	return string(r.vectors[r.idAt].Bytes(r.row))
 }
 
-func (s *search) eachStored(ctx context.Context, t *lake.Table, tasks []lake.Task, visit func(*storedRow)) error {
-	more := slices.Clone(s.identity.Fields)
+func (s *search) eachStored(ctx context.Context, visit func(*storedRow)) (err error) {
+	for i := 0; i < len(s.identity.Tables) && err == nil; i++ {
+		err = s.eachStoredIn(ctx, s.identity.Tables[i], visit)
+	}
+	return err
+}
+
+func (s *search) eachStoredIn(ctx context.Context, t *outcomes.Table, visit func(*storedRow)) error {
+	more := slices.Clone(t.Fields)
 	if id, exists := t.Schema().FindFieldByName("_id"); exists {
 		more = append(more, id)
 	}
 	fields := s.subject.fieldsToRead(t.Schema().Fields(), more)
-	r := &storedRow{rows: s.subject.inRowsOf(fields), hasher: s.identity.Hasher(fields)}
+	r := &storedRow{rows: s.subject.inRowsOf(fields), hasher: t.Hasher(fields)}
 	r.idAt = slices.IndexFunc(fields, func(f iceberg.NestedField) bool { return f.Name == "_id" })
-	for _, task := range tasks {
+	for _, task := range t.Tasks {
 		err := t.Read(ctx, task, lake.Query{Fields: fields}, func(b *lake.Batch) error {
 			err := b.Load()
 			for r.vectors, r.row = b.Vectors, 0; r.row < b.Len && err == nil; r.row++ {

@@ -8,7 +8,6 @@ import (
 	"github.com/sluice/sluice/internal/batch"
 	"github.com/sluice/sluice/internal/ops/reparse"
 	"github.com/sluice/sluice/internal/stream/outcomes"
-	"github.com/sluice/sluice/schemas"
 )
 
 // visitor finds the subject's events in landed records, by each version of the contract. It is for one goroutine.
@@ -21,7 +20,15 @@ type visitor struct {
 type version struct {
 	*reparse.Parser
 	finder *finder
-	rows   *rowMatcher
+	// rows has a matcher for each table.
+	rows map[string]*rowMatcher
+}
+
+func (v version) matches(e reparse.Event) bool {
+	if v.rows[e.Rows.Table] == nil {
+		v.rows[e.Rows.Table] = v.finder.subject.inEventsOf(v.ContractOf(e))
+	}
+	return v.rows[e.Rows.Table].matches(e.Rows.Columns, e.Row)
 }
 
 // finds is what a batch says of facts: those of the subject's events, and others that may be theirs.
@@ -42,11 +49,8 @@ func (s *search) newVisitor(ctx context.Context) func(*batch.Records) error {
 	v := &visitor{search: s}
 	parsers, err := reparse.New(s.identity, s.stream.Spec().ParserOptions())
 	for i := 0; i < len(parsers) && err == nil; i++ {
-		c := parsers[i].Contract
-		own := version{Parser: parsers[i]}
-		if own.finder, err = s.newFinder(c); err == nil { // a lookup need not answer as it once did, so its columns count only in the table
-			own.rows = own.finder.subject.inRowsOf(schemas.Facts(c).Fields[:len(c.EventFields())])
-		}
+		own := version{Parser: parsers[i], rows: map[string]*rowMatcher{}}
+		own.finder, err = s.newFinder(parsers[i].Contract)
 		v.versions = append(v.versions, own)
 	}
 	if err != nil {
@@ -105,7 +109,7 @@ func (v *visitor) findByRows(hits []hit) {
 	for i, each := range v.versions {
 		for _, e := range each.Events {
 			switch h := &hits[e.Item]; {
-			case !e.IsFact() || h.has(e.Index) || !each.rows.matches(each.Columns, e.Row):
+			case !e.IsFact() || h.has(e.Index) || !each.matches(e):
 			case i == 0:
 				h.add(e.Index)
 			case v.matching[each.Hash(e)] > 0:
@@ -147,7 +151,7 @@ func (v *visitor) addHash(found finds, records *batch.Records, by version, e rep
 	if !slices.Contains(own.hashes, hash) {
 		own.hashes = append(own.hashes, hash)
 	}
-	if v.matching[hash] > 0 || v.identity.IsSameContract && by.rows.matches(by.Columns, e.Row) {
+	if v.matching[hash] > 0 || v.identity.IsSameContract && by.matches(e) {
 		own.matched, own.isMatched = hash, true
 	}
 }

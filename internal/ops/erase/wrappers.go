@@ -33,7 +33,7 @@ func (s *Subject) withoutWrapper(unread []byte) []byte {
 	if !ok || !s.isInWrapper(wrapper.In(unread)) {
 		return nil
 	}
-	return slices.Concat(unread[:wrapper.Start], []byte(parser.OmittedWrapper), unread[wrapper.End:])
+	return slices.Concat(unread[:wrapper.Start], []byte(parser.Omitted), unread[wrapper.End:])
 }
 
 // clearWrappers takes those copies out of some rows of a table's fields.

@@ -7,33 +7,24 @@ import (
 
 	"github.com/sluice/sluice/internal/avro"
 	"github.com/sluice/sluice/internal/contract"
+	"github.com/sluice/sluice/internal/parser/format/avroformat"
 )
 
 // FromAvro returns a contract for the datums of a schema. Its options must make that the reader's schema, and
 // tag unions. If areJSON is set the events are JSON instead, so the fields themselves get the aliases and defaults.
 func FromAvro(schema *avro.Schema, o Options, areJSON bool) (string, error) {
 	root, a := schema.Type(), &avroFields{areJSON: areJSON}
-	branches, _ := branchesOf(root)
+	branches, _ := root.Branches()
 	if len(branches) == 0 || slices.ContainsFunc(branches, func(t avro.Type) bool { return t.Kind() != "record" && t.Kind() != "map" }) {
 		return "", errors.New("an event must be a record, and the schema describes something else")
 	}
 	var fields []*field
 	if len(branches) == 1 && branches[0].Kind() == "record" {
-		fields = a.fieldsOf(branches[0], reservedNames())
+		fields = a.fieldsOf(branches[0], contract.ReservedNames())
 	} else if root.IsTagged() && !areJSON {
-		fields = a.fieldsOfUnion(root, reservedNames())
+		fields = a.fieldsOfUnion(root, contract.ReservedNames())
 	}
 	return declared(o, "an Avro schema", fields, false), nil
-}
-
-// branchesOf returns the types that a value may have beside null.
-func branchesOf(t avro.Type) (branches []avro.Type, isNullable bool) {
-	all := []avro.Type{t}
-	if t.Kind() == "union" {
-		all = t.Parts()
-	}
-	branches = slices.DeleteFunc(all, func(t avro.Type) bool { return t.Kind() == "null" })
-	return branches, len(branches) < len(all)
 }
 
 type avroFields struct {
@@ -73,7 +64,7 @@ func (a *avroFields) fieldsOfUnion(union avro.Type, taken []string) []*field {
 	name := &field{}
 	name.is(contract.String, "the branch of the union; only its field has a value")
 	fields, taken := []*field{name}, name.named(avro.BranchKey, taken)
-	branches, _ := branchesOf(union)
+	branches, _ := union.Branches()
 	for _, branch := range branches {
 		f := a.fieldOf(branch)
 		f.Optional = true
@@ -84,7 +75,7 @@ func (a *avroFields) fieldsOfUnion(union avro.Type, taken []string) []*field {
 
 func (a *avroFields) fieldOf(t avro.Type) *field {
 	f := &field{}
-	branches, isNullable := branchesOf(t)
+	branches, isNullable := t.Branches()
 	f.Optional = isNullable
 	a.count++
 	if t.IsTagged() && !a.areJSON && a.count <= maxDeclared {
@@ -98,7 +89,11 @@ func (a *avroFields) fieldOf(t avro.Type) *field {
 	t = branches[0]
 	switch {
 	case len(t.Parts()) == 0:
-		typeAvroScalar(f, t)
+		scalar, note := avroformat.ScalarOf(t)
+		f.Type, f.Precision, f.Scale = scalar.Type, scalar.Precision, scalar.Scale
+		if note != "" {
+			f.notes = append(f.notes, note)
+		}
 	case slices.Contains(a.within, t):
 		f.is(contract.JSON, "it holds itself")
 	case len(a.within) > maxDepth || a.count > maxDeclared:
@@ -114,36 +109,4 @@ func (a *avroFields) fieldOf(t avro.Type) *field {
 		}
 	}
 	return f
-}
-
-var avroScalars = map[string]contract.Type{
-	"string": contract.String, "enum": contract.String, "int": contract.Int, "long": contract.Long, "boolean": contract.Boolean,
-	"float": contract.Double, "double": contract.Double, "bytes": contract.Binary, "fixed": contract.Binary, "record": contract.JSON,
-}
-
-// typeAvroScalar follows how package avro spells each type as JSON.
-func typeAvroScalar(f *field, t avro.Type) {
-	f.Type = avroScalars[t.Kind()]
-	isWhole, isBytes := f.Type == contract.Int || f.Type == contract.Long, f.Type == contract.Binary
-	unit, isLocal := strings.CutPrefix(t.Logical(), "local-")
-	isTime := isWhole && slices.Contains([]string{"timestamp-millis", "timestamp-micros", "timestamp-nanos"}, unit)
-	precision, scale := t.Digits()
-	switch logical := t.Logical(); {
-	case isTime && isLocal:
-		f.is(contract.String, "times without an offset; once you know their zone: {type: timestamp, zone: Europe/Berlin}")
-	case isTime:
-		f.Type = contract.Timestamp
-	case isWhole && logical == "date":
-		f.Type = contract.Date
-	case isBytes && logical == "decimal" && precision <= 38:
-		f.Type, f.Precision, f.Scale = contract.Decimal, precision, scale
-	case isBytes && logical == "decimal":
-		f.is(contract.String, "numbers with more digits than any type holds")
-	case logical == "uuid" && t.Size() == 16:
-		f.Type = contract.String
-	case logical == "duration" && t.Size() == 12:
-		f.is(contract.JSON, "months, days and milliseconds")
-	case f.Type == contract.Double:
-		f.is(contract.Double, "NaN and infinity will be dead letters; string takes them too")
-	}
 }

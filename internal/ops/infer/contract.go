@@ -20,6 +20,8 @@ type Options struct {
 	Name string
 	// Keys are whole lines, such as `format: avro`.
 	Keys []string
+
+	isRouted bool
 }
 
 // ErrNoFields is the error of a sample without a key.
@@ -27,30 +29,41 @@ var ErrNoFields = errors.New("the sample has no JSON object with a key")
 
 // Contract returns YAML with comments. These never quote a value.
 func (s *Sample) Contract(o Options) (string, error) {
-	fields := s.fieldsOf(&s.root, reservedNames())
+	fields := s.fieldsOf(&s.root, contract.ReservedNames())
 	if fields == nil {
 		return "", ErrNoFields
 	}
 	var out strings.Builder
-	line := func(format string, args ...any) { fmt.Fprintf(&out, format+"\n", args...) }
-	line("# Inferred from %s %s. A field that every event had is required: make it optional if it may be absent.",
-		humanize.Comma(int64(s.Events)), english.PluralWord(s.Events, "event", ""))
-	if s.Others > 0 {
-		line("# Records that are not JSON objects, and will be dead letters: %s.", humanize.Comma(int64(s.Others)))
-	}
+	s.writeHead(&out)
 	o.write(&out)
-	if s.isWrapped {
-		line("envelope: {payload: $}  # some records hold their events in an array or a string")
-	}
-	if s.largest > contract.DefaultMaxRecordBytes {
-		line("max_record_bytes: %dMiB", min(512, 1<<bits.Len(uint(s.largest>>20))))
-	}
+	s.writeRecordKeys(&out)
 	writeFields(&out, fields, len(fields) < len(s.root.members) || s.root.hasMoreKeys)
 	return out.String(), nil
 }
 
+func (s *Sample) writeHead(out *strings.Builder) {
+	fmt.Fprintf(out, "# Inferred from %s %s. A field that every event had is required: make it optional if it may be absent.\n",
+		humanize.Comma(int64(s.Events)), english.PluralWord(s.Events, "event", ""))
+	if s.Others > 0 {
+		fmt.Fprintf(out, "# Records that are not JSON objects, and will be dead letters: %s.\n", humanize.Comma(int64(s.Others)))
+	}
+}
+
+func (s *Sample) writeRecordKeys(out *strings.Builder) {
+	if s.isWrapped {
+		fmt.Fprintln(out, "envelope: {payload: $}  # some records hold their events in an array or a string")
+	}
+	if s.largest > contract.DefaultMaxRecordBytes {
+		fmt.Fprintf(out, "max_record_bytes: %dMiB\n", min(512, 1<<bits.Len(uint(s.largest>>20))))
+	}
+}
+
 func (o Options) write(out *strings.Builder) {
-	fmt.Fprintf(out, "name: %s\ntables:\n  facts: events.%[2]s\n  dead_letters: events.%[2]s_dlq\n", contract.Scalar(o.Name), o.Name)
+	fmt.Fprintf(out, "name: %s\ntables:\n", contract.Scalar(o.Name))
+	if !o.isRouted {
+		fmt.Fprintf(out, "  facts: events.%s\n", o.Name)
+	}
+	fmt.Fprintf(out, "  dead_letters: events.%s_dlq\n", o.Name)
 	for _, key := range o.Keys {
 		fmt.Fprintln(out, key)
 	}
@@ -59,7 +72,9 @@ func (o Options) write(out *strings.Builder) {
 // writeFields writes the fields and all that follows them.
 func writeFields(out *strings.Builder, fields []*field, hasMoreKeys bool) {
 	line := func(format string, args ...any) { fmt.Fprintf(out, format+"\n", args...) }
-	line("fields:")
+	if len(fields) > 0 {
+		line("fields:")
+	}
 	for _, f := range fields {
 		f.write(out, "  ")
 	}

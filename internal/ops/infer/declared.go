@@ -24,11 +24,9 @@ func declared(o Options, what string, fields []*field, hasMoreKeys bool) string 
 	return out.String()
 }
 
-func reservedNames() []string { return append(contract.LineageColumns(), contract.UnknownColumn) }
-
 // named makes the field that of a key, and returns the names that are then taken.
 func (f *field) named(key string, taken []string) []string {
-	f.Name, f.From = nameFor(key, taken), []contract.Path{{{Key: key}}}
+	f.Name, f.From = contract.NameFor(key, taken), []contract.Path{{{Key: key}}}
 	return append(taken, f.Name)
 }
 

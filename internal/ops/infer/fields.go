@@ -4,8 +4,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
-	"unicode"
 
 	"github.com/dustin/go-humanize"
 
@@ -33,37 +31,13 @@ func (s *Sample) fieldsOf(object *shape, taken []string) (fields []*field) {
 		// The next event may take another branch of a tagged union, even if no event of the sample did.
 		f.Optional = f.Optional || object.byKey[avro.BranchKey] != nil && member.key != avro.BranchKey
 		reserved := taken
-		if nameFor(member.key, nil) != member.key { // "User ID" must not take the name of the key user_id
+		if contract.NameFor(member.key, nil) != member.key { // "User ID" must not take the name of the key user_id
 			reserved = slices.AppendSeq(slices.Clone(taken), maps.Keys(object.byKey))
 		}
 		f.named(member.key, reserved)
 		fields, taken = append(fields, f), append(taken, f.Name)
 	}
 	return fields
-}
-
-// maxName is in characters. YAML takes no key of more than 1,024, and engines stop sooner.
-const maxName = 120
-
-// nameFor keeps a key that every engine and CEL take as a name, and else makes one of it.
-func nameFor(key string, taken []string) string {
-	name := strings.Map(func(r rune) rune {
-		if unicode.IsLetter(r) || unicode.IsDigit(r) {
-			return r
-		}
-		return '_'
-	}, key)
-	if name = fmt.Sprintf("%.*s", maxName, name); name != key {
-		name = strings.Trim(name, "_")
-	}
-	if name == "" || unicode.IsDigit(rune(name[0])) {
-		name = "key_" + name
-	}
-	unique := name
-	for n := 2; slices.ContainsFunc(taken, func(other string) bool { return strings.EqualFold(other, unique) }); n++ {
-		unique = fmt.Sprintf("%s_%d", name, n)
-	}
-	return unique
 }
 
 // fieldOf takes the number of places where the value could have stood.
@@ -178,4 +152,36 @@ func typeNumber(f *field, at *shape, key string) {
 	default:
 		f.is(contract.String, "numbers with more digits than any type holds")
 	}
+}
+
+// plain returns the field as a contract has it.
+func (f *field) plain() contract.Field {
+	own := f.Field
+	if f.of != nil {
+		own.Of = new(f.of.plain())
+	}
+	for _, inner := range f.inner {
+		own.Fields = append(own.Fields, inner.plain())
+	}
+	return own
+}
+
+// FieldsBeside returns an optional field for each key of the sample that a routed contract's own fields do not take whole.
+func (s *Sample) FieldsBeside(c *contract.Contract) (fields []contract.Field) {
+	taken, isRead := contract.ReservedNames(), map[string]bool{}
+	for _, f := range c.Fields {
+		taken = append(taken, f.Name)
+	}
+	for _, f := range c.EventFields() {
+		for _, path := range f.From {
+			isRead[path.String()] = true
+		}
+	}
+	for _, f := range s.fieldsOf(&s.root, taken) {
+		isRouteKey := len(c.Fields) > 0 && len(c.Routing.By.From) == 1 && slices.Equal(c.Routing.By.From[0], f.From[0])
+		if f.Optional = true; !isRead[f.From[0].String()] && !isRouteKey {
+			fields = append(fields, f.plain())
+		}
+	}
+	return fields
 }

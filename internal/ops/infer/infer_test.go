@@ -41,8 +41,8 @@ func land(t *testing.T, events ...string) (c *contract.Contract, facts []string)
 	for _, letter := range dead.Letters {
 		t.Fatalf("%s\n%s\n%s", letter.Message, letter.Payload, text)
 	}
-	for row := range rows.Rows {
-		facts = append(facts, string(column.AppendRowJSON(nil, schemas.Facts(c).Fields[:len(c.Fields)], rows.Columns, row)))
+	for row := range rows.Len() {
+		facts = append(facts, string(column.AppendRowJSON(nil, schemas.Facts(c).Fields[:len(c.Fields)], rows.Tables[0].Columns, row)))
 	}
 	return c, facts
 }

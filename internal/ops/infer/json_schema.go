@@ -21,7 +21,7 @@ func FromJSONSchema(v *conform.Validator, o Options) (string, error) {
 		return "", errors.New("an event must be an object, and the schema allows none; give the schema of one event")
 	}
 	keys := j.keysOf(root)
-	fields := j.fieldsOf(root, keys[:min(len(keys), maxColumns)], reservedNames())
+	fields := j.fieldsOf(root, keys[:min(len(keys), maxColumns)], contract.ReservedNames())
 	return declared(o, "a JSON Schema, which goes on checking each event", fields, len(keys) > maxColumns), nil
 }
 

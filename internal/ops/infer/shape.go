@@ -92,6 +92,8 @@ type Sample struct {
 	scratch []byte
 	// isWrapped is set if a record held its events in an array or a string.
 	isWrapped bool
+	// also, if set, is given each event.
+	also func(text []byte, event jsonscan.Value)
 }
 
 // NewSample returns a sample without events.
@@ -145,6 +147,9 @@ func (s *Sample) addEvent(text []byte, v jsonscan.Value) {
 	}
 	s.Events++
 	s.observe(&s.root, text, v, 0)
+	if s.also != nil {
+		s.also(text, v)
+	}
 }
 
 func (s *Sample) observe(at *shape, text []byte, v jsonscan.Value, depth int) {

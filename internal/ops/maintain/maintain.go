@@ -60,7 +60,7 @@ func Run(ctx context.Context, run *driver.Run, options Options) (*Report, error)
 		// What a try has done is not there for the next to count again.
 		err := fault.Retry(ctx, run.Stream.Spec().RetryFor, func() error {
 			m, err := u.stream.Snapshot(ctx)
-			if err != nil || m.Ledger == nil || m.Facts == nil || m.Letters == nil {
+			if err != nil || !m.HasTables() {
 				return err
 			}
 			return step(ctx, m)

@@ -76,7 +76,7 @@ func TestMaintainSparesTheFilesOfAnotherStreamsUnappliedEntry(t *testing.T) {
 		}
 		return run()
 	}, 0, s.IngestJob)
-	s.Says(0, []string{"entry 2 of the ledger is not yet in both tables"}, "audit")
+	s.Says(0, []string{"entry 2 of the ledger is not yet in all its tables"}, "audit")
 	s.Write("c.yaml", strings.Replace(harness.TablesYAML, "orders", "other", 1)+harness.OrdersYAML)
 	s.Ingest(0, 0, s.Write("empty", ""))
 	age(s)

@@ -61,9 +61,15 @@ func (u *upkeep) bins(tasks []lake.Task, target int64) (bins [][]lake.Task) {
 	return bins
 }
 
-// mergeFacts commits outside the ledger, whose entries only add to that table.
-func (u *upkeep) mergeFacts(ctx context.Context, m stream.Snapshot) error {
-	t := m.Facts
+// mergeFacts commits outside the ledger, whose entries only add to those tables.
+func (u *upkeep) mergeFacts(ctx context.Context, m stream.Snapshot) (err error) {
+	for i := 0; i < len(m.Facts) && err == nil && !progress.From(ctx).Stopping(); i++ {
+		err = u.mergeFactsOf(ctx, m.Facts[i])
+	}
+	return err
+}
+
+func (u *upkeep) mergeFactsOf(ctx context.Context, t *lake.Table) error {
 	tasks, err := t.Tasks(ctx, nil)
 	if err != nil {
 		return err

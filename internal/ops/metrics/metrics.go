@@ -17,6 +17,8 @@ type Reading struct {
 	Ledger              *ledger.State
 	Lags                []batch.Lag
 	LedgerUp, SourcesUp bool
+	// FactsByTable is set if the stream has routes.
+	FactsByTable map[string]int64
 	// Drift has the most frequent first.
 	Drift []batch.Drift
 	// Unreadable counts the files that cannot land as they are.
@@ -66,6 +68,9 @@ const driftSeries = 50
 func (to scrape) reading(r Reading) {
 	if r.Ledger != nil {
 		to.ledger(r.Ledger)
+	}
+	for table, facts := range r.FactsByTable {
+		to.counter("table_facts_total", "Facts that have landed in one table of a stream with routes, replays included.", facts, "table", table)
 	}
 	for _, lag := range r.Lags {
 		to.gauge("lag_"+lag.Unit, "What a source has and the ledger lacks.", float64(lag.Amount), "source", lag.Source)

@@ -5,7 +5,7 @@ import (
 	"context"
 
 	"github.com/sluice/sluice/internal/batch"
-	"github.com/sluice/sluice/internal/batch/column"
+	"github.com/sluice/sluice/internal/contract"
 	"github.com/sluice/sluice/internal/parser"
 	"github.com/sluice/sluice/internal/parser/decode"
 	"github.com/sluice/sluice/internal/stream/outcomes"
@@ -17,23 +17,23 @@ type Place struct{ Item, Index int }
 // Event is an event that was not skipped.
 type Event struct {
 	Place
-	// Row is the index of its fact in the parser's Columns, or -1 if it failed.
-	Row int
+	// Rows has its fact, at Row. It is nil if the event failed.
+	Rows *batch.Rows
+	Row  int
 }
 
 // IsFact reports whether the event passed.
-func (e Event) IsFact() bool { return e.Row >= 0 }
+func (e Event) IsFact() bool { return e.Rows != nil }
 
 // Parser is for one goroutine. What Parse leaves in it is good until the next call.
 type Parser struct {
 	*outcomes.Reading
 	// Events has the events of the last call, and Counts adds up all calls.
-	Events  []Event
-	Counts  batch.Counts
-	Columns []*column.Vector
+	Events []Event
+	Counts batch.Counts
 
 	parser   *parser.Parser
-	hasher   *outcomes.Hasher
+	hashers  map[string]*outcomes.Hasher
 	outcomes []batch.Outcome
 	items    []batch.Record
 }
@@ -45,10 +45,11 @@ func New(id *outcomes.Identity, options decode.Options) (parsers []*Parser, err 
 		if err != nil {
 			return nil, err
 		}
+		parser.UseAdded(reading.Added)
 		if err := parser.UseRetiredRepairs(id.Kept, options); err != nil {
 			return nil, err
 		}
-		parsers = append(parsers, &Parser{Reading: reading, parser: parser, hasher: reading.Hasher()})
+		parsers = append(parsers, &Parser{Reading: reading, parser: parser, hashers: map[string]*outcomes.Hasher{}})
 	}
 	return parsers, nil
 }
@@ -68,22 +69,23 @@ func (p *Parser) Parse(ctx context.Context, records *batch.Records, items []int)
 	if tally.Abort != nil {
 		return tally.Abort
 	}
-	p.Events, p.Columns, p.Counts = p.Events[:0], facts.Columns, batch.Counts{}
+	p.Events, p.Counts = p.Events[:0], batch.Counts{}
 	p.outcomes = append(p.outcomes[:0], make([]batch.Outcome, len(records.Items))...)
 	for _, tally := range tally.Ranges {
 		p.Counts.Add(tally.Counts)
 	}
-	row, letters := 0, dead.Letters
+	fact, letters := 0, dead.Letters
 	for item, verdict := range tally.Verdicts {
 		if items != nil {
 			item = items[item]
 		}
 		p.outcomes[item] = verdict.Outcome
-		for end := row + int(verdict.Facts); row < end; row++ {
-			p.Events = append(p.Events, Event{Place{item, outcomes.IndexOf(facts.Columns, row)}, row})
+		for end := fact + int(verdict.Facts); fact < end; fact++ {
+			rows, row := facts.At(fact)
+			p.Events = append(p.Events, Event{Place{item, outcomes.IndexOf(rows.Columns, row)}, rows, row})
 		}
 		for i := range verdict.Letters {
-			p.Events = append(p.Events, Event{Place{item, letters[i].EventIndex}, -1})
+			p.Events = append(p.Events, Event{Place: Place{item, letters[i].EventIndex}})
 		}
 		letters = letters[verdict.Letters:]
 	}
@@ -94,4 +96,14 @@ func (p *Parser) Parse(ctx context.Context, records *batch.Records, items []int)
 func (p *Parser) Outcome(item int) batch.Outcome { return p.outcomes[item] }
 
 // Hash returns the identity of an event's fact.
-func (p *Parser) Hash(e Event) uint64 { return p.hasher.Of(p.Columns, e.Row) }
+func (p *Parser) Hash(e Event) uint64 {
+	h := p.hashers[e.Rows.Table]
+	if h == nil {
+		h = p.Hasher(e.Rows.Table)
+		p.hashers[e.Rows.Table] = h
+	}
+	return h.Of(e.Rows.Columns, e.Row)
+}
+
+// ContractOf returns the contract whose columns an event's fact has.
+func (p *Parser) ContractOf(e Event) *contract.Contract { return p.parser.ContractOf(e.Rows.Table) }

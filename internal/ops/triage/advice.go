@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sluice/sluice/internal/batch/failure"
 	"github.com/sluice/sluice/internal/contract"
 	"github.com/sluice/sluice/internal/parser/repair"
 	"github.com/sluice/sluice/internal/stream/deadletter"
@@ -90,19 +91,20 @@ const maxSteps, maxTrials, maxChoices = 16, 150, 4
 
 // search adds to a plan, one flaw at a time, what Parse shows to help.
 type search struct {
-	trial  *Trial
-	pick   deadletter.Pick
-	trials int
-	// facts reads a sample of the fact table, once.
-	facts func() (profile, error)
+	trial    *Trial
+	pick     deadletter.Pick
+	trials   int
+	facts    *profiles
+	hasTable func(name string) bool
 	// evidence has, by path, what the values with one reading say about those with two.
 	evidence map[string]string
 	// currencies has, by path, all that were seen, so that the last one left is not taken for the only one.
 	currencies map[string]map[string]bool
 }
 
-func advise(ctx context.Context, trial *Trial, pick deadletter.Pick, facts func() (profile, error)) (advice Advice, err error) {
+func advise(ctx context.Context, trial *Trial, pick deadletter.Pick, facts *profiles) (advice Advice, err error) {
 	s := &search{trial: trial, pick: pick, facts: facts, evidence: map[string]string{}, currencies: map[string]map[string]bool{}}
+	s.hasTable = func(name string) bool { return trial.stream.HasTable(ctx, name) }
 	p, err := s.try(ctx, nil)
 	if err != nil {
 		return advice, err
@@ -266,6 +268,10 @@ func (s *search) try(ctx context.Context, steps []step) (p *plan, err error) {
 func (s *search) stepsFor(f *flaw) []step {
 	if !f.hasSteps {
 		f.hasSteps = true
+		if f.errorType == failure.NoRoute {
+			f.steps = s.routeSteps(f)
+			return f.steps
+		}
 		f.steps = slices.Concat(
 			textSteps(f), shapeSteps(f), recordSteps(f), keySteps(f), unknownKeySteps(f), s.numberSteps(f), s.timeSteps(f), editSteps(f))
 	}

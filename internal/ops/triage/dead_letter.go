@@ -79,6 +79,7 @@ func (l *Letter) Facts() (facts [][2]string) {
 	add("status", true, "%s", l.Status)
 	add("error", true, "%s", l.Type)
 	add("fingerprint", true, "%s", l.Fingerprint)
+	add("route", l.Route != "", "%s", l.Route)
 	add("contract", l.ContractVersion != "", "%s", l.ContractVersion)
 	add("source", l.Source != "", "%s, at offset %d", l.Source, l.SourceOffset)
 	add("event", l.EventIndex != failure.NoIndex, "at place %d in its envelope", l.EventIndex)

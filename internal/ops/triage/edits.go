@@ -15,28 +15,41 @@ import (
 
 // Edit is a line of the contract as it should be.
 type Edit struct {
-	// Line is the line of the field whose YAML this replaces. It is 0 for a key of the contract itself.
-	Line int    `json:"line"`
-	YAML string `json:"yaml"`
+	// Line is the line of the field whose YAML this replaces. It is 0 for a key of the contract itself, and for a new line.
+	Line int `json:"line"`
+	// Under is set for a new line. It has the keys that lead to its place, such as route.to.
+	Under string `json:"under,omitempty"`
+	YAML  string `json:"yaml"`
 }
 
-// edit changes the field at a trail or, with none, the contract itself as yaml says.
+// edit changes the field at a trail or, with none, the contract itself as spelt says.
 type edit struct {
+	// route is the index of the route whose field it is, or -1 for one of the contract.
+	route int
 	trail []int
 	field func(*contract.Field)
 
-	root func(*contract.Contract)
-	yaml string
+	// root gets a copy of the contract.
+	root  func(*contract.Contract)
+	spelt Edit
+}
+
+func (e *edit) fieldsIn(c *contract.Contract) *[]contract.Field {
+	if e.route < 0 {
+		return &c.Fields
+	}
+	return &c.Routes()[e.route].Fields
 }
 
 func (e *edit) applyTo(c *contract.Contract) *contract.Contract {
-	edited := *c
+	edited := c.Copy()
 	if e.root != nil {
-		e.root(&edited)
-		return &edited
+		e.root(edited)
+		return edited
 	}
-	edited.Fields = slices.Clone(c.Fields)
-	f := &edited.Fields[e.trail[0]]
+	fields := e.fieldsIn(edited)
+	*fields = slices.Clone(*fields)
+	f := &(*fields)[e.trail[0]]
 	for _, i := range e.trail[1:] {
 		if f.Of != nil {
 			f.Of = new(*f.Of)
@@ -47,7 +60,7 @@ func (e *edit) applyTo(c *contract.Contract) *contract.Contract {
 		}
 	}
 	e.field(f)
-	return &edited
+	return edited
 }
 
 func spellEdits(p *plan) (edits []Edit) {
@@ -55,11 +68,11 @@ func spellEdits(p *plan) (edits []Edit) {
 		if s.edit == nil {
 			continue
 		}
-		e := Edit{YAML: s.edit.yaml}
+		e := s.edit.spelt
 		if s.edit.root == nil {
-			f := &p.contract.Fields[s.edit.trail[0]]
+			f := &(*s.edit.fieldsIn(p.contract))[s.edit.trail[0]]
 			for _, i := range s.edit.trail[1:] {
-				f = &innerFields(f)[i]
+				f = &f.Parts()[i]
 			}
 			e = Edit{Line: f.Line, YAML: f.YAML()}
 		}
@@ -73,12 +86,22 @@ func spellEdits(p *plan) (edits []Edit) {
 // mostMebibytes is the highest max_record_bytes that a contract may have.
 const mostMebibytes = 512
 
+// fieldStep changes the field where the contract or a route declares it.
 func fieldStep(f *flaw, cause string, change func(*contract.Field)) []step {
-	return []step{{kind: contractEdit, cause: f.name() + cause, edit: &edit{trail: f.site.trail, field: change}}}
+	top := f.contract.Fields[f.site.trail[0]]
+	e := &edit{route: -1, trail: slices.Clone(f.site.trail), field: change}
+	for i, r := range f.whole.Routes() {
+		if at := slices.IndexFunc(r.Fields, func(own contract.Field) bool { return own.Name == top.Name && own.Line == top.Line }); at >= 0 {
+			if e.route < 0 || r == f.route() {
+				e.route, e.trail[0] = i, at
+			}
+		}
+	}
+	return []step{{kind: contractEdit, cause: f.name() + cause, edit: e}}
 }
 
 func contractStep(cause, yaml string, change func(*contract.Contract)) []step {
-	return []step{{kind: contractEdit, cause: cause, edit: &edit{root: change, yaml: yaml}}}
+	return []step{{kind: contractEdit, cause: cause, edit: &edit{root: change, spelt: Edit{YAML: yaml}}}}
 }
 
 func wideningStep(f *flaw, change func(*contract.Field)) []step {
@@ -97,14 +120,17 @@ func editSteps(f *flaw) []step {
 		return contractStep("records may be that large", fmt.Sprintf("max_record_bytes: %dMiB", mebibytes),
 			func(c *contract.Contract) { c.MaxRecordBytes = mebibytes << 20 })
 	case f.errorType == failure.SchemaViolation && f.Code == failure.CodeUnknownField:
-		return contractStep("events may have keys that no field reads",
-			"unknown: keep", func(c *contract.Contract) { c.Unknown = contract.Keep })
+		return keepingSteps(f)
 	case field == nil:
+	case field.IsAdded:
+		return addedColumnSteps(f)
 	case (f.Code == failure.CodeMissing || f.Code == failure.CodeNull) && slices.ContainsFunc(f.occurrences, f.isMostlyThere):
 		if f.strays() != nil || f.hasOtherUnit() { // the value is there, and would land as null
 			return nil
 		}
 		return fieldStep(f, " may have no value", func(f *contract.Field) { f.Optional = true })
+	case field.Exact && f.Code == failure.CodePrecision:
+		return fieldStep(f, " may be rounded to the nearest double", func(f *contract.Field) { f.Exact = false })
 	case f.Code == failure.CodePrecision && field.Type == contract.Decimal:
 		return fieldStep(f, " may be rounded (half_even, or half_up)", func(f *contract.Field) { f.Round = "half_even" })
 	case f.Code == failure.CodePrecision && (field.Type == contract.Int || field.Type == contract.Long):

@@ -20,12 +20,12 @@ func (g *Group) Entries(c *contract.Contract) (entries []Entry) {
 	// A replay tries the contract's repairs after its own, and an ingest tries each alone, so they are joined here.
 	// The cure still comes first by itself, or an event with only its fault would get a repair that it does not need.
 	filters := []string{cure.Repair.JQ}
-	for _, r := range c.Repairs {
+	for _, r := range c.AllRepairs() {
 		if cure.helpers[r.Name] {
 			filters = append(filters, cure.Repair.JQ+" | "+strings.TrimSpace(r.Text))
 		}
 	}
-	taken := slices.Clone(c.Repairs)
+	taken := c.AllRepairs()
 	for _, filter := range filters {
 		if slices.ContainsFunc(taken, func(r contract.Expression) bool { return strings.TrimSpace(r.Text) == filter }) {
 			continue

@@ -17,9 +17,10 @@ type flaw struct {
 	// Problem is the first of them.
 	failure.Problem
 	errorType failure.Type
-	contract  *contract.Contract
-	path      contract.Path
-	site      site
+	// contract is that of its route, and whole the stream's.
+	contract, whole *contract.Contract
+	path            contract.Path
+	site            site
 	// occurrences is in how many places it stands, and isEverywhere is set if that is once in each event of the group.
 	occurrences  []occurrence
 	isEverywhere bool
@@ -69,14 +70,14 @@ func flawsOf(p *plan) (flaws []*flaw) {
 			if err != nil || !strings.HasPrefix(problem.Path, "$") { // no repair reaches a key or a header
 				path = nil
 			}
-			f := byShape[shapeOf(problem)]
+			f := byShape[r.Route+shapeOf(problem)]
 			if f == nil {
-				f = &flaw{Problem: problem, errorType: r.Type, contract: p.contract, path: path}
+				f = &flaw{Problem: problem, errorType: r.Type, contract: r.contract, whole: p.contract, path: path}
 				if r.Type == failure.SchemaViolation {
-					f.site = locate(p.contract.EventFields(), problem.Path, path)
+					f.site = locate(r.contract.ReadFields(), problem.Path, path)
 					f.path = f.site.inEveryItem(path)
 				}
-				byShape[shapeOf(problem)], flaws = f, append(flaws, f)
+				byShape[r.Route+shapeOf(problem)], flaws = f, append(flaws, f)
 			}
 			f.occurrences = append(f.occurrences, occurrence{r, i, event, path})
 		}
@@ -226,13 +227,6 @@ func (s site) inEveryItem(path contract.Path) contract.Path {
 // scopeOf returns the value that the flaw's field and its siblings are read from.
 func (f *flaw) scopeOf(o occurrence) any { return valueAt(o.event, o.path[:f.site.depth]) }
 
-func innerFields(f *contract.Field) []contract.Field {
-	if f.Of != nil {
-		return []contract.Field{*f.Of}
-	}
-	return f.Fields
-}
-
 func locate(fields []contract.Field, name string, path contract.Path) site {
 	at := site{siblings: fields}
 	for i := range fields {
@@ -253,7 +247,7 @@ func locate(fields []contract.Field, name string, path contract.Path) site {
 			} else if f.Fields == nil {
 				continue
 			}
-			inner := locate(innerFields(f), "", path[depth:])
+			inner := locate(f.Parts(), "", path[depth:])
 			inner.trail, inner.depth, inner.isInList = append([]int{i}, inner.trail...), depth+inner.depth, inner.isInList || f.Of != nil
 			for k := range inner.mapKeys {
 				inner.mapKeys[k] += depth

@@ -8,6 +8,7 @@ import (
 	"math"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/sluice/sluice/internal/contract"
@@ -51,7 +52,7 @@ func isMeasure(f *contract.Field, name string) bool {
 		words := wordsOf(name)
 		return len(words) == 0 || !slices.Contains(counters, strings.TrimSuffix(words[len(words)-1], "s"))
 	default:
-		return slices.ContainsFunc(innerFields(f), func(inner contract.Field) bool { return isMeasure(&inner, name+"."+inner.Name) })
+		return slices.ContainsFunc(f.Parts(), func(inner contract.Field) bool { return isMeasure(&inner, name+"."+inner.Name) })
 	}
 }
 
@@ -109,15 +110,28 @@ func (p profile) sorted() profile {
 	return p
 }
 
-func profileOfFacts(ctx context.Context, stream *stream.Stream) (profile, error) {
-	p, fields := profile{}, stream.Contract.EventFields()
+// profiles reads a sample of each fact table, once.
+type profiles struct {
+	stream  *stream.Stream
+	byTable sync.Map
+}
+
+func (all *profiles) of(ctx context.Context, c *contract.Contract) (profile, error) {
+	read, _ := all.byTable.LoadOrStore(c.Tables.Facts, sync.OnceValues(func() (profile, error) {
+		return profileOfFacts(ctx, all.stream, c)
+	}))
+	return read.(func() (profile, error))()
+}
+
+func profileOfFacts(ctx context.Context, stream *stream.Stream, c *contract.Contract) (profile, error) {
+	p, fields := profile{}, c.ReadFields()
 	var names []string
 	for i := range fields {
 		if isMeasure(&fields[i], fields[i].Name) {
 			names = append(names, fields[i].Name)
 		}
 	}
-	err := stream.SampleFacts(ctx, names, func(row []byte) { p.addRow(fields, row) })
+	err := stream.SampleFacts(ctx, c.Tables.Facts, names, func(row []byte) { p.addRow(fields, row) })
 	return p.sorted(), err
 }
 
@@ -209,7 +223,12 @@ func (o *outlier) rescaling() (step, bool) {
 
 // outlierOf compares the rows that a plan lands with the facts.
 func (s *search) outlierOf(ctx context.Context, p *plan) (*outlier, error) {
-	facts, err := s.facts()
+	first := slices.IndexFunc(p.results, func(r Result) bool { return r.Recovered && r.contract.Routing == nil })
+	if first < 0 {
+		return nil, nil //nolint:nilnil // no row lands
+	}
+	own := p.results[first].contract
+	facts, err := s.facts.of(ctx, own)
 	if len(facts) == 0 || err != nil {
 		return nil, err
 	}
@@ -218,7 +237,9 @@ func (s *search) outlierOf(ctx context.Context, p *plan) (*outlier, error) {
 	s.trial.Rows = false
 	cured := profile{}
 	for _, r := range results {
-		cured.addRow(p.contract.EventFields(), []byte(r.Row))
+		if r.Recovered && r.contract.Tables.Facts == own.Tables.Facts {
+			cured.addRow(own.ReadFields(), []byte(r.Row))
+		}
 	}
 	return facts.outlierIn(cured.sorted()), err
 }

@@ -13,7 +13,7 @@ import (
 
 // recordSteps are for a record that holds its events in another way than the contract expects.
 func recordSteps(f *flaw) []step {
-	c := f.contract
+	c := f.whole
 	hasArray := slices.ContainsFunc(f.occurrences, func(o occurrence) bool {
 		items, _ := o.event.([]any)
 		isOther := func(item any) bool { _, isObject := item.(map[string]any); return !isObject }
@@ -40,7 +40,7 @@ func joinedWrappers(c *contract.Contract) step {
 	s := step{cause: "a record holds several wrappers"}
 	s.Repair = repair.Repair{JQ: fmt.Sprintf(
 		`select(all(%[1]s != null)) | map(%[1]s | if type == "array" then .[] end) as $events | null | %[1]s = $events`, path)}
-	if c.Unknown == contract.Keep {
+	if c.HasUnknown(contract.Keep) || c.WrapperPaths() != nil {
 		s.kind, s.cause = choice, s.cause+", whose other keys need not be kept"
 	}
 	return s

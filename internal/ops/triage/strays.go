@@ -1,6 +1,7 @@
 package triage
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -143,7 +144,7 @@ func straySteps(c *contract.Contract, strays []stray) (steps []step) {
 // No problem points to those. An event whose moved value is wrong then stays open, which loses nothing.
 func (s *search) rescue(ctx context.Context, p *plan) (*plan, error) {
 	helpers := map[string]*repair.Program{}
-	for _, r := range p.contract.Repairs {
+	for _, r := range p.contract.AllRepairs() {
 		program, err := repair.Repair{JQ: r.Text}.Compile()
 		if err != nil {
 			return nil, err
@@ -151,13 +152,14 @@ func (s *search) rescue(ctx context.Context, p *plan) (*plan, error) {
 		helpers[r.Name] = program
 	}
 	var strays []stray
+	var own *contract.Contract // a repair applies to all, so it goes by one route
 	for _, r := range p.results {
-		if r.Recovered && r.Skip == "" {
-			strays = append(strays, lostIn(ctx, p.contract, r.Text, helpers[r.MendedBy])...)
+		if r.Recovered && r.Skip == "" && cmp.Or(own, r.contract) == r.contract {
+			own, strays = r.contract, append(strays, lostIn(ctx, r.contract, r.Text, helpers[r.MendedBy])...)
 		}
 	}
 	steps := slices.Clone(p.steps)
-	for _, next := range straySteps(p.contract, strays) {
+	for _, next := range straySteps(cmp.Or(own, p.contract), strays) {
 		if next.kind == safe && !slices.ContainsFunc(steps, func(other step) bool { return other.Repair == next.Repair }) {
 			next.isRescue = true
 			steps = append(steps, next)

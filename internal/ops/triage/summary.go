@@ -7,7 +7,6 @@ import (
 	"runtime"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -40,6 +39,8 @@ type Group struct {
 	Type        failure.Type `json:"error_type"`
 	Message     string       `json:"error_message"`
 	Count       int64        `json:"count"`
+	// Route is set if they all have the same.
+	Route string `json:"route,omitempty"`
 	// Share is their part of all events that were ingested from FirstSeen to LastSeen, if the ledger knows those.
 	Share     *float64  `json:"share"`
 	FirstSeen time.Time `json:"first_seen"`
@@ -77,6 +78,7 @@ func Summarize(ctx context.Context, stream *stream.Stream, pick deadletter.Pick)
 	for _, counted := range census.Groups {
 		g := &Group{
 			Fingerprint: counted.Fingerprint, Type: counted.Type, Message: shortened(counted.Message), Count: counted.Count,
+			Route:     counted.Route,
 			FirstSeen: time.UnixMicro(counted.First).UTC(),
 			LastSeen:  time.UnixMicro(counted.Last).UTC(), Sparkline: make([]int64, sparklineSteps),
 		}
@@ -138,13 +140,14 @@ func (s *Summary) Advise(ctx context.Context, groups int) error {
 	if err != nil {
 		return err
 	}
-	facts := sync.OnceValues(func() (profile, error) { return profileOfFacts(ctx, s.stream) })
+	facts := &profiles{stream: s.stream}
 	var searches errgroup.Group
 	searches.SetLimit(runtime.GOMAXPROCS(0))
 	for _, g := range sampled {
 		searches.Go(func() (err error) {
 			// The ids of a pick may be of several groups.
-			pick := deadletter.Pick{Since: s.pick.Since, Until: s.pick.Until, IDs: s.pick.IDs, Fingerprints: []string{g.Fingerprint}}
+			pick := deadletter.Pick{Since: s.pick.Since, Until: s.pick.Until, IDs: s.pick.IDs, Routes: s.pick.Routes}
+			pick.Fingerprints = []string{g.Fingerprint}
 			g.Advice, err = advise(ctx, NewTrial(s.stream, &g.Sample.Records), pick, facts)
 			return err
 		})

@@ -21,17 +21,19 @@ type Trial struct {
 	contract *contract.Contract
 	options  decode.Options
 	sample   *batch.Records
+	stream   *stream.Stream
 	// Rows asks for each result's Row.
 	Rows bool
 
 	// parser is the parser of parsed, the last contract that was tried.
-	parser *parser.Parser
-	parsed *contract.Contract
+	parser  *parser.Parser
+	parsed  *contract.Contract
+	catalog parser.Catalog
 }
 
 // NewTrial takes the records of a sample.
 func NewTrial(stream *stream.Stream, sample *batch.Records) *Trial {
-	return &Trial{contract: stream.Contract.WaitingOutOutages(), options: stream.Spec().ParserOptions(), sample: sample}
+	return &Trial{contract: stream.Contract.WaitingOutOutages(), options: stream.Spec().ParserOptions(), sample: sample, stream: stream}
 }
 
 // Result is what a replay would make of one dead letter.
@@ -41,6 +43,8 @@ type Result struct {
 	Text []byte
 	// Row is its first fact as JSON, and Skip what matched it, if either did.
 	Row, Skip string
+	// contract is that of its route, with its table's additions, or the stream's if it has no route.
+	contract *contract.Contract
 	// MendedBy names the repair of the contract that Text needed to pass, if any.
 	MendedBy string
 	// Diagnosis is what is still wrong with it, and Why says so if the repair gave no payload.
@@ -58,7 +62,8 @@ func (t *Trial) runWith(ctx context.Context, c *contract.Contract, fix repair.Re
 		if t.parser, err = parser.New(c, t.options); err != nil {
 			return nil, err
 		}
-		t.parsed = c
+		t.parsed, t.catalog = c, t.stream.Rehearsal()
+		t.parser.Use(t.catalog)
 	}
 	in := new(*t.sample)
 	in.Attempt = rand.Text()
@@ -77,7 +82,7 @@ func (t *Trial) runWith(ctx context.Context, c *contract.Contract, fix repair.Re
 	for _, passed := range in.Replay.Passed {
 		results[passed.Row].Why = passed.Why
 	}
-	row, letters := 0, dead.Letters
+	fact, letters, byRoute := 0, dead.Letters, map[string]*contract.Contract{}
 	for i, verdict := range tally.Verdicts {
 		r := &results[in.Replay.Picked[i].Row]
 		r.Recovered, r.Skip, r.Text = verdict.Outcome != batch.Failed, verdict.Skip, in.Payload(in.Items[i])
@@ -87,12 +92,27 @@ func (t *Trial) runWith(ctx context.Context, c *contract.Contract, fix repair.Re
 			if len(letters[0].Text) > 0 {
 				r.Text = slices.Clone(letters[0].Text)
 			}
+			verdict.Route = r.Route
 		} else if t.Rows && verdict.Facts > 0 {
-			r.Row = string(column.AppendRowJSON(nil, schemas.Facts(c).Fields[:len(c.Fields)], facts.Columns, row))
+			rows, row := facts.At(fact)
+			own := t.parser.ContractOf(rows.Table)
+			r.Row = string(column.AppendRowJSON(nil, schemas.Facts(own).Fields[:len(own.Fields)+len(own.Added)], rows.Columns, row))
 		}
-		row, letters = row+int(verdict.Facts), letters[verdict.Letters:]
+		if byRoute[verdict.Route] == nil {
+			byRoute[verdict.Route] = t.contractOf(verdict.Route)
+		}
+		r.contract, fact, letters = byRoute[verdict.Route], fact+int(verdict.Facts), letters[verdict.Letters:]
 	}
 	return results, ctx.Err()
+}
+
+func (t *Trial) contractOf(route string) *contract.Contract {
+	c := t.parsed
+	if r := c.RouteOf(route); route != "" && r != nil && !r.Skips() {
+		c = c.ForRoute(r, c.TableOf(r, route))
+	}
+	state, _ := t.catalog.Known(c.Tables.Facts)
+	return c.With(state.Added)
 }
 
 // Recovered counts the results that are.

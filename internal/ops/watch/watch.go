@@ -195,6 +195,9 @@ func (w *Watch) reading() metrics.Reading {
 		IsThrottled: w.isHeldBy(contract.Throttle), IsBuffering: w.isHeldBy(contract.Buffer), IsSuperseded: w.isSuperseded,
 		Drift: w.drift(),
 	}
+	if w.snapshot.Ledger != nil && w.Contract.Routing != nil {
+		r.FactsByTable = w.snapshot.FactsByTable()
+	}
 	select {
 	case <-w.Stop:
 		r.NotReady = "stopping"

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/internal/batch/failure"
+	"github.com/sluice/sluice/internal/contract"
 )
 
 // Decoder turns the records of one contract into JSON, from which the parser reads events. It is not safe for concurrent use.
@@ -38,4 +39,19 @@ func Diagnose(t failure.Type, code, message string) *failure.Diagnosis {
 // diagnoseCause is for a fault of syntax whose cause is known, and gives that a group of its own.
 func diagnoseCause(cause, message string) *failure.Diagnosis {
 	return failure.Diagnose(failure.ParseError, failure.Problem{Code: failure.CodeSyntax, Path: "$", Message: message, Shape: "$ " + cause})
+}
+
+// Typed is a Decoder whose records have a writer's schema.
+type Typed interface {
+	// Type returns that of the record which AppendJSON decoded last, or nil if it had no schema.
+	Type() Type
+}
+
+// Type is a part of a writer's schema.
+type Type interface {
+	// Field returns the type, with its precision and scale, that takes the part's values.
+	Field() contract.Field
+	// Member returns the type of a struct's key, and Item that of the items of a list or map. Either may be nil.
+	Member(key string) Type
+	Item() Type
 }

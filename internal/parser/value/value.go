@@ -55,7 +55,7 @@ func For(f *contract.Field) (Converter, error) {
 	case contract.Decimal:
 		return decimalConverter(f), nil
 	case contract.Double:
-		return doubleConverter(), nil
+		return doubleConverter(f.Exact), nil
 	case contract.Boolean:
 		return booleanConverter(), nil
 	case contract.Binary:
@@ -171,8 +171,17 @@ func unscaledBase64(text []byte) (decimal128.Num, outcome) {
 	return decimal128.FromBigInt(n), fits
 }
 
-func doubleConverter() Converter {
-	wrong, bad := Expecting("a double"), mismatchesOf("a double", "", "5e-324 to 1.8e308")
+// holdsWhole reports false for the digits of a whole number, if the nearest double is another number.
+func holdsWhole(f float64, text []byte) bool {
+	const exactUpTo = 1 << 53
+	if math.Abs(f) < exactUpTo || bytes.ContainsAny(text, ".eE") {
+		return true
+	}
+	return string(bytes.TrimLeft(text, "+-0")) == strconv.FormatFloat(math.Abs(f), 'f', 0, 64)
+}
+
+func doubleConverter(isExact bool) Converter {
+	wrong, bad := Expecting("a double"), mismatchesOf("a double", "a whole number with more digits than that holds", "5e-324 to 1.8e308")
 	return func(out *column.Vector, kind jsonscan.Kind, text []byte) *Mismatch {
 		if !isNumberOrString(kind) {
 			return wrong[kind]
@@ -190,6 +199,8 @@ func doubleConverter() Converter {
 			}
 		} else if err != nil {
 			return bad[tooLarge]
+		} else if isExact && !holdsWhole(f, text) {
+			return bad[tooPrecise]
 		}
 		out.AppendDouble(f)
 		return nil

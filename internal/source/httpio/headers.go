@@ -50,7 +50,7 @@ func newHeaderFilter(c *contract.Contract, v *verifier) (*headerFilter, error) {
 	}
 	signature := strings.ToLower(v.header)
 	delete(f.treatments, signature)
-	for _, field := range c.Fields {
+	for _, field := range c.AllFields() {
 		name, isHeader := strings.CutPrefix(strings.ToLower(field.Meta), "headers.")
 		if !isHeader {
 			continue

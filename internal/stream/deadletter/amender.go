@@ -34,7 +34,7 @@ func changes(c *failure.Change, index int) bool {
 		return c.Replay != ""
 	case tables.Status, tables.ResolvedTime, tables.Resolution:
 		return c.Status != ""
-	case tables.ErrorType, tables.ErrorMessage, tables.Problems, tables.Fingerprint, tables.ContractVersion:
+	case tables.ErrorType, tables.ErrorMessage, tables.Problems, tables.Fingerprint, tables.Route, tables.ContractVersion:
 		return c.Diagnosis != nil
 	}
 	return false
@@ -43,7 +43,7 @@ func changes(c *failure.Change, index int) bool {
 // Columns lists those that change in the rows from first up to end.
 func (a *Amender) Columns(first, end int64) (columns []int) {
 	amendments := a.within(first, end)
-	for index := range tables.Replays + 1 {
+	for index := range tables.Route + 1 {
 		if slices.ContainsFunc(amendments, func(m failure.Amendment) bool { return changes(m.Change, index) }) {
 			columns = append(columns, index)
 		}
@@ -125,6 +125,8 @@ func changedText(c *failure.Change, index int) string {
 		return c.Diagnosis.Message
 	case tables.Fingerprint:
 		return c.Diagnosis.Fingerprint
+	case tables.Route:
+		return c.Diagnosis.Route
 	}
 	return c.ContractVersion
 }

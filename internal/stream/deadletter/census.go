@@ -82,6 +82,7 @@ func (g *Group) add(other *Group) {
 		g.Message = other.Message
 	}
 	g.Count, g.First, g.Last = g.Count+other.Count, min(g.First, other.First), max(g.Last, other.Last)
+	g.KeepRouteIf(other.Route)
 	g.Seconds, g.drawn = append(g.Seconds, other.Seconds...), append(g.drawn, other.drawn...)
 }
 
@@ -129,13 +130,13 @@ func (t Table) Census(ctx context.Context, pick Pick) (_ *Census, err error) {
 
 func (c *Census) count(ctx context.Context, task int, m *matcher, groups map[string]*Group) error {
 	seed, g := xxh3.HashString(c.tasks[task].File.FilePath()), &Group{}
-	q := lake.Query{Only: m.columns(tables.Fingerprint, tables.ErrorType, tables.ErrorMessage)}
+	q := lake.Query{Only: m.columns(tables.Fingerprint, tables.ErrorType, tables.ErrorMessage, tables.Route)}
 	_, err := c.table.readAdopting(ctx, c.tasks[task], q, func(b *lake.Batch) error {
 		rows, err := m.match(b)
 		if len(rows) == 0 {
 			return err
 		}
-		if err := b.Load(tables.Fingerprint, tables.FailureTime); err != nil {
+		if err := b.Load(tables.Fingerprint, tables.FailureTime, tables.Route); err != nil {
 			return err
 		}
 		v := b.Vectors
@@ -148,8 +149,12 @@ func (c *Census) count(ctx context.Context, task int, m *matcher, groups map[str
 					g = &Group{First: math.MaxInt64, Last: math.MinInt64, highest: math.MaxUint64}
 					g.Fingerprint, g.Type, g.Message = string(fingerprint), failure.Type(
 						v[tables.ErrorType].Bytes(int(row))), string(v[tables.ErrorMessage].Bytes(int(row)))
+					g.Route = string(v[tables.Route].Bytes(int(row)))
 					groups[g.Fingerprint] = g
 				}
+			}
+			if g.Route != "" {
+				g.KeepRouteIf(string(v[tables.Route].Bytes(int(row))))
 			}
 			at := b.First + int64(row)
 			g.note(v[tables.FailureTime].Ints[row], place{mix(seed + uint64(at/neighbours)), task, at})
@@ -192,8 +197,8 @@ func (c *Census) Samples(ctx context.Context, groups []*Group) ([]*Sample, error
 	}
 	var reader LetterReader
 	var columns []int
-	for index := range tables.Replays { // the lists that no trial needs are slow to pass over
-		if index != tables.Problems {
+	for index := range tables.Route + 1 {
+		if index != tables.Problems && index != tables.Replays { // the lists that no trial needs are slow to pass over
 			columns = append(columns, index)
 		}
 	}

@@ -43,6 +43,7 @@ func (r *LetterRows) Fill(letters []failure.DeadLetter) {
 	r.texts(tables.SourceKey, func(l *failure.DeadLetter) string { return l.SourceKey })
 	r.texts(tables.WriterSchema, func(l *failure.DeadLetter) string { return l.WriterSchema })
 	r.texts(tables.Wrapper, func(l *failure.DeadLetter) string { return l.Wrapper })
+	r.texts(tables.Route, func(l *failure.DeadLetter) string { return l.Route })
 	r.times(tables.FailureTime, func(l *failure.DeadLetter) time.Time { return l.FailureTime })
 	r.times(tables.SourceTime, func(l *failure.DeadLetter) time.Time { return l.SourceTime })
 	r.times(tables.ResolvedTime, func(l *failure.DeadLetter) time.Time { return l.ResolvedTime })

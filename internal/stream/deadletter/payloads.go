@@ -38,7 +38,7 @@ func newPayloads(c *contract.Contract, config lake.Config, purpose Purpose) payl
 		lake: config, purpose: purpose, limit: int64(c.MaxRecordBytes), needsID: c.Lineage,
 		group: &failure.Diagnosis{}, groups: map[string]*failure.Diagnosis{},
 		// The events of a wrapper that now opens inherit it.
-		needsMeta: c.Envelope != nil || slices.ContainsFunc(c.Fields, func(f contract.Field) bool { return f.Meta != "" }),
+		needsMeta: c.Envelope != nil || slices.ContainsFunc(c.AllFields(), func(f contract.Field) bool { return f.Meta != "" }),
 	}
 	if purpose == ForRepair {
 		p.limit = max(p.limit, RepairableBytes)
@@ -47,7 +47,7 @@ func newPayloads(c *contract.Contract, config lake.Config, purpose Purpose) payl
 }
 
 func (p *payloads) columns() []int {
-	columns := []int{tables.ErrorType, tables.Fingerprint}
+	columns := []int{tables.ErrorType, tables.Fingerprint, tables.Route}
 	if p.purpose == ForDiscard {
 		return columns
 	}
@@ -66,6 +66,7 @@ func (p *payloads) add(v []*column.Vector, row int, number int64, out *batch.Rec
 	if fingerprint := v[tables.Fingerprint].Bytes(row); string(fingerprint) != p.group.Fingerprint {
 		if p.group = p.groups[string(fingerprint)]; p.group == nil {
 			p.group = &failure.Diagnosis{Type: failure.Type(v[tables.ErrorType].Bytes(row)), Fingerprint: string(fingerprint)}
+			p.group.Route = string(v[tables.Route].Bytes(row))
 			p.groups[p.group.Fingerprint] = p.group
 		}
 	}

@@ -18,8 +18,8 @@ import (
 // Pick chooses dead letters. A letter must match each part that is set, and any item of a list.
 type Pick struct {
 	// Since and Until are microseconds since 1970. Since is included, Until is not.
-	Since, Until             *int64
-	Types, Fingerprints, IDs []string
+	Since, Until                     *int64
+	Types, Fingerprints, IDs, Routes []string
 	// Statuses are only for looking. With none, it picks what is open.
 	Statuses []string
 	// Within, if not nil, has the letters that a person has agreed to. A plan that would take any other fails, so workers need no copy.
@@ -28,7 +28,7 @@ type Pick struct {
 
 // IsSet reports whether the pick narrows anything.
 func (p Pick) IsSet() bool {
-	return p.Since != nil || p.Until != nil || len(p.Types)+len(p.Fingerprints)+len(p.IDs) > 0
+	return p.Since != nil || p.Until != nil || len(p.Types)+len(p.Fingerprints)+len(p.IDs)+len(p.Routes) > 0
 }
 
 // At returns a time as a Pick takes it.
@@ -41,7 +41,7 @@ func (p Pick) Args() (args []string) {
 		items []string
 	}{
 		{"--since", timeText(p.Since)}, {"--until", timeText(p.Until)},
-		{"--type", p.Types}, {"--fingerprint", p.Fingerprints}, {"--id", p.IDs},
+		{"--route", p.Routes}, {"--type", p.Types}, {"--fingerprint", p.Fingerprints}, {"--id", p.IDs},
 	} {
 		for _, item := range part.items {
 			args = append(args, part.flag, item)
@@ -67,7 +67,10 @@ func (p Pick) lists() []among {
 	if p.Statuses == nil {
 		p.Statuses = []string{string(failure.Open)}
 	}
-	all := []among{{tables.Status, p.Statuses}, {tables.ErrorType, p.Types}, {tables.Fingerprint, p.Fingerprints}, {tables.ID, p.IDs}}
+	all := []among{
+		{tables.Status, p.Statuses}, {tables.ErrorType, p.Types}, {tables.Fingerprint, p.Fingerprints},
+		{tables.Route, p.Routes}, {tables.ID, p.IDs},
+	}
 	return slices.DeleteFunc(all, func(a among) bool { return len(a.texts) == 0 })
 }
 
@@ -112,6 +115,7 @@ type matcher struct {
 
 func (t Table) newMatcher(p Pick) *matcher {
 	p.IDs, p.Types, p.Fingerprints, p.Statuses = sorted(p.IDs), sorted(p.Types), sorted(p.Fingerprints), sorted(p.Statuses)
+	p.Routes = sorted(p.Routes)
 	return &matcher{pick: p, lists: append(p.lists(), among{tables.Stream, []string{t.Contract.Name}})}
 }
 

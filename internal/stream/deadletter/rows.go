@@ -65,7 +65,7 @@ func (r *LetterReader) Letter(v []*column.Vector, row int) failure.DeadLetter {
 func (r *LetterReader) diagnosis(v []*column.Vector, row int) *failure.Diagnosis {
 	start, end := v[tables.Problems].Items(row)
 	if d := r.last.Diagnosis; d != nil && len(d.Problems) == end-start && d.Message == string(v[tables.ErrorMessage].Bytes(row)) &&
-		d.Fingerprint == string(v[tables.Fingerprint].Bytes(row)) &&
+		d.Fingerprint == string(v[tables.Fingerprint].Bytes(row)) && d.Route == string(v[tables.Route].Bytes(row)) &&
 		string(d.Type) == string(v[tables.ErrorType].Bytes(row)) && end-start <= failure.ProblemsInMessage {
 		return d
 	}
@@ -73,6 +73,7 @@ func (r *LetterReader) diagnosis(v []*column.Vector, row int) *failure.Diagnosis
 		Type:        failure.Type(v[tables.ErrorType].Bytes(row)),
 		Message:     string(v[tables.ErrorMessage].Bytes(row)),
 		Fingerprint: string(v[tables.Fingerprint].Bytes(row)),
+		Route:       string(v[tables.Route].Bytes(row)),
 	}
 	problem := v[tables.Problems].Children[0].Children
 	for i := start; i < end; i++ {

@@ -46,7 +46,7 @@ func (t Table) Select(ctx context.Context, pick Pick) (Selection, error) {
 
 // StillOpen counts the letters of a set that are open. The pick that made the set only spares it files.
 func (t Table) StillOpen(ctx context.Context, pick Pick, set LetterSet) (int64, error) {
-	pick.Types, pick.Fingerprints = nil, nil // a replay may have changed these
+	pick.Types, pick.Fingerprints, pick.Routes = nil, nil, nil // a replay may have changed these
 	inside, _, err := t.compare(ctx, pick, set)
 	return inside, err
 }

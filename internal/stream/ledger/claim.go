@@ -20,8 +20,8 @@ type Claim struct {
 	// Adopted counts the rows in them that another program wrote, and that the ledger has yet to count.
 	Adopted int64 `json:"adopted,omitempty"`
 
-	// Judged is set if `entity` was checked. It is the sequence number that the fact table had.
-	Judged *int64 `json:"judged,omitempty"`
+	// Judged has each fact table for which `entity` was checked, with the sequence number that it had.
+	Judged map[string]int64 `json:"judged,omitempty"`
 	// Known is set if the unit has messages that may come twice. It has the ranges of such sources that its plan compared them with.
 	Known []Range `json:"known,omitempty"`
 	// Removed counts the closed dead letters that the copies of Replaces lack. With SameRows, they only merge the files.

@@ -53,6 +53,16 @@ func Properties() iceberg.Properties {
 	return iceberg.Properties{FormatVersionKey: strconv.Itoa(FormatVersion), "history.expire.min-snapshots-to-keep": "10"}
 }
 
+// Stamped returns properties to set on a ledger, with the format version if it has an older one.
+func Stamped(t *lake.Table, properties iceberg.Properties) iceberg.Properties {
+	stamped := iceberg.Properties{}
+	maps.Copy(stamped, properties)
+	if t.Properties().GetInt(FormatVersionKey, 0) < FormatVersion {
+		stamped[FormatVersionKey] = strconv.Itoa(FormatVersion)
+	}
+	return stamped
+}
+
 // Read brings the state up to a version of the table. It reads only files that are new to it.
 func (l *Ledger) Read(ctx context.Context, t *lake.Table) error {
 	if l.Table != nil && l.Table.MetadataLocation() == t.MetadataLocation() {
@@ -163,6 +173,9 @@ type Draft struct {
 	Fence   time.Time
 	Version string
 	Writer  Writer
+	// Dropped has the tables that the ledger is to forget, and Properties is set on the ledger with the entry.
+	Dropped    []Role
+	Properties iceberg.Properties
 }
 
 // Append writes the next entry, on the condition that the ledger still ends
@@ -177,6 +190,11 @@ func (l *Ledger) Append(ctx context.Context, d Draft) error {
 	entry.Began, entry.Writer = cmp.Or(last.Began, d.Began.UTC()), later(last.Writer, d.Writer)
 	entry.Removed, entry.Fence, entry.Versions = last.Removed, cmp.Or(d.Fence, last.Fence), last.Versions
 	entry.Removed.Add(d.Removed)
+	entry.DroppedFacts = last.DroppedFacts
+	for _, role := range d.Dropped {
+		entry.DroppedFacts += l.FactsIn(role)
+		delete(entry.Changes, role)
+	}
 	if d.Version != "" {
 		others := slices.DeleteFunc(slices.Clone(last.Versions), func(v string) bool { return v == d.Version })
 		entry.Versions = slices.Concat(others[max(0, len(others)+1-rememberedVersions):], []string{d.Version})
@@ -184,10 +202,8 @@ func (l *Ledger) Append(ctx context.Context, d Draft) error {
 	var rows []row
 	var history History
 	change := lake.Change{Summary: iceberg.Properties{"sluice.entry": strconv.FormatInt(entry.Number, 10)}}
-	if l.Table.Properties().GetInt(FormatVersionKey, 0) < FormatVersion {
-		change.Properties = func(*table.Snapshot) iceberg.Properties {
-			return iceberg.Properties{FormatVersionKey: strconv.Itoa(FormatVersion)}
-		}
+	if properties := Stamped(l.Table, d.Properties); len(properties) > 0 {
+		change.Properties = func(*table.Snapshot) iceberg.Properties { return properties }
 	}
 	// An erasure's fence is a checkpoint, since older entries have the bounds of their files' columns.
 	if n := len(l.read); n >= checkpointLatest || !d.Fence.IsZero() || n >= checkpointEvery && n*rowsPerFileRead >= len(l.Tracks) {

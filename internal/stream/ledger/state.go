@@ -5,7 +5,7 @@
 // with a row of the kind "range" for each range that it commits, one of the
 // kind "history", and one of the kind "commit" that lists its data files and has the counts of any replay.
 // Entry N+1 is appended on the condition that the table still ends at N, and
-// only after N has been applied to the fact and dead-letter tables. So there is
+// only after N has been applied to each of its tables. So there is
 // never more than one entry to finish, and the last one says all about it.
 //
 // Now and then an entry is a checkpoint: its file replaces all others, and has
@@ -98,6 +98,8 @@ type Entry struct {
 	Outbox []OutboxItem `json:"outbox,omitempty"`
 	// The rest is carried from entry to entry. Removed counts the closed dead letters that have left their table.
 	Removed batch.Counts `json:"removed,omitzero"`
+	// DroppedFacts counts those of the tables whose drop was accepted.
+	DroppedFacts int64 `json:"dropped_facts,omitempty"`
 	// Began is when the first entry's work began.
 	Began time.Time `json:"began,omitzero"`
 	// Fence aborts each unit that began before it, so that an erasure can delete files that are not yet committed.
@@ -121,10 +123,12 @@ type OutboxItem struct {
 type Change struct {
 	UUID string `json:"uuid"`
 	// Latest is the latest entry with files for the table, and Previous is the one before that.
-	Latest   int64           `json:"latest"`
-	Previous int64           `json:"previous"`
-	Add      []lake.DataFile `json:"add,omitempty"`
-	Swaps    []Swap          `json:"swaps,omitempty"`
+	Latest   int64 `json:"latest"`
+	Previous int64 `json:"previous"`
+	// Facts counts all that the stream has landed in a table whose role is its name.
+	Facts int64           `json:"facts,omitempty"`
+	Add   []lake.DataFile `json:"add,omitempty"`
+	Swaps []Swap          `json:"swaps,omitempty"`
 }
 
 // Swap replaces dead-letter files by a copy in which rows have changed. The

@@ -15,7 +15,7 @@ function cures({ summary, trouble, contract }, use) {
     h("div", { class: "stack" },
       h("p", {}, tag(tone, label), ` ${cure.reading ?? cure.causes.join("; ")}. `,
         h("span", { class: "soft" }, `That recovered ${cure.recovers} of ${cure.tried} tried.`)),
-      ...(cure.edits ?? []).map((edit) => h("pre", {}, h("span", { class: "soft" }, `${contract}${edit.line ? `:${edit.line}` : ""}  `), edit.yaml)),
+      ...(cure.edits ?? []).map((edit) => h("pre", {}, h("span", { class: "soft" }, `${contract}${edit.line ? `:${edit.line}` : ""}${edit.under ? `, under ${edit.under}` : ""}  `), edit.yaml)),
       cure.edits && h("p", { class: "soft" }, "Save that, and this page follows.")),
     (!cure.edits || Object.keys(cure.repair).length > 0) && h("button", { click: () => use(cure.repair) }, "Try it"));
   const rows = [
@@ -43,7 +43,7 @@ function groupHead(place, { summary: { groups: [group] }, all_time: all }) {
   const open = rangeIn(place) ? [[`Open, failed ${during(place)}`, number(group.count), "bad"], ["Open, all time", number(openOf(all))]] : [["Open", number(group.count), "bad"]];
   return h("section", { class: "card" },
     h("div", { class: "row spread" }, h("p", { class: "soft" }, `${group.error_type} · ${group.fingerprint}`), ranges(place)),
-    h("h1", {}, group.error_message.slice(0, 500) || "No message"),
+    h("h1", {}, (group.route ? `Route ${group.route}: ` : "") + (group.error_message.slice(0, 500) || "No message")),
     figures([...open, ["Of traffic", percent(group.share)], ["First seen", ago(group.first_seen)], ["Last seen", ago(group.last_seen)], ["Over time", sparkline(group.sparkline)]]));
 }
 

@@ -9,8 +9,8 @@ import { command } from "./text.js";
 /** @import { Action, Page, Place, StreamPage } from "./types" */
 
 /** Says why the tables have other numbers of rows than the totals. @param {StreamPage} page */
-function differences({ stream, other_facts: others, erased_facts: erased, removed_dead_letters: removed }) {
-  const rows = `${stream.facts_table} has ${counted((stream.totals.facts ?? 0) - erased + others, "row")}:`;
+function differences({ stream, tables, other_facts: others, erased_facts: erased, removed_dead_letters: removed }) {
+  const rows = `${tables.length > 1 ? "The fact tables have" : `${tables[0]?.name ?? stream.facts_table} has`} ${counted((stream.totals.facts ?? 0) - erased + others, "row")}:`;
   const causes = [erased > 0 && `${number(erased)} were erased`, others > 0 && `${number(others)} are of other streams or programs`, others < 0 && `${number(-others)} were deleted by others`];
   return [causes.some(Boolean) && `${rows} ${causes.filter(Boolean).join(", and ")}.`, removed > 0 && `Retention and erasures have removed ${counted(removed, "dead letter")}.`].filter(Boolean).join(" ");
 }
@@ -41,12 +41,23 @@ function groups(place, { summary, group_count: count, actions, stream, open_by_g
     table([["What is wrong", "wide"], ["Open", "number"], ["Of traffic", "number"], ["Over time", ""], ["First seen", ""], ["Last seen", ""]],
       summary.groups.map((group) => [
         h("div", {}, h("a", { href: link(place, "groups", group.fingerprint) }, group.error_message.slice(0, 300) || "No message"),
-          h("div", { class: "soft" }, `${group.error_type} · ${group.fingerprint}`)),
+          h("div", { class: "soft" }, [group.error_type, group.route && `route ${group.route}`, group.fingerprint].filter(Boolean).join(" · "))),
         `${number(group.count)}${everOpen[group.fingerprint] > group.count ? ` of ${number(everOpen[group.fingerprint])}` : ""}`,
         percent(group.share), sparkline(group.sparkline), ago(group.first_seen), ago(group.last_seen),
       ])),
     count > summary.groups.length && h("p", { class: "soft" }, `And ${counted(count - summary.groups.length, "smaller group")}.`),
     earlier);
+}
+
+/** @param {StreamPage["tables"]} tables */
+function factTables(tables) {
+  return card("Tables", null,
+    table([["Table", "wide"], ["Routes", "wide"], ["Facts", "number"], ["Added columns", "number"]],
+      tables.map((each) => [
+        h("div", {}, each.name, each.on_demand && h("div", { class: "soft" }, "made on demand"),
+          each.overflows && h("div", { class: "alert" }, "Some keys got no column, and are in _unknown.")),
+        each.routes.join(", "), number(each.facts), number(each.added_columns),
+      ])));
 }
 
 /** @param {StreamPage["drift"]} keys */
@@ -81,6 +92,7 @@ export function streamPage(place) {
       h("div", { class: "stack" }, h("div", { class: "row" }, h("h1", {}, stream.name), states(stream)),
         h("p", { class: "soft" }, `${stream.facts_table} and ${stream.dead_letters_table}`), lastLanding(stream, page.place)),
       ranges(place));
-    return { version: page.version, sections: [head, totals(place, page), groups(place, page, replayAll), ...(page.drift.length ? [drift(page.drift)] : []), history(page.history)] };
+    const extras = [...(page.tables.length ? [factTables(page.tables)] : []), ...(page.drift.length ? [drift(page.drift)] : [])];
+    return { version: page.version, sections: [head, totals(place, page), groups(place, page, replayAll), ...extras, history(page.history)] };
   };
 }

@@ -11,9 +11,9 @@ export interface Glance {
 export interface Status { read_only: boolean; place: string; run: Run | null }
 
 export interface Repair { jq?: string; replace?: string; with?: string }
-export interface Cure { recovers: number; tried: number; reading?: string; causes: string[]; repair: Repair; edits?: { line: number; yaml: string }[] }
+export interface Cure { recovers: number; tried: number; reading?: string; causes: string[]; repair: Repair; edits?: { line: number; under?: string; yaml: string }[] }
 export interface Group {
-  fingerprint: string; error_type: string; error_message: string; count: number; share: number | null;
+  fingerprint: string; error_type: string; error_message: string; route?: string; count: number; share: number | null;
   first_seen: string; last_seen: string; sparkline: number[];
   suggestion: Cure | null; contract_change?: Cure; choices?: Cure[];
 }
@@ -30,6 +30,7 @@ interface Failures {
 }
 export interface StreamPage extends Failures {
   stream: Glance; place: string; history: Action[]; other_facts: number; erased_facts: number; removed_dead_letters: number;
+  tables: { name: string; facts: number; routes: string[]; on_demand: boolean; added_columns: number; overflows: boolean }[];
   drift: { path: string; count: number; looks_like?: string; first_seen: string; last_seen: string }[];
 }
 export interface GroupPage extends Failures { trouble: string; contract: string }

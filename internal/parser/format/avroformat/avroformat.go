@@ -44,6 +44,8 @@ type decoder struct {
 	lastAnswer *answer
 	lastText   string
 	lastWriter *avro.Schema
+	// lastDecoded is the writer's schema of the record in hand, if it has one.
+	lastDecoded *avro.Schema
 }
 
 // Framing returns the framing of Avro files: containers, unless the user says that each file is one datum.
@@ -112,6 +114,7 @@ func (d *decoder) AppendJSON(
 	if d.registry != nil && source != d.source {
 		d.source, d.subject = source, subjectOf(source)
 	}
+	d.lastDecoded = nil
 	text, problem, outage := d.fromAvro(ctx, out, record, meta)
 	if problem == nil || meta.WriterSchema != "" {
 		return text, problem, outage
@@ -179,6 +182,7 @@ func (d *decoder) inView(writer *avro.Schema) *avro.Schema {
 const maxViewed = 100
 
 func (d *decoder) datum(schema *avro.Schema, out, data []byte) ([]byte, *failure.Diagnosis) {
+	d.lastDecoded = schema
 	out, f := d.inView(schema).AppendJSON(out, data)
 	switch {
 	case f == nil:
