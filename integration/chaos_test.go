@@ -16,19 +16,35 @@ import (
 	"github.com/sluice/sluice/integration/harness"
 )
 
-var kills = flag.Int("kills", 1000, "how many processes TestChaosOfKills kills")
+var kills = flag.Int("kills", 1000, "how many processes TestChaosOfKills kills for each kind of stream")
 
 // Two commands at a time are killed at random moments, while their source grows.
 func TestChaosOfKills(t *testing.T) {
-	s, r, sent := harness.NewFixture(t), rand.New(rand.NewPCG(1, 1)), 0
-	s.Contract(harness.OrdersYAML + "retention: {snapshots: 1m}")
+	const retention = "retention: {snapshots: 1m}"
+	t.Run("one table", func(t *testing.T) {
+		s := harness.NewFixture(t)
+		s.Contract(harness.OrdersYAML + retention)
+		s.HoldsOrders(underKills(s, harness.Orders), true)
+		s.Balances()
+	})
+	t.Run("routes whose columns grow", func(t *testing.T) {
+		s := harness.NewFixture(t)
+		s.Routed(harness.RoutedYAML + retention)
+		s.HoldsTypedOrders(underKills(s, harness.TypedOrders), true)
+		s.Balances()
+	})
+}
+
+// underKills returns how many orders it has sent.
+func underKills(s *harness.Fixture, orders func(from, to int) string) (sent int) {
+	r := rand.New(rand.NewPCG(1, 1))
 	commands := [][]string{
 		{"ingest", s.Path("in")}, {"ingest", s.Path("in"), "--follow", "--commit-every", "20ms"},
 		{"replay", "--all", "--jq", harness.AddUser}, {"replay"}, {"maintain"},
 	}
 	span := time.Second // it follows how long a command takes here, so that kills fall all over a run
 	for killed := 0; killed < *kills; sent += 200 {
-		s.Append("in", harness.Orders(sent, sent+200))
+		s.Append("in", orders(sent, sent+200))
 		var running []*harness.Process
 		for range 2 {
 			command := commands[r.IntN(len(commands))]
@@ -46,11 +62,10 @@ func TestChaosOfKills(t *testing.T) {
 			}
 		}
 	}
-	t.Logf("%d events, of which the killed runs landed %d", sent, s.LedgerSum("events"))
+	s.Logf("%d events, of which the killed runs landed %d", sent, s.LedgerSum("events"))
 	s.Command(0, "ingest", s.Path("in"))
 	s.Command(0, "replay", "--all", "--jq", harness.AddUser)
-	s.HoldsOrders(sent, true)
-	s.Balances()
+	return sent
 }
 
 func TestChaosOfOneRowInTenMillion(t *testing.T) {

@@ -35,13 +35,13 @@ func use(s *harness.Fixture, contract string) { s.Write("c.yaml", read(s, contra
 func TestTheSegmentExample(t *testing.T) {
 	s, topic := example(t, "segment", "segment"), harness.FakeBroker(t).Topic(2)
 	topic.Send(slices.Collect(strings.Lines(read(s, "events.jsonl")))...)
-	use(s, "payments.yaml")
-	s.Ingest(2, 0, topic.URL)
+	use(s, "contract.yaml")
+	s.Ingest(5, 1, topic.URL)
 	s.Has("payment_info_added", "user_id", "u-17", "a-5f2")
-	use(s, "orders.yaml")
-	s.Ingest(2, 1, topic.URL)
-	s.Has("dead_letters", "error_message", "$: the rule known_event expects event == 'Order Completed'")
-	s.Replay(1, 0, "--all", "--jq", `select(.event == "Order Complted") | .event = "Order Completed"`)
+	s.Has("identifies", "traits", "map[plan:team seats:4]")
+	s.Has("dead_letters", "route", "Order Complted")
+	s.Says(0, []string{`--jq '.event = "Order Completed"'`}, "dlq summary")
+	s.Replay(1, 0, "--route", "Order Complted", "--jq", `.event = "Order Completed"`)
 	s.Has("order_completed", "total", "49.90", "25.00", "12.45")
 	s.Balances(topic.URL)
 }
@@ -52,23 +52,25 @@ func TestTheGitHubExample(t *testing.T) {
 	s.Env = []string{"GITHUB_WEBHOOK_SECRET=the secret"}
 	e := s.StartEndpoint("ingest")
 	for _, d := range []struct {
-		id, secret, body string
-		status           int
+		id, kind, secret, body string
+		status                 int
 	}{
-		{"1", "the secret", `{"zen":"Keep it simple."}`, http.StatusOK},
-		{"2", "the secret", read(s, "push.json"), http.StatusOK},
-		{"2", "the secret", read(s, "push.json"), http.StatusOK},
-		{"3", "a guess", read(s, "push.json"), http.StatusUnauthorized},
-		{"4", "the secret", read(s, "push.json"), http.StatusOK},
+		{"1", "ping", "the secret", `{"zen":"Keep it simple."}`, http.StatusOK},
+		{"2", "push", "the secret", read(s, "push.json"), http.StatusOK},
+		{"2", "push", "the secret", read(s, "push.json"), http.StatusOK},
+		{"3", "push", "a guess", read(s, "push.json"), http.StatusUnauthorized},
+		{"4", "push", "the secret", read(s, "push.json"), http.StatusOK},
+		{"5", "star", "the secret", read(s, "star.json"), http.StatusOK},
 	} {
 		mac := hmac.New(sha256.New, []byte(d.secret))
 		mac.Write([]byte(d.body))
-		if status := e.Ask(http.MethodPost, "/", d.body, "X-GitHub-Delivery", d.id,
+		if status := e.Ask(http.MethodPost, "/", d.body, "X-GitHub-Delivery", d.id, "X-GitHub-Event", d.kind,
 			"X-Hub-Signature-256", fmt.Sprintf("sha256=%x", mac.Sum(nil))); status != d.status {
 			t.Errorf("delivery %s got %d", d.id, status)
 		}
 	}
 	s.Stops(e.Process, "1 duplicate")
+	s.Has("star", "action", "created")
 	s.Has("pushes", "delivery", "2", "4")
 	s.Has("pushes", "commits", "[90c1e55 b7e42d1]", "[90c1e55 b7e42d1]")
 	s.Balances()

@@ -32,6 +32,8 @@ func TestWithFlink(t *testing.T) {
 		"the tables are those of the direct runner": func(s *harness.Fixture) { s.GivesTheTablesOfDirect(onFlink...) },
 		"a worker is killed in a batch job":         func(s *harness.Fixture) { s.OutlastsAKilledWorker(false, onFlink...) },
 		"a worker is killed in a streaming job":     func(s *harness.Fixture) { s.OutlastsAKilledWorker(true, onFlink...) },
+		"routes make tables and columns":            func(s *harness.Fixture) { s.RoutesAndGrows(onFlink...) },
+		"a streaming job does so too":               routesInAStreamingJob,
 		"a detached job has names and counters":     hasNamesAndCounters,
 		"Beam's boot loader runs the staged binary": bootsTheStagedBinary,
 		"the library lands a topic": func(s *harness.Fixture) {
@@ -101,4 +103,14 @@ func bootsTheStagedBinary(s *harness.Fixture) {
 	if !strings.Contains(p.Said.String(), "Ingested 10 events") {
 		s.Errorf("it said:\n%s", &p.Said)
 	}
+}
+
+func routesInAStreamingJob(s *harness.Fixture) {
+	s.Routed(harness.RoutedYAML)
+	p := s.Start("ingest", append([]string{s.Write("in", harness.TypedOrders(0, 30)), "--follow", "--commit-every", "500ms"}, onFlink...)...)
+	s.Eventually("the first have landed", func() bool { return len(s.Lines("dlq")) == 3 })
+	s.Append("in", harness.TypedOrders(30, 600))
+	s.Eventually("all has landed", func() bool { return len(s.Lines("dlq")) == 60 })
+	s.Stops(p, "Ingested 600 events")
+	s.HoldsTypedOrders(600, false)
 }

@@ -31,7 +31,8 @@ var layers = [][]string{
 	{"internal/source/framing", "internal/stream/dedupe", "internal/round/progress"},
 	{"schemas"},
 	{"internal/lake", "internal/avro"},
-	{"internal/batch", "internal/contract"},
+	{"internal/batch"},
+	{"internal/contract"},
 	{"internal/base"},
 }
 

@@ -59,6 +59,11 @@ func (b *bench) ingest(events int, args ...string) (cost, error) {
 	if err := os.RemoveAll(b.path("out")); err != nil {
 		return cost{}, err
 	}
+	return b.ingestMore(events, args...)
+}
+
+// ingestMore keeps the warehouse as it is.
+func (b *bench) ingestMore(events int, args ...string) (cost, error) {
 	c, err := measure(b.command(b.sluice, append([]string{"ingest", "--json", "--warehouse", "out"}, args...)...))
 	if err != nil {
 		return c, err

@@ -29,14 +29,23 @@ import (
 func TestFailingAnyOperationLeavesEachEventOnce(t *testing.T) {
 	slog.SetDefault(slog.New(slog.NewTextHandler(io.Discard, nil)))
 	text := harness.Orders(0, 20)
+	typed := func(s *harness.Fixture) string {
+		s.Routed(harness.RoutedYAML)
+		return s.Write("in", harness.TypedOrders(0, 20))
+	}
+	holds, holdsTyped := (*harness.Fixture).HoldsOrders, (*harness.Fixture).HoldsTypedOrders
+	ingestJob, replayJob := (*harness.Fixture).IngestJob, (*harness.Fixture).ReplayJob
 	scenarios := map[string]struct {
 		prepare   func(*harness.Fixture)
 		run       func(*harness.Fixture, *driver.Run) error
+		holds     func(s *harness.Fixture, n int, recovered bool)
 		facts     int64
 		recovered bool
 	}{
-		"a first ingest": {func(s *harness.Fixture) { s.Write("in", text) }, (*harness.Fixture).IngestJob, 18, false},
-		"a replay":       {func(s *harness.Fixture) { s.Ingest(18, 2, s.Write("in", text)) }, (*harness.Fixture).ReplayJob, 2, true},
+		"a first ingest": {func(s *harness.Fixture) { s.Write("in", text) }, ingestJob, holds, 18, false},
+		"a replay":       {func(s *harness.Fixture) { s.Ingest(18, 2, s.Write("in", text)) }, replayJob, holds, 2, true},
+		"a routed ingest that makes tables and columns": {func(s *harness.Fixture) { typed(s) }, ingestJob, holdsTyped, 18, false},
+		"a routed replay that adds columns":             {func(s *harness.Fixture) { s.Ingest(18, 2, typed(s)) }, replayJob, holdsTyped, 2, true},
 	}
 	for name, scenario := range scenarios {
 		for _, mode := range []struct{ after, crash bool }{{}, {after: true}, {crash: true}, {crash: true, after: true}} {
@@ -62,7 +71,7 @@ func TestFailingAnyOperationLeavesEachEventOnce(t *testing.T) {
 						}
 						return
 					}
-					s.HoldsOrders(20, scenario.recovered)
+					scenario.holds(s, 20, scenario.recovered)
 				}
 			})
 		}
