@@ -1,11 +1,7 @@
 package lake
 
 import (
-	"bytes"
-	"context"
-
 	"github.com/apache/iceberg-go"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/sluice/sluice/internal/base/fault"
 	"github.com/sluice/sluice/internal/batch/column"
@@ -16,8 +12,6 @@ const (
 	maxPartitions = 100_000
 	// leafBytes is about what a partition's file in the making takes for each column, however few its rows.
 	leafBytes = 512
-	// smallFiles is how many of the backlog's files are stored at once, and smallFileBytes the size up to which one counts as small.
-	smallFiles, smallFileBytes = 32, 1 << 20
 )
 
 // backlog has the rows of the partitions that came after a Writer had too many.
@@ -61,44 +55,20 @@ func (b *backlog) bytes() (size int) {
 	return size
 }
 
-// drain writes the backlog, one partition after the other. Small files are stored side by side, since each mostly waits.
+// drain writes the backlog, one partition after the other.
 func (w *Writer) drain() error {
-	if len(w.backlog.parts) == 0 {
-		return nil
-	}
-	storing, failed := errgroup.WithContext(context.Background())
-	storing.SetLimit(smallFiles)
-	var err error
 	for _, p := range w.backlog.parts {
-		if err = w.drainPart(p, storing); err != nil || failed.Err() != nil {
-			break
+		rows := p.held
+		p.held = nil
+		err := w.put(p, w.backlog.vectors, rows)
+		if err == nil && p.file != nil {
+			err = w.finish(p)
+		}
+		if err != nil {
+			return err
 		}
 	}
 	column.Truncate(w.backlog.vectors, 0)
 	w.backlog.parts = nil
-	if stored := storing.Wait(); stored != nil {
-		return stored
-	}
-	return err
-}
-
-func (w *Writer) drainPart(p *part, storing *errgroup.Group) error {
-	rows := p.held
-	p.held = nil
-	if err := w.put(p, w.backlog.vectors, rows); err != nil || p.file == nil {
-		return err
-	}
-	if p.out != nil || p.file.Memory() > smallFileBytes {
-		return w.finish(p)
-	}
-	var content bytes.Buffer
-	summary, err := p.file.Close(&content)
-	if err != nil {
-		return err
-	}
-	path := w.locations.newPath(folderOf(w.fields, p.values))
-	storing.Go(func() error { return w.storage.WriteFile(path, content.Bytes()) })
-	p.path = path
-	w.note(p, summary)
 	return nil
 }

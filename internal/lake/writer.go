@@ -1,6 +1,7 @@
 package lake
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/binary"
 	"fmt"
@@ -25,7 +26,7 @@ const (
 	// rowGroupBytes, before compression, bounds what a reader holds at once.
 	rowGroupBytes = 64 << 20
 	maxOpenFiles  = 16
-	// parallelSyncs lets small files wait for the disk side by side.
+	// parallelSyncs lets files wait for the disk side by side.
 	parallelSyncs = 4
 	// rowsPerLook is how many rows may be added before a file is compared with a small target size.
 	rowsPerLook = 256
@@ -66,6 +67,7 @@ type Writer struct {
 	rows    int64
 	files   []DataFile
 	closing errgroup.Group
+	small   *smallFiles
 }
 
 // part is the file in the making of one partition.
@@ -96,12 +98,12 @@ func compressorsOf(codec parquet.Codec) *sync.Pool {
 func (t *Table) NewWriter(layout tables.Layout) (*Writer, error) {
 	w, err := t.newWriter(layout)
 	if err == nil {
-		w.compressor = compressorsOf(w.codec).Get().(*parquet.Compressor)
+		w.compressor, w.small = compressorsOf(w.codec).Get().(*parquet.Compressor), newSmallFiles()
 	}
 	return w, err
 }
 
-// newWriter leaves the compressor to its caller.
+// newWriter leaves what a group shares to its caller.
 func (t *Table) newWriter(layout tables.Layout) (*Writer, error) {
 	if err := t.CheckWritable(); err != nil {
 		return nil, err
@@ -308,6 +310,9 @@ func relieve(writers ...*Writer) error {
 		}
 		memory += w.memory
 	}
+	for _, p := range held { // else their buffers are soon grown and dropped again
+		p.file.LimitPages(memoryBudget / 3 / len(held))
+	}
 	slices.SortFunc(held, func(a, b heldPart) int { return cmp.Compare(b.memory, a.memory) })
 	for _, p := range held {
 		if memory <= memoryBudget*3/4 {
@@ -357,6 +362,9 @@ func (w *Writer) create(p *part) error {
 }
 
 func (w *Writer) finish(p *part) error {
+	if p.out == nil && p.file.Memory() <= smallFileBytes {
+		return w.finishSmall(p)
+	}
 	if err := w.create(p); err != nil {
 		return err
 	}
@@ -367,6 +375,18 @@ func (w *Writer) finish(p *part) error {
 	w.closing.Go(p.out.Close)
 	w.note(p, summary)
 	return nil
+}
+
+func (w *Writer) finishSmall(p *part) error {
+	p.file.Shrink()
+	content := bytes.NewBuffer(make([]byte, 0, p.file.Memory()+partOverhead))
+	summary, err := p.file.Close(content)
+	if err != nil {
+		return err
+	}
+	p.path = w.locations.newPath(folderOf(w.fields, p.values))
+	w.note(p, summary)
+	return w.small.store(w.storage, p.path, content.Bytes())
 }
 
 // note takes a part's finished file into the result.
@@ -396,7 +416,7 @@ func (w *Writer) Close() ([]DataFile, error) {
 	if err := w.finishAll(); err != nil {
 		return nil, err
 	}
-	if err := w.closing.Wait(); err != nil {
+	if err := cmp.Or(w.closing.Wait(), w.small.wait()); err != nil {
 		return nil, err
 	}
 	if written := Rows(w.files); written != w.rows {
@@ -412,7 +432,7 @@ func (w *Writer) Abort() {
 			_ = p.out.Close() // nothing will refer to the file
 		}
 	}
-	_ = w.closing.Wait()
+	_, _ = w.closing.Wait(), w.small.wait()
 	if w.compressor != nil && w.group == nil {
 		compressorsOf(w.codec).Put(w.compressor)
 	}

@@ -11,6 +11,7 @@ import (
 type Writers struct {
 	all         []*Writer
 	compressors map[parquet.Codec]*parquet.Compressor
+	small       *smallFiles
 }
 
 func (g *Writers) size() int {
@@ -27,12 +28,12 @@ func (g *Writers) Add(t *Table, layout tables.Layout) (*Writer, error) {
 		return nil, err
 	}
 	if g.compressors == nil {
-		g.compressors = map[parquet.Codec]*parquet.Compressor{}
+		g.compressors, g.small = map[parquet.Codec]*parquet.Compressor{}, newSmallFiles()
 	}
 	if g.compressors[w.codec] == nil {
 		g.compressors[w.codec] = compressorsOf(w.codec).Get().(*parquet.Compressor)
 	}
-	w.group, w.compressor, g.all = g, g.compressors[w.codec], append(g.all, w)
+	w.group, w.compressor, w.small, g.all = g, g.compressors[w.codec], g.small, append(g.all, w)
 	return w, nil
 }
 

@@ -38,6 +38,7 @@ type Writer struct {
 	schema     *Schema
 	compressor *Compressor
 	leaves     []leaf
+	pageBytes  int
 	rows       int64 // of the row group in the making
 	groups     []rowGroup
 	written    int64
@@ -50,7 +51,7 @@ type rowGroup struct {
 
 // NewWriter begins a file.
 func NewWriter(s *Schema, c *Compressor) *Writer {
-	w := &Writer{schema: s, compressor: c, leaves: make([]leaf, len(s.leaves))}
+	w := &Writer{schema: s, compressor: c, leaves: make([]leaf, len(s.leaves)), pageBytes: pageBytes}
 	for i, n := range s.leaves {
 		w.leaves[i].node = n
 	}
@@ -70,7 +71,7 @@ func (w *Writer) Append(vectors []*column.Vector, rows []int32) error {
 	}
 	w.rows += int64(len(rows))
 	for i := range w.leaves {
-		if l := &w.leaves[i]; len(l.values)+len(l.definitions.done)+len(l.repetitions.done) >= pageBytes || l.pageSpelt >= maxPageSpelt {
+		if l := &w.leaves[i]; len(l.values)+len(l.definitions.done)+len(l.repetitions.done) >= w.pageBytes || l.pageSpelt >= maxPageSpelt {
 			l.endPage(w.compressor)
 		}
 	}
@@ -195,6 +196,12 @@ func (w *Writer) Shrink() {
 		l.endPage(w.compressor)
 		l.values, l.definitions.done, l.repetitions.done, l.pending = nil, nil, nil, nil
 	}
+}
+
+// LimitPages makes the pages to come so small that those in the making take about a number of bytes.
+func (w *Writer) LimitPages(bytes int) {
+	const smallest = 4 << 10
+	w.pageBytes = min(max(bytes/len(w.leaves), smallest), pageBytes)
 }
 
 // Flush writes the rows so far to out as a row group.
