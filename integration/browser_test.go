@@ -235,6 +235,19 @@ func TestWithBrowserACancel(t *testing.T) {
 	b.HoldsOrders(100, false)
 }
 
+func TestWithBrowserRoutesAndUnreadKeys(t *testing.T) {
+	s := harness.NewFixture(t)
+	s.Routed("fields: {id: long}\nroute: {by: type, others: 'shop.{route}'}")
+	s.Ingest(1, 1, s.Write("in.jsonl", `{"id":1,"type":"<b>Paid</b>","coupon":"a"}`+"\n"+`{"ID":2,"type":"Seen"}`+"\n"))
+	b := console(s).browse()
+	b.do(chromedp.Navigate(b.url + "/#/streams/orders"))
+	for _, text := range []string{"shop.b_paid_b", "made on demand", "<b>Paid</b>", "$.coupon"} {
+		b.sees("main", text)
+	}
+	b.choose("$.id")
+	b.sees("main", "Seen")
+}
+
 func TestWithBrowserAToken(t *testing.T) {
 	const token = "zwölf-Boxkämpfer-日本語"
 	t.Setenv("SLUICE_CONSOLE_TOKEN", token)

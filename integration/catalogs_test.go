@@ -15,7 +15,8 @@ import (
 func catalogSuite(t *testing.T, use func(*harness.Fixture)) {
 	for name, check := range map[string]func(*harness.Fixture){
 		"kills": (*harness.Fixture).SurvivesKills, "rivals": (*harness.Fixture).SurvivesRivals,
-		"a stream's life": (*harness.Fixture).LivesItsLife,
+		"a stream's life":  (*harness.Fixture).LivesItsLife,
+		"routes that grow": func(s *harness.Fixture) { s.RoutesAndGrows() },
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := harness.NewFixture(t)

@@ -38,6 +38,27 @@ func TestWithDuckDBAllTablesReadTheSame(t *testing.T) {
 	}))
 }
 
+// readsGrown has a reader read tables whose older files lack columns and fields of structs, or have them under another name.
+func readsGrown(s *harness.Fixture, read func(name string) []string) {
+	const routes = "unknown: add\nroute: {by: type, others: 'shop.{route}'}\n"
+	s.Routed(routes + "fields: {id: long, name: string}")
+	s.Ingest(2, 0, s.Append("in", `{"type":"a","id":1,"name":"x","o":{"s":"s"},"items":[{"sku":"a"}]}`+"\n"+`{"type":"b","id":2,"name":"y"}`+"\n"))
+	s.Routed(routes + "fields: {id: long, title: {type: string, renamed_from: name}}")
+	s.Ingest(2, 0, s.Append("in", `{"type":"a","id":3,"title":"z","o":{"n":1.5,"tags":["t"]},"items":[{"gift":true}],"at":"2024-05-01T10:00:00Z"}
+{"type":"b","id":4,"title":"w","user_id":9007199254740993}
+`))
+	s.SameRows(read("a"), []string{
+		`{"id":1,"title":"x","type":"a","o":{"s":"s","n":null,"tags":null},"items":[{"sku":"a","gift":null}],"at":null}`,
+		`{"id":3,"title":"z","type":"a","o":{"s":null,"n":1.5,"tags":["t"]},"items":[{"sku":null,"gift":true}],"at":"2024-05-01T10:00:00Z"}`,
+	})
+	s.SameRows(read("b"), []string{`{"id":2,"title":"y","type":"b","user_id":null}`, `{"id":4,"title":"w","type":"b","user_id":9007199254740993}`})
+}
+
+func TestWithDuckDBGrownTablesReadTheSame(t *testing.T) {
+	s := harness.NewFixture(t)
+	readsGrown(s, func(name string) []string { return duckdb(s, name) })
+}
+
 func duckdb(s *harness.Fixture, name string, query ...string) []string {
 	args := append([]string{"-B", "python/read_duckdb.py", s.Table(name).MetadataLocation()}, query...)
 	reader := exec.CommandContext(s.Context(), harness.Tool(s.T, "engines/bin/python"), args...)
@@ -94,7 +115,10 @@ func TestWithSpark(t *testing.T) {
 	lines := bufio.NewScanner(out)
 	lines.Buffer(nil, 16<<20)
 	for name, check := range map[string]func(spark){
-		"all tables read the same":             readsTheSame,
+		"all tables read the same": readsTheSame,
+		"grown tables read the same": func(s spark) {
+			readsGrown(s.Fixture, func(name string) []string { return s.sql("SELECT * FROM shop.%s", name) })
+		},
 		"all encodings read the same":          readsAllEncodings,
 		"upkeep runs beside ingest and replay": upkeepBeside,
 		"compaction comes between decision and apply": func(s spark) {

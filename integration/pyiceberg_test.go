@@ -77,3 +77,8 @@ func TestWithPyIcebergAPatchedFileReadsTheSame(t *testing.T) {
 		t.Errorf("PyIceberg reads %d rows, such as %q; sluice %d, such as %q", len(theirs), theirs[:1], len(ours), ours[:1])
 	}
 }
+
+func TestWithPyIcebergGrownTablesReadTheSame(t *testing.T) {
+	s := harness.NewFixture(t)
+	readsGrown(s, func(name string) []string { return pyiceberg(s, "shop."+name) })
+}

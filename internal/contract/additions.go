@@ -3,6 +3,7 @@ package contract
 import (
 	"cmp"
 	"slices"
+	"strings"
 )
 
 // DefaultMaxColumns is how many leaves a table may have before `unknown: add` stops adding.
@@ -61,7 +62,7 @@ func (c *Contract) ColumnsOf(additions []Addition) [][]string {
 }
 
 func (c *Contract) graft(additions []Addition) (*Contract, [][]string) {
-	g := grafter{all: additions, within: map[string][]int{}, isRead: map[string]bool{}, columns: make([][]string, len(additions))}
+	g := grafter{all: additions, within: map[string][]int{}, readAs: map[string]Type{}, columns: make([][]string, len(additions))}
 	for i := range additions {
 		g.within[additions[i].In] = append(g.within[additions[i].In], i)
 	}
@@ -77,8 +78,8 @@ type grafter struct {
 	all []Addition
 	// within has the additions that have yet to find their place, by their In.
 	within map[string][]int
-	// isRead has the paths at which a field reads, and is true for those where it has no parts.
-	isRead  map[string]bool
+	// readAs has the paths at which fields read, with the type of one: of one without parts, if there is any.
+	readAs  map[string]Type
 	columns [][]string
 }
 
@@ -94,7 +95,9 @@ func (g *grafter) noteRead(fields []Field, base string) {
 	for i := range fields {
 		f := &fields[i]
 		for _, path := range pathsOf(f, base) {
-			g.isRead[path] = g.isRead[path] || !f.hasParts()
+			if _, isRead := g.readAs[path]; !isRead || !f.hasParts() {
+				g.readAs[path] = f.Type
+			}
 			if f.Of != nil {
 				path += AnyItem
 			}
@@ -154,7 +157,7 @@ func (g *grafter) fieldsIn(path string, parent []string, siblings []Field) (adde
 func (g *grafter) field(i int, column []string) *Field {
 	a := &g.all[i]
 	path := a.Path()
-	if _, isRead := g.isRead[path]; isRead {
+	if _, isRead := g.readAs[path]; isRead {
 		return nil
 	}
 	f := &Field{Name: a.Name, Type: a.Type, Precision: a.Precision, Scale: a.Scale, Exact: a.Exact, Optional: true, IsAdded: true}
@@ -174,7 +177,7 @@ func (g *grafter) field(i int, column []string) *Field {
 		}
 	default:
 	}
-	g.isRead[path], g.columns[i] = true, column
+	g.readAs[path], g.columns[i] = a.Type, column
 	return f
 }
 
@@ -199,13 +202,18 @@ func (a *Addition) IsContainer() bool { return a.Type == Struct || a.Type == Lis
 
 // Reads reports whether a field reads the value at an addition's path, or decides on it by reading what holds it as something else.
 func (c *Contract) Reads(path string) bool {
-	g := grafter{isRead: map[string]bool{}}
+	g := grafter{readAs: map[string]Type{}}
 	g.noteRead(c.ReadFields(), "$")
 	for end := range len(path) {
-		if (path[end] == '.' || path[end] == '[') && g.isRead[path[:end]] {
+		holder, isRead := g.readAs[path[:end]]
+		takesPart := holder == Struct
+		if strings.HasPrefix(path[end:], AnyItem) {
+			takesPart = holder == List || holder == Map
+		}
+		if isRead && !takesPart && (path[end] == '.' || path[end] == '[') {
 			return true
 		}
 	}
-	_, isRead := g.isRead[path]
+	_, isRead := g.readAs[path]
 	return isRead
 }
