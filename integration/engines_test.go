@@ -42,7 +42,8 @@ func TestWithDuckDBAllTablesReadTheSame(t *testing.T) {
 func readsGrown(s *harness.Fixture, read func(name string) []string) {
 	const routes = "unknown: add\nroute: {by: type, others: 'shop.{route}'}\n"
 	s.Routed(routes + "fields: {id: long, name: string}")
-	s.Ingest(2, 0, s.Append("in", `{"type":"a","id":1,"name":"x","o":{"s":"s"},"items":[{"sku":"a"}]}`+"\n"+`{"type":"b","id":2,"name":"y"}`+"\n"))
+	s.Ingest(2,
+		0, s.Append("in", `{"type":"a","id":1,"name":"x","o":{"s":"s"},"items":[{"sku":"a"}]}`+"\n"+`{"type":"b","id":2,"name":"y"}`+"\n"))
 	s.Routed(routes + "fields: {id: long, title: {type: string, renamed_from: name}}")
 	s.Ingest(2, 0, s.Append("in", `{"type":"a","id":3,"title":"z","o":{"n":1.5,"tags":["t"]},"items":[{"gift":true}],"at":"2024-05-01T10:00:00Z"}
 {"type":"b","id":4,"title":"w","user_id":9007199254740993}
@@ -51,7 +52,8 @@ func readsGrown(s *harness.Fixture, read func(name string) []string) {
 		`{"id":1,"title":"x","type":"a","o":{"s":"s","n":null,"tags":null},"items":[{"sku":"a","gift":null}],"at":null}`,
 		`{"id":3,"title":"z","type":"a","o":{"s":null,"n":1.5,"tags":["t"]},"items":[{"sku":null,"gift":true}],"at":"2024-05-01T10:00:00Z"}`,
 	})
-	s.SameRows(read("b"), []string{`{"id":2,"title":"y","type":"b","user_id":null}`, `{"id":4,"title":"w","type":"b","user_id":9007199254740993}`})
+	s.SameRows(read("b"),
+		[]string{`{"id":2,"title":"y","type":"b","user_id":null}`, `{"id":4,"title":"w","type":"b","user_id":9007199254740993}`})
 }
 
 func TestWithDuckDBGrownTablesReadTheSame(t *testing.T) {

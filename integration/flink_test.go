@@ -107,7 +107,8 @@ func bootsTheStagedBinary(s *harness.Fixture) {
 
 func routesInAStreamingJob(s *harness.Fixture) {
 	s.Routed(harness.RoutedYAML)
-	p := s.Start("ingest", append([]string{s.Write("in", harness.TypedOrders(0, 30)), "--follow", "--commit-every", "500ms"}, onFlink...)...)
+	p := s.Start("ingest",
+		append([]string{s.Write("in", harness.TypedOrders(0, 30)), "--follow", "--commit-every", "500ms"}, onFlink...)...)
 	s.Eventually("the first have landed", func() bool { return len(s.Lines("dlq")) == 3 })
 	s.Append("in", harness.TypedOrders(30, 600))
 	s.Eventually("all has landed", func() bool { return len(s.Lines("dlq")) == 60 })

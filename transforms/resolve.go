@@ -125,7 +125,9 @@ func (c *changes) refreshed(d *failure.Diagnosis) *failure.Change {
 // inGroup reports a failure under the fingerprint that its row keeps, so that this picks it again. A group's first message stands for all.
 func (c *changes) inGroup(group *failure.Diagnosis, prefix, message string) *failure.Diagnosis {
 	if c.byGroup[group] == nil {
-		c.byGroup[group] = &failure.Diagnosis{Type: group.Type, Fingerprint: group.Fingerprint, Route: group.Route, Message: prefix + message}
+		c.byGroup[group] = &failure.Diagnosis{
+			Type: group.Type, Fingerprint: group.Fingerprint, Route: group.Route, Message: prefix + message,
+		}
 	}
 	return c.byGroup[group]
 }

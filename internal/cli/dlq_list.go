@@ -90,7 +90,8 @@ func (a *app) dlqList(ctx context.Context, run *driver.Run, f *listFlags, pick d
 		default:
 			_, err = fmt.Fprintf(out, "%s  %s  %s  %s\n  %s\n  %s\n", display.Escape(
 				l.ID), l.FailureTime.Format(time.RFC3339), display.Escape(string(l.Type)),
-				display.Escape(string(l.Status)), display.Escape(withRoute(l.Route, l.Message)), display.Excerpt(l.PayloadText(), payloadShown))
+				display.Escape(string(l.Status)), display.Escape(withRoute(l.Route, l.Message)),
+				display.Excerpt(l.PayloadText(), payloadShown))
 		}
 		return err
 	})

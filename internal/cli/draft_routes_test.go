@@ -17,9 +17,11 @@ func TestADraftHasRoutesIfAKeyTellsTypesApart(t *testing.T) {
 		kinds, flags []string
 		want         map[string]int
 	}{
-		"by a key of any name":          {mixed, nil, map[string]int{"events.in_paid": 20, "events.in_seen": 20}},
-		"unless that is refused":        {mixed, []string{"--route", "none"}, map[string]int{"events.in": 40}},
-		"not by a state":                {[]string{`"status":"open"`, `"status":"shipped","carrier":"a"`}, nil, map[string]int{"events.in": 40}},
+		"by a key of any name":   {mixed, nil, map[string]int{"events.in_paid": 20, "events.in_seen": 20}},
+		"unless that is refused": {mixed, []string{"--route", "none"}, map[string]int{"events.in": 40}},
+		"not by a state": {
+			[]string{`"status":"open"`, `"status":"shipped","carrier":"a"`}, nil, map[string]int{"events.in": 40},
+		},
 		"not if all have the same keys": {[]string{`"type":"a","n":1`, `"type":"b","n":2`}, nil, map[string]int{"events.in": 40}},
 		"by the key that is named": {
 			[]string{`"type":"a"`, `"type":"b"`}, []string{"--route", "type"}, map[string]int{"events.in_a": 20, "events.in_b": 20},

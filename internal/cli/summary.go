@@ -288,7 +288,8 @@ func (s *summary) finish(ctx context.Context, failure error) error {
 		s.printf("\nLargest groups of failures:\n")
 	}
 	for _, g := range groups[:min(len(groups), groupsShown)] {
-		s.printf("%*s  %s  %-16s  %s\n", s.width(), humanize.Comma(g.Count), g.Fingerprint, g.Type, display.Excerpt(withRoute(g.Route, g.Message), 120))
+		s.printf("%*s  %s  %-16s  %s\n", s.width(), humanize.Comma(g.Count),
+			g.Fingerprint, g.Type, display.Excerpt(withRoute(g.Route, g.Message), 120))
 		if s.setup.dryRun && g.Source != "" { // no dead letter will say where
 			s.printf("%*s  such as in %s, at offset %d\n", s.width(), "", display.Escape(g.Source), g.Offset)
 		}

@@ -35,7 +35,9 @@ func (s *summary) factsByTable() {
 	if len(counts) < 2 {
 		return
 	}
-	names := slices.SortedFunc(maps.Keys(counts), func(a, b string) int { return cmp.Or(cmp.Compare(counts[b], counts[a]), cmp.Compare(a, b)) })
+	names := slices.SortedFunc(maps.Keys(counts), func(a, b string) int {
+		return cmp.Or(cmp.Compare(counts[b], counts[a]), cmp.Compare(a, b))
+	})
 	for _, name := range names[:min(len(names), tablesShown)] {
 		s.printf("%*s  %s\n", 2*s.width(), humanize.Comma(counts[name]), name)
 	}

@@ -36,13 +36,17 @@ func EditorSchema(formats []string) []byte {
 			"type": "object", "properties": properties, "patternProperties": restOfDecimal, "additionalProperties": false,
 		}
 	}
-	for name, short := range map[string]string{"field": "type", "json_schema": "text", "iglu": "text", "by": "[]text", "destination": "text"} {
+	for name, short := range map[string]string{
+		"field": "type", "json_schema": "text", "iglu": "text", "by": "[]text", "destination": "text",
+	} {
 		definitions[name] = object{"anyOf": []any{schemaOf(short), definitions[name]}}
 	}
 	root := definitions["contract"].(object)
 	delete(definitions, "contract")
 	root["$schema"], root["title"], root["definitions"] = "http://json-schema.org/draft-07/schema#", "sluice contract", definitions
-	root["required"], root["anyOf"] = []string{"name", "tables"}, []object{{"required": []string{"fields"}}, {"required": []string{"route"}}}
+	root["required"], root["anyOf"] = []string{"name", "tables"}, []object{
+		{"required": []string{"fields"}}, {"required": []string{"route"}},
+	}
 	var text bytes.Buffer
 	encoder := json.NewEncoder(&text)
 	encoder.SetEscapeHTML(false)

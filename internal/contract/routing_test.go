@@ -43,7 +43,9 @@ func TestARoutesNameHasOnlyLettersDigitsAndSingleUnderscores(t *testing.T) {
 // A rival may have added a column of another kind than the one that is asked for. That is a conflict, and no lack of room.
 func TestAFieldDecidesOnTheKeysOfAnotherKindOfValue(t *testing.T) {
 	c := mustParse(t, head+"fields: {l: {type: list, of: {type: struct, fields: {a: int}}}, s: {type: struct, fields: {a: int}}, n: int}")
-	for path, want := range map[string]bool{"$.l.a": true, "$.s[]": true, "$.n.a": true, "$.l[].a": true, "$.l[].b": false, "$.s.b": false, "$.no": false} {
+	for path, want := range map[string]bool{
+		"$.l.a": true, "$.s[]": true, "$.n.a": true, "$.l[].a": true, "$.l[].b": false, "$.s.b": false, "$.no": false,
+	} {
 		if c.Reads(path) != want {
 			t.Errorf("%s: not %v", path, want)
 		}

@@ -1,6 +1,7 @@
 package lake
 
 import (
+	"io"
 	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
@@ -29,7 +30,10 @@ func (s *smallFiles) store(storage Storage, path string, content []byte) error {
 		return s.wait()
 	}
 	s.storing.Go(func() error {
-		err := storage.WriteFile(path, content)
+		err := Write(storage, path, func(out io.Writer) error {
+			_, err := out.Write(content)
+			return err
+		})
 		if err != nil {
 			s.isFailed.Store(true)
 		}

@@ -221,7 +221,9 @@ func commonType(a, b contract.Type) contract.Type {
 	return contract.JSON
 }
 
-var containers = map[contract.Type]jsonscan.Kind{contract.Struct: jsonscan.Object, contract.Map: jsonscan.Object, contract.List: jsonscan.Array}
+var containers = map[contract.Type]jsonscan.Kind{
+	contract.Struct: jsonscan.Object, contract.Map: jsonscan.Object, contract.List: jsonscan.Array,
+}
 
 // setType goes by the writer's schema, unless a repair has given the value another shape, and else by the value.
 func (g *grower) setType(a *contract.Addition, v jsonscan.Value, key string, declared decode.Type, depth int) {
@@ -245,7 +247,8 @@ func (g *grower) setType(a *contract.Addition, v jsonscan.Value, key string, dec
 		a.Type = contract.Boolean
 	case jsonscan.Number:
 		a.Type, a.Exact = contract.Double, true
-		if isID := key == "id" || strings.HasSuffix(key, "_id") || strings.HasSuffix(key, "Id"); isID && fits(contract.Long, v.Kind, v.In(g.data)) {
+		if isID := key == "id" || strings.HasSuffix(key, "_id") ||
+			strings.HasSuffix(key, "Id"); isID && fits(contract.Long, v.Kind, v.In(g.data)) {
 			a.Type, a.Exact = contract.Long, false
 		}
 	default:

@@ -285,7 +285,8 @@ unknown: keep`)
 	f.Fuzz(func(t *testing.T, payload string) {
 		facts, dead, tally := p.Parse(context.Background(), recordsOf(payload, `{"e":{"s":"last"}}`))
 		counts := tally.Ranges[0].Counts
-		if counts.Events != int64(facts.Len()+len(dead.Letters))+counts.Skipped || string(facts.Tables[0].Columns[0].Bytes(facts.Len()-1)) != "last" {
+		if counts.Events != int64(facts.Len()+len(dead.Letters))+counts.Skipped ||
+			string(facts.Tables[0].Columns[0].Bytes(facts.Len()-1)) != "last" {
 			t.Fatalf("%+v, with %d facts and %d dead letters", counts, facts.Len(), len(dead.Letters))
 		}
 		for _, l := range dead.Letters {

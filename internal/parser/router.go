@@ -150,9 +150,10 @@ func (p *Parser) pickRoute(ctx context.Context, data []byte) (isPicked bool, dia
 
 var refusals = map[string]string{
 	failure.CodeUnlisted: "no route is listed for this value",
-	failure.CodeName:     fmt.Sprintf("a table's name needs a value with a letter or digit, and at most %d characters", contract.MaxRouteName),
-	failure.CodeTaken:    "the table for this value is not one that the stream has made for `others`, or the contract names it elsewhere",
-	failure.CodeLimit:    "`others` has made as many tables as max_tables allows",
+	failure.CodeName: fmt.Sprintf("a table's name needs a value with a letter or digit, and at most %d characters",
+		contract.MaxRouteName),
+	failure.CodeTaken: "the table for this value is not one that the stream has made for `others`, or the contract names it elsewhere",
+	failure.CodeLimit: "`others` has made as many tables as max_tables allows",
 }
 
 // newDestination gives one that skips if the attempt is aborted, which counts for nothing.

@@ -57,7 +57,9 @@ type route struct {
 }
 
 func newTable(c *contract.Contract, state TableState) *table {
-	t := &table{name: c.Tables.Facts, state: state, grown: c.With(state.Added), routes: map[*contract.Route]*route{}, asked: map[string]bool{}}
+	t := &table{
+		name: c.Tables.Facts, state: state, grown: c.With(state.Added), routes: map[*contract.Route]*route{}, asked: map[string]bool{},
+	}
 	t.fields = schemas.Facts(t.grown).Fields
 	t.columns = column.ForFields(t.fields)
 	t.isFull = t.grown.Overflows && t.grown.RoomForColumns() <= 0

@@ -61,7 +61,8 @@ func TestKeysPastTheLimitsGoToUnknown(t *testing.T) {
 	s := harness.NewFixture(t)
 	s.Contract(adding + "max_columns: 3")
 	s.Says(0, []string{"max_columns", "_unknown"}, "ingest", s.Write("in", `{"id":1,"a":"a","b":"b","c":"c"}`+"\n"+`{"id":2,"a":"a"}`+"\n"))
-	s.SameRows(s.Lines("facts"), []string{`{"id":1,"a":"a","b":"b","_unknown":"{\"c\":\"c\"}"}`, `{"id":2,"a":"a","b":null,"_unknown":null}`})
+	s.SameRows(s.Lines("facts"),
+		[]string{`{"id":1,"a":"a","b":"b","_unknown":"{\"c\":\"c\"}"}`, `{"id":2,"a":"a","b":null,"_unknown":null}`})
 	s.Says(0, []string{"No problem was found"}, "audit", "--deep")
 
 	s = harness.NewFixture(t)

@@ -93,7 +93,8 @@ func (m Snapshot) Balance() (b Balance) {
 	for _, t := range m.Facts {
 		own := m.BalanceOf(t)
 		b.FactBalance = FactBalance{
-			b.Facts + own.Facts, b.Own + own.Own, b.Erased + own.Erased, b.HasFacts || own.HasFacts, b.Others + own.Others, b.Missing + own.Missing,
+			b.Facts + own.Facts, b.Own + own.Own, b.Erased + own.Erased,
+			b.HasFacts || own.HasFacts, b.Others + own.Others, b.Missing + own.Missing,
 		}
 	}
 	_ = json.Unmarshal([]byte(m.Letters.Properties()[acceptedPrefix+m.Ledger.UUID()]), &b.Accepted) // most have none

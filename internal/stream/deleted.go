@@ -32,7 +32,8 @@ func (m Snapshot) NoteTraced(ctx context.Context, otherRows int64) error {
 	hidden := max(0, otherRows-b.Others-b.Missing)
 	if hidden > 0 {
 		t := m.Facts[0] // only the sum over the tables counts
-		if err := t.SetProperties(ctx, iceberg.Properties{missingRowsKey: strconv.FormatInt(m.BalanceOf(t).Missing+hidden, 10)}); err != nil {
+		if err := t.SetProperties(ctx,
+			iceberg.Properties{missingRowsKey: strconv.FormatInt(m.BalanceOf(t).Missing+hidden, 10)}); err != nil {
 			return err
 		}
 	}

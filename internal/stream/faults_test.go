@@ -45,7 +45,9 @@ func TestFailingAnyOperationLeavesEachEventOnce(t *testing.T) {
 		"a first ingest": {func(s *harness.Fixture) { s.Write("in", text) }, ingestJob, holds, 18, false},
 		"a replay":       {func(s *harness.Fixture) { s.Ingest(18, 2, s.Write("in", text)) }, replayJob, holds, 2, true},
 		"a routed ingest that makes tables and columns": {func(s *harness.Fixture) { typed(s) }, ingestJob, holdsTyped, 18, false},
-		"a routed replay that adds columns":             {func(s *harness.Fixture) { s.Ingest(18, 2, typed(s)) }, replayJob, holdsTyped, 2, true},
+		"a routed replay that adds columns": {func(s *harness.Fixture) {
+			s.Ingest(18, 2, typed(s))
+		}, replayJob, holdsTyped, 2, true},
 	}
 	for name, scenario := range scenarios {
 		for _, mode := range []struct{ after, crash bool }{{}, {after: true}, {crash: true}, {crash: true, after: true}} {

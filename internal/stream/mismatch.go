@@ -40,7 +40,8 @@ func isDropped(t *lake.Table, change ledger.Change) bool {
 
 // hasRoutes reports whether the stream has, or has had, more than one fact table.
 func (s *Stream) hasRoutes() bool {
-	return s.Contract.Routing != nil || s.ledger.Table != nil && s.ledger.Table.Properties()[ledger.FactsKey] == "" || len(s.ledger.Last.Changes) > 2
+	return s.Contract.Routing != nil || s.ledger.Table != nil &&
+		s.ledger.Table.Properties()[ledger.FactsKey] == "" || len(s.ledger.Last.Changes) > 2
 }
 
 func (s *Stream) checkTable(t *lake.Table, name string, change ledger.Change) error {

@@ -178,7 +178,8 @@ route:
 	events := func(texts ...string) string {
 		return `{"id":1,"at":1700000000000,` + strings.Join(texts, "}\n"+`{"id":1,"at":1700000000000,`) + "}\n"
 	}
-	s.Dedupes(4, 1, "ingest", s.Write("in", events(`"type":"a"`, `"type":"b"`, `"type":"a"`, `"type":"state","n":2`, `"type":"state","n":3`)))
+	s.Dedupes(4, 1, "ingest",
+		s.Write("in", events(`"type":"a"`, `"type":"b"`, `"type":"a"`, `"type":"state","n":2`, `"type":"state","n":3`)))
 	s.Dedupes(1, 2, "ingest", s.Write("more", events(`"type":"b"`, `"type":"c"`, `"type":"state","n":3`)))
 	s.Ingest(0, 1, s.Write("late", events(`"type":"state","N":1`)))
 	if r := s.Report("replay", "--all", "--jq", ".n = .N"); r.Held != 1 {

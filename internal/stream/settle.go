@@ -73,7 +73,8 @@ func (s *Stream) tablesToLoad(more func() []string) []string {
 		names = append(names, c.Tables.Facts)
 	}
 	for role, change := range last.Changes {
-		if name := role.TableIn(s.ledger.Table); change.Latest == last.Number && markerOf(s.ledger.Table, s.lastSeen(name)).Entry != last.Number {
+		if name := role.TableIn(s.ledger.Table); change.Latest == last.Number &&
+			markerOf(s.ledger.Table, s.lastSeen(name)).Entry != last.Number {
 			names = append(names, name)
 		}
 	}
@@ -142,12 +143,16 @@ func (s *Stream) ifOwn(t *lake.Table) *lake.Table {
 
 // finish applies the last entry to each table that lacks it, side by side.
 func (s *Stream) finish(ctx context.Context) error {
-	err := cmp.Or(growth.SideBySide(len(s.loaded), func(i int) error {
+	errs := growth.SideBySide(len(s.loaded), func(i int) error {
 		if t := s.lastSeen(s.loaded[i]); t != nil {
 			return s.apply(ctx, t, s.changeOf(t.Name))
 		}
 		return nil
-	})...)
+	})
+	if i := slices.IndexFunc(errs, func(err error) bool { return err != nil && !errors.Is(err, errReload) }); i >= 0 {
+		return errs[i]
+	}
+	err := cmp.Or(errs...)
 	if err == nil {
 		s.settled = s.ledger.Last.Number
 	}

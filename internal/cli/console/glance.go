@@ -50,7 +50,8 @@ func glanceAt(ctx context.Context, stream *stream.Stream, m stream.Snapshot) (gl
 	c := stream.Contract
 	totals, err := m.AllTime(ctx)
 	g := glance{
-		Name: c.Name, Facts: cmp.Or(c.Tables.Facts, "the tables of its routes"), DeadLetters: c.Tables.DeadLetters, Ledger: c.Ledger(), Totals: totals, HasRun: m.Ledger != nil,
+		Name: c.Name, Facts: cmp.Or(c.Tables.Facts, "the tables of its routes"),
+		DeadLetters: c.Tables.DeadLetters, Ledger: c.Ledger(), Totals: totals, HasRun: m.Ledger != nil,
 		LastCommit: m.Last.Time, IsUnfinished: !m.IsSettled() && time.Since(m.Last.Time) > commitTime, AsOf: time.Now(),
 	}
 	if traffic := m.History.Traffic; len(traffic) > 0 {

@@ -63,7 +63,8 @@ func (r *Report) compare(ctx context.Context, in sources.Inputs, deleted *outcom
 	}
 	if !m.IsSettled() {
 		return nil,
-			fault.Permanentf("the ledger's last entry is not yet in all its tables, so rows cannot be compared; run an ingest or this again")
+			fault.Permanentf(
+				"the ledger's last entry is not yet in all its tables, so rows cannot be compared; run an ingest or this again")
 	}
 	known, err := r.loadPast(ctx)
 	if err != nil {

@@ -129,7 +129,8 @@ func newWanted(c *contract.Contract, f contract.Field, text string) (w wanted, e
 	name := f.Name
 	w.field, w.tables = f, []string{c.Tables.Facts}
 	// An added column of whole numbers is most often a double.
-	if !slices.Contains([]contract.Type{contract.String, contract.Int, contract.Long, contract.Decimal, contract.Binary}, f.Type) && !f.Exact {
+	if !slices.Contains([]contract.Type{contract.String, contract.Int, contract.Long, contract.Decimal, contract.Binary}, f.Type) &&
+		!f.Exact {
 		return w, fault.Usagef("%s is a %s, which names no person; use --text for what is within a value", name, w.field.Type)
 	}
 	convert, err := value.For(&w.field)

@@ -20,7 +20,8 @@ import (
 	"github.com/sluice/sluice/internal/contract"
 )
 
-// Mixed is a Sample whose events may be of several types. It keeps them in a temporary file, since only all of them tell which key to sort by.
+// Mixed is a Sample whose events may be of several types.
+// It keeps them in a temporary file, since only all of them tell which key to sort by.
 type Mixed struct {
 	*Sample
 

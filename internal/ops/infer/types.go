@@ -83,7 +83,8 @@ func (k *typeKeys) walk(text []byte, object jsonscan.Value, parent contract.Path
 		name := prefix + string(quoted.In(text))
 		k.paths = append(k.paths, name)
 		key := k.byPath[name]
-		if member.Kind == jsonscan.String && key == nil && len(k.candidates) < maxCandidates || member.Kind == jsonscan.Object && parent == nil {
+		if member.Kind == jsonscan.String && key == nil && len(k.candidates) < maxCandidates ||
+			member.Kind == jsonscan.Object && parent == nil {
 			own, _ := quoted.Text(text, new([]byte))
 			path := append(slices.Clip(parent), contract.Step{Key: string(own)})
 			if member.Kind == jsonscan.Object {

@@ -70,7 +70,8 @@ func (to scrape) reading(r Reading) {
 		to.ledger(r.Ledger)
 	}
 	for table, facts := range r.FactsByTable {
-		to.counter("table_facts_total", "Facts that have landed in one table of a stream with routes, replays included.", facts, "table", table)
+		to.counter("table_facts_total",
+			"Facts that have landed in one table of a stream with routes, replays included.", facts, "table", table)
 	}
 	for _, lag := range r.Lags {
 		to.gauge("lag_"+lag.Unit, "What a source has and the ledger lacks.", float64(lag.Amount), "source", lag.Source)

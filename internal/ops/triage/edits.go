@@ -91,7 +91,9 @@ func fieldStep(f *flaw, cause string, change func(*contract.Field)) []step {
 	top := f.contract.Fields[f.site.trail[0]]
 	e := &edit{route: -1, trail: slices.Clone(f.site.trail), field: change}
 	for i, r := range f.whole.Routes() {
-		if at := slices.IndexFunc(r.Fields, func(own contract.Field) bool { return own.Name == top.Name && own.Line == top.Line }); at >= 0 {
+		if at := slices.IndexFunc(r.Fields, func(own contract.Field) bool {
+			return own.Name == top.Name && own.Line == top.Line
+		}); at >= 0 {
 			if e.route < 0 || r == f.route() {
 				e.route, e.trail[0] = i, at
 			}

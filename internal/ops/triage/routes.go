@@ -95,7 +95,8 @@ func (s *search) routeSteps(f *flaw) (steps []step) {
 // freeTable names a table for a value, in the namespace of the stream's other routes, that does not exist yet.
 func (s *search) freeTable(c *contract.Contract, value string) string {
 	like := c.ByRoute()[0].Tables.Facts
-	stem := like[:strings.LastIndexByte(like, '.')+1] + cmp.Or(fmt.Sprintf("%.*s", contract.MaxRouteName, contract.RouteName(value)), "other")
+	stem := like[:strings.LastIndexByte(like,
+		'.')+1] + cmp.Or(fmt.Sprintf("%.*s", contract.MaxRouteName, contract.RouteName(value)), "other")
 	name := stem
 	for n := 2; slices.Contains(c.NamedTables(), name+c.Tables.Suffix) || s.hasTable(name+c.Tables.Suffix); n++ {
 		name = fmt.Sprintf("%s_%d", stem, n)
@@ -118,7 +119,8 @@ func addedColumnSteps(f *flaw) []step {
 		}
 		return true
 	}
-	if f.isOf(contract.Boolean, contract.Struct, contract.List, contract.Map) || slices.ContainsFunc(f.occurrences, func(o occurrence) bool { return !isText(o) }) {
+	if f.isOf(contract.Boolean, contract.Struct, contract.List, contract.Map) ||
+		slices.ContainsFunc(f.occurrences, func(o occurrence) bool { return !isText(o) }) {
 		field.Type = contract.JSON
 	}
 	var words, taken []string
@@ -130,7 +132,8 @@ func addedColumnSteps(f *flaw) []step {
 	}
 	ending := map[contract.Type]string{contract.String: "text", contract.JSON: "json"}[field.Type]
 	field.Name, field.From = contract.NameFor(strings.Join(append(words, ending), "_"), taken), []contract.Path{path}
-	cause := f.name() + " may have values of several types, and needs a new column for that; the added one keeps the old rows' values, and gets nulls"
+	cause := f.name() +
+		" may have values of several types, and needs a new column for that; the added one keeps the old rows' values, and gets nulls"
 	return fieldAdditionStep(f, cause, field)
 }
 
