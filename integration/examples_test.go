@@ -30,12 +30,12 @@ func read(s *harness.Fixture, name string) string {
 	return string(text)
 }
 
-func use(s *harness.Fixture, contract string) { s.Write("c.yaml", read(s, contract)) }
+func use(s *harness.Fixture) { s.Write("c.yaml", read(s, "contract.yaml")) }
 
 func TestTheSegmentExample(t *testing.T) {
 	s, topic := example(t, "segment", "segment"), harness.FakeBroker(t).Topic(2)
 	topic.Send(slices.Collect(strings.Lines(read(s, "events.jsonl")))...)
-	use(s, "contract.yaml")
+	use(s)
 	s.Ingest(5, 1, topic.URL)
 	s.Has("payment_info_added", "user_id", "u-17", "a-5f2")
 	s.Has("identifies", "traits", "map[plan:team seats:4]")
@@ -48,7 +48,7 @@ func TestTheSegmentExample(t *testing.T) {
 
 func TestTheGitHubExample(t *testing.T) {
 	s := example(t, "github", "github")
-	use(s, "contract.yaml")
+	use(s)
 	s.Env = []string{"GITHUB_WEBHOOK_SECRET=the secret"}
 	e := s.StartEndpoint("ingest")
 	for _, d := range []struct {
@@ -80,7 +80,7 @@ func TestTheDebeziumExample(t *testing.T) {
 	s, topic := example(t, "debezium", "cdc"), harness.FakeBroker(t).Topic(1)
 	topic.Send(slices.Collect(strings.Lines(read(s, "events.jsonl")))...)
 	topic.Produce(&kgo.Record{Key: []byte(`{"id":1}`)})
-	use(s, "contract.yaml")
+	use(s)
 	s.Ingest(3, 2, topic.URL)
 	s.Write("c.yaml", strings.Replace(read(s, "contract.yaml"), "'team'", "'team', 'business'", 1))
 	if r := s.Report("replay"); r.Recovered != 1 || r.Held != 1 {
@@ -92,7 +92,7 @@ func TestTheDebeziumExample(t *testing.T) {
 
 func TestTheSnowplowExample(t *testing.T) {
 	s := example(t, "snowplow", "web")
-	use(s, "contract.yaml")
+	use(s)
 	s.Ingest(2, 3)
 	s.Has("dead_letters", "error_type", "SCHEMA_VIOLATION", "ENRICHMENT_FAILURE", "SCHEMA_NOT_FOUND")
 	const versions = "iglu/schemas/com.example/add_to_cart/jsonschema/"

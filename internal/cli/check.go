@@ -27,6 +27,7 @@ func (a *app) checkCommand() *cobra.Command {
 		Short: "Give ingest's verdicts and write nothing; exit 3 if any event fails",
 		Long: `Parse all of the sources as ingest would, and write nothing. It needs no tables
 and ignores what has been ingested, so it suits CI and trying out a change.
+So it does not know the columns that earlier events have added, as ingest --dry-run does.
 Any dead letter is exit 3. With no source named or set, it checks only the contract.`,
 		Example: `  sluice check orders.yaml testdata/
   sluice check orders.yaml kafka://localhost:9092/orders --start 1h --show 3`,

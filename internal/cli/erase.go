@@ -82,8 +82,8 @@ func (a *app) erase(command *cobra.Command, f *eraseFlags, file string, names []
 		}
 		for _, name := range slices.Sorted(maps.Keys(r.OtherTables)) {
 			rows := r.OtherTables[name]
-			fmt.Fprintf(&out, "Also     %s of %s, and %s\n",
-				counted(rows.Facts, "fact"), display.Escape(name), counted(rows.DeadLetters, "dead letter"))
+			fmt.Fprintf(&out, "Also     %s and %s of the stream with the table %s\n",
+				counted(rows.Facts, "fact"), counted(rows.DeadLetters, "dead letter"), display.Escape(name))
 		}
 		if r.NearMatches > 0 {
 			fmt.Fprintf(&out, "Left     %s with the value somewhere else than in its field; --text takes such events too\n",

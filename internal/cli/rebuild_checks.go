@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/dustin/go-humanize"
@@ -16,6 +17,7 @@ import (
 	"github.com/sluice/sluice/internal/driver/sources"
 	"github.com/sluice/sluice/internal/ops/audit"
 	"github.com/sluice/sluice/internal/stream"
+	"github.com/sluice/sluice/internal/stream/growth"
 	"github.com/sluice/sluice/internal/stream/ledger"
 )
 
@@ -23,11 +25,19 @@ import (
 func checkRebuild(
 	ctx context.Context, stop <-chan struct{}, f *rebuildFlags, c *contract.Contract, old stream.Snapshot, in sources.Inputs,
 ) error {
+	if err := checkSuffix(c, f.suffix, old); err != nil {
+		return err
+	}
 	look := f.setup
 	look.dryRun = true
 	return look.open(ctx, c, stop, func(ctx context.Context, run *driver.Run) error {
 		if err := checkRemovals(run, old); err != nil {
 			return err
+		}
+		for name := range growth.ClaimsIn(old.Ledger) {
+			if name += f.suffix; run.Stream.HasTable(ctx, name) && run.Stream.LastSnapshot().Table(name) == nil {
+				return takenBySuffix(name)
+			}
 		}
 		gone, err := reread.Gone(ctx, run, old.State, in)
 		if err != nil || gone == nil || f.acceptGap {
@@ -36,6 +46,22 @@ func checkRebuild(
 		refusal := fault.Permanentf("nothing was rebuilt, since the new table would lack those events; --accept-gap goes on without them")
 		return errors.Join(joinSourceErrors(gone), refusal)
 	})
+}
+
+// checkSuffix refuses one that gives a new table the name of an old one, which a sender may have chosen.
+func checkSuffix(rebuilt *contract.Contract, suffix string, old stream.Snapshot) error {
+	names := append(rebuilt.ListedTables(), rebuilt.Tables.DeadLetters, rebuilt.Ledger())
+	for _, t := range old.Facts {
+		names = append(names, t.Name+suffix)
+	}
+	if i := slices.IndexFunc(names, func(name string) bool { return old.Table(name) != nil }); i >= 0 {
+		return takenBySuffix(names[i])
+	}
+	return nil
+}
+
+func takenBySuffix(table string) error {
+	return fault.Usagef("the table %s exists, and is not one of this rebuild's; give another --suffix", table)
 }
 
 // checkRemovals refuses to go on with new tables that may have events which have left the old ones since they were begun.

@@ -11,6 +11,7 @@ import (
 
 	"github.com/sluice/sluice/internal/base/display"
 	"github.com/sluice/sluice/internal/contract"
+	"github.com/sluice/sluice/internal/stream"
 )
 
 // This file has the parts of a summary that tell of tables, routes and columns.
@@ -126,7 +127,9 @@ func (s *summary) drift() {
 func (s *summary) tableChanges() {
 	opened := s.run.Stream
 	changes := slices.Concat(opened.Changes, s.run.Report.Changes)
-	if len(changes) > 0 {
+	if len(changes) > 0 && opened.Spec().Mode == stream.Offline {
+		s.printf("\nA first run would make these. To judge events by the tables as they are, use ingest --dry-run.\n")
+	} else if len(changes) > 0 {
 		s.printf("\nA real run would change the tables:\n")
 	}
 	for _, c := range changes[:min(len(changes), tablesShown)] {

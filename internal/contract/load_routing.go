@@ -41,10 +41,10 @@ func (l *loader) routing(e entry) {
 	if !slices.ContainsFunc(c.Routes(), func(r *Route) bool { return !r.Skips() }) {
 		l.failf(e.line, "no route has a table; add one under `to`, as in `Paid: {table: shop.paid}`, or `others: \"shop.{route}\"`")
 	}
-	options := append(listed, others)
+	listed = append(listed, others)
 	for i, r := range c.Routes() {
 		if l.err == nil && !r.Skips() {
-			l.tableKeys(r, options[i])
+			l.tableKeys(r, listed[i])
 		}
 	}
 }

@@ -146,7 +146,7 @@ func (c *Contract) ForRoute(r *Route, table string) *Contract {
 			fields = withColumn(fields, other.Fields[i], other == r, own.Unknown)
 		}
 	}
-	own.Fields = append(fields, c.Fields[len(c.EventFields()):]...)
+	own.Fields = slices.Concat(fields, c.Fields[len(c.EventFields()):])
 	return &own
 }
 

@@ -31,8 +31,12 @@ type TableState struct {
 	Partition []contract.Partition
 }
 
-// MaxValues bounds the spellings of a route's value that are remembered for one table, and MaxValueBytes the length of each.
-const MaxValues, MaxValueBytes = 16, 200
+const (
+	// MaxValues bounds the spellings of a route's value that are remembered for one table.
+	MaxValues = 16
+	// MaxValueBytes bounds the length of each.
+	MaxValueBytes = 200
+)
 
 // Lacks reports whether a value is yet to be remembered.
 func (s *TableState) Lacks(value string) bool {

@@ -91,7 +91,8 @@ func (p *Parser) newField(finder *jsonscan.Finder, spec *contract.Field) (f *fie
 func (p *Parser) convertLevel(l *level, data []byte, out []*column.Vector) {
 	p.sawOthers = p.sawOthers || l.finder.HasOthers
 	for i, f := range l.fields {
-		if place := f.near; place != nil && !place.Repeated && !place.Value.Escaped && place.Value.Kind > jsonscan.Null {
+		switch place := f.near; {
+		case place != nil && !place.Repeated && !place.Value.Escaped && place.Value.Kind > jsonscan.Null:
 			v := place.Value
 			if v.Kind == jsonscan.String {
 				v.Start, v.End = v.Start+1, v.End-1
@@ -99,11 +100,11 @@ func (p *Parser) convertLevel(l *level, data []byte, out []*column.Vector) {
 			if mismatch := f.scalar(out[i], v.Kind, v.In(data)); mismatch != nil {
 				p.refuse(f, data, place.Value, out[i], f.locators[0].path(), mismatch)
 			}
-		} else if f.IsAbsent {
+		case f.IsAbsent:
 			out[i].AppendNull()
-		} else if f.Meta != "" {
+		case f.Meta != "":
 			p.convertMeta(f, out[i])
-		} else {
+		default:
 			p.convertField(f, data, out[i])
 		}
 	}
@@ -182,11 +183,12 @@ func (p *Parser) convertValue(f *field, data []byte, v jsonscan.Value, out *colu
 	}
 }
 
-// refuse notes a value that does not fit. An added column takes {} and [] as null, as they were before it was there.
+// refuse notes a value that does not fit. Where columns are added, an optional one takes {} and [] as null, as they were before it was there.
 func (p *Parser) refuse(f *field, data []byte, v jsonscan.Value, out *column.Vector, path string, mismatch *value.Mismatch) {
-	if f.IsAdded && jsonscan.IsHollow(data, v) {
+	if (f.IsAdded || f.Optional && p.route != nil && p.adds) && jsonscan.IsHollow(data, v) {
 		out.AppendNull()
 	} else {
+		p.misfitsAdded = p.misfitsAdded || f.IsAdded
 		p.problems.add(path, mismatch)
 	}
 }

@@ -53,17 +53,21 @@ func addKeys(place *jsonscan.Place, shapes []*shape) {
 }
 
 // awaitsCatalog reports whether the event in hand, which has passed, needs a table or a column first. Its row is then taken back.
+// It notes a problem, and asks for nothing, if the event would not fit the columns that it asks for.
 func (p *Parser) awaitsCatalog(data []byte, root jsonscan.Value) bool {
 	name, awaits := p.name, false
-	if d := p.destination; d != nil && d.wanted != "" {
+	d := p.destination
+	if d != nil && d.wanted != "" {
 		name, awaits = d.wanted, true
+	}
+	if p.adds && p.sawOthers && !p.isFull && p.catalog != nil {
+		awaits = p.askForColumns(name, data, root) || awaits
+	}
+	if d != nil && d.wanted != "" && !p.problems.any() {
 		r := p.request(name)
 		if value := shortValue(d.value); len(r.Values) < MaxValues && !slices.Contains(r.Values, value) {
 			r.Values, r.MaxTables = append(r.Values, value), p.contract.Routing.MaxTables
 		}
-	}
-	if p.adds && p.sawOthers && !p.isFull && p.catalog != nil {
-		awaits = p.askForColumns(name, data, root) || awaits
 	}
 	if awaits {
 		column.Truncate(p.columns, p.rows)
@@ -75,6 +79,14 @@ func (p *Parser) awaitsCatalog(data []byte, root jsonscan.Value) bool {
 func (p *Parser) askForColumns(table string, data []byte, root jsonscan.Value) bool {
 	g := grower{data: data, room: p.grown.RoomForColumns(), at: map[string]int{}}
 	g.visitParts([]*shape{p.unread}, root, "$", "", p.writerType(), 0)
+	g.dropWithinJSON()
+	for _, m := range g.misfits {
+		if i, isListed := g.at[m.path]; isListed && g.columns[i].Type == m.in || m.Mismatch == repeatedKey && g.isInStruct(m.holder) {
+			p.problems.add(m.path, m.Mismatch)
+			p.misfitsAdded = true
+			return false
+		}
+	}
 	isNew := func(a contract.Addition) bool { return !p.asked[a.Path()] }
 	if !slices.ContainsFunc(g.columns, isNew) && (!g.overflows || p.grown.Overflows) {
 		return false
@@ -141,6 +153,36 @@ type grower struct {
 	// room is how many leaves the table may get, and leaves how many columns has.
 	room, leaves int
 	overflows    bool
+	misfits      []misfit
+	// dropped has the paths that are within a json column after all.
+	dropped map[string]bool
+}
+
+// misfit is a value that a column of its own type would refuse.
+type misfit struct {
+	*value.Mismatch
+	path, holder string
+	in           contract.Type
+}
+
+// isInStruct reports whether the keys of the object at a path get columns of their own.
+func (g *grower) isInStruct(path string) bool {
+	i, isListed := g.at[path]
+	return isListed && g.columns[i].Type == contract.Struct || !isListed && !g.dropped[path]
+}
+
+// dropWithinJSON drops the parts of a list's first items, if later ones were of another kind.
+func (g *grower) dropWithinJSON() {
+	all := g.columns
+	g.columns, g.dropped = nil, map[string]bool{}
+	clear(g.at)
+	for _, a := range all {
+		if i, isListed := g.at[a.In]; g.dropped[a.In] || isListed && !g.columns[i].IsContainer() {
+			g.dropped[a.Path()] = true
+		} else {
+			g.at[a.Path()], g.columns = len(g.columns), append(g.columns, a)
+		}
+	}
 }
 
 // visit takes a value, of which shapes read some parts or nothing. Key is its own or, for an item, that of its list.
@@ -161,6 +203,16 @@ func (g *grower) visit(shapes []*shape, v jsonscan.Value, a contract.Addition, k
 		shapes = nil
 	}
 	g.setType(&a, v, key, declared, depth)
+	if v.Kind == jsonscan.String {
+		if _, isText := v.Text(g.data, new([]byte)); !isText {
+			g.misfits = append(g.misfits, misfit{value.LoneSurrogate, path, a.In, a.Type})
+		}
+	} else if a.Exact && v.Kind == jsonscan.Number {
+		convert, _ := value.For(&contract.Field{Type: a.Type, Exact: true}) // a double is a scalar
+		if mismatch := convert(&column.Vector{}, v.Kind, v.In(g.data)); mismatch != nil {
+			g.misfits = append(g.misfits, misfit{mismatch, path, a.In, a.Type})
+		}
+	}
 	i, isListed := g.at[path]
 	if !isListed {
 		i, g.at[path], g.columns = len(g.columns), len(g.columns), append(g.columns, a)
@@ -196,9 +248,14 @@ func (g *grower) visitParts(shapes []*shape, v jsonscan.Value, path, key string,
 		return
 	}
 	isMap := slices.ContainsFunc(shapes, func(s *shape) bool { return s.each != nil })
+	seen := map[string]bool{}
 	for quoted, member := range jsonscan.Members(g.data, v) {
 		text, isText := quoted.Text(g.data, new([]byte))
 		step := contract.Step{Key: string(text)}
+		if seen[step.Key] && isText {
+			g.misfits = append(g.misfits, misfit{Mismatch: repeatedKey, path: path + step.String(), holder: path})
+		}
+		seen[step.Key] = true
 		switch inner := below(shapes, step); {
 		case isMap:
 			g.visit(inner, member, contract.Addition{In: path, IsItem: true}, key, partOf(declared, step), depth+1)

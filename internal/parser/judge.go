@@ -103,8 +103,14 @@ func (p *Parser) judge(ctx context.Context, data []byte, root jsonscan.Value) *f
 	if p.problems.any() {
 		return p.problems.diagnose(failure.RuleViolation)
 	}
-	if (p.adds || p.destination != nil) && p.awaitsCatalog(data, root) ||
-		p.spec.Dedupe != nil && p.factIndex != nil && p.skipsDuplicate(ctx) {
+	if p.adds || p.destination != nil {
+		if awaits := p.awaitsCatalog(data, root); p.problems.any() {
+			return p.problems.diagnose(failure.SchemaViolation)
+		} else if awaits {
+			return nil
+		}
+	}
+	if p.spec.Dedupe != nil && p.factIndex != nil && p.skipsDuplicate(ctx) {
 		return nil
 	}
 	p.land()

@@ -75,9 +75,11 @@ type Parser struct {
 	destination, firstDestination *destination
 	// sawOthers is set if it may have a key that no field reads, on a route that adds columns.
 	sawOthers bool
-	wrapper   wrapperKeys
-	problems  problems
-	scratch   []byte
+	// misfitsAdded is set if a value does not fit a column that was added, or would be.
+	misfitsAdded bool
+	wrapper      wrapperKeys
+	problems     problems
+	scratch      []byte
 }
 
 // event is a payload that gets a verdict of its own.
@@ -228,7 +230,7 @@ func (p *Parser) parseBatch(ctx context.Context, in *batch.Records) {
 func (p *Parser) parseRecord(ctx context.Context) {
 	payload := p.in.Payload(p.record)
 	p.event.payload, p.event.text, p.event.isEncoded, p.event.index, p.event.unwrapped = payload, payload, false, failure.NoIndex, false
-	p.event.sent, p.isDecoded, p.firstDestination = nil, false, nil
+	p.event.sent, p.isDecoded, p.firstDestination, p.misfitsAdded = nil, false, nil, false
 	if p.detail.Unwrapped {
 		p.event.index, p.event.unwrapped = p.detail.EventIndex, true
 		p.wrapper.restore(p.detail.Wrapper)
@@ -295,7 +297,7 @@ func (p *Parser) release(kept, letters int) {
 // parseEvent makes the event in hand one fact, one dead letter or one skip.
 func (p *Parser) parseEvent(ctx context.Context) {
 	defer p.survivePanic()
-	p.firstDestination = nil
+	p.firstDestination, p.misfitsAdded = nil, false
 	if p.detail.Past != nil && p.event.unwrapped && p.recallEvent(ctx) {
 		return
 	}

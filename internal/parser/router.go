@@ -150,7 +150,7 @@ func (p *Parser) pickRoute(ctx context.Context, data []byte) (isPicked bool, dia
 
 var refusals = map[string]string{
 	failure.CodeUnlisted: "no route is listed for this value",
-	failure.CodeName: fmt.Sprintf("a table's name needs a value with a letter or digit, and at most %d characters",
+	failure.CodeName: fmt.Sprintf("a table's name needs a value with one of a-z or 0-9, and at most %d characters",
 		contract.MaxRouteName),
 	failure.CodeTaken: "the table for this value is not one that the stream has made for `others`, or the contract names it elsewhere",
 	failure.CodeLimit: "`others` has made as many tables as max_tables allows",
@@ -206,10 +206,10 @@ func (p *Parser) routeOnDemand(d *destination) (refusal string) {
 		return failure.CodeTaken
 	}
 	state, isKnown := p.stateOf(name)
-	if !isKnown && p.catalog.IsAtLimit(name, p.contract.Routing.MaxTables) {
-		return failure.CodeLimit
-	} else if state.Refusal != "" {
+	if isKnown && state.Refusal != "" {
 		return state.Refusal
+	} else if p.catalog != nil && p.catalog.IsAtLimit(name, p.contract.Routing.MaxTables) {
+		return failure.CodeLimit
 	}
 	if p.catalog != nil && (!isKnown || state.Lacks(shortValue(d.value))) {
 		d.wanted = name
@@ -232,7 +232,7 @@ func shortValue(value string) string {
 }
 
 // withRoute gives a diagnosis the route of the event in hand. Each listed route has groups of its own, since its cures differ.
-// So has each unlisted value that looks like the name of a type.
+// So has each table whose added column an event does not fit, and each unlisted value that looks like the name of a type.
 func (p *Parser) withRoute(diagnosis *failure.Diagnosis) *failure.Diagnosis {
 	r, d := p.router, p.firstDestination
 	if d == nil && r.by.Meta != "" && r.by.WrapperPath() == nil { // a record that does not parse has its topic all the same
@@ -248,7 +248,8 @@ func (p *Parser) withRoute(diagnosis *failure.Diagnosis) *failure.Diagnosis {
 		if len(r.routed) >= maxProblems {
 			clear(r.routed)
 		}
-		isApart := r.listed[d.value] != nil || d.refusal != nil && d.refusal.Problems[0].Code != failure.CodeLimit && isTypeName(d.value)
+		isApart := r.listed[d.value] != nil || p.misfitsAdded ||
+			d.refusal != nil && d.refusal.Problems[0].Code != failure.CodeLimit && isTypeName(d.value)
 		r.routed[key] = diagnosis.InRoute(shortValue(d.value), isApart)
 	}
 	return r.routed[key]

@@ -2,6 +2,7 @@ package stream_test
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -127,4 +128,31 @@ func TestTheWrittenOutContractReplacesTheFile(t *testing.T) {
 	if after := s.Table("t1").Schema(); !after.Equals(before) {
 		t.Errorf("the table was %s, and is %s", before, after)
 	}
+}
+
+func TestAnEventThatItsOwnColumnsWouldRefuseMakesNothing(t *testing.T) {
+	s := harness.NewFixture(t)
+	s.Routed(onDemand + "unknown: add")
+	s.Ingest(1, 4, s.Write("in", `{"id":1,"type":"a","n":1234567890123456789}
+{"id":2,"type":"b","o":{"k":1,"k":2}}
+{"id":3,"type":"c","l":[1e999]}
+{"id":4,"type":"d","s":"\ud800"}
+{"id":5,"type":"facts","mixed":[{},{"a":1e999,"a":1},3]}
+`))
+	hasCodes(s, "SCHEMA_VIOLATION precision", "SCHEMA_VIOLATION duplicate_key", "SCHEMA_VIOLATION range", "SCHEMA_VIOLATION encoding")
+	if slices.ContainsFunc([]string{"a", "b", "c", "d"}, func(name string) bool { return hasTable(s, name) }) {
+		t.Error("a dead letter has made a table")
+	}
+	hasTypes(s, map[string]string{"mixed.element": "string", "_unknown": "none"})
+	s.Balances()
+}
+
+func TestAnEmptyValueOfAnotherKindIsNullOnceWrittenOutToo(t *testing.T) {
+	s := harness.NewFixture(t)
+	s.Contract(adding)
+	in := s.Write("in", `{"id":1,"p":{"x":1}}`+"\n"+`{"id":2,"p":[]}`+"\n")
+	s.Ingest(2, 0, in)
+	printed, _ := s.Command(0, "contract")
+	s.Write("c.yaml", printed)
+	s.Rebuilds(2, 0, 0)
 }

@@ -43,6 +43,9 @@ func renameWarning(own *contract.Contract, t *lake.Table, added lake.Column, unf
 	parent := func(c lake.Column) []string { return c.Path[:len(c.Path)-1] }
 	siblings := slices.DeleteFunc(slices.Clone(unfilled), func(c lake.Column) bool { return !slices.Equal(parent(c), parent(added)) })
 	old := slices.IndexFunc(siblings, func(c lake.Column) bool { return readsKey(own, added.Name(), c.Name()) })
+	if old >= 0 && own.Unknown == contract.Add && siblings[old].Type.Type() != added.Type.Type() { // the cure of a conflict of types
+		return ""
+	}
 	if old < 0 {
 		old = slices.IndexFunc(siblings, func(c lake.Column) bool { return c.Type.Type() == added.Type.Type() })
 	}

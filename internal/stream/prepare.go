@@ -92,7 +92,7 @@ func (s *Stream) mayAlter(t *lake.Table) (bool, error) {
 	err := t.CheckWritable()
 	// Dead letters have the same columns under every contract, and a table of an older sluice may lack some.
 	if s.isSuperseded() || s.spec.Mode == Inspect || s.spec.Mode == Maintain && (t != s.letters() || err != nil) {
-		return false, nil
+		return false, nil //nolint:nilerr // a run that alters nothing needs no writable table
 	}
 	if s.spec.IsDryRun() {
 		return true, nil
@@ -109,6 +109,10 @@ func (s *Stream) wantedFactTables(ctx context.Context) (wanted []wantedTable, er
 		isMade := t != nil && s.ledger.Table != nil && growth.IsMadeFor(t, s.ledger.Table.UUID())
 		if own == nil || !slices.Contains(listed, name) && !isMade {
 			continue
+		}
+		if growth.IsMadeForOther(t, s.ledger.Table) {
+			return nil, s.Contract.Errorf(s.Contract.Tables.Line,
+				"another stream has made %s for its `others`, so its senders choose that table's rows; name another table", name)
 		}
 		mayAlter := s.spec.Mode != Maintain
 		if t != nil {

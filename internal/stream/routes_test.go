@@ -238,3 +238,50 @@ route: {by: {meta: wrapper.kind}, others: 'shop.{route}'}
 	s.SameRows(s.Lines("tap"), []string{`{"id":1,"app":"ios"}`, `{"id":2,"app":"ios"}`})
 	s.Balances()
 }
+
+func TestAnErasureGoesByEachRoutesOwnKey(t *testing.T) {
+	for _, orders := range []string{"shop.orders", "shop.users"} {
+		s := harness.NewFixture(t)
+		s.Routed(`fields: {n: long}
+route:
+  by: type
+  to:
+    user: {table: shop.users, fields: {user_id: {type: long, from: data.id}}}
+    order: {table: ` + orders + `, fields: {user_id: {type: long, from: data.buyer}}}
+`)
+		s.Ingest(3, 1, s.Write("in", `{"n":1,"type":"user","data":{"id":17}}
+{"n":2,"type":"order","data":{"id":17,"buyer":99}}
+{"n":3,"type":"order","data":{"id":5,"buyer":17}}
+{"n":4,"type":"refund","data":{"id":17}}
+`))
+		if r := s.Erase("--where", "user_id=17"); r.Facts != 2 || r.DeadLetters != 0 {
+			t.Errorf("%+v", r)
+		}
+		s.Has(strings.TrimPrefix(orders, "shop."), "n", "2")
+		s.Balances()
+	}
+}
+
+func TestAnErasureKnowsAColumnThatWasOnceAdded(t *testing.T) {
+	s := harness.NewFixture(t)
+	s.Routed(onDemand + "unknown: add")
+	s.Ingest(1, 0, s.Write("in", `{"id":1,"type":"a","user_id":"zz-person"}`+"\n"))
+	s.Routed(onDemand)
+	if r := s.Erase("--where", "user_id=zz-person"); r.Facts != 1 {
+		t.Errorf("%+v", r)
+	}
+}
+
+func TestASendersTableIsNoOtherStreamsAndNoRebuilds(t *testing.T) {
+	s := harness.NewFixture(t)
+	s.Write("c.yaml", "name: other\ntables: {facts: shop.b_v2, dead_letters: shop.dlq2}\nfields: {id: long}")
+	s.Ingest(1, 0, typed(s, "theirs", "1"))
+	s.Routed(onDemand)
+	s.Ingest(3, 0, typed(s, "in", `"a"`, `"a_rebuilt"`, `"b"`))
+	s.Fails(2, "another --suffix", "rebuild")
+	s.Fails(2, "another --suffix", "rebuild", "--suffix", "_v2")
+	s.Rebuilds(3, 0, 0, "--suffix", "_v3")
+	s.Rebuilds(0, 0, 0, "--suffix", "_v3")
+	s.Write("c.yaml", "name: third\ntables: {facts: shop.a, dead_letters: shop.dlq}\nfields: {id: long}")
+	s.Fails(2, "its senders choose", "ingest", s.Path("in"))
+}

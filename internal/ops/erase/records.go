@@ -106,7 +106,7 @@ func (f *finder) judgeEvent(columns []*column.Vector, row int, h *hit) {
 	for i := 0; i < len(f.subject.columns) && !isTheirs; i++ {
 		w := &f.subject.columns[i]
 		mention := w.mentionIn(event)
-		if w.isOnlyForItsRoutes() && f.isOnOtherRoute(w, columns, row) {
+		if f.meansOther(w, columns, row) {
 			isNear = isNear || f.matcher.hasValue(i, columns, row)
 			continue
 		}
@@ -120,16 +120,22 @@ func (f *finder) judgeEvent(columns []*column.Vector, row int, h *hit) {
 	}
 }
 
-// isOnOtherRoute reports whether an event goes to a table without a wanted column.
-func (f *finder) isOnOtherRoute(w *wanted, columns []*column.Vector, row int) bool {
-	values := columns[len(f.subject.columns)]
-	if f.contract.Routing == nil || values.IsNull(row) {
+// meansOther reports whether a wanted column's key is not that column in an event: its route
+// reads the column from another key, or lacks it and may well mean something else by this one.
+func (f *finder) meansOther(w *wanted, columns []*column.Vector, row int) bool {
+	if f.contract.Routing == nil {
 		return false
 	}
+	values, route := columns[len(f.subject.columns)], ""
 	value := string(values.Bytes(row))
 	_ = json.Unmarshal(values.Bytes(row), &value) // a header is not quoted, and nor is a number
-	r := f.contract.RouteOf(value)
-	return r != nil && !r.Skips() && !slices.Contains(w.tables, r.Table+f.contract.Tables.Suffix)
+	if r := f.contract.RouteOf(value); r != nil && !values.IsNull(row) {
+		route = routeKey(f.contract, r)
+	}
+	readsColumn := func(other wanted) bool {
+		return other.field.Name == w.field.Name && slices.Contains(other.routes, route)
+	}
+	return !readsColumn(*w) && (slices.ContainsFunc(f.subject.columns, readsColumn) || w.isOnlyForItsRoutes())
 }
 
 func (f *finder) judgeUnparsed(l *failure.DeadLetter, h *hit) {

@@ -133,7 +133,8 @@ func (e *erasure) listOthers(_ context.Context, m stream.Snapshot) error {
 	for _, t := range m.Facts {
 		values, _ := json.Marshal([]any{t.Name, growth.ClaimsIn(m.Ledger)[t.Name], growth.AddedIn(t, c.ForTable(t.Name))}) // all are texts
 		if (c.HasUnknown(contract.Add) || c.Routing != nil) && e.subject.IsIn(string(values)) {
-			e.unreachablef("a table or a column that was named after the value, in the stream %s; drop it", c.Name)
+			e.unreachablef("a table or a column that was named after the value, in the stream %s; drop it, and after a table run audit --accept",
+				c.Name)
 		}
 	}
 	e.unreachablef("backups, older versions in a versioned bucket, and whatever was made from %s", m.FactsName())

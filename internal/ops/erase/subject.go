@@ -34,14 +34,15 @@ type wanted struct {
 	key  []byte
 	text string
 	label
-	// tables has those whose routes read it, as the contract spells them.
-	tables []string
+	// routes has those that read it so, by routeKey. isShared is set if all do.
+	routes   []string
+	isShared bool
 }
 
 // isOnlyForItsRoutes reports whether the same key and value on another route may well mean something else, as `"id": 17` does.
 func (w *wanted) isOnlyForItsRoutes() bool {
-	isPlainKey := func(path contract.Path) bool { return len(path) == 1 && oneWord.MatchString(path[0].Key) }
-	return !w.isDistinct() && slices.ContainsFunc(w.field.From, isPlainKey)
+	isPlainKey := func(path contract.Path) bool { return len(path) > 0 && oneWord.MatchString(path[len(path)-1].Key) }
+	return !w.isShared && !w.isDistinct() && slices.ContainsFunc(w.field.From, isPlainKey)
 }
 
 // isDistinct reports whether the value is no short word or number.
@@ -75,16 +76,45 @@ func NewSubject(c *contract.Contract, m stream.Snapshot, values, texts []string)
 	return s, nil
 }
 
-// contractsOf returns the contract of each route, and of each table with added columns. Its Tables.Facts is as the route spells it.
-func contractsOf(c *contract.Contract, m stream.Snapshot) []*contract.Contract {
-	all := c.ByRoute()
-	for table, added := range m.AddedBy(c) {
+// reading is the contract of some routes' events.
+type reading struct {
+	*contract.Contract
+	routes []string
+	// shared has the fields of all routes.
+	shared []contract.Field
+}
+
+// routeKey tells `others` from the listed routes.
+func routeKey(c *contract.Contract, r *contract.Route) string {
+	if r == c.Routing.Others {
+		return "others"
+	}
+	return "to." + r.Value
+}
+
+// contractsOf returns the contract of each route, and of each table with added columns, also if it adds no more.
+func contractsOf(c *contract.Contract, m stream.Snapshot) (all []reading) {
+	if c.Routing == nil {
+		all = append(all, reading{c, nil, c.Fields})
+	}
+	adding := c.Copy()
+	adding.Unknown = contract.Add
+	for _, r := range adding.Routes() {
+		r.Unknown = contract.Add
+	}
+	for _, r := range c.Routes() {
+		if !r.Skips() {
+			all = append(all, reading{c.ForRoute(r, r.Table+c.Tables.Suffix), []string{routeKey(c, r)}, c.Fields})
+		}
+	}
+	for table, added := range m.AddedBy(adding) {
 		if added == nil {
 			continue
 		}
-		own := c.ForTable(table).With(added)
-		if routes := c.RoutesTo(table); routes != nil {
-			own.Tables.Facts = routes[0].Table + c.Tables.Suffix
+		own := reading{Contract: adding.ForTable(table).With(added)}
+		own.Fields = nil
+		for _, r := range c.RoutesTo(table) {
+			own.routes = append(own.routes, routeKey(c, r))
 		}
 		all = append(all, own)
 	}
@@ -92,7 +122,7 @@ func contractsOf(c *contract.Contract, m stream.Snapshot) []*contract.Contract {
 }
 
 // wantedIn has one for each way in which some contracts read a column, and that can give the value.
-func wantedIn(contracts []*contract.Contract, name, text string) (all []wanted, err error) {
+func wantedIn(contracts []reading, name, text string) (all []wanted, err error) {
 	if text == "" {
 		return nil, fault.Usagef("--where takes COLUMN=VALUE, such as user_id=u-17")
 	}
@@ -103,8 +133,9 @@ func wantedIn(contracts []*contract.Contract, name, text string) (all []wanted, 
 			if names = append(names, f.Name); f.Name != name || f.IsAbsent {
 				continue
 			}
-			w, err := newWanted(c, f, text)
-			if i >= len(c.EventFields()) && i < len(c.Fields) {
+			w, err := newWanted(c.Contract, f, text)
+			w.routes, w.isShared = slices.Clone(c.routes), c.routes == nil || contract.IndexOf(c.shared, name) >= 0
+			if i < len(c.Fields) && i >= len(c.EventFields()) {
 				err = fault.Usagef("%s comes from a lookup, so dead letters and the archive do not have it; "+
 					"name a column of the event, such as the lookup's key", name)
 			}
@@ -114,7 +145,7 @@ func wantedIn(contracts []*contract.Contract, name, text string) (all []wanted, 
 			case known < 0:
 				all = append(all, w)
 			default:
-				all[known].tables = append(all[known].tables, w.tables...)
+				all[known].routes = append(all[known].routes, w.routes...)
 			}
 		}
 	}
@@ -127,7 +158,7 @@ func wantedIn(contracts []*contract.Contract, name, text string) (all []wanted, 
 
 func newWanted(c *contract.Contract, f contract.Field, text string) (w wanted, err error) {
 	name := f.Name
-	w.field, w.tables = f, []string{c.Tables.Facts}
+	w.field = f
 	// An added column of whole numbers is most often a double.
 	if !slices.Contains([]contract.Type{contract.String, contract.Int, contract.Long, contract.Decimal, contract.Binary}, f.Type) &&
 		!f.Exact {

@@ -99,11 +99,13 @@ func valueAt(text []byte, event jsonscan.Value, paths []contract.Path) (string, 
 		for _, step := range path {
 			v = memberOf(text, v, step.Key)
 		}
-		if v.Kind == jsonscan.String {
+		switch v.Kind {
+		case jsonscan.String:
 			value, isText := v.Text(text, new([]byte))
 			return string(value), isText
-		} else if v.Kind == jsonscan.Number || v.Kind == jsonscan.Bool {
+		case jsonscan.Number, jsonscan.Bool:
 			return string(v.In(text)), true
+		default:
 		}
 	}
 	return "", false

@@ -123,6 +123,8 @@ func editSteps(f *flaw) []step {
 			func(c *contract.Contract) { c.MaxRecordBytes = mebibytes << 20 })
 	case f.errorType == failure.SchemaViolation && f.Code == failure.CodeUnknownField:
 		return keepingSteps(f)
+	case field == nil && f.contract.Unknown == contract.Add && f.Code == failure.CodePrecision && f.path != nil:
+		return addedColumnSteps(f)
 	case field == nil:
 	case field.IsAdded:
 		return addedColumnSteps(f)

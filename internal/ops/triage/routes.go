@@ -3,6 +3,7 @@ package triage
 import (
 	"cmp"
 	"fmt"
+	"hash/crc32"
 	"reflect"
 	"slices"
 	"strings"
@@ -54,6 +55,9 @@ func listingStep(cause string, r contract.Route) []step {
 	for i := range r.Fields {
 		fields = append(fields, r.Fields[i].YAML())
 	}
+	if r.Unknown != "" {
+		yaml += ", unknown: " + string(r.Unknown)
+	}
 	if fields != nil {
 		yaml += ", fields: {" + strings.Join(fields, ", ") + "}"
 	}
@@ -96,7 +100,8 @@ func (s *search) routeSteps(f *flaw) (steps []step) {
 func (s *search) freeTable(c *contract.Contract, value string) string {
 	like := c.ByRoute()[0].Tables.Facts
 	stem := like[:strings.LastIndexByte(like,
-		'.')+1] + cmp.Or(fmt.Sprintf("%.*s", contract.MaxRouteName, contract.RouteName(value)), "other")
+		'.')+1] + cmp.Or(fmt.Sprintf("%.*s", contract.MaxRouteName, contract.RouteName(value)),
+		fmt.Sprintf("route_%x", crc32.ChecksumIEEE([]byte(value))))
 	name := stem
 	for n := 2; slices.Contains(c.NamedTables(), name+c.Tables.Suffix) || s.hasTable(name+c.Tables.Suffix); n++ {
 		name = fmt.Sprintf("%s_%d", stem, n)
@@ -133,7 +138,7 @@ func addedColumnSteps(f *flaw) []step {
 	ending := map[contract.Type]string{contract.String: "text", contract.JSON: "json"}[field.Type]
 	field.Name, field.From = contract.NameFor(strings.Join(append(words, ending), "_"), taken), []contract.Path{path}
 	cause := f.name() +
-		" may have values of several types, and needs a new column for that; the added one keeps the old rows' values, and gets nulls"
+		" may have values of several types, and needs a new column for that; an added one keeps the old rows' values, and gets nulls"
 	return fieldAdditionStep(f, cause, field)
 }
 
@@ -145,9 +150,11 @@ func fieldAdditionStep(f *flaw, cause string, field contract.Field) []step {
 		return additionStep(cause, "fields", field.YAML(), func(c *contract.Contract) {
 			c.Fields = slices.Insert(slices.Clone(c.Fields), len(c.EventFields()), field)
 		})
-	case r.IsOnDemand() && reflect.DeepEqual(*r, contract.Route{Line: r.Line, Table: r.Table}):
+	case r.IsOnDemand() && reflect.DeepEqual(*r, contract.Route{Line: r.Line, Table: r.Table, Unknown: r.Unknown}):
 		table := strings.TrimSuffix(f.whole.TableOf(r, value), f.whole.Tables.Suffix)
-		return listingStep(cause, contract.Route{Value: value, Table: table, Fields: []contract.Field{field}})
+		return listingStep(cause, contract.Route{Value: value, Table: table, Unknown: r.Unknown, Fields: []contract.Field{field}})
+	case r.IsOnDemand(): // a field of `others` would change every table that it makes; `sluice contract` lists the route first
+		return nil
 	}
 	return additionStep(cause, keysTo(f.whole, r)+".fields", field.YAML(), func(c *contract.Contract) {
 		own := c.RouteOf(value)

@@ -67,3 +67,15 @@ func TestARoutesFieldHasItsCure(t *testing.T) {
 	s.IngestBroken("in", `{"id":1,"type":"paid","userId":"a"}`)
 	s.Lands(s.OnlyGroup().Suggestion, `{"id":1,"user_id":"a"}`)
 }
+
+func TestTheCureOfOneTablesConflictLeavesTheOthersAlone(t *testing.T) {
+	s := harness.NewFixture(t)
+	s.Routed("fields: {id: long}\nroute:\n  by: type\n  to:\n    ping: skip\n  others: {table: 'shop.{route}', unknown: add}\n")
+	s.Ingest(2, 1, s.Write("in", `{"id":1,"type":"a","n":1}`+"\n"+`{"id":2,"type":"a","n":"two"}`+"\n"+`{"id":3,"type":"b","n":5}`+"\n"))
+	follow(s, s.OnlyGroup().ContractChange)
+	s.Ingest(1, 0, s.Write("more", `{"id":4,"type":"b","n":6}`+"\n"))
+	s.Has("b", "n", "5", "6")
+	s.Ingest(0, 1, s.Write("large", `{"id":5,"type":"c","n":1234567890123456789}`+"\n"))
+	follow(s, s.OnlyGroup().ContractChange)
+	s.Has("c", "n_text", "1234567890123456789")
+}

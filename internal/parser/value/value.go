@@ -193,13 +193,14 @@ func doubleConverter(isExact bool) Converter {
 			text = bytes.Trim(text, " ")
 		}
 		f, err := strconv.ParseFloat(string(text), 64)
-		if f == 0 { // or too near it for a double
+		switch {
+		case f == 0: // or too near it for a double
 			if n, _ := parseNumeral(text); n.digits != "" {
 				return bad[tooSmall]
 			}
-		} else if err != nil {
+		case err != nil:
 			return bad[tooLarge]
-		} else if isExact && !holdsWhole(f, text) {
+		case isExact && !holdsWhole(f, text):
 			return bad[tooPrecise]
 		}
 		out.AppendDouble(f)

@@ -49,6 +49,11 @@ func IsMadeFor(t *lake.Table, ledgerUUID string) bool {
 	return ledgerUUID != "" && t.Properties()[madeForKey] == ledgerUUID
 }
 
+// IsMadeForOther reports whether a table was made on demand by another stream than that of a ledger, which may be nil.
+func IsMadeForOther(t, ledger *lake.Table) bool {
+	return t != nil && t.Properties()[madeForKey] != "" && (ledger == nil || !IsMadeFor(t, ledger.UUID()))
+}
+
 // KnowClaims takes in those of a version of the ledger.
 func (c *Catalog) KnowClaims(claims Claims) {
 	c.mu.Lock()
@@ -63,7 +68,7 @@ func (c *Catalog) claim(ctx context.Context, requests []*parser.Request) (grante
 	}
 	for range mostRaces {
 		t, err := c.Lake.Find(ctx, c.Ledger)
-		if t == nil && !c.IsDryRun {
+		if err != nil || t == nil && !c.IsDryRun {
 			return nil, "", cmp.Or(err, Dropped(c.Ledger))
 		} else if t != nil {
 			owner = t.UUID()

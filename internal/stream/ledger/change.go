@@ -16,8 +16,11 @@ const (
 	DeadLetters Role = "dead_letters"
 )
 
-// FactsKey and DeadLettersKey are those properties.
-const FactsKey, DeadLettersKey = "sluice.facts", "sluice.dead-letters"
+// The keys of those properties.
+const (
+	FactsKey       = "sluice.facts"
+	DeadLettersKey = "sluice.dead-letters"
+)
 
 // RoleOf returns the role of a table in a ledger, which may be nil.
 func RoleOf(ledger *lake.Table, table string) Role {
