@@ -20,6 +20,10 @@ func Facts(c *contract.Contract) tables.Layout {
 	for i := range c.Fields {
 		noteRenames(layout.Renamed, c.Fields[i].Name, &c.Fields[i])
 	}
+	isPartial := c.TakesTombstones() || c.Mirror != nil // a fact may have only its key
+	for i := range c.Fields {
+		layout.Fields[i].Required = layout.Fields[i].Required && (!isPartial || c.Fields[i].IsInTombstones())
+	}
 	if c.KeepsUnread() {
 		layout.Fields = append(layout.Fields, tables.Optional(contract.UnknownColumn, types.String))
 		layout.Private = []string{contract.UnknownColumn}
@@ -72,6 +76,10 @@ func TypeOf(f *contract.Field) iceberg.Type {
 		return types.Bool
 	case contract.Timestamp:
 		return types.TimestampTz
+	case contract.LocalTimestamp:
+		return types.Timestamp
+	case contract.Time:
+		return types.Time
 	case contract.Date:
 		return types.Date
 	case contract.Binary:

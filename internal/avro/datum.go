@@ -232,7 +232,7 @@ func (d *decoder) binary(b []byte, n *node) {
 	case n.logical == hamba.Decimal && (len(b) == 0 || len(b) > maxDecimalBytes || n.scale > 3*maxDecimalBytes):
 		d.invalid("decimal")
 	case n.logical == hamba.Decimal:
-		d.out = appendDecimal(d.out, b, n.scale)
+		d.out = AppendDecimal(d.out, b, n.scale)
 	case n.logical == hamba.UUID && n.size == 16:
 		d.out = strconv.AppendQuote(d.out, uuid.UUID(b).String())
 	case n.logical == hamba.Duration && n.size == 12:
@@ -243,7 +243,8 @@ func (d *decoder) binary(b []byte, n *node) {
 	}
 }
 
-func appendDecimal(out, unscaled []byte, scale int) []byte {
+// AppendDecimal spells a number, given as TwosComplement takes it. Its scale must not be negative.
+func AppendDecimal(out, unscaled []byte, scale int) []byte {
 	var room [24]byte
 	var digits []byte
 	if len(unscaled) <= 8 {

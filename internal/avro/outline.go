@@ -17,6 +17,9 @@ func (t Type) Kind() string { return string(t.node.kind) }
 // Logical is the logical type, or empty.
 func (t Type) Logical() string { return string(t.node.logical) }
 
+// ConnectName is the name of the schema that Kafka Connect has made it of, or empty.
+func (t Type) ConnectName() string { return t.node.connectName }
+
 // Size is the length of a fixed.
 func (t Type) Size() int { return t.node.size }
 

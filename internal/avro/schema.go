@@ -42,6 +42,8 @@ type node struct {
 	logical hamba.LogicalType
 	// name is the full name of a record, enum or fixed.
 	name string
+	// connectName is the logical type that Kafka Connect has given it, if any.
+	connectName string
 	// parts are a record's fields, a union's branches, or the one type of an array's or map's items.
 	parts []*node
 	// names are a record's field names or an enum's symbols, as JSON strings.
@@ -146,6 +148,9 @@ func compile(s hamba.Schema, records map[string]*node) *node {
 		if name, _ := other.Prop("logicalType").(string); name != string(hamba.Decimal) {
 			n.logical = hamba.LogicalType(name)
 		}
+	}
+	if annotated, ok := s.(hamba.PropertySchema); ok {
+		n.connectName, _ = annotated.Prop("connect.name").(string)
 	}
 	switch s := s.(type) {
 	case *hamba.RecordSchema:

@@ -162,9 +162,10 @@ func (s *summary) ofRebuild(ctx context.Context, old stream.Snapshot, changes au
 	c := s.run.Stream.Contract
 	s.tables = map[string]string{"facts": c.Tables.Facts, "dead_letters": c.Tables.DeadLetters, "ledger": c.Ledger()}
 	if c.Routing != nil {
-		s.tables["facts"], s.tables["suffix"] = c.Routing.DefaultTable, c.Tables.Suffix
-		maps.DeleteFunc(s.tables, func(_, name string) bool { return name == "" })
+		s.tables["facts"] = c.Routing.DefaultTable
 	}
+	s.tables["suffix"] = c.Tables.Suffix
+	maps.DeleteFunc(s.tables, func(_, name string) bool { return name == "" })
 	if err := s.ofIngest(ctx, false, failure); err != nil || failure != nil || s.setup.json || s.setup.dryRun {
 		return err
 	}

@@ -123,7 +123,11 @@ func describeStatus(streams []status.Stream) string {
 		for _, t := range s.Tables {
 			if !listed[t.Name] {
 				listed[t.Name] = true
-				fmt.Fprintf(columns, "%s\t%s\t%s\n", t.Name, humanize.Comma(t.Rows), display.Escape(t.Metadata))
+				rows := humanize.Comma(t.Rows)
+				if t.Incomplete {
+					rows += ", incomplete"
+				}
+				fmt.Fprintf(columns, "%s\t%s\t%s\n", t.Name, rows, display.Escape(t.Metadata))
 			}
 		}
 	}

@@ -15,6 +15,9 @@ type Additions struct {
 	Columns []Addition `json:"columns"`
 	// Overflows is set once a key could not get a column. The table then has UnknownColumn.
 	Overflows bool `json:"overflows,omitempty"`
+	// Origin is the full name of the database's table whose changes it has, and Key has the columns of that one's key.
+	Origin string   `json:"origin,omitempty"`
+	Key    []string `json:"key,omitempty"`
 }
 
 // Addition is a column, a field of a struct, or the items of a list or map. It goes by paths in the event,
@@ -31,6 +34,7 @@ type Addition struct {
 	Precision int    `json:"precision,omitempty"`
 	Scale     int    `json:"scale,omitempty"`
 	Exact     bool   `json:"exact,omitempty"`
+	TakesNaN  bool   `json:"nan,omitempty"`
 }
 
 // AnyItem is the step of an Addition's path into a list or map.
@@ -160,7 +164,8 @@ func (g *grafter) field(i int, column []string) *Field {
 	if _, isRead := g.readAs[path]; isRead {
 		return nil
 	}
-	f := &Field{Name: a.Name, Type: a.Type, Precision: a.Precision, Scale: a.Scale, Exact: a.Exact, Optional: true, IsAdded: true}
+	f := &Field{Name: a.Name, Type: a.Type, Precision: a.Precision, Scale: a.Scale, Exact: a.Exact, TakesNaN: a.TakesNaN}
+	f.Optional, f.IsAdded = true, true
 	switch a.Type {
 	case Struct:
 		if f.Fields = g.fieldsIn(path, column, nil); f.Fields == nil {
@@ -195,6 +200,12 @@ func (f *Field) HasAdded() bool {
 // RoomForColumns is how many more leaves `unknown: add` may give the table of a contract that has its additions.
 func (c *Contract) RoomForColumns() int {
 	return cmp.Or(c.MaxColumns, DefaultMaxColumns) - Leaves(c.Fields) - Leaves(c.Added)
+}
+
+// Widens reports whether a column of an earlier addition's type can be given this one's, and would then take more.
+func (a *Addition) Widens(earlier *Addition) bool {
+	return earlier.Type == Int && a.Type == Long ||
+		earlier.Type == Decimal && a.Type == Decimal && a.Scale == earlier.Scale && a.Precision > earlier.Precision
 }
 
 // IsContainer reports whether other additions say what it holds.

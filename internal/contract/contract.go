@@ -39,6 +39,8 @@ type Contract struct {
 
 	// Entity is nil if a replay may land events in any order.
 	Entity *Entity `json:"-"`
+	// Current is nil if the facts have no current state. With routes, only the routes have it.
+	Current *Current `json:"-"`
 	// Archive keeps a copy of what is read from Kafka.
 	Archive   bool      `json:"-"`
 	Listen    Listen    `json:"-"`
@@ -65,6 +67,8 @@ type Contract struct {
 	MaxColumns int `json:",omitempty"`
 	// Routing is nil if all facts go to Tables.Facts.
 	Routing *Routing `json:",omitempty"`
+	// Mirror is nil unless the events are Debezium's.
+	Mirror *Mirror `json:",omitempty"`
 	AvroOptions
 
 	// Added and Overflows are set by With.
@@ -77,7 +81,7 @@ type Tables struct {
 	// Facts is empty if the contract has routes.
 	Facts       string
 	DeadLetters string
-	// Suffix ends the name of each route's table, as after a rebuild.
+	// Suffix ends the name of each route's table and each current state, as after a rebuild.
 	Suffix string
 	// Ledger is set only if it does not have its usual name, as after a rebuild.
 	Ledger string
@@ -142,6 +146,13 @@ const (
 	Struct    Type = "struct"
 )
 
+// The types that only a database's schema gives.
+const (
+	// LocalTimestamp has no zone.
+	LocalTimestamp Type = "timestamp without zone"
+	Time           Type = "time"
+)
+
 // Field is a column, or a part of one.
 type Field struct {
 	Name string
@@ -167,6 +178,8 @@ type Field struct {
 	Encoding  string `json:",omitempty"`
 	// Exact refuses a whole number that a double cannot hold.
 	Exact bool `json:",omitempty"`
+	// TakesNaN lets a double be NaN or infinite, as a database's can.
+	TakesNaN bool `json:",omitempty"`
 
 	Unit   string     `json:",omitempty"`
 	Layout string     `json:",omitempty"`

@@ -45,7 +45,7 @@ func EditorSchema(formats []string) []byte {
 	delete(definitions, "contract")
 	root["$schema"], root["title"], root["definitions"] = "http://json-schema.org/draft-07/schema#", "sluice contract", definitions
 	root["required"], root["anyOf"] = []string{"name", "tables"}, []object{
-		{"required": []string{"fields"}}, {"required": []string{"route"}},
+		{"required": []string{"fields"}}, {"required": []string{"route"}}, {"required": []string{"debezium"}},
 	}
 	var text bytes.Buffer
 	encoder := json.NewEncoder(&text)

@@ -28,6 +28,8 @@ var sections = map[string][]key{
 		{"unknown", "ignore|reject|keep|add", "What becomes of keys that no field reads; by default ignore."},
 		{"max_columns", "count", "The leaves of a table up to which `unknown: add` adds; by default 500."},
 		{"route", "route", "Gives each type of event a table of its own."},
+		{"current", "current", "Keeps a table with the latest row of each key."},
+		{"debezium", "debezium", "Mirrors the tables of a database from Debezium's changes."},
 		{"envelope", "envelope", "Says where each record wraps its events."},
 		{"lineage", "flag", "Adds each fact's id, source, offset and time of ingest."},
 		{"max_record_bytes", "size", "A larger record is a SIZE_VIOLATION; by default 16MiB."},
@@ -46,7 +48,7 @@ var sections = map[string][]key{
 		{"facts", "text", "The fact table, as namespace.table. With routes, that of each which names none."},
 		{"dead_letters", "text", "The dead-letter table, as namespace.table."},
 		{"ledger", "text", "The ledger, if a rebuild has given it another name."},
-		{"suffix", "text", "What a rebuild has added to the names of the routes' tables."},
+		{"suffix", "text", "What a rebuild has added to the names of the routes' tables and the current states."},
 	},
 	"route": {
 		{"by", "by", "A path in the event, several of which the first with a value counts, or {meta: topic}."},
@@ -62,6 +64,7 @@ var sections = map[string][]key{
 		{"repairs", "{}text", "Repairs after the contract's."},
 		{"partition", "[]text", "In place of the contract's."},
 		{"entity", "entity", "In place of the contract's."},
+		{"current", "current", "In place of the contract's."},
 		{"dedupe", "dedupe", "In place of the contract's."},
 		{"unknown", "ignore|reject|keep|add", "In place of the contract's."},
 		{"json_schema", "json_schema", "In place of the contract's."},
@@ -88,6 +91,16 @@ var sections = map[string][]key{
 	"entity": {
 		{"key", "[]text", "The columns that name an entity."},
 		{"order", "text", "The column that orders its states."},
+	},
+	"current": {
+		{"table", "text", "The table, as namespace.table."},
+		{"key", "[]text", "The columns that name a row."},
+		{"order", "[]text", "The columns whose greatest values win; by default the offset in a topic."},
+		{"deleted", "text", "A CEL expression over the columns, true if the key is gone."},
+		{"partition", "[]text", "That of this table."},
+	},
+	"debezium": {
+		{"to", "text", "The name of each mirror, with {table}, and perhaps {schema} and {db}."},
 	},
 	"dedupe": {
 		{"key", "[]text", "The columns that name an event."},

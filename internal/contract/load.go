@@ -1,6 +1,7 @@
 package contract
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"path"
@@ -49,13 +50,13 @@ func parse(file, text string, readFile func(string) ([]byte, error), listSchemas
 func (l *loader) root(n *yaml.Node) {
 	c := l.contract
 	entries := l.options(n, "the contract", "contract")
-	isRouted := find(entries, "route") != nil
+	isRouted := find(entries, "route") != nil || find(entries, "debezium") != nil
 	for _, e := range entries {
 		switch e.key {
 		case "name":
 			c.Name = l.streamName(e.value)
 		case "tables":
-			c.Tables = l.tables(e, isRouted)
+			c.Tables = l.tables(e, isRouted, find(entries, "current") != nil)
 		case "source":
 			for _, source := range l.list(e.value) {
 				c.Sources = append(c.Sources, l.text(source, "source"))
@@ -112,12 +113,20 @@ func (l *loader) root(n *yaml.Node) {
 	if !isRouted {
 		l.require(entries, n.Line, "the contract", "fields: {order_id: string}")
 	}
+	if e := find(entries, "debezium"); e != nil {
+		l.mirror(*e, entries)
+	}
 	if e := find(entries, "enrich"); e != nil {
 		l.enrich(*e)
 	}
 	c.Partition, c.Entity, c.Dedupe = l.columnKeys(entries)
 	if isRouted && l.err == nil {
-		l.routing(*find(entries, "route"))
+		l.routing(cmp.Or(find(entries, "route"), &entry{line: n.Line}), find(entries, "current"))
+	} else if e := find(entries, "current"); e != nil {
+		c.Current = l.current(*e)
+	}
+	if l.err == nil && c.HasCurrent() {
+		l.checkCurrent()
 	}
 	l.checkAvro(entries)
 	switch {
@@ -176,7 +185,7 @@ func (l *loader) streamName(n *yaml.Node) string {
 	return n.Value
 }
 
-func (l *loader) tables(e entry, isRouted bool) (tables Tables) {
+func (l *loader) tables(e entry, isRouted, hasCurrent bool) (tables Tables) {
 	entries := l.options(e.value, "tables", "tables")
 	if !isRouted {
 		l.require(entries, e.line, "tables", "facts: shop.orders")
@@ -187,8 +196,8 @@ func (l *loader) tables(e entry, isRouted bool) (tables Tables) {
 		switch {
 		case table.key != "suffix" && !tableName.MatchString(name):
 			l.failf(table.line, "%q is no table name; write namespace.table, such as shop.orders", name)
-		case table.key == "suffix" && (!isRouted || !IsSuffix(name)):
-			l.failf(table.line, "suffix is for a contract with `route`, and ends its tables' names; use letters, digits, _ and -")
+		case table.key == "suffix" && (!isRouted && !hasCurrent || !IsSuffix(name)):
+			l.failf(table.line, "suffix is for a contract with `route` or `current`, and ends their tables' names; use letters, digits, _ and -")
 		}
 		switch table.key {
 		case "facts":

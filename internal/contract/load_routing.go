@@ -13,12 +13,20 @@ import (
 const skipWord = "skip"
 
 // routing reads `route`, once the contract's own fields and lookups are known.
-func (l *loader) routing(e entry) {
+// A mirror needs none, and then the entry has no value. Current, which may be nil, is the contract's own.
+func (l *loader) routing(e, current *entry) {
 	c := l.contract
 	routing := &Routing{MaxTables: DefaultMaxTables, DefaultTable: c.Tables.Facts, Line: e.line}
 	c.Routing, c.Tables.Facts = routing, ""
-	entries := l.options(e.value, "route", "route")
-	l.require(entries, e.line, "route", "by: type")
+	var entries []entry
+	if e.value != nil {
+		entries = l.options(e.value, "route", "route")
+	}
+	if by := find(entries, "by"); c.Mirror == nil {
+		l.require(entries, e.line, "route", "by: type")
+	} else if by != nil {
+		l.failf(by.line, "`debezium` routes by the database's table; remove by")
+	}
 	var listed [][]entry
 	var others []entry
 	for _, option := range entries {
@@ -38,6 +46,9 @@ func (l *loader) routing(e entry) {
 			routing.MaxTables = l.count(option)
 		}
 	}
+	if c.Mirror != nil {
+		l.mirrorRoutes()
+	}
 	if !slices.ContainsFunc(c.Routes(), func(r *Route) bool { return !r.Skips() }) {
 		l.failf(e.line, "no route has a table; add one under `to`, as in `Paid: {table: shop.paid}`, or `others: \"shop.{route}\"`")
 	}
@@ -45,6 +56,11 @@ func (l *loader) routing(e entry) {
 	for i, r := range c.Routes() {
 		if l.err == nil && !r.Skips() {
 			l.tableKeys(r, listed[i])
+		}
+	}
+	for _, r := range c.Routes() {
+		if current != nil && l.err == nil && !r.Skips() && r.Current == nil {
+			l.within(c.ForRoute(r, r.Table), func() { r.Current = l.current(*current) })
 		}
 	}
 }
@@ -128,11 +144,17 @@ func (l *loader) tableKeys(r *Route, options []entry) {
 	c := l.contract
 	sharers := slices.DeleteFunc(c.Routes(), func(other *Route) bool { return other.Table != r.Table })
 	own := Route{Unknown: r.Unknown}
-	l.within(c.ForRoute(r, r.Table), func() { own.Partition, own.Entity, own.Dedupe = l.columnKeys(options) })
+	l.within(c.ForRoute(r, r.Table), func() {
+		own.Partition, own.Entity, own.Dedupe = l.columnKeys(options)
+		if e := find(options, "current"); e != nil {
+			own.Current = l.current(*e)
+		}
+	})
 	for _, other := range sharers {
 		for key, agrees := range map[string]bool{
 			"partition": share(&other.Partition, own.Partition), "entity": share(&other.Entity, own.Entity),
 			"dedupe": share(&other.Dedupe, own.Dedupe), "unknown": share(&other.Unknown, own.Unknown),
+			"current": share(&other.Current, own.Current),
 		} {
 			if !agrees {
 				l.failf(r.Line, "the routes of %s differ in %s, which belongs to their table; give it once", r.Table, key)

@@ -38,6 +38,7 @@ type Route struct {
 	JSONSchema *JSONSchema `json:",omitempty"`
 	Partition  []Partition `json:"-"`
 	Entity     *Entity     `json:"-"`
+	Current    *Current    `json:"-"`
 	Dedupe     *Dedupe     `json:",omitempty"`
 	Unknown    Unknown     `json:",omitempty"`
 }
@@ -58,7 +59,7 @@ func RouteName(value string) string {
 func (r *Route) Skips() bool { return r.Table == "" }
 
 // IsOnDemand reports whether the route has a table for each value, which is made when its first event comes.
-func (r *Route) IsOnDemand() bool { return r != nil && strings.Contains(r.Table, RoutePlaceholder) }
+func (r *Route) IsOnDemand() bool { return r != nil && strings.Contains(r.Table, "{") }
 
 // Routes lists the listed routes, and then Others. A contract without `route` has none.
 func (c *Contract) Routes() (routes []*Route) {
@@ -87,7 +88,10 @@ func (c *Contract) RouteOf(value string) *Route {
 
 // TableOf names the table of a value's events, on a route that does not skip.
 func (c *Contract) TableOf(r *Route, value string) string {
-	if r.IsOnDemand() {
+	if r.IsOnDemand() && c.Mirror != nil {
+		name, _ := c.Mirror.fill(r.Table, value)
+		return name + c.Tables.Suffix
+	} else if r.IsOnDemand() {
 		return strings.Replace(r.Table, RoutePlaceholder, RouteName(value), 1) + c.Tables.Suffix
 	}
 	return r.Table + c.Tables.Suffix
@@ -121,6 +125,11 @@ func (c *Contract) RoutesTo(table string) []*Route {
 	if len(routes) > 0 || c.Routing == nil || !c.Routing.Others.IsOnDemand() {
 		return routes
 	}
+	if c.Mirror != nil && c.Mirror.matches(c.Routing.Others.Table+c.Tables.Suffix, table) {
+		return []*Route{c.Routing.Others}
+	} else if c.Mirror != nil {
+		return nil
+	}
 	before, after, _ := strings.Cut(c.Routing.Others.Table+c.Tables.Suffix, RoutePlaceholder)
 	name := strings.TrimSuffix(strings.TrimPrefix(table, before), after)
 	if name == "" || c.TableOf(c.Routing.Others, name) != table {
@@ -136,7 +145,7 @@ func (c *Contract) ForRoute(r *Route, table string) *Contract {
 	own.Routing, own.Tables.Facts = nil, table
 	own.Rules, own.Repairs = slices.Concat(c.Rules, r.Rules), slices.Concat(c.Repairs, r.Repairs)
 	own.JSONSchema, own.Unknown = cmp.Or(r.JSONSchema, c.JSONSchema), cmp.Or(r.Unknown, c.Unknown)
-	own.Entity, own.Dedupe = cmp.Or(r.Entity, c.Entity), cmp.Or(r.Dedupe, c.Dedupe)
+	own.Entity, own.Dedupe, own.Current = cmp.Or(r.Entity, c.Entity), cmp.Or(r.Dedupe, c.Dedupe), r.Current
 	if r.Partition != nil {
 		own.Partition = r.Partition
 	}
@@ -262,7 +271,8 @@ func (c *Contract) Rebuilt(suffix string) *Contract {
 	own.Tables.DeadLetters, own.Tables.Ledger = c.Tables.DeadLetters+suffix, strings.TrimSuffix(c.Ledger(), "_ledger")+suffix+"_ledger"
 	if c.Routing == nil {
 		own.Tables.Facts += suffix
-	} else {
+	}
+	if c.Routing != nil || c.Current != nil {
 		own.Tables.Suffix += suffix
 	}
 	return &own

@@ -28,6 +28,9 @@ func (c *Contract) WrittenOut(tables []Grown) (string, error) {
 	}
 	w := writer{c: c, root: l.expanded(document.Content[0])}
 	for _, t := range tables {
+		if c.Mirror != nil { // its columns follow the database's
+			break
+		}
 		w.writeTable(t)
 	}
 	if !w.hasWritten {

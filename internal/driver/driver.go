@@ -4,7 +4,9 @@ package driver
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"slices"
+	"time"
 
 	"github.com/sluice/sluice/internal/base/fault"
 	"github.com/sluice/sluice/internal/batch"
@@ -36,6 +38,8 @@ type Run struct {
 	Report batch.Report
 
 	listeners []func(batch.Report)
+	// currentFailed is when that was last logged.
+	currentFailed time.Time
 }
 
 // Work is something to plan and run until nothing of it is left.
@@ -122,13 +126,22 @@ func (r *Run) Drain(ctx context.Context, w *Work) error {
 	for {
 		hasMore, err := r.Round(ctx, w)
 		if err == nil && !hasMore {
-			return nil
+			return fault.Retry(ctx, w.Backoff.RetryFor, func() error { return r.Stream.FollowCurrent(ctx) })
 		}
 		if err != nil {
 			if err := w.Backoff.Wait(ctx, err); err != nil {
 				return err
 			}
 		}
+	}
+}
+
+// FollowCurrent keeps a follower's current states up to date. One that fails is logged, and stops no landing.
+func (r *Run) FollowCurrent(ctx context.Context) {
+	err := r.Stream.FollowCurrent(ctx)
+	if err != nil && ctx.Err() == nil && time.Since(r.currentFailed) > time.Minute {
+		r.currentFailed = time.Now()
+		slog.ErrorContext(ctx, err.Error())
 	}
 }
 

@@ -2,6 +2,7 @@ package lake
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -25,8 +26,9 @@ type Change struct {
 	Remove []string
 	// SameRows says that Add holds the rows of Remove, only in other files.
 	SameRows bool
-	// keptDeletes is set by Forget.
-	keptDeletes map[string]bool
+	// AddDeletes are position delete files. KeptDeletes, if not nil, has the only earlier delete files that stay.
+	AddDeletes  []iceberg.DataFile
+	KeptDeletes map[string]bool
 	// Summary is added to the snapshot's summary.
 	Summary iceberg.Properties
 	// Properties, if set, gives table properties to set in the same commit.
@@ -141,21 +143,25 @@ func (t *Table) writeSnapshot(change Change) (*table.Snapshot, error) {
 	if parent != nil {
 		snapshot.ParentSnapshotID = &parent.SnapshotID
 	}
-	set := manifestSet{table: t, snapshotID: snapshot.SnapshotID, keptDeletes: change.keptDeletes}
+	set := manifestSet{table: t, snapshotID: snapshot.SnapshotID, keptDeletes: change.KeptDeletes}
 	if err := set.inherit(change.Remove); err != nil {
 		return nil, err
 	}
 	if err := set.merge(); err != nil {
 		return nil, err
 	}
-	if err := set.add(change.Add); err != nil {
+	added, err := t.describe(change.Add)
+	if err != nil {
+		return nil, err
+	}
+	if err := cmp.Or(set.add(added), set.add(change.AddDeletes)); err != nil {
 		return nil, err
 	}
 	for i, m := range set.manifests {
 		set.manifests[i] = withEmptyBounds(m)
 	}
 	var list bytes.Buffer
-	err := iceberg.WriteManifestList(formatVersion, &list, snapshot.SnapshotID,
+	err = iceberg.WriteManifestList(formatVersion, &list, snapshot.SnapshotID,
 		snapshot.ParentSnapshotID, &snapshot.SequenceNumber, 0, set.manifests)
 	if err != nil {
 		return nil, err
@@ -168,7 +174,7 @@ func (t *Table) writeSnapshot(change Change) (*table.Snapshot, error) {
 func summarize(parent *table.Snapshot, change Change, removed, droppedDeletes []iceberg.DataFile) *table.Summary {
 	summary := &table.Summary{Operation: table.OpAppend, Properties: iceberg.Properties{engineKey: engineName}}
 	switch {
-	case len(removed) == 0 && change.keptDeletes == nil:
+	case len(removed) == 0 && change.KeptDeletes == nil && change.AddDeletes == nil:
 	case change.SameRows:
 		summary.Operation = table.OpReplace
 	case len(change.Add) == 0:
@@ -182,6 +188,10 @@ func summarize(parent *table.Snapshot, change Change, removed, droppedDeletes []
 	}
 	for _, f := range removed {
 		removedSize, removedRows = removedSize+f.FileSizeBytes(), removedRows+f.Count()
+	}
+	var addedDeletes int64
+	for _, f := range change.AddDeletes {
+		addedSize, addedDeletes = addedSize+f.FileSizeBytes(), addedDeletes+f.Count()
 	}
 	deleted := map[iceberg.ManifestEntryContent]int64{}
 	for _, f := range droppedDeletes {
@@ -202,8 +212,8 @@ func summarize(parent *table.Snapshot, change Change, removed, droppedDeletes []
 	tally("data-files", "deleted", int64(len(change.Add)), int64(len(removed)))
 	tally("records", "deleted", Rows(change.Add), removedRows)
 	tally("files-size", "removed", addedSize, removedSize)
-	tally("delete-files", "removed", 0, int64(len(droppedDeletes)))
-	tally("position-deletes", "removed", 0, deleted[iceberg.EntryContentPosDeletes])
+	tally("delete-files", "removed", int64(len(change.AddDeletes)), int64(len(droppedDeletes)))
+	tally("position-deletes", "removed", addedDeletes, deleted[iceberg.EntryContentPosDeletes])
 	tally("equality-deletes", "removed", 0, deleted[iceberg.EntryContentEqDeletes])
 	maps.Copy(summary.Properties, change.Summary)
 	return summary

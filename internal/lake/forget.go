@@ -28,7 +28,7 @@ func (t *Table) Forget(ctx context.Context) error {
 			kept[uri] = true
 		}
 	}
-	return t.Commit(ctx, Change{SameRows: true, keptDeletes: kept})
+	return t.Commit(ctx, Change{SameRows: true, KeptDeletes: kept})
 }
 
 func (s *manifestSet) inheritDeletes(m iceberg.ManifestFile) error {

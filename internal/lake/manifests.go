@@ -102,13 +102,16 @@ func (s *manifestSet) inherit(remove []string) error {
 	return nil
 }
 
-// merge joins inherited data manifests of one spec and like size, once there are enough of them.
+// merge joins inherited manifests of one content, one spec and like size, once there are enough of them.
 func (s *manifestSet) merge() error {
-	type tier struct{ specID, size int }
+	type tier struct {
+		specID, size int
+		content      iceberg.ManifestContent
+	}
 	tiers := map[tier][]iceberg.ManifestFile{}
 	for _, m := range s.manifests {
-		if n := liveFiles(m); m.ManifestContent() == iceberg.ManifestContentData && m.SnapshotID() != s.snapshotID && n < fullManifest {
-			key := tier{int(m.PartitionSpecID()), (bits.Len(uint(n)) - 1) / 3}
+		if n := liveFiles(m); m.SnapshotID() != s.snapshotID && n < fullManifest {
+			key := tier{int(m.PartitionSpecID()), (bits.Len(uint(n)) - 1) / 3, m.ManifestContent()}
 			tiers[key] = append(tiers[key], m)
 		}
 	}
@@ -132,15 +135,11 @@ func (s *manifestSet) merge() error {
 	return nil
 }
 
-func (s *manifestSet) add(files []DataFile) error {
-	described, err := s.table.describe(files)
-	if err != nil {
-		return err
-	}
+// add takes data files, or delete files.
+func (s *manifestSet) add(files []iceberg.DataFile) error {
 	bySpec := map[int][]iceberg.ManifestEntry{}
-	for i, f := range files {
-		bySpec[f.SpecID] = append(bySpec[f.SpecID],
-			iceberg.NewManifestEntry(iceberg.EntryStatusADDED, &s.snapshotID, nil, nil, described[i]))
+	for _, f := range files {
+		bySpec[int(f.SpecID())] = append(bySpec[int(f.SpecID())], iceberg.NewManifestEntry(iceberg.EntryStatusADDED, &s.snapshotID, nil, nil, f))
 	}
 	for specID, entries := range bySpec {
 		for some := range slices.Chunk(entries, fullManifest) { // removing a file rewrites its whole manifest

@@ -31,6 +31,8 @@ func (q *Query) wants(index int) bool { return q.Only == nil || slices.Contains(
 
 // Batch is a stretch of a data file's rows. It is good until the function that got it returns.
 type Batch struct {
+	// Path is that of the file.
+	Path string
 	// First is the number of its first row, among those that are not deleted.
 	First int64
 	Len   int
@@ -147,7 +149,8 @@ type ownReader struct {
 
 func newOwnReader(task Task, source *parquet.Source, q Query) *ownReader {
 	return &ownReader{
-		task: task, source: source, query: q, batch: Batch{Vectors: column.ForFields(q.Fields), loaded: make([]bool, len(q.Fields))},
+		task: task, source: source, query: q,
+		batch: Batch{Path: task.File.FilePath(), Vectors: column.ForFields(q.Fields), loaded: make([]bool, len(q.Fields))},
 	}
 }
 

@@ -135,7 +135,7 @@ func (t *Table) readWithArrow(ctx context.Context, task Task, file *parquet.File
 	if err != nil {
 		return err
 	}
-	b, kept := &Batch{}, column.ForFields(fields)
+	b, kept := &Batch{Path: task.File.FilePath()}, column.ForFields(fields)
 	return t.scan(ctx, task.File, file, slices.Concat(fields, deleted.fields), func(s *scanner) error {
 		b.First += int64(b.Len)
 		b.Vectors, b.Len = s.vectors[:len(fields)], s.rows

@@ -16,8 +16,7 @@ import (
 type Task = table.FileScanTask
 
 // Tasks lists the data files that may hold rows which match a filter. A nil filter matches all.
-func (t *Table) Tasks(ctx context.Context, filter iceberg.BooleanExpression) ([]Task, error) {
-	var options []table.ScanOption
+func (t *Table) Tasks(ctx context.Context, filter iceberg.BooleanExpression, options ...table.ScanOption) ([]Task, error) {
 	if filter != nil {
 		options = append(options, table.WithRowFilter(filter))
 	}

@@ -54,6 +54,9 @@ type Request struct {
 	Columns   []contract.Addition
 	Overflows bool
 
+	// Origin and Key are for contract.Additions. With them, Columns may also widen those that are there.
+	Origin string
+	Key    []string
 	// types has that of each of Columns, by its path.
 	types map[string]contract.Type
 }

@@ -138,6 +138,8 @@ func (p *Parser) convertField(f *field, data []byte, out *column.Vector) {
 // convertLack handles a field without a value.
 func (p *Parser) convertLack(f *field, out *column.Vector, path string, lack *value.Mismatch) {
 	switch {
+	case lack == missing && !f.IsInTombstones() && (p.isPartial() || p.lacksValues() && len(p.problems.trail) == 0):
+		out.AppendNull()
 	case lack == missing && f.Default != "":
 		p.convertDefault(f, out, path)
 	case f.Optional && (lack == missing || lack == null):

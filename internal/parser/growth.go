@@ -60,19 +60,24 @@ func (p *Parser) awaitsCatalog(data []byte, root jsonscan.Value) bool {
 	if d != nil && d.wanted != "" {
 		name, awaits = d.wanted, true
 	}
-	if p.adds && p.sawOthers && !p.isFull && p.catalog != nil {
+	if p.adds && p.sawOthers && !p.isFull && p.catalog != nil && p.mirror == nil {
 		awaits = p.askForColumns(name, data, root) || awaits
 	}
 	if d != nil && d.wanted != "" && !p.problems.any() {
-		r := p.request(name)
-		if value := shortValue(d.value); len(r.Values) < MaxValues && !slices.Contains(r.Values, value) {
-			r.Values, r.MaxTables = append(r.Values, value), p.contract.Routing.MaxTables
-		}
+		p.askForTable(p.request(name))
 	}
 	if awaits {
 		column.Truncate(p.columns, p.rows)
 	}
 	return awaits
+}
+
+// askForTable has a request make the table of the event in hand, or remember its value, if that is needed.
+func (p *Parser) askForTable(r *Request) {
+	value := shortValue(p.destination.value)
+	if p.destination.wanted != "" && len(r.Values) < MaxValues && !slices.Contains(r.Values, value) {
+		r.Values, r.MaxTables = append(r.Values, value), p.contract.Routing.MaxTables
+	}
 }
 
 // askForColumns reports whether the event has a key for which the catalog has yet to be asked.

@@ -52,11 +52,17 @@ func (p *Parser) try(ctx context.Context, data []byte) *failure.Diagnosis {
 	if p.router != nil {
 		p.route, p.destination = p.router.none, nil
 	}
+	if p.mirror != nil {
+		var diagnosis *failure.Diagnosis
+		if data, diagnosis = p.readChange(ctx, data); data == nil {
+			return diagnosis
+		}
+	}
 	if flaw, position := p.top.finder.Scan(data); flaw != jsonscan.None {
 		return p.problems.ofFault(failure.ParseError, data, flaw, position)
 	}
 	root := p.top.finder.Root.Value
-	if len(p.contract.Skips) > 0 {
+	if len(p.contract.Skips) > 0 && !p.isPartial() {
 		if name, matched := p.skips.Match(data, root); matched {
 			p.skip(name)
 			return nil
@@ -66,6 +72,15 @@ func (p *Parser) try(ctx context.Context, data []byte) *failure.Diagnosis {
 		if isPicked, diagnosis := p.pickRoute(ctx, data); !isPicked {
 			return diagnosis
 		}
+		if p.mirror != nil {
+			if isReady, diagnosis := p.followSchema(data, root); !isReady {
+				return diagnosis
+			}
+		}
+	}
+	if p.event.isTombstone && !p.spec.TakesTombstones() {
+		p.skip("")
+		return nil
 	}
 	return p.judge(ctx, data, root)
 }
@@ -78,7 +93,7 @@ func (p *Parser) judge(ctx context.Context, data []byte, root jsonscan.Value) *f
 	} else {
 		p.problems.add("$", p.whyNoEvent(data, root))
 	}
-	if p.schemas != nil {
+	if p.schemas != nil && !p.isPartial() {
 		if diagnosis, isSettled := p.conform(ctx, data, root); isSettled {
 			return diagnosis
 		}
@@ -86,7 +101,11 @@ func (p *Parser) judge(ctx context.Context, data []byte, root jsonscan.Value) *f
 	if p.problems.any() {
 		return p.problems.diagnose(failure.SchemaViolation)
 	}
-	if p.enricher != nil {
+	if p.enricher != nil && p.isPartial() {
+		for _, v := range p.columns[len(p.spec.EventFields()):len(p.spec.Fields)] {
+			v.AppendNull()
+		}
+	} else if p.enricher != nil {
 		if isDone, diagnosis := p.enrich(ctx); !isDone {
 			return diagnosis
 		}
@@ -96,7 +115,7 @@ func (p *Parser) judge(ctx context.Context, data []byte, root jsonscan.Value) *f
 		return p.problems.diagnose(failure.SchemaViolation)
 	}
 	for i := range p.ruleProblems {
-		if result := p.rules.Check(i, p.rows); result != expr.True {
+		if result := p.rules.Check(i, p.rows); result != expr.True && !p.isExcused(result) {
 			p.problems.list = append(p.problems.list, p.ruleProblems[i][result])
 		}
 	}

@@ -2,6 +2,7 @@ package parser
 
 import (
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 	"unicode/utf8"
@@ -76,6 +77,11 @@ func (p *Parser) metaText(f *field) (text []byte, lack *value.Mismatch) {
 }
 
 func (p *Parser) metaBytes(name string) (raw []byte, lack *value.Mismatch) {
+	if name == contract.MetaTombstone {
+		return strconv.AppendBool(p.scratch[:0], p.event.isTombstone), nil
+	} else if p.mirror != nil && name[0] == '_' {
+		return p.changeMeta(name)
+	}
 	meta := &p.detail.Meta
 	if name == "key" && meta.HasKey {
 		return meta.Key, nil

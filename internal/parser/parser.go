@@ -30,11 +30,14 @@ type Parser struct {
 	envelope *envelope
 	skips    *expr.Skips
 	router   *router       // nil without routes
+	mirror   *mirror       // nil without `debezium`
 	enricher *enricher     // nil without lookups
 	drift    *driftCounter // nil unless unread keys are counted
 	recalled repair.Recalled
 	earlier  []earlierVersion
 	oversize *failure.Diagnosis
+	// takesTombstones is set if they are facts on any route.
+	takesTombstones bool
 
 	factIndex FactIndex // nil unless duplicates are skipped
 	isDryRun  bool
@@ -91,6 +94,8 @@ type event struct {
 	index     int
 	// unwrapped is set if the payload came out of an envelope, now or before a replay.
 	unwrapped bool
+	// isTombstone is set for a record with a key and no value, where that is a fact.
+	isTombstone bool
 	// sent is set if the envelope held the payload in base64. The event's id is of those bytes.
 	sent []byte
 }
@@ -102,9 +107,14 @@ func New(c *contract.Contract, options decode.Options) (p *Parser, err error) {
 		recalled: repair.Recalled{}, tables: map[string]*table{}, requested: map[string]*Request{}, pass: 1,
 		validators: map[*contract.JSONSchema]*conform.Validator{}, programs: map[string]*repair.Program{},
 	}
-	p.inflater.MaxBytes = c.MaxRecordBytes
+	p.inflater.MaxBytes, p.takesTombstones = c.MaxRecordBytes, c.TakesTombstones()
 	if p.decoder, err = format.NewDecoder(c, options); err != nil {
 		return nil, err
+	}
+	if c.Mirror != nil {
+		if p.mirror, err = p.newMirror(); err != nil {
+			return nil, err
+		}
 	}
 	if c.Routing == nil {
 		p.route, err = p.routeInto(p.tableFor(c.Tables.Facts, TableState{}), nil)
@@ -239,6 +249,7 @@ func (p *Parser) parseRecord(ctx context.Context) {
 		}
 	}
 	switch {
+	case p.takesTombstones && p.parseTombstone(ctx):
 	case p.detail.Skip:
 		p.skip("")
 		if p.detail.IsDuplicate {
@@ -256,6 +267,18 @@ func (p *Parser) parseRecord(ctx context.Context) {
 	default:
 		p.parseText(ctx)
 	}
+}
+
+// parseTombstone reports whether the record in hand was one. Its dead letter has the payload null, which so is one too.
+func (p *Parser) parseTombstone(ctx context.Context) bool {
+	const null = "null"
+	if !p.detail.HasKey || p.detail.Past != nil || !p.detail.Skip && string(p.event.payload) != null {
+		return false
+	}
+	p.event.payload, p.event.text, p.event.isTombstone = []byte(null), []byte("{}"), true
+	p.parseEvent(ctx)
+	p.event.isTombstone = false
+	return true
 }
 
 func (p *Parser) parseText(ctx context.Context) {

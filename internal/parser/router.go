@@ -200,7 +200,7 @@ func (p *Parser) orAbort(r *route, err error) *route {
 
 func (p *Parser) routeOnDemand(d *destination) (refusal string) {
 	r, name := p.router, p.contract.TableOf(d.listed, d.value)
-	if n := len(contract.RouteName(d.value)); n == 0 || n > contract.MaxRouteName {
+	if !p.contract.GivesName(d.value) {
 		return failure.CodeName
 	} else if r.named[strings.ToLower(name)] {
 		return failure.CodeTaken

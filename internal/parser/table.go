@@ -11,6 +11,7 @@ import (
 	"github.com/sluice/sluice/internal/batch/failure"
 	"github.com/sluice/sluice/internal/contract"
 	"github.com/sluice/sluice/internal/parser/conform"
+	"github.com/sluice/sluice/internal/parser/debezium"
 	"github.com/sluice/sluice/internal/parser/expr"
 	"github.com/sluice/sluice/internal/parser/repair"
 	"github.com/sluice/sluice/schemas"
@@ -28,6 +29,8 @@ type table struct {
 	deduper *deduper // nil unless duplicates are skipped
 	// asked has the paths for which a column was requested since the state last changed.
 	asked map[string]bool
+	// fits has what each version of a mirrored table needs of it.
+	fits map[*debezium.Table]*fit
 	// isFull is set once no column can be added.
 	isFull bool
 	// pass is the last that had an event for it, and place its index among that batch's tables.
@@ -141,6 +144,13 @@ func (r *route) compileRules() (err error) {
 				Path: "$", Message: fmt.Sprintf("the rule %s met a null, an absent key or a value that it cannot use: %s", rule.Name, text),
 			},
 		})
+	}
+	if current := r.spec.Current; current != nil && current.Deleted != nil { // so that a mistake in it shows before anything lands
+		own := *r.spec
+		own.Rules = []contract.Expression{*current.Deleted}
+		if _, err := expr.NewRules(&own, r.columns); err != nil {
+			return err
+		}
 	}
 	r.rules, err = expr.NewRules(r.spec, r.columns)
 	return err

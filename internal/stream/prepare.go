@@ -50,7 +50,7 @@ func (s *Stream) prepare(ctx context.Context) error {
 	}
 	facts, err1 := s.wantedFactTables(ctx)
 	own, err2 := s.wantedOwnTables(ctx)
-	if err := cmp.Or(err1, err2); err != nil {
+	if err := cmp.Or(err1, err2, s.checkCurrent(ctx)); err != nil {
 		return err
 	}
 	if s.spec.IsDryRun() {

@@ -50,6 +50,7 @@ type Stream struct {
 	// indexes has a *dedupe.Index for each fact table with `dedupe`.
 	indexes sync.Map
 	drift   driftLog
+	states  states
 
 	// mu makes this process's commits take turns, and guards what follows.
 	mu     sync.Mutex
@@ -96,7 +97,9 @@ func Attach(ctx context.Context, spec Spec) (*Stream, error) {
 		return newStream(ctx, spec)
 	}, func(s *Stream) error {
 		s.saveDrift(ctx)
-		return s.lake.Close()
+		s.states.mu.Lock()
+		defer s.states.mu.Unlock()
+		return errors.Join(s.states.index.Close(), s.lake.Close())
 	})
 }
 
@@ -107,6 +110,7 @@ func newStream(ctx context.Context, spec Spec) (*Stream, error) {
 	}
 	s := &Stream{spec: spec, Contract: c, lake: lake.None(), ledger: ledger.New(), peers: map[string]*Stream{}}
 	s.drift.known, s.otherLedgers = map[string]bool{}, map[string]*ledger.Ledger{}
+	s.states.applied = map[string]int64{}
 	if spec.Mode != Offline {
 		s.lake, err = lake.Open(ctx, spec.Lake)
 	}

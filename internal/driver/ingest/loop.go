@@ -100,5 +100,8 @@ func (g *ingester) takeTurns(ctx context.Context, retryAt map[*driver.Work]time.
 		}
 		retryAt[w] = time.Now().Add(pause)
 	}
+	if g.Follow {
+		g.FollowCurrent(ctx)
+	}
 	return hasMore, nil
 }

@@ -187,4 +187,5 @@ func (w *watch) lookAtLedger(ctx context.Context) {
 		w.standsDown(ctx, state) // the job's planner does so by itself, and says it only in the runner's log
 	})
 	w.Note(batch.Report{Counts: w.seen.Minus(before)})
+	w.FollowCurrent(ctx)
 }

@@ -130,7 +130,7 @@ func quick(ctx context.Context, run *driver.Run, in sources.Inputs) (*Report, er
 	if r.snapshot.Ledger == nil {
 		r.uncheckedf("nothing was ever ingested here")
 	}
-	for _, check := range []func(context.Context) error{r.checkRanges, r.checkArchive, r.checkTables} {
+	for _, check := range []func(context.Context) error{r.checkRanges, r.checkArchive, r.checkTables, r.checkCurrent} {
 		if err := check(ctx); err != nil {
 			return nil, err
 		}

@@ -51,6 +51,7 @@ func (r *Report) Deep(ctx context.Context, in sources.Inputs) error {
 	c, err := r.compare(ctx, in, nil)
 	if c != nil && err == nil {
 		c.judge()
+		err = r.compareCurrent(ctx)
 	}
 	return r.orDamage(err)
 }

@@ -101,6 +101,7 @@ var steps = []func(*erasure, context.Context, stream.Snapshot) error{
 	(*erasure).deleteOversize,
 	(*erasure).fence, // no file that is left uncommitted can land
 	(*erasure).purge,
+	(*erasure).fromCurrent,
 	(*erasure).fromLandedArchive, // last, since it tells a second run which rows were theirs
 	(*erasure).deleteOversize,
 	(*erasure).forgetUnreadKeys,

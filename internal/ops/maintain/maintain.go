@@ -55,7 +55,7 @@ func Run(ctx context.Context, run *driver.Run, options Options) (*Report, error)
 		stream: run.Stream, dryRun: run.Stream.Spec().IsDryRun(), now: time.Now(),
 	}
 	for _, step := range []func(context.Context, stream.Snapshot) error{
-		u.expireLetters, u.mergeLetters, u.mergeFacts, u.expireArchive, u.sweepTables, u.sweepSideFolders,
+		u.expireLetters, u.mergeLetters, u.mergeFacts, u.foldCurrent, u.expireArchive, u.sweepTables, u.sweepSideFolders,
 	} {
 		// What a try has done is not there for the next to count again.
 		err := fault.Retry(ctx, run.Stream.Spec().RetryFor, func() error {

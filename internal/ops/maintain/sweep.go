@@ -38,7 +38,11 @@ func (u *upkeep) deleteAll(storage lake.Storage, files []lake.Stored, count *int
 
 func (u *upkeep) sweepTables(ctx context.Context, m stream.Snapshot) error {
 	retention := u.stream.Contract.Retention
-	for _, t := range m.Tables() {
+	states, err := u.currentTables(ctx, m)
+	if err != nil {
+		return err
+	}
+	for _, t := range append(m.Tables(), states...) {
 		if !t.MayDelete() {
 			u.notef("%s has gc.enabled=false, so none of its snapshots or files were removed", t.Name)
 			continue

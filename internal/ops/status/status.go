@@ -33,9 +33,11 @@ type Stream struct {
 // Table is one of a stream's tables, as it is now.
 type Table struct {
 	Name string `json:"name"`
-	// Rows are those of the data files. Other streams' rows count, and so do those that a delete file hides.
+	// Rows are those of the data files, less position deletes. Other streams' rows count.
 	Rows     int64  `json:"rows"`
 	Metadata string `json:"metadata"`
+	// Incomplete is set for a current state that lacks some facts, or may lack what an open dead letter has.
+	Incomplete bool `json:"incomplete,omitempty"`
 }
 
 // Read fills in the status of a run's stream. What it has read before an error stands.
@@ -54,7 +56,11 @@ func (s *Stream) Read(ctx context.Context, run *driver.Run, in sources.Inputs) e
 		s.LastCommit = new(time.Unix(traffic[len(traffic)-1].To-1, 0).UTC())
 	}
 	for _, t := range now.Tables() {
-		s.Tables = append(s.Tables, Table{t.Name, rowsOf(t), t.MetadataLocation()})
+		s.Tables = append(s.Tables, tableOf(t))
+	}
+	isCurrent, err := s.readCurrent(ctx, run.Stream, now)
+	if err != nil {
+		return err
 	}
 	survey, err := sources.NewSurvey(run, in)
 	if err != nil {
@@ -67,16 +73,17 @@ func (s *Stream) Read(ctx context.Context, run *driver.Run, in sources.Inputs) e
 	}
 	// Nothing can be said of a source that the contract does not name, nor of a subscription's backlog.
 	knowsSources := (len(in.Names) > 0 || run.Stream.Contract.Listen.Address != "") && !slices.ContainsFunc(in.Names, sources.IsReceived)
-	if err == nil && len(s.Lag) == 0 && knowsSources && now.IsSettled() {
+	if err == nil && len(s.Lag) == 0 && knowsSources && now.IsSettled() && isCurrent {
 		s.CompleteThrough = &began
 	}
 	return err
 }
 
-func rowsOf(t *lake.Table) int64 {
-	snapshot := t.CurrentSnapshot()
-	if snapshot == nil || snapshot.Summary == nil {
-		return 0
+func tableOf(t *lake.Table) Table {
+	own := Table{Name: t.Name, Metadata: t.MetadataLocation()}
+	if snapshot := t.CurrentSnapshot(); snapshot != nil && snapshot.Summary != nil {
+		totals := snapshot.Summary.Properties
+		own.Rows = int64(totals.GetInt("total-records", 0) - totals.GetInt("total-position-deletes", 0))
 	}
-	return int64(snapshot.Summary.Properties.GetInt("total-records", 0))
+	return own
 }

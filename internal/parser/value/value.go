@@ -55,7 +55,14 @@ func For(f *contract.Field) (Converter, error) {
 	case contract.Decimal:
 		return decimalConverter(f), nil
 	case contract.Double:
+		if f.TakesNaN {
+			return withNaN(doubleConverter(f.Exact)), nil
+		}
 		return doubleConverter(f.Exact), nil
+	case contract.LocalTimestamp:
+		return localTimestampConverter(), nil
+	case contract.Time:
+		return timeConverter(), nil
 	case contract.Boolean:
 		return booleanConverter(), nil
 	case contract.Binary:

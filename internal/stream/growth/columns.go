@@ -17,14 +17,20 @@ import (
 // grow returns the additions of a table, which may be nil, with those that a request asks for and there is room for.
 // It also says in words what is new.
 func grow(r *parser.Request, t *lake.Table, added *contract.Additions) (_ *contract.Additions, news []string) {
-	if r.Columns == nil && !r.Overflows {
+	if r.Columns == nil && !r.Overflows && r.Origin == "" {
 		return added, nil
 	}
 	before := cmp.Or(added, &contract.Additions{})
+	if r.Origin != "" && cmp.Or(before.Origin, r.Origin) != r.Origin { // a rival has given the table to another
+		return added, nil
+	}
 	grown := r.Contract.With(before)
 	n := namer{table: t, grown: grown, asked: r.Columns, taken: map[string][]string{}, renamed: map[string][]string{}}
 	columns, isAnyLeft := n.name(r.Contract, before.Columns, grown.RoomForColumns())
-	after := &contract.Additions{Columns: slices.Clone(before.Columns)}
+	after := &contract.Additions{Columns: slices.Clone(before.Columns), Origin: before.Origin, Key: before.Key}
+	if r.Origin != "" {
+		news = followOrigin(r, after)
+	}
 	for i, path := range r.Contract.ColumnsOf(slices.Concat(before.Columns, columns))[len(before.Columns):] {
 		if path == nil { // a struct or list that has got no leaf
 			continue
@@ -42,6 +48,25 @@ func grow(r *parser.Request, t *lake.Table, added *contract.Additions) (_ *contr
 		return added, nil
 	}
 	return after, news
+}
+
+// followOrigin gives additions the name and key of a mirrored table, unless they have one, and widens their columns as it has.
+func followOrigin(r *parser.Request, added *contract.Additions) (news []string) {
+	if added.Origin == "" {
+		added.Origin, news = r.Origin, append(news, "take the changes of "+r.Origin)
+	}
+	if added.Key == nil && len(r.Key) > 0 {
+		added.Key, news = r.Key, append(news, "go by the key "+strings.Join(r.Key, ", "))
+	}
+	for _, wider := range r.Columns {
+		i := slices.IndexFunc(added.Columns, func(a contract.Addition) bool { return a.Path() == wider.Path() })
+		if i >= 0 && wider.Widens(&added.Columns[i]) {
+			a := &added.Columns[i]
+			a.Type, a.Precision = wider.Type, wider.Precision
+			news = append(news, "widen the column of "+a.Path())
+		}
+	}
+	return news
 }
 
 // namer names the columns of one request.

@@ -65,6 +65,9 @@ type part struct {
 	decoder *decoder
 }
 
+// Avro is for those who read more of a schema than its types.
+func (p part) Avro() avro.Type { return p.Type }
+
 func (p part) isTagged() bool { return p.decoder.view.TagsUnions && p.IsTagged() }
 
 func (p part) Field() contract.Field {
