@@ -93,6 +93,7 @@ fuzz:
 	go test -run '^$$' -fuzz FuzzScan -fuzztime $(FUZZ_TIME) ./internal/base/jsonscan
 	go test -run '^$$' -fuzz FuzzReader -fuzztime $(FUZZ_TIME) ./internal/source/framing
 	go test -run '^$$' -fuzz FuzzParse -fuzztime $(FUZZ_TIME) ./internal/parser
+	go test -run '^$$' -fuzz FuzzRead -fuzztime $(FUZZ_TIME) ./internal/parser/debezium
 	go test -run '^$$' -fuzz FuzzDatum -fuzztime $(FUZZ_TIME) ./internal/avro
 
 bench: build $(VENV)/installed $(ENGINES)/installed $(RELEASE)/bin/sluice

@@ -33,6 +33,12 @@ func TestChaosOfKills(t *testing.T) {
 		s.HoldsTypedOrders(underKills(s, harness.TypedOrders), true)
 		s.Balances()
 	})
+	t.Run("a current state", func(t *testing.T) {
+		s := harness.NewFixture(t)
+		s.Contract(harness.StatesYAML + retention)
+		s.HoldsStates(underKills(s, harness.States), true)
+		s.Balances()
+	})
 }
 
 // underKills returns how many orders it has sent.

@@ -78,8 +78,6 @@ func TypeOf(f *contract.Field) iceberg.Type {
 		return types.TimestampTz
 	case contract.LocalTimestamp:
 		return types.Timestamp
-	case contract.Time:
-		return types.Time
 	case contract.Date:
 		return types.Date
 	case contract.Binary:

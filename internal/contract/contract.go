@@ -146,12 +146,8 @@ const (
 	Struct    Type = "struct"
 )
 
-// The types that only a database's schema gives.
-const (
-	// LocalTimestamp has no zone.
-	LocalTimestamp Type = "timestamp without zone"
-	Time           Type = "time"
-)
+// LocalTimestamp has no zone. Only a database's schema gives it.
+const LocalTimestamp Type = "timestamp without zone"
 
 // Field is a column, or a part of one.
 type Field struct {

@@ -33,6 +33,11 @@ func TestFailingAnyOperationLeavesEachEventOnce(t *testing.T) {
 		s.Routed(harness.RoutedYAML)
 		return s.Write("in", harness.TypedOrders(0, 20))
 	}
+	states := func(s *harness.Fixture) string {
+		s.Contract(harness.StatesYAML)
+		return s.Write("in", harness.States(0, 20))
+	}
+	holdsStates := (*harness.Fixture).HoldsStates
 	holds, holdsTyped := (*harness.Fixture).HoldsOrders, (*harness.Fixture).HoldsTypedOrders
 	ingestJob, replayJob := (*harness.Fixture).IngestJob, (*harness.Fixture).ReplayJob
 	scenarios := map[string]struct {
@@ -48,6 +53,10 @@ func TestFailingAnyOperationLeavesEachEventOnce(t *testing.T) {
 		"a routed replay that adds columns": {func(s *harness.Fixture) {
 			s.Ingest(18, 2, typed(s))
 		}, replayJob, holdsTyped, 2, true},
+		"an ingest that makes a current state": {func(s *harness.Fixture) { states(s) }, ingestJob, holdsStates, 18, false},
+		"a replay that updates a current state": {func(s *harness.Fixture) {
+			s.Ingest(18, 2, states(s))
+		}, replayJob, holdsStates, 2, true},
 	}
 	for name, scenario := range scenarios {
 		for _, mode := range []struct{ after, crash bool }{{}, {after: true}, {crash: true}, {crash: true, after: true}} {

@@ -30,8 +30,9 @@ const milli, micro, nano = 1e6, 1e3, 1
 // logicals go by the last part of a schema's name, in the packages of Debezium and Kafka Connect. All others are as their plain types.
 var logicals = map[string]logical{
 	"Date": {contract.Date, spellDate}, "IsoDate": {contract.Date, spellWithoutZ},
-	"Time": {contract.Time, spellTime(milli)}, "MicroTime": {contract.Time, spellTime(micro)},
-	"NanoTime": {contract.Time, spellTime(nano)}, "IsoTime": {contract.Time, spellWithoutZ},
+	// Spark cannot read a table with a column of Iceberg's time, which also ends before PostgreSQL's and MySQL's do.
+	"Time": {contract.String, spellTime(milli)}, "MicroTime": {contract.String, spellTime(micro)},
+	"NanoTime": {contract.String, spellTime(nano)}, "IsoTime": {contract.String, spellWithoutZ},
 	"Timestamp": {contract.LocalTimestamp, spellTimestamp(milli)}, "MicroTimestamp": {contract.LocalTimestamp, spellTimestamp(micro)},
 	"NanoTimestamp": {contract.LocalTimestamp, spellTimestamp(nano)}, "IsoTimestamp": {contract.LocalTimestamp, spellWithoutZ},
 	"ZonedTimestamp": {contract.Timestamp, spellZoned},

@@ -105,7 +105,7 @@ func spellDate(out, data []byte, v jsonscan.Value) []byte {
 	}
 }
 
-// spellTime takes a unit in nanoseconds. MySQL's times may be outside a day, which a string field takes.
+// spellTime takes a unit in nanoseconds. MySQL's times may be outside a day.
 func spellTime(unit int64) speller {
 	return func(out, data []byte, v jsonscan.Value) []byte {
 		n, ok := wholeOf(data, v)
@@ -116,7 +116,11 @@ func spellTime(unit int64) speller {
 		if d < 0 {
 			sign, d = "-", -d
 		}
-		return fmt.Appendf(out, `"%s%02d:%02d:%02d.%06d"`, sign, d/time.Hour, d/time.Minute%60, d/time.Second%60, d/time.Microsecond%1e6)
+		out = fmt.Appendf(out, `"%s%02d:%02d:%02d`, sign, d/time.Hour, d/time.Minute%60, d/time.Second%60)
+		if micros := d / time.Microsecond % 1e6; micros > 0 {
+			out = fmt.Appendf(out, ".%06d", micros)
+		}
+		return append(out, '"')
 	}
 }
 

@@ -61,8 +61,6 @@ func For(f *contract.Field) (Converter, error) {
 		return doubleConverter(f.Exact), nil
 	case contract.LocalTimestamp:
 		return localTimestampConverter(), nil
-	case contract.Time:
-		return timeConverter(), nil
 	case contract.Boolean:
 		return booleanConverter(), nil
 	case contract.Binary:
