@@ -8,7 +8,7 @@ GOLANGCI := $(TOOLS)/golangci-lint-$(GOLANGCI_VERSION)/golangci-lint
 VENV := $(TOOLS)/venv
 ENGINES := $(TOOLS)/engines
 WEB := $(TOOLS)/web
-SERVERS := $(TOOLS)/conda/bin/minio $(TOOLS)/gcs/fake-gcs-server $(TOOLS)/postgresql
+SERVERS := $(TOOLS)/conda/bin/minio $(TOOLS)/gcs/fake-gcs-server $(TOOLS)/postgresql $(TOOLS)/mysql/bin/mysqld
 PROMTOOL := $(TOOLS)/prometheus/bin/promtool
 # The last release, which the upgrade tests and the benchmarks run beside today's binary.
 RELEASE_COMMIT := 199b970
@@ -22,7 +22,7 @@ DISTFLAGS ?= -trimpath
 # Without -funcalign, where the linker happens to put a hot loop changes its speed by up to 7%.
 LDFLAGS := -s -w -funcalign=64 -X github.com/sluice/sluice/internal/cli.version=$(VERSION)
 
-.PHONY: build dist demo kafka kafka-stop demo-kafka flink flink-stop test tools lint lint-web integration chaos vulncheck fuzz bench clean
+.PHONY: build dist demo kafka kafka-stop demo-kafka demo-cdc flink flink-stop test tools lint lint-web integration chaos vulncheck fuzz bench clean
 
 build:
 	go build -ldflags '$(LDFLAGS)' -o bin/sluice ./cmd/sluice
@@ -59,11 +59,16 @@ demo-kafka: build kafka
 	rm -rf build/demo-kafka
 	examples/kafka/demo.sh bin/sluice build/demo-kafka
 
+demo-cdc: build kafka $(TOOLS)/postgresql $(VENV)/installed
+	integration/servers/jars.sh connect >/dev/null && integration/servers/jars.sh debezium >/dev/null
+	rm -rf build/demo-cdc
+	examples/debezium/demo.sh bin/sluice build/demo-cdc
+
 test:
 	go test -timeout 30m ./...
 
 # What lint and integration download, for a CI to fetch while it tests.
-tools: $(VENV)/installed $(ENGINES)/installed $(WEB)/installed $(TOOLS)/conda/bin/minio $(TOOLS)/postgresql $(TOOLS)/chromium $(PROMTOOL)
+tools: $(VENV)/installed $(ENGINES)/installed $(WEB)/installed $(TOOLS)/conda/bin/minio $(TOOLS)/mysql/bin/mysqld $(TOOLS)/postgresql $(TOOLS)/chromium $(PROMTOOL)
 	for pom in integration/servers/*.pom.xml; do integration/servers/jars.sh "$$(basename $$pom .pom.xml)" || exit; done
 
 lint: lint-web $(GOLANGCI) $(VENV)/installed $(ENGINES)/installed
@@ -129,6 +134,10 @@ $(WEB)/installed: integration/web/package.json
 $(TOOLS)/conda/bin/minio:
 	@command -v micromamba >/dev/null || { echo "MinIO comes from conda-forge; install micromamba" >&2; exit 1; }
 	micromamba create --quiet --yes --prefix $(TOOLS)/conda --channel conda-forge minio-server
+
+$(TOOLS)/mysql/bin/mysqld:
+	@command -v micromamba >/dev/null || { echo "MySQL comes from conda-forge; install micromamba" >&2; exit 1; }
+	micromamba create --quiet --yes --prefix $(TOOLS)/mysql --channel conda-forge mysql-server=8.4 mysql-client=8.4
 
 # conda-forge's prometheus has no promtool, and Debian's would start a service if it were installed.
 $(PROMTOOL):

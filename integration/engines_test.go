@@ -61,6 +61,18 @@ func TestWithDuckDBGrownTablesReadTheSame(t *testing.T) {
 	readsGrown(s, func(name string) []string { return duckdb(s, name) })
 }
 
+func TestWithDuckDBAndPyIcebergDeletesApplyUnderEveryPartition(t *testing.T) {
+	for _, partition := range harness.EveryPartition {
+		s := harness.NewFixture(t)
+		s.Contract(harness.EveryTypeYAML + "current: {table: shop.now, key: i, partition: " + partition + "}")
+		for range 2 {
+			s.Ingest(3, 1, s.Append("in", harness.EveryTypeEvents))
+		}
+		s.SameRows(duckdb(s, "now"), harness.EveryTypeFacts)
+		s.SameRows(pyiceberg(s, "shop.now"), asPyIcebergReads(harness.EveryTypeFacts))
+	}
+}
+
 func duckdb(s *harness.Fixture, name string, query ...string) []string {
 	args := append([]string{"-B", "python/read_duckdb.py", s.Table(name).MetadataLocation()}, query...)
 	reader := exec.CommandContext(s.Context(), harness.Tool(s.T, "engines/bin/python"), args...)
@@ -101,11 +113,11 @@ const (
 	mergeOnRead   = "ALTER TABLE shop.dlq SET TBLPROPERTIES ('write.delete.mode' = 'merge-on-read')"
 )
 
-func TestWithSpark(t *testing.T) {
-	server := harness.NewFixture(t)
+// startSpark returns what turns its shell to a stream's warehouse.
+func startSpark(server *harness.Fixture) func(*harness.Fixture) spark {
 	script, err := filepath.Abs("python/spark_shell.py")
 	server.Must(err)
-	shell := exec.Command(harness.Tool(t, "engines/bin/python"), "-B",
+	shell := exec.Command(harness.Tool(server.T, "engines/bin/python"), "-B",
 		script, jars(server, "spark")) //nolint:noctx // it ends with its input
 	shell.Dir, shell.Env = server.Dir, append(os.Environ(), "TZ=UTC", "SPARK_LOCAL_IP=127.0.0.1", "PYSPARK_PYTHON="+shell.Path)
 	in, err := shell.StdinPipe()
@@ -113,16 +125,26 @@ func TestWithSpark(t *testing.T) {
 	out, err := shell.StdoutPipe()
 	server.Must(err)
 	server.Must(shell.Start())
-	defer func() { _, _ = in.Close(), shell.Wait() }()
+	server.Cleanup(func() { _, _ = in.Close(), shell.Wait() })
 	lines := bufio.NewScanner(out)
 	lines.Buffer(nil, 16<<20)
+	return func(s *harness.Fixture) spark {
+		own := spark{s, in, lines}
+		own.sql("%s", s.Path("warehouse"))
+		return own
+	}
+}
+
+func TestWithSpark(t *testing.T) {
+	sparkOn := startSpark(harness.NewFixture(t))
 	for name, check := range map[string]func(spark){
 		"all tables read the same": readsTheSame,
 		"grown tables read the same": func(s spark) {
 			readsGrown(s.Fixture, func(name string) []string { return s.sql("SELECT * FROM shop.%s", name) })
 		},
-		"all encodings read the same":          readsAllEncodings,
-		"upkeep runs beside ingest and replay": upkeepBeside,
+		"a current state is read and compacted": compactsACurrentState,
+		"all encodings read the same":           readsAllEncodings,
+		"upkeep runs beside ingest and replay":  upkeepBeside,
 		"compaction comes between decision and apply": func(s spark) {
 			s.between(0, fmt.Sprintf(compact, "dlq"), fmt.Sprintf(expire, "dlq"))
 		},
@@ -136,12 +158,24 @@ func TestWithSpark(t *testing.T) {
 		"a table migrated from Hive keeps its values":   migratedFromHive,
 		"its own types and deletes survive a rewrite":   sparksOwnTable,
 	} {
-		t.Run(name, func(t *testing.T) {
-			s := spark{harness.NewFixture(t), in, lines}
-			s.sql("%s", s.Path("warehouse"))
-			check(s)
-		})
+		t.Run(name, func(t *testing.T) { check(sparkOn(harness.NewFixture(t))) })
 	}
+}
+
+func compactsACurrentState(s spark) {
+	s.Contract(harness.StatesYAML)
+	for k := range 4 {
+		s.Ingest(90, 10, s.Append("in", harness.States(100*k, 100*k+100)))
+		s.HoldsStates(100*k+100, false)
+		s.SameRows(s.sql("SELECT * FROM shop.now"), s.Lines("now"))
+		if k == 1 {
+			s.sql(compact, "now")
+			s.sql(compact, "facts")
+		} else if k == 2 {
+			s.sql("CALL system.rewrite_position_delete_files(table => 'shop.now', options => map('rewrite-all', 'true'))")
+		}
+	}
+	s.Balances()
 }
 
 func readsTheSame(s spark) {

@@ -10,8 +10,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/twmb/franz-go/pkg/kgo"
-
 	"github.com/sluice/sluice/integration/harness"
 )
 
@@ -74,20 +72,6 @@ func TestTheGitHubExample(t *testing.T) {
 	s.Has("pushes", "delivery", "2", "4")
 	s.Has("pushes", "commits", "[90c1e55 b7e42d1]", "[90c1e55 b7e42d1]")
 	s.Balances()
-}
-
-func TestTheDebeziumExample(t *testing.T) {
-	s, topic := example(t, "debezium", "cdc"), harness.FakeBroker(t).Topic(1)
-	topic.Send(slices.Collect(strings.Lines(read(s, "events.jsonl")))...)
-	topic.Produce(&kgo.Record{Key: []byte(`{"id":1}`)})
-	use(s)
-	s.Ingest(3, 2, topic.URL)
-	s.Write("c.yaml", strings.Replace(read(s, "contract.yaml"), "'team'", "'team', 'business'", 1))
-	if r := s.Report("replay"); r.Recovered != 1 || r.Held != 1 {
-		t.Errorf("the deleted account must stay deleted: %+v", r)
-	}
-	s.Has("account_changes", "lsn", "1000", "1010", "1030", "1040")
-	s.Has("account_changes", "balance", "0.00", "49.90", "999.50", "<nil>")
 }
 
 func TestTheSnowplowExample(t *testing.T) {

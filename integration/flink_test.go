@@ -33,7 +33,8 @@ func TestWithFlink(t *testing.T) {
 		"a worker is killed in a batch job":         func(s *harness.Fixture) { s.OutlastsAKilledWorker(false, onFlink...) },
 		"a worker is killed in a streaming job":     func(s *harness.Fixture) { s.OutlastsAKilledWorker(true, onFlink...) },
 		"routes make tables and columns":            func(s *harness.Fixture) { s.RoutesAndGrows(onFlink...) },
-		"a streaming job does so too":               routesInAStreamingJob,
+		"a current state follows":                   func(s *harness.Fixture) { s.KeepsStates(onFlink...) },
+		"so do both in a streaming job":             routesInAStreamingJob,
 		"a detached job has names and counters":     hasNamesAndCounters,
 		"Beam's boot loader runs the staged binary": bootsTheStagedBinary,
 		"the library lands a topic": func(s *harness.Fixture) {
@@ -114,4 +115,14 @@ func routesInAStreamingJob(s *harness.Fixture) {
 	s.Eventually("all has landed", func() bool { return len(s.Lines("dlq")) == 60 })
 	s.Stops(p, "Ingested 600 events")
 	s.HoldsTypedOrders(600, false)
+
+	s = harness.NewFixture(s.T)
+	s.Contract(harness.StatesYAML)
+	p = s.Follower(append([]string{s.Write("in", harness.States(0, 100)), "--commit-every", "500ms"}, onFlink...)...)
+	s.Eventually("the state is there", func() bool {
+		now, _ := s.Lake().Find(s.Context(), "shop.now")
+		return now != nil && len(s.Lines("now")) > 0
+	})
+	s.Stops(p, "Ingested 100 events")
+	s.HoldsStates(100, false)
 }

@@ -124,7 +124,7 @@ func startFakeGCS(s *harness.Fixture) store {
 const postgresPassword = "for-tests"
 
 // startPostgreSQL returns the URI, without its password, of a database that is empty.
-func startPostgreSQL(s *harness.Fixture) string {
+func startPostgreSQL(s *harness.Fixture, settings ...string) string {
 	folder, err := os.MkdirTemp("", "sluice-postgresql-")
 	s.Must(err)
 	s.Cleanup(func() { _ = os.RemoveAll(folder) })
@@ -143,9 +143,9 @@ func startPostgreSQL(s *harness.Fixture) string {
 		}
 		return command
 	}
-	outputOf(s, program("initdb", "-D", "data", "-U", "tester", "-A", "scram-sha-256", "--pwfile", "password", "--no-sync", "--no-locale"))
+	outputOf(s, program("initdb", "-D", "data", "-U", "tester", "-A", "scram-sha-256", "--pwfile", "password", "--no-sync", "--no-locale", "-E", "UTF8"))
 	port := freePort(s)
-	address := serve(s, port, program("postgres", "-D", "data", "-h", "127.0.0.1", "-p", port, "-k", ""))
+	address := serve(s, port, program("postgres", append(settings, "-D", "data", "-h", "127.0.0.1", "-p", port, "-k", "")...))
 	s.Eventually("PostgreSQL is ready", func() bool {
 		return program("pg_isready", "-h", "127.0.0.1", "-p", port, "-U", "tester").Run() == nil
 	})
