@@ -52,7 +52,8 @@ func TestWithDebezium(t *testing.T) {
 			for _, table := range mirroredTables {
 				want := spelledAlike(s, harness.LinesOf(db.sql(db.rows(table))))
 				for engine, got := range map[string][]string{
-					"PyIceberg": pyiceberg(s, "shop."+table), "DuckDB": duckdb(s, table), "Spark": shell.sql("SELECT * FROM shop.%s", table),
+					"PyIceberg": pyiceberg(s, "shop."+table), "DuckDB": duckdb(s, table),
+					"Spark": shell.sql("SELECT * FROM shop.%s", table),
 				} {
 					if got = spelledAlike(s, got); !slices.Equal(got, want) || len(want) == 0 {
 						t.Errorf("%s reads %s as\n%.3000s\nand the database has\n%.3000s", engine, table, fmt.Sprint(got), fmt.Sprint(want))
@@ -123,7 +124,8 @@ func workload(r *rand.Rand, db database, n int) string {
 	for i := range n {
 		id, other := r.IntN(40), r.IntN(40)
 		statement := []string{
-			"delete from accounts where id = %[1]d; insert into accounts (id, visits, " + accountColumns + ") values (%[1]d, %[2]d, %[3]s);",
+			"delete from accounts where id = %[1]d; insert into accounts (id, visits, " +
+				accountColumns + ") values (%[1]d, %[2]d, %[3]s);",
 			"update accounts set visits = visits + 1 where id between %[1]d and %[1]d + 3;",
 			"update accounts set notes = null where id = %[1]d and visits > %[2]d;",
 			"delete from accounts where id = %[2]d + 40; update accounts set id = %[2]d + 40 where id = %[1]d;",

@@ -143,7 +143,8 @@ func startPostgreSQL(s *harness.Fixture, settings ...string) string {
 		}
 		return command
 	}
-	outputOf(s, program("initdb", "-D", "data", "-U", "tester", "-A", "scram-sha-256", "--pwfile", "password", "--no-sync", "--no-locale", "-E", "UTF8"))
+	outputOf(s, program("initdb", "-D", "data", "-U", "tester", "-A", "scram-sha-256",
+		"--pwfile", "password", "--no-sync", "--no-locale", "-E", "UTF8"))
 	port := freePort(s)
 	address := serve(s, port, program("postgres", append(settings, "-D", "data", "-h", "127.0.0.1", "-p", port, "-k", "")...))
 	s.Eventually("PostgreSQL is ready", func() bool {

@@ -32,6 +32,7 @@ var suites = []struct {
 }{
 	{"speed", (*bench).speed, true},
 	{"routes", (*bench).routes, true},
+	{"current", (*bench).current, true},
 	{"start-up", (*bench).startUp, true},
 	{"memory", (*bench).memory, true},
 	{"commits", (*bench).commits, true},
@@ -54,7 +55,7 @@ func main() {
 	flag.IntVar(&b.events, "events", 5_000_000, "events in the main workload")
 	flag.IntVar(&b.runs, "runs", 3, "runs of each command, of which the median counts")
 	flag.DurationVar(&b.soakFor, "soak-for", 15*time.Minute, "how long the soak takes")
-	flag.StringVar(&b.only, "only", "", "the workloads of the suites speed and routes to run, between commas")
+	flag.StringVar(&b.only, "only", "", "the workloads of the suites speed, routes and current to run, between commas")
 	flag.BoolVar(&b.quick, "quick", false, "leave out Flink SQL, which takes minutes")
 	flag.BoolVar(&b.noPeers, "no-peers", false, "in the suite speed, compare only with the release")
 	records := flag.String("consume", "", "only be the bare consumer, for this many records")

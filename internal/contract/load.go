@@ -197,7 +197,8 @@ func (l *loader) tables(e entry, isRouted, hasCurrent bool) (tables Tables) {
 		case table.key != "suffix" && !tableName.MatchString(name):
 			l.failf(table.line, "%q is no table name; write namespace.table, such as shop.orders", name)
 		case table.key == "suffix" && (!isRouted && !hasCurrent || !IsSuffix(name)):
-			l.failf(table.line, "suffix is for a contract with `route` or `current`, and ends their tables' names; use letters, digits, _ and -")
+			l.failf(table.line,
+				"suffix is for a contract with `route` or `current`, and ends their tables' names; use letters, digits, _ and -")
 		}
 		switch table.key {
 		case "facts":

@@ -139,7 +139,8 @@ func (s *manifestSet) merge() error {
 func (s *manifestSet) add(files []iceberg.DataFile) error {
 	bySpec := map[int][]iceberg.ManifestEntry{}
 	for _, f := range files {
-		bySpec[int(f.SpecID())] = append(bySpec[int(f.SpecID())], iceberg.NewManifestEntry(iceberg.EntryStatusADDED, &s.snapshotID, nil, nil, f))
+		bySpec[int(f.SpecID())] = append(bySpec[int(f.SpecID())],
+			iceberg.NewManifestEntry(iceberg.EntryStatusADDED, &s.snapshotID, nil, nil, f))
 	}
 	for specID, entries := range bySpec {
 		for some := range slices.Chunk(entries, fullManifest) { // removing a file rewrites its whole manifest

@@ -185,7 +185,8 @@ func (p *Parser) convertValue(f *field, data []byte, v jsonscan.Value, out *colu
 	}
 }
 
-// refuse notes a value that does not fit. Where columns are added, an optional one takes {} and [] as null, as they were before it was there.
+// refuse notes a value that does not fit.
+// Where columns are added, an optional one takes {} and [] as null, as they were before it was there.
 func (p *Parser) refuse(f *field, data []byte, v jsonscan.Value, out *column.Vector, path string, mismatch *value.Mismatch) {
 	if (f.IsAdded || f.Optional && p.route != nil && p.adds) && jsonscan.IsHollow(data, v) {
 		out.AppendNull()

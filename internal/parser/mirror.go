@@ -163,11 +163,13 @@ func (p *Parser) fitOf(source *debezium.Table) *fit {
 		f.refusal = refusal(failure.CodeMissing, "$.schema", "the change has no schema, and so no types; "+
 			"set value.converter.schemas.enable=true in the connector, or give the table's `fields` in the contract")
 	case source.Columns == nil && slices.ContainsFunc(source.Key, func(key string) bool { return !isRead(key) }):
-		f.refusal = refusal(failure.CodeMissing, "meta.key", "the contract's fields lack a column of the key: "+strings.Join(source.Key, ", "))
+		f.refusal = refusal(failure.CodeMissing, "meta.key",
+			"the contract's fields lack a column of the key: "+strings.Join(source.Key, ", "))
 	case added.Origin != "" && added.Origin != source.Origin():
 		f.refusal = failure.Diagnose(failure.NoRoute, failure.Problem{Code: failure.CodeTaken, Path: "$.source",
 			Message: "the table has the changes of " + added.Origin + "; put {schema} or {db} into `to`, or give this one a route"})
-	case added.Key != nil && len(source.Key) > 0 && !slices.Equal(added.Key, source.Key) && (p.spec.Current == nil || p.spec.Current.Key == nil):
+	case added.Key != nil && len(source.Key) > 0 && !slices.Equal(added.Key, source.Key) &&
+		(p.spec.Current == nil || p.spec.Current.Key == nil):
 		f.refusal = refusal(failure.CodeType, "meta.key", fmt.Sprintf("the table's key was %s, and is now %s; give its route `current: {key: [...]}`",
 			strings.Join(added.Key, " and "), strings.Join(source.Key, " and ")))
 	}
@@ -187,7 +189,8 @@ func (p *Parser) fitOf(source *debezium.Table) *fit {
 			f.needs = append(f.needs, a)
 		case has != nil && !takes(has, &a):
 			f.conflicts[key] = failure.Problem{Code: failure.CodeType, Path: a.Path(), Message: fmt.Sprintf(
-				"the column was %s, and Iceberg cannot change it to %s; give the route a field of a type for both, and rebuild", has.Type, a.Type)}
+				"the column was %s, and Iceberg cannot change it to %s; give the route a field of a type for both, and rebuild",
+				has.Type, a.Type)}
 		}
 	}
 	return f

@@ -94,7 +94,8 @@ func (s *Stream) updateCurrent(ctx context.Context, isAll bool) error {
 		s.states.index.Folder = cmp.Or(s.states.index.Folder, s.indexFolder())
 		for _, name := range s.allTables() {
 			latest[name] = s.changeOf(name).Latest
-			if applied, isKnown := s.states.applied[name]; (isAll || !isKnown || applied != latest[name]) && name != s.Contract.Tables.DeadLetters {
+			if applied, isKnown := s.states.applied[name]; (isAll || !isKnown || applied != latest[name]) &&
+				name != s.Contract.Tables.DeadLetters {
 				names = append(names, name)
 			}
 		}

@@ -216,7 +216,8 @@ func (r *Reader) namesIn(key []byte) []byte {
 	for quoted, member := range jsonscan.Members(key, object) {
 		members[string(quoted.In(key))] = member
 	}
-	if described, payload := members[`"schema"`], members[`"payload"`]; described.Kind == jsonscan.Object && payload.Kind == jsonscan.Object {
+	if described, payload := members[`"schema"`], members[`"payload"`]; described.Kind == jsonscan.Object &&
+		payload.Kind == jsonscan.Object {
 		if object = payload; described.End < payload.Start {
 			r.lastKey = append(r.lastKey, key[:payload.Start]...)
 		}

@@ -54,7 +54,9 @@ func (c *connector) payload(op, row string) string {
 func (c *connector) change(op string, id int, columns string) *kgo.Record {
 	c.lsn++
 	row := strings.TrimSuffix(fmt.Sprintf(`{"id":%d,%s`, id, columns), ",") + "}"
-	r := &kgo.Record{Partition: int32(id % 2), Key: fmt.Appendf(nil, `{"schema":{"type":"struct","fields":[%s]},"payload":{"id":%d}}`, idColumn, id)}
+	r := &kgo.Record{
+		Partition: int32(id % 2), Key: fmt.Appendf(nil, `{"schema":{"type":"struct","fields":[%s]},"payload":{"id":%d}}`, idColumn, id),
+	}
 	if op == "t" {
 		row, r.Key = "null", nil
 	}
@@ -122,7 +124,8 @@ func TestEveryLogicalTypeLandsExactly(t *testing.T) {
 	}
 	var columns, values []string
 	for i, each := range cases {
-		columns, values = append(columns, fmt.Sprintf(`{"field":"c%d",%s}`, i, each[0])), append(values, fmt.Sprintf(`"c%d":%s`, i, each[1]))
+		columns, values = append(columns, fmt.Sprintf(`{"field":"c%d",%s}`, i, each[0])), append(values,
+			fmt.Sprintf(`"c%d":%s`, i, each[1]))
 	}
 	c := newConnector(t, strings.Join(columns, ","))
 	c.lands(0, c.change("r", 1, strings.Join(values, ",")))
@@ -154,7 +157,8 @@ func TestAnyWayOfDeliveryGivesTheDatabasesRows(t *testing.T) {
 					clear(database)
 					log = append(log, c.change("t", 0, ""))
 				case !exists || dice < 8:
-					database[id], log = row{n, n}, append(log, c.change(map[bool]string{true: "u", false: "c"}[exists], id, fmt.Sprintf(`"n":%d,"notes":"%[1]d"`, n)))
+					database[id], log = row{n, n}, append(log,
+						c.change(map[bool]string{true: "u", false: "c"}[exists], id, fmt.Sprintf(`"n":%d,"notes":"%[1]d"`, n)))
 				case dice < 13:
 					delete(database, id)
 					log = append(log, c.change("d", id, `"notes":""`))
@@ -253,7 +257,8 @@ func TestColumnsFollowTheDatabaseAsFarAsIcebergCan(t *testing.T) {
 	c.lands(1, append(changed, c.change("c", 1, `"n":"x"`))...)
 	status, _ := c.Command(0, "status")
 	if isIncomplete := func(line string) bool { return strings.Contains(line, "incomplete") }; !slices.EqualFunc(
-		slices.DeleteFunc(harness.LinesOf(status), func(line string) bool { return !isIncomplete(line) }), []string{"shop.users "}, strings.HasPrefix) {
+		slices.DeleteFunc(harness.LinesOf(status), func(line string) bool { return !isIncomplete(line) }),
+		[]string{"shop.users "}, strings.HasPrefix) {
 		t.Errorf("only the users are incomplete:\n%s", status)
 	}
 	c.Balances(c.topic.URL)
@@ -287,7 +292,8 @@ func TestWhatIsNoChangeOfThisTableIsSkippedOrNamed(t *testing.T) {
 	keyless.Key, keyless.Value = nil, []byte(strings.Replace(string(keyless.Value), "users", "log", 1))
 	twin.Value = []byte(strings.Replace(string(twin.Value), "public", "archive", 1))
 	value := func(text string) *kgo.Record { return &kgo.Record{Key: []byte(`{"id":2}`), Value: []byte(text)} }
-	c.lands(0, own, keyless, value(`{"schema":{},"payload":{"ts_ms":1}}`), value(`{"status":"BEGIN","id":"7"}`), value(`{"source":{},"ddl":"x"}`))
+	c.lands(0, own, keyless, value(`{"schema":{},"payload":{"ts_ms":1}}`),
+		value(`{"status":"BEGIN","id":"7"}`), value(`{"source":{},"ddl":"x"}`))
 	c.lands(3, twin, value(c.payload("c", `{"id":2}`)), value(`{"id":2}`))
 	said := strings.Join(c.Column("dlq", "error_message"), "\n")
 	for _, want := range []string{"{schema} or {db}", "value.converter.schemas.enable=true", "ExtractNewRecordState"} {
@@ -327,7 +333,8 @@ func TestAnErasureReachesTheMirror(t *testing.T) {
 }
 
 func TestAvroHasTheSameTypes(t *testing.T) {
-	schemas := []string{`{"type":"record","name":"Key","fields":[{"name":"id","type":"int"}]}`, `{"type":"record","name":"Envelope","fields":[
+	schemas := []string{`{"type":"record","name":"Key","fields":[{"name":"id","type":"int"}]}`,
+		`{"type":"record","name":"Envelope","fields":[
 		{"name":"before","type":["null",{"type":"record","name":"Value","fields":[{"name":"id","type":"int"},
 			{"name":"m","type":{"type":"bytes","logicalType":"decimal","precision":9,"scale":2,"connect.name":"org.apache.kafka.connect.data.Decimal"}},
 			{"name":"at","type":["null",{"type":"long","connect.name":"io.debezium.time.MicroTimestamp"}]},
@@ -361,8 +368,9 @@ func TestAvroHasTheSameTypes(t *testing.T) {
 }
 
 func FuzzRead(f *testing.F) {
-	c := &connector{table: "t", columns: notes + `,{"field":"l","type":"array","items":{"type":"int64","name":"io.debezium.time.MicroTime"}},` +
-		`{"field":"v","type":"struct","name":"io.debezium.data.VariableScaleDecimal"}`}
+	c := &connector{table: "t",
+		columns: notes + `,{"field":"l","type":"array","items":{"type":"int64","name":"io.debezium.time.MicroTime"}},` +
+			`{"field":"v","type":"struct","name":"io.debezium.data.VariableScaleDecimal"}`}
 	for _, op := range []string{"c", "d", "t"} {
 		record := c.change(op, 1, `"notes":`+toast+`,"l":[1,null],"v":{"scale":1,"value":"AQ=="}`)
 		f.Add(record.Value, record.Key)

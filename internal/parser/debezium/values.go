@@ -59,7 +59,9 @@ var placeholders = func() map[contract.Type][]string {
 	id := uuid.UUID(md5.Sum([]byte(unavailable))) //nolint:gosec // as Java's nameUUIDFromBytes
 	id[6], id[8] = id[6]&0x0f|0x30, id[8]&0x3f|0x80
 	hstore := "{" + text + ":" + text + "}"
-	lists := []string{"[" + text + "]", "[" + encoded + "]", `["` + id.String() + `"]`, strings.ReplaceAll(fmt.Sprint([]byte(unavailable)), " ", ",")}
+	lists := []string{
+		"[" + text + "]", "[" + encoded + "]", `["` + id.String() + `"]`, strings.ReplaceAll(fmt.Sprint([]byte(unavailable)), " ", ","),
+	}
 	return map[contract.Type][]string{
 		contract.String: {text, strconv.Quote(hstore)}, contract.Binary: {encoded}, contract.List: lists, contract.Map: {hstore},
 		contract.JSON: append([]string{text, encoded, hstore}, lists...),

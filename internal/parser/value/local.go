@@ -32,7 +32,9 @@ func localTimestampConverter() Converter {
 
 // withNaN also takes the strings by which JSON and Avro's JSON spell what is no finite number.
 func withNaN(finite Converter) Converter {
-	others := map[string]float64{"NaN": math.NaN(), "Infinity": math.Inf(1), "-Infinity": math.Inf(-1), "+Inf": math.Inf(1), "-Inf": math.Inf(-1)}
+	others := map[string]float64{
+		"NaN": math.NaN(), "Infinity": math.Inf(1), "-Infinity": math.Inf(-1), "+Inf": math.Inf(1), "-Inf": math.Inf(-1),
+	}
 	return func(out *column.Vector, kind jsonscan.Kind, text []byte) *Mismatch {
 		if kind == jsonscan.String {
 			if f, isOther := others[string(text)]; isOther {

@@ -41,7 +41,8 @@ type marker struct {
 
 // markerIn returns the zero marker if a table has none that holds for a definition.
 func markerIn(t *lake.Table, definition string) (m marker) {
-	if json.Unmarshal([]byte(t.Properties()[markerKey]), &m) != nil || m.Definition != definition || t.RolledBackPast(m.Snapshot, m.Sequence) {
+	if json.Unmarshal([]byte(t.Properties()[markerKey]), &m) != nil ||
+		m.Definition != definition || t.RolledBackPast(m.Snapshot, m.Sequence) {
 		return marker{}
 	}
 	return m

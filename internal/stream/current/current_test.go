@@ -102,7 +102,8 @@ func TestEachTypeOrdersAsItsValuesDo(t *testing.T) {
 		"timestamp": {`"1969-12-31T23:59:59Z"`, `"2024-05-01T12:00:00+02:00"`, `"2024-05-01T11:00:00Z"`},
 	} {
 		s := harness.NewFixture(t)
-		s.Contract("fields: {id: long, n: long, v: {optional: true, type: " + kind + "}}\ncurrent: {table: shop.now, key: id, order: [v, id]}")
+		s.Contract("fields: {id: long, n: long, v: {optional: true, type: " +
+			kind + "}}\ncurrent: {table: shop.now, key: id, order: [v, id]}")
 		rising = append([]string{"null"}, rising...)
 		var want []string
 		for i := 1; i < len(rising); i++ {
@@ -179,7 +180,8 @@ func TestItIsBuiltFromEarlierFactsAndFollowsItsContract(t *testing.T) {
 	s.Has("now", "n", "2", "3")
 	s.Contract(strings.Replace(accounts, "n: long", "number: {type: long, renamed_from: n}, note: {type: string, optional: true}", 1))
 	s.Ingest(1, 0, s.Write("b", `{"id":3,"v":1,"state":"x","n":4,"note":"new"}`+"\n"))
-	s.SameRows(s.Lines("now"), []string{`{"id":1,"v":2,"state":"y","number":2,"note":null}`, `{"id":3,"v":1,"state":"x","number":4,"note":"new"}`})
+	s.SameRows(s.Lines("now"),
+		[]string{`{"id":1,"v":2,"state":"y","number":2,"note":null}`, `{"id":3,"v":1,"state":"x","number":4,"note":"new"}`})
 	s.Says(0, []string{"suffix: _rebuilt"}, "rebuild")
 	s.SameRows(s.Lines("now_rebuilt"), s.Lines("now"))
 }
@@ -191,7 +193,8 @@ func TestAnotherTableIsNeverTakenForIt(t *testing.T) {
 	s.Ingest(1, 0, in)
 	for contract, want := range map[string]string{
 		accounts: "is not the current state", fields + "current: {table: shop.dlq, key: id}": "a table of its own",
-		fields + "current: {table: shop.x, key: ID2}": "no column", fields + "current: {table: shop.x, key: id, deleted: stat == 1}": "stat",
+		fields + "current: {table: shop.x, key: ID2}":                                  "no column",
+		fields + "current: {table: shop.x, key: id, deleted: stat == 1}":               "stat",
 		fields + "listen: {address: '127.0.0.1:0'}\ncurrent: {table: shop.x, key: id}": "no order",
 	} {
 		s.Contract(contract)
@@ -244,7 +247,8 @@ func TestRoutesHaveCurrentStatesOfTheirOwn(t *testing.T) {
   to: {a: {table: shop.listed, current: {table: shop.latest, key: id, order: v}}, b: shop.plain}
   others: {table: "shop.{route}", unknown: add, current: {table: "shop.{route}_now", key: id}}
 `)
-	s.Ingest(5, 0, s.Append("in", lines(event{1, 2, 1, "a"}, event{1, 1, 2, "a"}, event{1, 1, 3, "b"}, event{1, 2, 4, "c"}, event{1, 1, 5, "c"})))
+	s.Ingest(5, 0,
+		s.Append("in", lines(event{1, 2, 1, "a"}, event{1, 1, 2, "a"}, event{1, 1, 3, "b"}, event{1, 2, 4, "c"}, event{1, 1, 5, "c"})))
 	s.Ingest(1, 1, s.Append("in", `{"id":2,"v":1,"n":6,"state":"c","late":true}`+"\n"+lines(event{1, 1, 7, "latest"})))
 	s.Has("latest", "n", "1")
 	s.Has("c_now", "late", "<nil>", "true")

@@ -84,7 +84,8 @@ func (c *contents) pick(tasks []lake.Task, how Thoroughness) (rewritten, kept []
 	small, rows := 0, int64(0)
 	for i, task := range tasks {
 		// So a row is rewritten once each time that its file's size doubles.
-		if task.File.FileSizeBytes() < cmp.Or(c.table.TargetFileBytes(), fileBytes)/2 && (how == Fully || task.File.Count() <= max(rows, cheapRows)) {
+		if task.File.FileSizeBytes() < cmp.Or(c.table.TargetFileBytes(), fileBytes)/2 &&
+			(how == Fully || task.File.Count() <= max(rows, cheapRows)) {
 			small = i + 1
 		}
 		rows += task.File.Count()
@@ -110,7 +111,9 @@ func (c *contents) rewrite(ctx context.Context, tasks []lake.Task, change *lake.
 	for _, task := range tasks {
 		change.Remove = append(change.Remove, task.File.FilePath())
 	}
-	files, _, err := c.table.Copy(ctx, tasks, func(b *lake.Batch, row int) bool { return c.deleted.Has(b.Path, uint32(b.First)+uint32(row)) })
+	files, _, err := c.table.Copy(ctx, tasks, func(b *lake.Batch, row int) bool {
+		return c.deleted.Has(b.Path, uint32(b.First)+uint32(row))
+	})
 	change.Add = append(change.Add, files...)
 	return err
 }

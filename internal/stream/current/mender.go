@@ -161,7 +161,8 @@ func (m *mender) search(ctx context.Context, facts *files, holes []*hole) error 
 	})
 }
 
-// followKeys turns holes to the keys that their rows had before, and returns those. A change of key is a delete and a create at one position.
+// followKeys turns holes to the keys that their rows had before, and returns those.
+// A change of key is a delete and a create at one position.
 func (m *mender) followKeys(ctx context.Context, facts *files, holes []*hole) (turned []*hole, err error) {
 	byOrder := map[string][]*hole{}
 	for _, h := range holes {

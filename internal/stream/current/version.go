@@ -44,7 +44,8 @@ func (v *view) isAfter(a, b version) bool {
 // repeats reports whether a change that came after another is one that Debezium has sent again, from before that.
 func (a version) repeats(earlier version) bool {
 	return len(a.Order) > timeBytes && len(earlier.Order) > timeBytes &&
-		bytes.Compare(a.Order[timeBytes:], earlier.Order[timeBytes:]) < 0 && bytes.Compare(a.Order[:timeBytes], earlier.Order[:timeBytes]) <= 0
+		bytes.Compare(a.Order[timeBytes:], earlier.Order[timeBytes:]) < 0 &&
+		bytes.Compare(a.Order[:timeBytes], earlier.Order[:timeBytes]) <= 0
 }
 
 func appendSigned(out []byte, n int64) []byte {

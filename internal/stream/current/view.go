@@ -38,7 +38,8 @@ func (t *Table) view(ctx context.Context) (*view, error) {
 	v := &view{Table: t, facts: facts, isMirror: t.Contract.Mirror != nil}
 	own := schemas.Facts(t.Contract)
 	v.layout = tables.Layout{Partition: t.Partition, Private: own.Private, Renamed: own.Renamed}
-	v.layout.Fields = slices.DeleteFunc(slices.Clone(facts.Schema().Fields()), func(f iceberg.NestedField) bool { return v.leavesOut(f.Name) })
+	v.layout.Fields = slices.DeleteFunc(slices.Clone(facts.Schema().Fields()),
+		func(f iceberg.NestedField) bool { return v.leavesOut(f.Name) })
 
 	definition := fmt.Sprint(facts.UUID(), v.isMirror, t.HasLineage, t.Contract.TakesTombstones(), len(t.Key))
 	for i, name := range slices.Concat(t.Key, t.Order) {
