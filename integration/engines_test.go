@@ -168,10 +168,11 @@ func compactsACurrentState(s spark) {
 		s.Ingest(90, 10, s.Append("in", harness.States(100*k, 100*k+100)))
 		s.HoldsStates(100*k+100, false)
 		s.SameRows(s.sql("SELECT * FROM shop.now"), s.Lines("now"))
-		if k == 1 {
+		switch k {
+		case 1:
 			s.sql(compact, "now")
 			s.sql(compact, "facts")
-		} else if k == 2 {
+		case 2:
 			s.sql("CALL system.rewrite_position_delete_files(table => 'shop.now', options => map('rewrite-all', 'true'))")
 		}
 	}

@@ -131,6 +131,10 @@ func (a *app) initFromSample(command *cobra.Command, f *initFlags, options infer
 	if err := errors.Join(joinSourceErrors(sourceErrors), err); err != nil {
 		return err
 	}
+	if sample.IsDebezium() && f.route == "" && sources.IsLog(names[0]) {
+		options.Keys = slices.DeleteFunc(options.Keys, func(key string) bool { return key == taggedUnions })
+		return a.printContract(f, infer.MirrorContract(options), sample.Sample)
+	}
 	text, err := sample.Contract(options)
 	if err != nil {
 		return fault.Permanentf("%w; it has %s of other kinds. For Avro, give --format avro", err, counted(int64(sample.Others), "record"))

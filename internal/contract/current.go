@@ -18,7 +18,7 @@ type Current struct {
 	// HasLineage is set if the contract asks for it. The facts have it in any case, since it tells their place in the source.
 	HasLineage bool
 	Line       int
-	// SourceKeys has, for each column of a mirror, the database's name for it.
+	// SourceKeys has the database's name for each column of a mirror that has another here.
 	SourceKeys map[string]string
 }
 
@@ -28,6 +28,9 @@ const (
 	MetaTombstone   = "tombstone"
 )
 
+// SourceKeyColumn has the ledger's name for a fact's source, which tells a file or topic from a later one of its name. It is its field's Meta too.
+const SourceKeyColumn = "_source_key"
+
 // TakesTombstones reports whether a record with a key and no value is a fact, in this table or on any route.
 func (c *Contract) TakesTombstones() bool {
 	return slices.ContainsFunc(c.AllFields(), func(f Field) bool { return f.Meta == MetaTombstone })
@@ -35,7 +38,7 @@ func (c *Contract) TakesTombstones() bool {
 
 // IsInTombstones reports whether a field has a value even in a fact that only says that a key is gone.
 func (f *Field) IsInTombstones() bool {
-	return slices.Contains([]string{"key", "topic", MetaTombstone, OpColumn, TimeColumn}, f.Meta)
+	return slices.Contains([]string{"key", "topic", MetaTombstone, SourceKeyColumn, OpColumn, TimeColumn}, f.Meta)
 }
 
 // HasCurrent reports whether any fact table has a current state.
@@ -51,7 +54,7 @@ func (c *Contract) CurrentOf(table string, added *Additions) *Current {
 	}
 	resolved, stem := *cmp.Or(own.Current, &Current{}), strings.TrimSuffix(table, c.Tables.Suffix)
 	if c.Mirror != nil {
-		return own.With(added).mirrorOf(resolved, stem, added)
+		return own.With(added).mirrorOf(resolved, table, added)
 	}
 	if routes := c.RoutesTo(table); len(routes) > 0 && routes[0].IsOnDemand() {
 		before, after, _ := strings.Cut(routes[0].Table, RoutePlaceholder)
@@ -94,6 +97,7 @@ func (l *loader) current(e entry) *Current {
 func (l *loader) checkCurrent() {
 	c, owners := l.contract, map[string]string{}
 	c.Lineage = true
+	sourceKey := Field{Name: SourceKeyColumn, Type: String, Meta: SourceKeyColumn, Optional: true}
 	for _, own := range c.ByRoute() {
 		current := own.Current
 		if current == nil || c.Mirror != nil {
@@ -110,12 +114,16 @@ func (l *loader) checkCurrent() {
 			l.failf(current.Line, "HTTP and Pub/Sub give events in no order; add one, as in `order: updated_at`")
 		}
 		if c.Routing == nil {
-			c.Fields = slices.Insert(c.Fields, len(c.EventFields()), own.tombstoneFields()...)
+			c.Fields = slices.Insert(c.Fields, len(c.EventFields()), append(own.tombstoneFields(), sourceKey)...)
 		}
 	}
 	for _, r := range c.Routes() {
-		if own := c.ForRoute(r, r.Table); !r.Skips() && own.Current != nil && c.Routing.By.Meta != "" && c.Mirror == nil {
+		own := c.ForRoute(r, r.Table)
+		if own.Current != nil && c.Routing.By.Meta != "" && c.Mirror == nil {
 			r.Fields = append(r.Fields, own.tombstoneFields()...)
+		}
+		if own.Current != nil && c.Mirror == nil {
+			r.Fields = append(r.Fields, sourceKey)
 		}
 	}
 }

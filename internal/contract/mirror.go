@@ -75,15 +75,27 @@ func (*Mirror) matches(template, table string) bool {
 	return matches
 }
 
+// MirrorOf names the mirror of a table of changes.
+func (c *Contract) MirrorOf(changes string) string {
+	return strings.TrimSuffix(strings.TrimSuffix(changes, c.Tables.Suffix), changesEnding) + c.Tables.Suffix
+}
+
+// ChangesOf is the reverse of MirrorOf.
+func (c *Contract) ChangesOf(mirror string) string {
+	return strings.TrimSuffix(mirror, c.Tables.Suffix) + changesEnding + c.Tables.Suffix
+}
+
 // mirrorOf takes the contract of a table of changes. A table without a key has no mirror.
 func (c *Contract) mirrorOf(current Current, changes string, added *Additions) *Current {
-	current.Table, current.SourceKeys = strings.TrimSuffix(changes, changesEnding)+c.Tables.Suffix, map[string]string{}
+	current.Table, current.SourceKeys = c.MirrorOf(changes), map[string]string{}
 	var key []string
 	for _, f := range c.ReadFields() {
 		if len(f.From) == 0 || len(f.From[0]) == 0 {
 			continue
 		}
-		current.SourceKeys[f.Name] = f.From[0][0].Key
+		if own := f.From[0][0].Key; own != f.Name {
+			current.SourceKeys[f.Name] = own
+		}
 		if added != nil && slices.Contains(added.Key, f.From[0][0].Key) {
 			key = append(key, f.Name)
 		}
@@ -117,7 +129,7 @@ func (l *loader) mirror(e entry, all []entry) {
 		l.failf(c.Tables.Line, "`debezium` names the fact tables; remove facts")
 	}
 	own := func(name string, t Type) Field { return Field{Name: name, Type: t, Meta: name, Line: e.line} }
-	fields := []Field{own(OpColumn, String), own(TimeColumn, Timestamp), own(PositionColumn, String), own(UnavailableColumn, List)}
+	fields := []Field{own(OpColumn, String), own(TimeColumn, Timestamp), own(PositionColumn, String), own(UnavailableColumn, List), own(SourceKeyColumn, String)}
 	fields[2].Optional, fields[3].Optional, fields[3].Of = true, true, &Field{Type: String}
 	c.Fields, c.Unknown, c.Tables.Facts = append(fields, c.Fields...), Add, c.Mirror.To
 	if c.MaxColumns == 0 {

@@ -113,6 +113,11 @@ func (c *Contract) ListedTables() (names []string) {
 // NamedTables lists all tables that the contract names. None of them can be made on demand.
 func (c *Contract) NamedTables() []string {
 	names := append(c.ListedTables(), c.Tables.DeadLetters, c.Ledger())
+	for _, listed := range c.ListedTables() {
+		if c.Mirror != nil {
+			names = append(names, c.MirrorOf(listed))
+		}
+	}
 	if c.Routing != nil && c.Routing.DefaultTable != "" {
 		names = append(names, c.Routing.DefaultTable)
 	}

@@ -190,10 +190,12 @@ func (p *Parser) convertValue(f *field, data []byte, v jsonscan.Value, out *colu
 func (p *Parser) refuse(f *field, data []byte, v jsonscan.Value, out *column.Vector, path string, mismatch *value.Mismatch) {
 	if (f.IsAdded || f.Optional && p.route != nil && p.adds) && jsonscan.IsHollow(data, v) {
 		out.AppendNull()
-	} else {
-		p.misfitsAdded = p.misfitsAdded || f.IsAdded
-		p.problems.add(path, mismatch)
+		return
 	}
+	if p.misfitsAdded = p.misfitsAdded || f.IsAdded; f.IsAdded && p.mirror != nil {
+		mismatch = &value.Mismatch{Code: mismatch.Code, Message: mismatch.Message + "; give the route a field that holds it, and rebuild"}
+	}
+	p.problems.add(path, mismatch)
 }
 
 // convertInner converts the struct or item that begins at data[start], and returns where it ends.

@@ -77,9 +77,13 @@ func (p *Parser) metaText(f *field) (text []byte, lack *value.Mismatch) {
 }
 
 func (p *Parser) metaBytes(name string) (raw []byte, lack *value.Mismatch) {
-	if name == contract.MetaTombstone {
+	switch {
+	case name == contract.MetaTombstone:
 		return strconv.AppendBool(p.scratch[:0], p.event.isTombstone), nil
-	} else if p.mirror != nil && name[0] == '_' {
+	case name == contract.SourceKeyColumn:
+		p.scratch = append(p.scratch[:0], p.in.Origins[p.record.Origin].Key...)
+		return p.scratch, nil
+	case p.mirror != nil && name[0] == '_':
 		return p.changeMeta(name)
 	}
 	meta := &p.detail.Meta

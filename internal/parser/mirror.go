@@ -1,6 +1,7 @@
 package parser
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"fmt"
@@ -213,5 +214,5 @@ func (p *Parser) lacksValues() bool {
 
 // isPartial reports whether the event in hand only says that rows are gone. It then needs no value but its key, and meets no rule.
 func (p *Parser) isPartial() bool {
-	return p.event.isTombstone || p.mirror != nil && p.mirror.change != nil && strings.Contains("dt", string(p.mirror.change.Op))
+	return p.event.isTombstone || p.mirror != nil && p.mirror.change != nil && bytes.ContainsAny(p.mirror.change.Op, "dt")
 }

@@ -202,7 +202,7 @@ func (p *Parser) routeOnDemand(d *destination) (refusal string) {
 	r, name := p.router, p.contract.TableOf(d.listed, d.value)
 	if !p.contract.GivesName(d.value) {
 		return failure.CodeName
-	} else if r.named[strings.ToLower(name)] {
+	} else if r.named[strings.ToLower(name)] || p.mirror != nil && r.named[strings.ToLower(p.contract.MirrorOf(name))] {
 		return failure.CodeTaken
 	}
 	state, isKnown := p.stateOf(name)

@@ -32,7 +32,49 @@ func (s *Stream) currentOf(name string, facts *lake.Table, state *ledger.State) 
 	if resolved == nil {
 		return nil
 	}
-	return &current.Table{Current: resolved, Contract: own, Lake: s.lake, HasSkips: state.Totals.Skipped > 0}
+	return &current.Table{Current: resolved, Contract: own, Lake: s.lake, HasSkips: state.Totals.Skipped > 0, Generation: s.generationOf}
+}
+
+// generationOf counts the partitions that had a partition's URI before it. Another stream's has none.
+func (s *Stream) generationOf(ctx context.Context, key string) (n int, err error) {
+	isKnown := false
+	count := func(state *ledger.State) {
+		own := state.Tracks[key]
+		isKnown = own != nil
+		for _, other := range state.Tracks {
+			if isKnown && other.URI == own.URI && cmp.Or(cmp.Compare(other.Since, own.Since), cmp.Compare(other.Key, own.Key)) < 0 {
+				n++
+			}
+		}
+	}
+	if s.Peek(count); !isKnown {
+		err = s.View(ctx, func(state *ledger.State) error {
+			count(state)
+			return nil
+		})
+	}
+	return n, err
+}
+
+// UpdateRecorded updates each current state that was ever made of a fact table, whatever the contract says, and returns their tables.
+// One that fails holds up no other.
+func (s *Stream) UpdateRecorded(ctx context.Context, facts *lake.Table) (updated []CurrentState, err error) {
+	s.states.mu.Lock()
+	defer s.states.mu.Unlock()
+	s.Peek(func(*ledger.State) { s.states.index.Folder = cmp.Or(s.states.index.Folder, s.indexFolder()) })
+	for _, t := range current.RecordedIn(facts, current.Table{Lake: s.lake, Generation: s.generationOf}) {
+		found, failed := t.Find(ctx)
+		if found != nil && !s.spec.IsDryRun() {
+			failed = t.Update(ctx, &s.states.index)
+		}
+		switch {
+		case failed == nil && found != nil:
+			updated = append(updated, CurrentState{t, found})
+		case failed != nil && (found != nil || fault.ClassOf(failed) == fault.Outage): // else another table has its name by now
+			err = errors.Join(err, fmt.Errorf("cannot update %s, which can also be dropped: %w", t.Table, failed))
+		}
+	}
+	return updated, err
 }
 
 // CurrentState is one with its table, which is nil if that has yet to be made.

@@ -45,6 +45,8 @@ type request struct {
 	erasures []*erasure
 	// oversize has the names of the subject's files, and deleted the URIs of the files that are counted.
 	oversize, deleted map[string]bool
+	// failedStates is why some current states could not be updated.
+	failedStates error
 }
 
 // events is what is known of a stream's records. A rebuild shares it with its original, as it does the archive and the past.
@@ -127,7 +129,7 @@ func Run(ctx context.Context, run *driver.Run, in sources.Inputs, subject *Subje
 	if err == nil {
 		err = r.run(ctx)
 	}
-	if err = errors.Join(err, r.closeRelated()); err != nil {
+	if err = errors.Join(err, r.failedStates, r.closeRelated()); err != nil {
 		return r.Report, fmt.Errorf("the erasure is not complete; run it again: %w", err)
 	}
 	return r.Report, nil

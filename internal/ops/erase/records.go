@@ -39,7 +39,7 @@ func (e *erasure) newFinder(full *contract.Contract) (f *finder, err error) {
 	f = &finder{erasure: e, contract: full, subject: e.subject.in(full, e.stream.LastSnapshot(), true), repairs: repair.Recalled{}}
 	c := *full
 	c.Fields, c.Rules, c.Skips, c.Repairs, c.Enrich, c.JSONSchema, c.Partition, c.Routing = nil, nil, nil, nil, nil, nil, nil, nil
-	c.Lineage, c.Unknown, c.MaxRecordBytes = true, contract.Ignore, math.MaxInt32
+	c.Current, c.Lineage, c.Unknown, c.MaxRecordBytes = nil, true, contract.Ignore, math.MaxInt32
 	f.matcher = &rowMatcher{Subject: f.subject}
 	for i, w := range f.subject.columns {
 		w.field.Optional, w.field.Default = true, ""

@@ -2,6 +2,7 @@ package maintain
 
 import (
 	"context"
+	"strings"
 
 	"github.com/sluice/sluice/internal/base/fault"
 	"github.com/sluice/sluice/internal/lake"
@@ -14,7 +15,7 @@ func (u *upkeep) foldCurrent(ctx context.Context, m stream.Snapshot) error {
 	if err := u.stream.UpdateCurrent(ctx); err != nil && fault.ClassOf(err) == fault.Outage {
 		return err
 	} else if err != nil {
-		u.notef("%v", err)
+		u.Notes = append(u.Notes, strings.Split(err.Error(), "\n")...) // one for each table
 	}
 	how := current.Fully
 	if u.IsRoutine {

@@ -61,7 +61,13 @@ func listingStep(cause string, r contract.Route) []step {
 	if fields != nil {
 		yaml += ", fields: {" + strings.Join(fields, ", ") + "}"
 	}
-	return additionStep(cause, "route.to", yaml+"}", func(c *contract.Contract) { c.Routing.To = append(c.Routing.To, r) })
+	return additionStep(cause, "route.to", yaml+"}", func(c *contract.Contract) {
+		listed := r
+		if c.Mirror != nil {
+			listed.Table = strings.TrimSuffix(c.ChangesOf(r.Table), c.Tables.Suffix)
+		}
+		c.Routing.To = append(c.Routing.To, listed)
+	})
 }
 
 // routeSteps are for events without a route.
@@ -112,6 +118,9 @@ func (s *search) freeTable(c *contract.Contract, value string) string {
 // addedColumnSteps are for a value that does not fit the column which `unknown: add` made.
 // Iceberg cannot change that type, so the key gets another column, which takes the values of both kinds.
 func addedColumnSteps(f *flaw) []step {
+	if f.whole.Mirror != nil { // it has only the database's columns, so it takes a rebuild
+		return nil
+	}
 	path := f.occurrences[0].path
 	field := contract.Field{Type: contract.String, Optional: true}
 	if i := slices.IndexFunc(f.path, func(s contract.Step) bool { return s.IsIndex }); i >= 0 {
@@ -151,7 +160,11 @@ func fieldAdditionStep(f *flaw, cause string, field contract.Field) []step {
 			c.Fields = slices.Insert(slices.Clone(c.Fields), len(c.EventFields()), field)
 		})
 	case r.IsOnDemand() && reflect.DeepEqual(*r, contract.Route{Line: r.Line, Table: r.Table, Unknown: r.Unknown}):
-		table := strings.TrimSuffix(f.whole.TableOf(r, value), f.whole.Tables.Suffix)
+		table := f.whole.TableOf(r, value)
+		if f.whole.Mirror != nil {
+			table = f.whole.MirrorOf(table)
+		}
+		table = strings.TrimSuffix(table, f.whole.Tables.Suffix)
 		return listingStep(cause, contract.Route{Value: value, Table: table, Unknown: r.Unknown, Fields: []contract.Field{field}})
 	case r.IsOnDemand(): // a field of `others` would change every table that it makes; `sluice contract` lists the route first
 		return nil

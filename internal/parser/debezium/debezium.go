@@ -102,7 +102,7 @@ func (r *Reader) Read(record Record) (*Change, *Syntax, *failure.Problem) {
 	case r.finder.Root.Value.Kind == jsonscan.Null, string(c.Op) == "m", len(c.Op) == 0 && r.isNotice(data):
 		c.Op = c.Op[:0]
 		return c, nil, nil
-	case len(c.Op) != 1 || !bytes.Contains([]byte("cudrt"), c.Op):
+	case len(c.Op) != 1 || !bytes.ContainsAny(c.Op, "cudrt"):
 		return nil, nil, problem("$.op", failure.CodeFormat, "expected a change of Debezium's, whose op is c, u, d, r or t; "+
 			"if the connector has the transform ExtractNewRecordState, remove that")
 	case at("source.table").Kind != jsonscan.String:

@@ -1,6 +1,7 @@
 package debezium_test
 
 import (
+	"encoding/base64"
 	"encoding/json"
 	"fmt"
 	"math/big"
@@ -8,6 +9,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -15,6 +17,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/sluice/sluice/integration/harness"
+	"github.com/sluice/sluice/internal/cli"
 	"github.com/sluice/sluice/internal/parser/debezium"
 )
 
@@ -94,10 +97,13 @@ func TestEveryLogicalTypeLandsExactly(t *testing.T) {
 		return fmt.Sprintf(`"type":"bytes","name":"org.apache.kafka.connect.data.Decimal",`+
 			`"parameters":{"scale":"%d","connect.decimal.precision":"%d"}`, scale, precision)
 	}
+	hundreds, _ := new(big.Int).SetString("12300"+strings.Repeat("0", 2046), 10)
 	cases := [][4]string{ // schema, value, column, row
 		{decimal(12, 2), `"/wA="`, "decimal(12, 2)", "-2.56"},
 		{decimal(12, 2), `1.5`, "decimal(12, 2)", "1.50"},
 		{decimal(2, -3), `"DA=="`, "decimal(5, 0)", "12000"},
+		{decimal(5, 2046), strconv.Quote(base64.StdEncoding.EncodeToString(append([]byte{0}, hundreds.Bytes()...))), "decimal(7, 0)", "12300"},
+		{named("int32", "time.Date"), "2146033979", "date", `"9999-12-31"`},
 		{decimal(65, 1), `"AQAAAAAAAAAAAAAAAAAAAAAA"`, "string", `"8711228593176024664662389950253266213273.6"`},
 		{named("struct", "data.VariableScaleDecimal"), `{"scale":3,"value":"BOI="}`, "string", `"1.250"`},
 		{named("int32", "time.Date"), "-1", "date", `"1969-12-31"`},
@@ -237,7 +243,7 @@ func TestEachKindOfPlaceholderKeepsItsValue(t *testing.T) {
 	c := newConnector(t, `{"field":"b","type":"bytes"},{"field":"texts","type":"array","items":{"type":"string"}},`+
 		`{"field":"ints","type":"array","items":{"type":"int32"}},{"field":"s","type":"string"}`)
 	c.lands(0, c.change("r", 1, `"b":"AQ==","texts":["a"],"ints":[1],"s":`+toast))
-	numbers := strings.ReplaceAll(fmt.Sprint([]byte(strings.Trim(toast, `"`))), " ", ", ")
+	numbers := strings.ReplaceAll(fmt.Sprintf("%d", []byte(strings.Trim(toast, `"`))), " ", ", ")
 	c.lands(0, c.change("u", 1, `"b":"X19kZWJleml1bV91bmF2YWlsYWJsZV92YWx1ZQ==","texts":[`+toast+`],"ints":`+numbers+`,"s":`+toast))
 	c.mirrors(`{"id":1,"b":"AQ==","texts":["a"],"ints":[1],"s":` + toast + "}")
 }
@@ -260,6 +266,9 @@ func TestColumnsFollowTheDatabaseAsFarAsIcebergCan(t *testing.T) {
 		slices.DeleteFunc(harness.LinesOf(status), func(line string) bool { return !isIncomplete(line) }),
 		[]string{"shop.users "}, strings.HasPrefix) {
 		t.Errorf("only the users are incomplete:\n%s", status)
+	}
+	if summary, _ := c.Command(0, "dlq summary"); strings.Contains(summary, "n_text") || !strings.Contains(summary, "and rebuild") {
+		t.Errorf("the cure is no rebuild:\n%s", summary)
 	}
 	c.Balances(c.topic.URL)
 	c.Routed(mirrorYAML + "route: {to: {users: {fields: {n: string}}}}")
@@ -305,6 +314,39 @@ func TestWhatIsNoChangeOfThisTableIsSkippedOrNamed(t *testing.T) {
 	if log, err := c.Lake().Find(t.Context(), "shop.log"); log != nil || err != nil {
 		t.Errorf("a table without a key has a mirror (%v)", err)
 	}
+}
+
+func TestAMirrorNeverTakesAnotherTablesName(t *testing.T) {
+	c := newConnector(t, notes)
+	c.Write("c.yaml", "name: other\ntables: {facts: shop.users, dead_letters: shop.dlq2}\nfields: {id: long}")
+	c.Ingest(1, 0, c.Write("in", `{"id":7}`))
+	c.Routed(mirrorYAML)
+	users := c.change("c", 1, "")
+	c.table = "dlq"
+	changes := []*kgo.Record{users, c.change("c", 2, "")}
+	for _, c.table = range []string{"a_changes", "a", "b", "b_changes"} {
+		changes = append(changes, c.change("c", 2, ""))
+	}
+	c.lands(4, changes...)
+	if summary, _ := c.Command(0, "dlq summary"); strings.Contains(summary, "_changes}") {
+		t.Errorf("a cure names a table of changes:\n%s", summary)
+	}
+	c.Routed(mirrorYAML + "route: {to: {users: shop.people, dlq: shop.queue, a: shop.a2, b_changes: shop.b2}}")
+	c.Replay(4, 0)
+	c.Has("people", "id", "1")
+	c.Has("users", "id", "7")
+}
+
+func TestChangesOfKeyInACircleEnd(t *testing.T) {
+	c := newConnector(t, notes)
+	at := func(op string, id, lsn int) *kgo.Record {
+		c.lsn = lsn
+		r := c.change(op, id, `"notes":`+toast)
+		r.Value = []byte(strings.Replace(string(r.Value), fmt.Sprint(1_700_000_000_000_001+lsn), fmt.Sprint(1_700_000_000_000_100-lsn), 1))
+		return r
+	}
+	c.lands(0, at("c", 2, 50), at("d", 2, 60), at("c", 1, 60), at("d", 1, 50), at("c", 1, 60))
+	c.mirrors(`{"id":1,"n":null,"notes":null}`)
 }
 
 func TestFieldsTakeThePlaceOfASchema(t *testing.T) {
@@ -382,4 +424,14 @@ func FuzzRead(f *testing.F) {
 			t.Errorf("the row is %s", change.Row)
 		}
 	})
+}
+
+func TestInitDraftsAMirror(t *testing.T) {
+	c := newConnector(t, notes)
+	c.topic.Produce(c.rekey(1, 2, `"n":1`)...)
+	var out strings.Builder
+	code := cli.Run(t.Context(), []string{"init", c.topic.URL}, cli.Env{Stdout: &out, Stderr: &out})
+	if draft := out.String(); code != 0 || !strings.Contains(draft, "debezium: {to: ") || strings.Contains(draft, "fields") {
+		t.Errorf("the draft is no mirror:\n%s", draft)
+	}
 }

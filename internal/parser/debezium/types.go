@@ -82,6 +82,10 @@ func (k *kind) setDecimal(parameters map[string]string) {
 		precision = mostDigits
 	}
 	k.Type, k.spell = contract.String, spellDecimal(scale)
+	// Debezium takes the 11 bits of PostgreSQL's negative scale, which is at least -1000, to have no sign.
+	if scale >= 2048-1000 && scale < 2048 {
+		scale -= 2048
+	}
 	// PostgreSQL's numeric(2,-3) has five whole digits, and numeric(3,5) five after the point.
 	if precision = max(precision-min(scale, 0), scale); precision >= 1 && precision <= mostDigits {
 		k.Type, k.Precision, k.Scale = contract.Decimal, precision, max(scale, 0)

@@ -60,7 +60,7 @@ var placeholders = func() map[contract.Type][]string {
 	id[6], id[8] = id[6]&0x0f|0x30, id[8]&0x3f|0x80
 	hstore := "{" + text + ":" + text + "}"
 	lists := []string{
-		"[" + text + "]", "[" + encoded + "]", `["` + id.String() + `"]`, strings.ReplaceAll(fmt.Sprint([]byte(unavailable)), " ", ","),
+		"[" + text + "]", "[" + encoded + "]", `["` + id.String() + `"]`, strings.ReplaceAll(fmt.Sprintf("%d", []byte(unavailable)), " ", ","),
 	}
 	return map[contract.Type][]string{
 		contract.String: {text, strconv.Quote(hstore)}, contract.Binary: {encoded}, contract.List: lists, contract.Map: {hstore},
@@ -93,12 +93,12 @@ func wholeOf(data []byte, v jsonscan.Value) (n int64, ok bool) {
 const first, last = "0001-01-01T00:00:00", "9999-12-31T23:59:59.999999"
 
 func spellDate(out, data []byte, v jsonscan.Value) []byte {
-	// Debezium's infinite dates have overflowed an int.
-	const infinity, negativeInfinity = -2147472692, -2147472691
+	// Debezium's infinite dates have overflowed an int, or are past PostgreSQL's last.
+	const infinity, negativeInfinity, lastDate = -2147472692, -2147472691, 2145042905
 	switch days, ok := wholeOf(data, v); {
 	case !ok:
 		return append(out, v.In(data)...)
-	case days == infinity || days == 1<<31-1:
+	case days == infinity || days > lastDate:
 		return strconv.AppendQuote(out, last[:len(time.DateOnly)])
 	case days == negativeInfinity || days == -1<<31:
 		return strconv.AppendQuote(out, first[:len(time.DateOnly)])

@@ -167,7 +167,7 @@ func celType(f *contract.Field) *cel.Type {
 		t = cel.BoolType
 	case contract.Binary:
 		t = cel.BytesType
-	case contract.Timestamp, contract.Date:
+	case contract.Timestamp, contract.LocalTimestamp, contract.Date:
 		t = cel.TimestampType
 	case contract.List:
 		t = cel.ListType(celType(f.Of))
@@ -202,7 +202,7 @@ func celValue(f *contract.Field, v *column.Vector, row int) ref.Val {
 		return types.Bool(v.Ints[row] != 0)
 	case contract.Decimal:
 		return decimalOf(decimal128.New(v.Unscaled(row)), f.Scale)
-	case contract.Timestamp:
+	case contract.Timestamp, contract.LocalTimestamp:
 		return types.Timestamp{Time: time.UnixMicro(v.Ints[row]).UTC()}
 	case contract.Date:
 		return types.Timestamp{Time: time.Unix(v.Ints[row]*24*60*60, 0).UTC()}

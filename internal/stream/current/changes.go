@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"context"
 	"encoding/binary"
+	"strconv"
+	"strings"
 
 	"github.com/apache/iceberg-go"
 
@@ -52,7 +54,11 @@ type changeReader struct {
 	keyAt, orderAt                           []int
 	source, offset, index, landed, tombstone int
 	op, time, position, unavailable          int
-	scratch                                  []byte
+	sourceKey                                int
+	// origin is the last fact's key of its source, and originPlace the start of its place.
+	origin, originPlace []byte
+	isReceived          bool
+	scratch             []byte
 }
 
 var types = iceberg.PrimitiveTypes
@@ -61,6 +67,7 @@ func (v *view) newChangeReader() *changeReader {
 	r := &changeReader{view: v, selection: selection{table: v.facts}, tombstone: -1}
 	r.keyAt, r.orderAt = r.addAll(v.Key), r.addAll(v.Order)
 	r.source, r.offset = r.add("_source", types.String), r.add("_source_offset", types.Int64)
+	r.sourceKey = r.add(contract.SourceKeyColumn, types.String)
 	r.index, r.landed = r.add("_event_index", types.Int32), r.add("_ingest_time", types.TimestampTz)
 	if v.Contract.TakesTombstones() {
 		r.tombstone = r.add(contract.TombstoneColumn, types.Bool)
@@ -82,7 +89,7 @@ func (v *view) eachChange(ctx context.Context, tasks []lake.Task, visit func(*ch
 			err := b.Load()
 			for row := 0; row < b.Len && err == nil; row++ {
 				c.ref = ref{uint32(i), uint32(b.First) + uint32(row)}
-				if err = r.fill(c, b.Vectors, row); err == nil {
+				if err = r.fill(ctx, c, b.Vectors, row); err == nil {
 					err = visit(c)
 				}
 			}
@@ -95,7 +102,7 @@ func (v *view) eachChange(ctx context.Context, tasks []lake.Task, visit func(*ch
 	return nil
 }
 
-func (r *changeReader) fill(c *change, vectors []*column.Vector, row int) error {
+func (r *changeReader) fill(ctx context.Context, c *change, vectors []*column.Vector, row int) error {
 	c.key, c.op, c.Order, c.Place = keyOf(vectors, r.keyAt, row, &r.scratch), 0, c.Order[:0], c.Place[:0]
 	for _, at := range r.orderAt {
 		c.Order = appendOrder(c.Order, r.fields[at].Type, vectors[at], row)
@@ -114,21 +121,47 @@ func (r *changeReader) fill(c *change, vectors []*column.Vector, row int) error 
 	} else if r.tombstone >= 0 && vectors[r.tombstone].IsNull(row) && r.HasSkips {
 		return r.needsRebuild("whose tombstones were skipped")
 	}
-	c.source, c.offset = vectors[r.source].Bytes(row), vectors[r.offset].Ints[row]
-	isReceived := !bytes.Contains(c.source, []byte("://")) || bytes.HasPrefix(c.source, []byte("pubsub:"))
-	switch needsPlace := r.orderAt == nil && !r.isMirror; {
-	case len(c.source) == 0 && needsPlace:
-		return r.needsRebuild("without their offsets")
-	case len(c.source) == 0:
-		return nil
-	case isReceived && needsPlace:
-		return r.Contract.Errorf(r.Line, "%s gives events in no order; add one to `current`, as in `order: updated_at`", c.source)
+	if c.source, c.offset = vectors[r.sourceKey].Bytes(row), vectors[r.offset].Ints[row]; len(c.source) == 0 {
+		c.source = vectors[r.source].Bytes(row)
 	}
-	if c.Place = append(append(c.Place, c.source...), 0); isReceived { // each receiver counts its offsets from 0
+	if len(c.source) == 0 && r.needsPlace() {
+		return r.needsRebuild("without their offsets")
+	} else if len(c.source) == 0 {
+		return nil
+	}
+	if !bytes.Equal(c.source, r.origin) {
+		if err := r.turnTo(ctx, string(c.source), string(vectors[r.source].Bytes(row))); err != nil {
+			return err
+		}
+	}
+	if c.Place = append(c.Place, r.originPlace...); r.isReceived { // each receiver counts its offsets from 0
 		c.Place = appendSigned(c.Place, vectors[r.landed].Ints[row])
 	}
 	c.Place = binary.BigEndian.AppendUint32(appendSigned(c.Place, c.offset), uint32(vectors[r.index].Ints[row]))
 	return nil
+}
+
+func (v *view) needsPlace() bool { return v.Order == nil && !v.isMirror }
+
+// turnTo takes the source of the facts to come. Sources go by their names, and those of one name by their generations.
+func (r *changeReader) turnTo(ctx context.Context, sourceKey, uri string) (err error) {
+	name, generation := uri, 0
+	r.isReceived = !strings.Contains(uri, "://") || strings.HasPrefix(uri, "pubsub:")
+	switch _, isTopic := contract.TopicOf(uri); {
+	case r.isReceived && r.needsPlace():
+		return r.Contract.Errorf(r.Line, "%s gives events in no order; add one to `current`, as in `order: updated_at`", uri)
+	case isTopic:
+		generation, err = r.Generation(ctx, sourceKey)
+	case !r.isReceived: // a file's key is the name that it was first met under, and then #2 for the second such file
+		name = sourceKey
+		if at := strings.LastIndexByte(sourceKey, '#'); at > 0 && sourceKey != uri {
+			if n, notDigits := strconv.Atoi(sourceKey[at+1:]); notDigits == nil {
+				name, generation = sourceKey[:at], n
+			}
+		}
+	}
+	r.origin, r.originPlace = []byte(sourceKey), binary.BigEndian.AppendUint32(append([]byte(name), 0), uint32(generation))
+	return err
 }
 
 func (v *view) needsRebuild(why string) error {

@@ -63,13 +63,24 @@ func (x *Index) contentsOf(ctx context.Context, t *lake.Table) (c *contents, err
 func (c *contents) locate(ctx context.Context, s *shelf, keyColumns []string) error {
 	keys := selection{table: c.table}
 	keyAt := keys.addAll(keyColumns)
-	var scratch, item []byte
-	for id, i := range c.byID {
-		if isLocated, err := s.get(locatedItem, key{Lo: id}); err != nil {
-			return err
-		} else if isLocated != nil {
-			continue
+	listed, err := s.get(locatedItem, key{})
+	var scratch, item, located []byte
+	fresh := maps.Clone(c.byID)
+	for id := range slices.Chunk(listed, 8) {
+		if _, isLive := c.byID[binary.BigEndian.Uint64(id)]; isLive {
+			located = append(located, id...)
+			delete(fresh, binary.BigEndian.Uint64(id))
 		}
+	}
+	if err != nil || len(fresh) == 0 {
+		return err
+	}
+	// A file that has left is forgotten first, since a rollback can bring it back after its keys have moved on.
+	if err := s.put(locatedItem, key{}, located); err != nil {
+		return err
+	}
+	for id, i := range fresh {
+		located = binary.BigEndian.AppendUint64(located, id)
 		path := c.data[i].File.FilePath()
 		err := c.table.Read(ctx, c.data[i], lake.Query{Fields: keys.fields}, func(b *lake.Batch) error {
 			err := b.Load()
@@ -81,14 +92,11 @@ func (c *contents) locate(ctx context.Context, s *shelf, keyColumns []string) er
 			}
 			return err
 		})
-		if err == nil {
-			err = s.put(locatedItem, key{Lo: id}, []byte{1})
-		}
 		if err != nil {
 			return err
 		}
 	}
-	return s.flush()
+	return cmp.Or(s.put(locatedItem, key{}, located), s.flush())
 }
 
 // rowAt returns the row that an item of the index locates. It reports false if there is no item, or that row has left the table.

@@ -16,17 +16,15 @@ import (
 	"log/slog"
 
 	"github.com/apache/iceberg-go"
+	"github.com/cockroachdb/pebble/v2"
 
 	"github.com/sluice/sluice/internal/base/fault"
 	"github.com/sluice/sluice/internal/contract"
 	"github.com/sluice/sluice/internal/lake"
+	"github.com/sluice/sluice/internal/stream/growth"
 )
 
-const (
-	// ownerKey is the property that names the fact table. sluice rewrites no table that lacks it.
-	ownerKey  = "sluice.current-of"
-	markerKey = "sluice.current"
-)
+const markerKey = "sluice.current"
 
 // marker says which facts a table stands for.
 type marker struct {
@@ -56,16 +54,18 @@ type Table struct {
 	Lake     *lake.Lake
 	// HasSkips is set if the stream has skipped records, which may have been tombstones.
 	HasSkips bool
+	// Generation counts the earlier topics that had the name of a partition's, by its key in the ledger.
+	Generation func(ctx context.Context, sourceKey string) (int, error)
 }
 
 // Find returns the table, or nil. It refuses one that is not this current state.
 func (t *Table) Find(ctx context.Context) (*lake.Table, error) {
 	found, err := t.Lake.Find(ctx, t.Table)
-	if found == nil || found.Properties()[ownerKey] == t.Contract.Tables.Facts {
+	if found == nil || found.Properties()[growth.CurrentOfKey] == t.Contract.Tables.Facts {
 		return found, err
 	}
 	if t.Contract.Mirror != nil {
-		return nil, fault.Permanentf("%s exists, and is not the mirror of %s; drop it, or give that route another `table` and rebuild",
+		return nil, fault.Permanentf("%s exists, and is not the mirror of %s; give that route another `table`, and rebuild",
 			t.Table, t.Contract.Tables.Facts)
 	}
 	return nil, t.Contract.Errorf(t.Line, "%s exists, and is not the current state of %s; name another table, or drop it",
@@ -74,6 +74,14 @@ func (t *Table) Find(ctx context.Context) (*lake.Table, error) {
 
 // Update makes the table, or brings it up to date with the facts. It is safe beside rivals, and to repeat.
 func (t *Table) Update(ctx context.Context, index *Index) error {
+	err := t.tryUpdate(ctx, index)
+	if pebble.IsCorruptionError(err) {
+		err = t.tryUpdate(ctx, index)
+	}
+	return err
+}
+
+func (t *Table) tryUpdate(ctx context.Context, index *Index) error {
 	found, err := t.Find(ctx)
 	if found == nil && err == nil {
 		found, err = t.create(ctx)
@@ -90,6 +98,10 @@ func (t *Table) Update(ctx context.Context, index *Index) error {
 			return err
 		}
 		err = v.update(ctx, now, index, markerIn(now, v.definition))
+		if pebble.IsCorruptionError(err) {
+			slog.WarnContext(ctx, "the index of keys is damaged, and is made again")
+			return errors.Join(err, index.discard())
+		}
 		if reason, isStartOver := errors.AsType[startOver](err); isStartOver {
 			slog.InfoContext(ctx, fmt.Sprintf("making %s again from all facts, since %s", t.Table, reason))
 			err = v.update(ctx, now, index, marker{})
@@ -108,7 +120,7 @@ func (t *Table) create(ctx context.Context) (*lake.Table, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := t.Lake.Create(ctx, t.Table, v.layout, iceberg.Properties{ownerKey: t.Contract.Tables.Facts}); err != nil {
+	if err := t.Lake.Create(ctx, t.Table, v.layout, iceberg.Properties{growth.CurrentOfKey: t.Contract.Tables.Facts}); err != nil {
 		return nil, err
 	}
 	found, err := t.Find(ctx)
@@ -120,6 +132,9 @@ func (t *Table) create(ctx context.Context) (*lake.Table, error) {
 
 // alter gives the table the columns that the facts have by now.
 func (v *view) alter(ctx context.Context, t *lake.Table) (*lake.Table, error) {
+	if err := v.record(ctx); err != nil {
+		return nil, err
+	}
 	alteration, err := t.Compare(v.layout)
 	if err != nil {
 		return nil, fault.Permanentf("%w; drop that table, and the next run makes it again", err)

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 
@@ -268,4 +269,52 @@ func TestAFollowerKeepsItWithinOneCommit(t *testing.T) {
 	})
 	p.Kill()
 	s.HoldsStates(100, false)
+}
+
+func TestALaterSourceOfTheSameNameWins(t *testing.T) {
+	s, topic := harness.NewFixture(t), harness.FakeBroker(t).Topic(1)
+	s.Contract(fields + "current: {table: shop.now, key: id}")
+	for n := 3; n > 0; n-- {
+		for range n {
+			topic.Send(event{id: 1, n: n}.String())
+		}
+		s.Command(0, "ingest", "--reingest-changed", topic.URL, s.Write("in", strings.Repeat(lines(event{id: 2, n: n}), n)))
+		s.Has("now", "n", fmt.Sprint(n), fmt.Sprint(n))
+		_, err := topic.Admin.DeleteTopic(t.Context(), topic.TopicName)
+		s.Must(err)
+		topic.Create()
+	}
+}
+
+func TestAnErasureReachesTheStatesThatItsContractLacks(t *testing.T) {
+	s := harness.NewFixture(t)
+	s.Contract(accounts)
+	s.Ingest(2, 0, s.Write("in", lines(event{1, 1, 1, "zz-person"}, event{2, 1, 2, "other"})))
+	s.Erase("--where", "id=3") // `deleted` reads a column that the search does not
+	s.Rebuilds(2, 0, 0)
+	s.Contract(fields)
+	s.Erase("--where", "id=1")
+	s.Has("now", "id", "2")
+	s.Has("now_rebuilt", "id", "2")
+	left := slices.DeleteFunc(s.Holders(), func(path string) bool { return !strings.Contains(path, "/now") })
+	if _, err := os.Stat(s.Path("warehouse/shop/now/data/state=zz-person")); len(left) > 0 || err == nil {
+		t.Errorf("the name is in %s, or its folder is there", left)
+	}
+}
+
+func TestADamagedIndexIsMadeAgain(t *testing.T) {
+	s := harness.NewFixture(t)
+	s.Contract(accounts)
+	var first, second []event
+	for id := range 5000 {
+		first, second = append(first, event{id, 1, 1, "x"}), append(second, event{id, 2, 2, "gone"})
+	}
+	s.Ingest(5000, 0, s.Append("in", lines(first...)))
+	path := s.Stored(".sst")[0]
+	content, err := os.ReadFile(path)
+	s.Must(err)
+	clear(content[100:10_000])
+	s.Must(os.WriteFile(path, content, 0o600))
+	s.Says(0, []string{"is damaged"}, "ingest", s.Append("in", lines(second[1:]...)))
+	s.Has("now", "id", "0")
 }

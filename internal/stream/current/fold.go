@@ -19,7 +19,7 @@ type Thoroughness struct {
 
 // The occasions. Each row that moves must be located again, so the more often one comes, the more it leaves.
 var (
-	AfterCommit = Thoroughness{0.3, 12}
+	AfterCommit = Thoroughness{0.3, 6}
 	Routinely   = Thoroughness{0.03, 2}
 	Fully       = Thoroughness{0, 1}
 )

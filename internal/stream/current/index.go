@@ -23,8 +23,8 @@ type Index struct {
 	// Folder keeps it between runs.
 	Folder string
 
-	db        *pebble.DB
-	temporary string
+	db              *pebble.DB
+	copy, temporary string
 	// positions has the delete files of each table that have been read, by their paths.
 	positions map[string]map[string]lake.Positions
 }
@@ -35,13 +35,15 @@ const (
 	mostCopies = 4
 )
 
-// open takes a copy that no other process has open. It is a cache, so one that is damaged is only passed over.
+// open takes a copy that no other process has open. One that does not open is passed over.
 func (x *Index) open() (err error) {
 	// Without a log, a crash loses the latest writes and keeps all before them, which is enough for a cache.
 	options := &pebble.Options{DisableWAL: true, MemTableSize: memtableBytes, CacheSize: cacheBytes, Logger: logger{}}
 	options.FormatMajorVersion, options.L0CompactionThreshold, options.L0StopWritesThreshold = pebble.FormatNewest, 8, 64
+	options.EventListener = &pebble.EventListener{DataCorruption: func(pebble.DataCorruptionInfo) {}} // the read fails, and need not panic
 	for n := 0; x.db == nil && x.Folder != "" && n < mostCopies; n++ {
-		x.db, _ = pebble.Open(filepath.Join(x.Folder, strconv.Itoa(n)), options.Clone())
+		x.copy = filepath.Join(x.Folder, strconv.Itoa(n))
+		x.db, _ = pebble.Open(x.copy, options.Clone())
 	}
 	if x.db != nil {
 		return nil
@@ -66,6 +68,15 @@ func (x *Index) Close() error {
 	return err
 }
 
+// discard deletes the copy in use.
+func (x *Index) discard() error {
+	isKept := x.temporary == ""
+	if _ = x.Close(); isKept { // it is damaged, so closing may fail
+		return os.RemoveAll(x.copy)
+	}
+	return nil
+}
+
 type logger struct{}
 
 func (logger) Infof(string, ...any) {}
@@ -83,7 +94,7 @@ const (
 	stateItem    = 's' // what the winners are of
 	winnerItem   = 'w' // by key
 	locationItem = 'l' // by key
-	locatedItem  = 'f' // by data file, once its rows have their locations
+	locatedItem  = 'f' // the data files whose rows have their locations
 )
 
 // shelf is one table's part of the index. Writes show once it is flushed.
@@ -151,7 +162,11 @@ func (s *shelf) clear(ctx context.Context) error {
 	if err := s.db.DeleteRange(s.prefix, end, pebble.NoSync); err != nil {
 		return err
 	}
-	return s.db.Compact(ctx, s.prefix, end, false)
+	return s.compact(ctx)
+}
+
+func (s *shelf) compact(ctx context.Context) error {
+	return s.db.Compact(ctx, s.prefix, append(bytes.Clone(s.prefix), 0xff), false)
 }
 
 // cursor reads items of one kind, and is quick if their keys come in order. It sees what was flushed before it was made.

@@ -1,7 +1,6 @@
 package current
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"maps"
@@ -34,6 +33,8 @@ type hole struct {
 	// key is the one to look under, for a change before bound unless that is nil.
 	key   key
 	bound *version
+	// followed has the changes of key that led here, which made-up changes could bend into a circle.
+	followed []string
 	// best is the latest change that has the value or, if isRekeyed, took it over from another key.
 	best      *version
 	isRekeyed bool
@@ -60,12 +61,14 @@ func (e *election) newMender(snapshot int64, out sink) *mender {
 	return &mender{election: e, snapshot: snapshot, out: out, held: column.ForFields(e.layout.Fields)}
 }
 
+func (m *mender) sourceKeyOf(column string) string { return cmp.Or(m.SourceKeys[column], column) }
+
 func (m *mender) hold(ctx context.Context, vectors []*column.Vector, unavailable *column.Vector, row int) error {
 	k, size := keyOf(vectors, m.keyAt, row, new([]byte)), 0
 	var holes []*hole
 	appendRow(m.held, vectors, row)
 	for i, f := range m.layout.Fields {
-		if size += m.held[i].Size(); m.SourceKeys[f.Name] != "" && lacks(unavailable, row, m.SourceKeys[f.Name]) {
+		if size += m.held[i].Size(); lacks(unavailable, row, m.sourceKeyOf(f.Name)) {
 			holes = append(holes, &hole{column: i, key: k})
 		}
 	}
@@ -149,7 +152,7 @@ func (m *mender) search(ctx context.Context, facts *files, holes []*hole) error 
 	}
 	return m.eachChange(ctx, facts.tasks, func(c *change) error {
 		for _, h := range byKey[c.key] {
-			isLacking := lacks(c.unavailable, c.batchRow, m.SourceKeys[m.layout.Fields[h.column].Name])
+			isLacking := lacks(c.unavailable, c.batchRow, m.sourceKeyOf(m.layout.Fields[h.column].Name))
 			switch {
 			case c.op == opDelete || c.op == opTruncate || isLacking && c.op != opCreate:
 			case h.bound != nil && m.isAfter(c.version, *h.bound) || h.best != nil && !m.isAfter(c.version, *h.best):
@@ -167,7 +170,8 @@ func (m *mender) followKeys(ctx context.Context, facts *files, holes []*hole) (t
 	byOrder := map[string][]*hole{}
 	for _, h := range holes {
 		h.from = nil
-		if len(h.best.Order) > timeBytes && (h.bound == nil || !bytes.Equal(h.best.Order, h.bound.Order)) {
+		if len(h.best.Order) > timeBytes && !slices.Contains(h.followed, string(h.best.Order)) {
+			h.followed = append(h.followed, string(h.best.Order))
 			byOrder[string(h.best.Order)] = append(byOrder[string(h.best.Order)], h)
 		}
 	}

@@ -58,7 +58,10 @@ func (v *view) update(ctx context.Context, t *lake.Table, index *Index, before m
 	if err != nil {
 		return err
 	}
-	return u.prepareNext(ctx, index)
+	if err := u.prepareNext(ctx, index); err != nil || before.Facts != 0 {
+		return err
+	}
+	return u.shelf.compact(ctx) // a look-up then reads one block, and not one for each flush
 }
 
 func (u *update) electAll(ctx context.Context) (err error) {
@@ -149,7 +152,7 @@ func (u *update) elect(ctx context.Context) error {
 }
 
 func (u *update) writeRows(ctx context.Context) error {
-	w, err := u.contents.table.NewWriter(u.layout)
+	w, err := u.table.NewWriter(u.layout)
 	if err != nil {
 		return err
 	}
@@ -184,12 +187,12 @@ func (u *update) commit(ctx context.Context) error {
 	if err := cmp.Or(u.shelf.put(stateItem, key{}, state), u.shelf.flush()); err != nil {
 		return err
 	}
-	return u.contents.table.Commit(ctx, u.change)
+	return u.table.Commit(ctx, u.change)
 }
 
 // prepareNext does what the next update would otherwise have to, so that a commit costs what its own changes do.
 func (u *update) prepareNext(ctx context.Context, index *Index) error {
-	t, err := u.contents.table.Latest(ctx)
+	t, err := u.table.Latest(ctx)
 	if err != nil {
 		return err
 	}

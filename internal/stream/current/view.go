@@ -61,7 +61,7 @@ func (t *Table) view(ctx context.Context) (*view, error) {
 // leavesOut reports whether a column of the facts says something of the event, and nothing of the state.
 func (v *view) leavesOut(name string) bool {
 	ofChange := []string{contract.OpColumn, contract.TimeColumn, contract.PositionColumn, contract.UnavailableColumn}
-	return name == contract.TombstoneColumn || v.isMirror && slices.Contains(ofChange, name) ||
+	return name == contract.TombstoneColumn || name == contract.SourceKeyColumn || v.isMirror && slices.Contains(ofChange, name) ||
 		!v.HasLineage && slices.Contains(contract.LineageColumns(), name)
 }
 

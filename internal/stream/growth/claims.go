@@ -14,6 +14,7 @@ import (
 	"github.com/apache/iceberg-go/table"
 
 	"github.com/sluice/sluice/internal/batch/failure"
+	"github.com/sluice/sluice/internal/contract"
 	"github.com/sluice/sluice/internal/lake"
 	"github.com/sluice/sluice/internal/parser"
 	"github.com/sluice/sluice/internal/stream/ledger"
@@ -98,6 +99,22 @@ func (c *Catalog) claim(ctx context.Context, requests []*parser.Request) (grante
 	return nil, "", fmt.Errorf("cannot claim a table in %s, since others keep changing it", c.Ledger)
 }
 
+// CurrentOfKey is the property of a current state that names its fact table.
+const CurrentOfKey = "sluice.current-of"
+
+// isTaken reports whether another owner has a fact table's name, or that of its mirror.
+func (c *Catalog) isTaken(ctx context.Context, own *contract.Contract, claims Claims, owner string) (bool, error) {
+	if own.Mirror != nil && (claims[own.MirrorOf(own.Tables.Facts)] != nil || claims[own.ChangesOf(own.Tables.Facts)] != nil) {
+		return true, nil // the database has both orders and orders_changes
+	}
+	t, err := c.Lake.Find(ctx, own.Tables.Facts)
+	if t != nil || err != nil || own.Mirror == nil {
+		return t != nil && !IsMadeFor(t, owner), err
+	}
+	mirror, err := c.Lake.Find(ctx, own.MirrorOf(own.Tables.Facts))
+	return mirror != nil && mirror.Properties()[CurrentOfKey] != own.Tables.Facts, err
+}
+
 // grant adds to claims, in the order of the requests, as far as their limit allows and no other owner has the table.
 func (c *Catalog) grant(ctx context.Context, requests []*parser.Request, claims Claims, owner string) (granted []*parser.Request, _ error) {
 	for _, r := range requests {
@@ -106,10 +123,10 @@ func (c *Catalog) grant(ctx context.Context, requests []*parser.Request, claims 
 			if len(claims) >= r.MaxTables {
 				continue
 			}
-			t, err := c.Lake.Find(ctx, name)
+			isTaken, err := c.isTaken(ctx, r.Contract, claims, owner)
 			if err != nil {
 				return nil, err
-			} else if t != nil && !IsMadeFor(t, owner) {
+			} else if isTaken {
 				c.Know(name, parser.TableState{Refusal: failure.CodeTaken})
 				continue
 			}
