@@ -207,11 +207,11 @@ func (d *decoder) scalar(n *node) {
 		}
 	case hamba.Float:
 		if b := d.take(4); b != nil {
-			d.out = appendFloat(d.out, float64(math.Float32frombits(binary.LittleEndian.Uint32(b))), 32)
+			d.out = AppendFloat(d.out, float64(math.Float32frombits(binary.LittleEndian.Uint32(b))), 32)
 		}
 	case hamba.Double:
 		if b := d.take(8); b != nil {
-			d.out = appendFloat(d.out, math.Float64frombits(binary.LittleEndian.Uint64(b)), 64)
+			d.out = AppendFloat(d.out, math.Float64frombits(binary.LittleEndian.Uint64(b)), 64)
 		}
 	case hamba.Enum:
 		if i, ok := d.index(len(n.names), "enum symbol"); ok {
@@ -282,8 +282,8 @@ func TwosComplement(b []byte) *big.Int {
 	return n
 }
 
-// appendFloat spells what JSON has no number for as a string, which no numeric column takes.
-func appendFloat(out []byte, f float64, bits int) []byte {
+// AppendFloat spells what JSON has no number for as a string, which no numeric column takes.
+func AppendFloat(out []byte, f float64, bits int) []byte {
 	if math.IsNaN(f) || math.IsInf(f, 0) {
 		return strconv.AppendQuote(out, strconv.FormatFloat(f, 'g', -1, bits))
 	}

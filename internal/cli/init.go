@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sluice/sluice/internal/base/fault"
+	"github.com/sluice/sluice/internal/base/hint"
 	"github.com/sluice/sluice/internal/batch"
 	"github.com/sluice/sluice/internal/contract"
 	"github.com/sluice/sluice/internal/driver"
@@ -28,8 +29,8 @@ import (
 type initFlags struct {
 	setup
 	sourceFlags
-	name, format, registry, from, route string
-	sample                              uint
+	name, format, registry, from, route, protocol, message string
+	sample                                                 uint
 }
 
 func (a *app) initCommand() *cobra.Command {
@@ -42,13 +43,17 @@ that takes all of it: types, optional fields, time units and a partition.
 If a key tells several types of event apart, each type gets a route and a table.
 Nothing is written, and a topic's position does not move.
 
-If SOURCE is a JSON Schema or an Avro schema, the contract is made from that.`,
+If SOURCE is a JSON Schema, an Avro schema or a .proto file, the contract is made from that.
+With --protocol it is one for all that the clients of that protocol send.`,
 		Example: `  sluice init events/ > orders.yaml
   sluice init order.schema.json > orders.yaml
+  sluice init --protocol snowplow > web.yaml
   sluice init kafka://localhost:9092/orders --start 1h --sample 5000
   sluice init kafka://localhost:9092/orders --format avro --registry http://localhost:8081`,
-		Args: func(_ *cobra.Command, args []string) error {
-			if len(args) == 0 {
+		Args: func(command *cobra.Command, args []string) error {
+			if f.protocol != "" {
+				return cobra.NoArgs(command, args)
+			} else if len(args) == 0 {
 				return errors.New("name a source, as in 'sluice init events.jsonl'")
 			}
 			return nil
@@ -59,15 +64,20 @@ If SOURCE is a JSON Schema or an Avro schema, the contract is made from that.`,
 	f.registerSources(command)
 	flags := command.Flags()
 	flags.StringVar(&f.name, "name", "", "the stream's `NAME`; by default that of the source")
-	flags.StringVar(&f.format, "format", "", "json or avro; an Avro container is known without it")
+	flags.StringVar(&f.format, "format", "", "json, avro, protobuf, csv or cloudevents; an Avro container and CSV are known without it")
+	flags.StringVar(&f.protocol, "protocol", "", "in place of a source: "+strings.Join(initProtocols, ", "))
+	flags.StringVar(&f.message, "message", "", "the `NAME` of the event's message in a .proto file")
 	flags.StringVar(&f.registry, "registry", "", "the `URL` of a schema registry")
 	flags.UintVar(&f.sample, "sample", 1_000_000, "read at most `N` records; 0 for all")
-	flags.StringVar(&f.from, "from", "", "what SOURCE is: sample, json-schema or avro-schema; by default its content says")
+	flags.StringVar(&f.from, "from", "", "what SOURCE is: sample, json-schema, avro-schema or proto; by default its content says")
 	flags.StringVar(&f.route, "route", "", "the `PATH` of the key that tells types apart, or none; by default the sample says")
 	completeWith(command, "from", initKinds)
-	completeWith(command, "format", []string{"json", "avro"})
+	completeWith(command, "format", []string{"json", "avro", "protobuf", "csv", "cloudevents"})
+	completeWith(command, "protocol", initProtocols)
 	return command
 }
+
+var initProtocols = []string{contract.Snowplow, contract.Segment, contract.CloudEvents}
 
 const taggedUnions = "unions: tagged  # a union whose branches look alike keeps its branch"
 
@@ -90,6 +100,13 @@ func nameOf(source string) string {
 func (a *app) init(command *cobra.Command, f *initFlags, names []string) error {
 	if err := f.read(command); err != nil {
 		return err
+	}
+	if f.protocol != "" {
+		text := infer.ForProtocol(f.protocol, cmp.Or(f.name, f.protocol))
+		if text == "" {
+			return fault.Usagef("--protocol cannot be %q; %s", f.protocol, hint.For(f.protocol, initProtocols))
+		}
+		return a.printContract(f, text, &infer.Sample{})
 	}
 	options := infer.Options{Name: cmp.Or(f.name, nameOf(names[0]))}
 	if len(names) == 1 && strings.Contains(names[0], "://") {
@@ -122,9 +139,14 @@ func (a *app) initFromSample(command *cobra.Command, f *initFlags, options infer
 		return err
 	}
 	defer sample.Close()
+	sample.IsUntyped = f.format == string(contract.CSVFormat)
 	sourceErrors, err := a.takeSample(command, f, options, names, sample.Sample)
 	isAvro := func(t batch.SourceError) bool { return t.Message == framing.IsAvro }
-	if f.format == "" && slices.ContainsFunc(sourceErrors, isAvro) {
+	isCSV := func(t batch.SourceError) bool { return t.Message == framing.IsCSV }
+	if f.format == "" && slices.ContainsFunc(sourceErrors, isCSV) {
+		f.format, options.Keys = string(contract.CSVFormat), append(options.Keys, "format: csv")
+		return a.initFromSample(command, f, options, names)
+	} else if f.format == "" && slices.ContainsFunc(sourceErrors, isAvro) {
 		f.format, options.Keys = string(contract.Avro), append(options.Keys, "format: avro", taggedUnions)
 		return a.initFromSample(command, f, options, names)
 	}
@@ -170,7 +192,7 @@ func (a *app) takeSample(
 	command *cobra.Command, f *initFlags, options infer.Options, names []string, sample *infer.Sample,
 ) (sourceErrors []batch.SourceError, err error) {
 	// Readers need a contract for its format and its limit alone. With the envelope, several objects in a record decode as an array.
-	const keys = "tables: {facts: a.b, dead_letters: a.c}\nfields: {a: json}\nmax_record_bytes: 512MiB\nenvelope: {payload: $}"
+	const keys = "tables: {facts: a.b, dead_letters: a.c}\nfields: {a: {type: json, from: $}}\nmax_record_bytes: 512MiB\nenvelope: {payload: $}"
 	reading, err := contract.Parse("",
 		fmt.Sprintf("name: %s\n%s\n%s", contract.Scalar(options.Name), keys, strings.Join(options.Keys, "\n")))
 	if mistake, ok := errors.AsType[*contract.Error](err); ok {
@@ -197,7 +219,7 @@ func (a *app) takeSample(
 					text, _, outage = decoder.AppendJSON(ctx, nil, text, b.Origins[r.Origin].URI, &detail.Meta)
 				}
 				size := int(r.End - r.Start)
-				if reading.Format != contract.Avro { // the limit also holds for what a compressed record inflates to
+				if reading.Format.IsJSON() { // the limit also holds for what a compressed record inflates to
 					size = max(size, len(text))
 				}
 				sample.Add(text, size)

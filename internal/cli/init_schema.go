@@ -15,6 +15,7 @@ import (
 	"github.com/sluice/sluice/internal/contract"
 	"github.com/sluice/sluice/internal/ops/infer"
 	"github.com/sluice/sluice/internal/parser/conform"
+	"github.com/sluice/sluice/internal/parser/format/protoformat"
 )
 
 // What init's SOURCE can be.
@@ -22,9 +23,10 @@ const (
 	fromSample     = "sample"
 	fromJSONSchema = "json-schema"
 	fromAvroSchema = "avro-schema"
+	fromProto      = "proto"
 )
 
-var initKinds = []string{fromSample, fromJSONSchema, fromAvroSchema}
+var initKinds = []string{fromSample, fromJSONSchema, fromAvroSchema, fromProto}
 
 func (f *initFlags) kindOf(names []string) (string, error) {
 	switch {
@@ -49,6 +51,8 @@ func recognise(name string) string {
 	switch {
 	case err != nil || !info.Mode().IsRegular() || info.Size() > maxSchemaBytes:
 		return fromSample
+	case slices.Contains([]string{".proto", ".desc", ".binpb", ".protoset"}, filepath.Ext(name)):
+		return fromProto
 	case strings.HasSuffix(name, ".avsc"):
 		return fromAvroSchema
 	case strings.HasSuffix(name, ".schema.json"):
@@ -88,6 +92,8 @@ func (a *app) initFromSchema(f *initFlags, options infer.Options, kind, name str
 		return err
 	}
 	switch {
+	case kind == fromProto:
+		return a.initFromProto(f, options, file)
 	case kind == fromJSONSchema:
 		options.Keys = append(options.Keys, "json_schema: "+contract.Scalar(file))
 	case f.format == "":
@@ -118,6 +124,26 @@ func (a *app) initFromSchema(f *initFlags, options infer.Options, kind, name str
 		return fault.Usagef("%s: %v", name, err)
 	}
 	return a.printContract(f, text, &infer.Sample{})
+}
+
+func (a *app) initFromProto(f *initFlags, options infer.Options, file string) error {
+	schema := "schema: " + contract.Scalar(file)
+	c, err := contract.Parse("", "name: a\ntables: {facts: a.b, dead_letters: a.c}\nfields: {a: json}\nformat: protobuf\n"+schema)
+	if mistake, ok := errors.AsType[*contract.Error](err); ok {
+		return fault.Usagef("%s", mistake.Message)
+	}
+	c.Message = f.message
+	message, _, err := protoformat.MessageOf(c)
+	if err != nil {
+		return fault.Usagef("%s: %v", filepath.Base(file), strings.Replace(err.Error(), "say which", "say with --message which", 1))
+	}
+	if f.format == "" {
+		options.Keys = append(options.Keys, "format: protobuf")
+	}
+	if f.registry == "" {
+		options.Keys = append(options.Keys, schema, "message: "+string(message.FullName()))
+	}
+	return a.printContract(f, infer.FromProto(message, options), &infer.Sample{})
 }
 
 func contractOfJSONSchema(c *contract.Contract, options infer.Options) (string, error) {

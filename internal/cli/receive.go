@@ -41,7 +41,7 @@ func (f *listenFlags) newReceiver(c *contract.Contract) (*httpio.Receiver, error
 	isLocal, err := isLoopback(f.listen)
 	if err != nil {
 		return nil, err
-	} else if !isLocal && c.Listen.Verify == "" {
+	} else if !isLocal && c.Listen.Verify == "" && !c.Listen.HasWriteKeys() {
 		return nil, fault.Usagef("anyone who reaches %s could add events; say in %s how to verify them, as in `listen: {verify: bearer, secret_env: [NAME]}`, or `verify: none`",
 			f.listen, c.File)
 	}

@@ -40,15 +40,3 @@ func (l *loader) avroOption(e entry) {
 func (c *Contract) CanReadPrefix(prefix Prefix) bool {
 	return len(c.Schemas) > 0 || c.Registry != "" && prefix != Glue
 }
-
-func (l *loader) checkAvro(entries []entry) {
-	c := l.contract
-	for _, key := range []string{"schema", "reader_schema", "unions", "prefix"} {
-		if e := find(entries, key); e != nil && c.Format != Avro {
-			l.failf(e.line, "%s is for Avro; add `format: avro`", key)
-		}
-	}
-	if e := find(entries, "prefix"); e != nil && !c.CanReadPrefix(c.Prefix) {
-		l.failf(e.line, "the datums after the prefix need their writer's schema; add `schema: FILE`")
-	}
-}

@@ -70,6 +70,11 @@ type Contract struct {
 	// Mirror is nil unless the events are Debezium's.
 	Mirror *Mirror `json:",omitempty"`
 	AvroOptions
+	// Protos and Message are for Protobuf, and Pattern for text.
+	Protos  []ProtoFile `json:",omitempty"`
+	Message string      `json:",omitempty"`
+	CSV     *CSV        `json:",omitempty"`
+	Pattern string      `json:",omitempty"`
 
 	// Added and Overflows are set by With.
 	Added     []Field `json:"-"`

@@ -70,8 +70,6 @@ func (l *loader) root(n *yaml.Node) {
 			c.Format, c.FormatLine = Format(l.text(e.value, e.key)), e.line
 		case "registry":
 			c.Registry = l.webAddress(e, "set SLUICE_KAFKA_BASIC_AUTH_USER_INFO")
-		case "schema":
-			c.Schemas = l.attachments(e)
 		case "reader_schema", "unions", "prefix":
 			l.avroOption(e)
 		case "json_schema":
@@ -120,6 +118,7 @@ func (l *loader) root(n *yaml.Node) {
 		l.enrich(*e)
 	}
 	c.Partition, c.Entity, c.Dedupe = l.columnKeys(entries)
+	l.protocol(entries)
 	if isRouted && l.err == nil {
 		l.routing(cmp.Or(find(entries, "route"), &entry{line: n.Line}), find(entries, "current"))
 	} else if e := find(entries, "current"); e != nil {
@@ -128,7 +127,7 @@ func (l *loader) root(n *yaml.Node) {
 	if l.err == nil && c.HasCurrent() {
 		l.checkCurrent()
 	}
-	l.checkAvro(entries)
+	l.formatOptions(entries)
 	switch {
 	case l.err != nil:
 		return

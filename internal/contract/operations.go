@@ -16,7 +16,10 @@ import (
 type Listen struct {
 	// Address is where `sluice run` listens for the stream, or empty.
 	Address string
-	// Verify is github, stripe, hmac-sha256, bearer or none, or empty if the contract does not say.
+	// Protocol is empty for plain POSTs. Origins is nil unless the contract limits them.
+	Protocol string
+	Origins  []string
+	// Verify is a scheme or none, or empty if the contract does not say.
 	Verify string
 	// SecretEnv names the variables with the secrets, of which any may match.
 	SecretEnv []string
@@ -24,7 +27,7 @@ type Listen struct {
 	Header string
 	// MaxBytes bounds a body, after any decompression.
 	MaxBytes, MaxInFlight int
-	// Timeout bounds a request, and Tolerance the age of a Stripe signature.
+	// Timeout bounds a request, and Tolerance the age of a signature.
 	Timeout, Tolerance time.Duration
 	Line               int
 }
@@ -155,7 +158,11 @@ func (l *loader) listen(e entry, to *Listen) {
 				l.failf(e.line, "address must be HOST:PORT, such as 127.0.0.1:8081")
 			}
 		case "verify":
-			to.Verify = l.choice(e, "github", "stripe", "hmac-sha256", "bearer", "none")
+			to.Verify = l.choice(e, "github", "stripe", "standard-webhooks", "slack", "shopify", "hmac-sha256", "bearer", "none")
+		case "protocol":
+			to.Protocol = l.choice(e, Snowplow, Segment, CloudEvents)
+		case "origins":
+			to.Origins = l.origins(e)
 		case "secret_env":
 			for _, item := range l.list(e.value) {
 				to.SecretEnv = append(to.SecretEnv, l.variable(entry{e.key, item.Line, item}))
@@ -175,7 +182,7 @@ func (l *loader) listen(e entry, to *Listen) {
 	switch verifies := to.Verify != "" && to.Verify != "none"; {
 	case verifies && to.SecretEnv == nil:
 		l.failf(e.line, "verify needs a secret; add `secret_env: [NAME]`")
-	case !verifies && to.SecretEnv != nil:
+	case !verifies && to.SecretEnv != nil && !to.HasWriteKeys():
 		l.failf(e.line, "secret_env would go unused; add how to verify, as in `verify: github`")
 	case to.Header != "" && to.Verify != "hmac-sha256":
 		l.failf(e.line, "header is for `verify: hmac-sha256`")

@@ -20,9 +20,19 @@ type Format string
 
 // The formats.
 const (
-	JSONFormat Format = "json"
-	Avro       Format = "avro"
+	JSONFormat        Format = "json"
+	Avro              Format = "avro"
+	Protobuf          Format = "protobuf"
+	CSVFormat         Format = "csv"
+	Text              Format = "text"
+	CloudEventsFormat Format = "cloudevents"
+	SnowplowFormat    Format = "snowplow"
 )
+
+// IsJSON reports whether the format's records are JSON as they are sent.
+func (f Format) IsJSON() bool {
+	return f == JSONFormat || f == CloudEventsFormat || f == SnowplowFormat
+}
 
 // Attachment is a file that a contract names.
 type Attachment struct {
@@ -50,6 +60,9 @@ func (c *Contract) Bundle() string {
 	b := bundle{File: c.File, Text: []byte(c.text), Files: map[string][]byte{}, Tables: c.Tables, Lookups: c.lookupFiles()}
 	for _, a := range c.Schemas {
 		b.Files[a.Path] = []byte(a.Text)
+	}
+	for _, f := range c.Protos {
+		b.Files[f.Path] = f.Content
 	}
 	if a := c.ReaderSchema; a != nil {
 		b.Files[a.Path] = []byte(a.Text)

@@ -18,6 +18,7 @@ import (
 	"github.com/sluice/sluice/internal/parser/decode"
 	"github.com/sluice/sluice/internal/parser/expr"
 	"github.com/sluice/sluice/internal/parser/format"
+	"github.com/sluice/sluice/internal/parser/format/registry"
 	"github.com/sluice/sluice/internal/parser/value"
 )
 
@@ -48,7 +49,7 @@ func (p *Parser) readChange(ctx context.Context, data []byte) (row []byte, diagn
 		record.Writer = new(typed.Avro())
 	}
 	if len(record.Key) > 0 && m.keys.NeedsDecoding(record.Key) && !jsonscan.Valid(record.Key) {
-		key, diagnosis, outage := m.keys.AppendJSON(ctx, m.key[:0], record.Key, p.source(), &failure.Meta{})
+		key, diagnosis, outage := m.keys.AppendJSON(ctx, m.key[:0], record.Key, p.source(), registry.MetaOfKey(&p.detail.Meta))
 		if outage != nil {
 			p.aborted.Abort = fault.From(outage)
 			p.skip("")

@@ -249,8 +249,8 @@ func (p *Parser) parseRecord(ctx context.Context) {
 		}
 	}
 	switch {
-	case p.takesTombstones && p.parseTombstone(ctx):
-	case p.detail.Skip:
+	case p.takesTombstones && !p.isAllInHeaders() && p.parseTombstone(ctx):
+	case p.detail.Skip && !p.isAllInHeaders():
 		p.skip("")
 		if p.detail.IsDuplicate {
 			p.tally.Duplicates++
@@ -267,6 +267,11 @@ func (p *Parser) parseRecord(ctx context.Context) {
 	default:
 		p.parseText(ctx)
 	}
+}
+
+func (p *Parser) isAllInHeaders() bool {
+	d, may := p.decoder.(decode.Valueless)
+	return may && len(p.event.payload) == 0 && !p.detail.IsDuplicate && d.IsWhole(&p.detail.Meta)
 }
 
 // parseTombstone reports whether the record in hand was one. Its dead letter has the payload null, which so is one too.

@@ -6,7 +6,6 @@ import (
 
 	"github.com/sluice/sluice/internal/base/jsonscan"
 	"github.com/sluice/sluice/internal/batch"
-	"github.com/sluice/sluice/internal/contract"
 )
 
 // pastOf returns what was once done to the record or event in hand, or nil.
@@ -59,7 +58,7 @@ func (p *Parser) tryDecoding(ctx context.Context, record []byte) (_ []byte, isDe
 
 // mendsBytes reports whether a past replacement makes JSON of the undecoded record in hand, and so was written for its bytes.
 func (p *Parser) mendsBytes(ctx context.Context, past *batch.Past) bool {
-	if past.Replace == "" || p.contract.Format == contract.Avro {
+	if past.Replace == "" || !p.contract.Format.IsJSON() {
 		return false
 	}
 	repaired, ok := p.repairAgain(ctx, past, p.event.payload)

@@ -22,7 +22,7 @@ type description struct {
 }
 
 func (r *planning) describeFound() []description {
-	isText := r.Framing != framing.Whole && r.Framing != framing.Container
+	isText := !r.Framing.IsBinary()
 	var heads headIndex
 	if len(r.found) > 0 && isText && !r.AllowDoubles && !r.Dedupes {
 		heads = newHeadIndex(r.state)
@@ -91,8 +91,8 @@ func (r *planning) describe(f found, buffer *[]byte) (p part, isEmpty bool, err 
 	written := bytes.TrimRight(sample, "\x00") // a writer may set the size first, and fill the file in later
 	p.Plain, p.Head = c.Plain, checksum.Of(written[:min(len(written), framing.EdgeBytes)])
 	switch t := f.track; {
-	case p.Framing == framing.Container && len(sample) > 0:
-		_, _, err = framing.ReadHeader(io.MultiReader(bytes.NewReader(sample), c))
+	case p.Framing.HasHeader() && len(sample) > 0:
+		_, err = (&framing.Options{Framing: p.Framing, Dialect: r.Reading.Dialect}).ReadStart(io.MultiReader(bytes.NewReader(sample), c))
 	case p.Framing != framing.Auto:
 	case t == nil || t.End() <= int64(len(sample)) && !t.Spans[0].InArray && !bytes.ContainsRune(sample[:t.End()], '\n'):
 		p.Framing, err = framing.SniffFile(f.URI, sample, isAll) // less than a line has settled nothing

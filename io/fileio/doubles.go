@@ -28,7 +28,7 @@ func (r *planning) allowChanged(f file, t *ledger.Track) error {
 		if len(t.File.Samples) == 0 && t.End() > 0 { // a ledger of format 1 has none
 			return &framing.Unreadable{Why: changed + ", and any records that it still has would land twice; " + avoidDouble + flags}
 		}
-		if hasLanded, err := hasLandedRecords(f, t); err != nil {
+		if hasLanded, err := r.hasLandedRecords(f, t); err != nil {
 			return err
 		} else if hasLanded {
 			return &framing.Unreadable{Why: changed + ", and still has records that would land twice; " + avoidDouble + flags}
@@ -67,18 +67,16 @@ func samplesOf(b *batch.Records, records []batch.Record) (samples []ledger.Sampl
 }
 
 // hasLandedRecords reports whether f has one of the records that were sampled of a track, at any place.
-func hasLandedRecords(f file, t *ledger.Track) (bool, error) {
-	options := framing.Options{Framing: framing.Framing(t.File.Framing), Limit: sampledBytes}
+func (r *planning) hasLandedRecords(f file, t *ledger.Track) (bool, error) {
+	options := framing.Options{Framing: framing.Framing(t.File.Framing), Dialect: r.Reading.Dialect, Limit: sampledBytes}
 	c, err := openContent(f, options.Framing)
 	if err != nil {
 		return false, err
 	}
 	defer c.Close()
 	options.Decoded = c.Decoded
-	if options.Framing == framing.Container {
-		if options.Header, err = (&part{file: f, Framing: framing.Container}).header(); err != nil {
-			return false, err
-		}
+	if err := readHeader(f, &options); err != nil {
+		return false, err
 	}
 	reader := framing.NewReader(c, options)
 	defer reader.Close()

@@ -34,7 +34,8 @@ func newPlanner(names []string, o source.Options, limit framing.SizeLimit) *Plan
 	return &Planner{
 		Sources: names, Except: o.Except, Lake: o.Spec.Lake, Framing: o.Framing, Follow: o.Follow, Stop: o.Stop,
 		ReingestChanged: o.ReingestChanged, AllowDoubles: o.AllowDoubles, Dedupes: o.Contract.DedupesAll(),
-		Workers: o.Workers, Reading: Options{Stream: o.Contract.Name, Limit: limit}, Landed: o.Landed, Remark: o.Remark,
+		Workers: o.Workers, Reading: Options{Stream: o.Contract.Name, Limit: limit, Dialect: framing.DialectOf(o.Contract)},
+		Landed: o.Landed, Remark: o.Remark,
 	}
 }
 

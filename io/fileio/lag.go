@@ -120,7 +120,11 @@ func (r *planning) tryReading(f file) error {
 	defer c.Close()
 	options := framing.Options{Framing: r.Framing, Limit: r.Reading.Limit.MaxRecordBytes, Decoded: c.Decoded}
 	input := io.Reader(c)
-	if options.Framing != framing.Whole {
+	if options.Dialect = r.Reading.Dialect; options.Framing.HasHeader() {
+		if err := readHeader(f, &options); err != nil {
+			return err
+		}
+	} else if !options.Framing.IsBinary() {
 		sample, isAll, err := framing.Sample(c, false, nil)
 		if err != nil {
 			return err

@@ -13,7 +13,6 @@ import (
 	"github.com/apache/beam/sdks/v2/go/pkg/beam"
 	"github.com/apache/beam/sdks/v2/go/pkg/beam/register"
 
-	"github.com/sluice/sluice/internal/avro"
 	"github.com/sluice/sluice/internal/base/checksum"
 	"github.com/sluice/sluice/internal/base/fault"
 	"github.com/sluice/sluice/internal/batch"
@@ -31,8 +30,9 @@ func init() {
 
 // Options is what a reader needs to know of its stream.
 type Options struct {
-	Stream string
-	Limit  framing.SizeLimit
+	Stream  string
+	Limit   framing.SizeLimit
+	Dialect framing.Dialect
 }
 
 // Read turns a PCollection of a Planner's units into one of batch.Records.
@@ -78,7 +78,7 @@ func (fn *readFn) readUnit(ctx context.Context, u batch.Unit) error {
 		}
 		options := framing.Options{
 			Framing: p.Framing, Offset: p.Start, InArray: p.InArray, Inflated: p.Inflated,
-			Limit: fn.Options.Limit.MaxRecordBytes, Spill: spill,
+			Dialect: fn.Options.Dialect, Limit: fn.Options.Limit.MaxRecordBytes, Spill: spill,
 			HoldTail: s.Follow && p.Framing != framing.Whole && p.store == nil, // these have no line end to wait for
 		}
 		// After an error the unit is aborted, but reading on finds the others in one go.
@@ -120,14 +120,18 @@ func (p *part) open() (*content, io.Reader, error) {
 	return c, input, nil
 }
 
-func (p *part) header() (*avro.Container, error) {
-	c, err := openContent(p.file, p.Framing)
+// readHeader gives options the file's header, if their framing has one.
+func readHeader(f file, options *framing.Options) error {
+	if !options.Framing.HasHeader() {
+		return nil
+	}
+	c, err := openContent(f, options.Framing)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	defer c.Close()
-	header, _, err := framing.ReadHeader(c)
-	return header, err
+	_, err = options.ReadStart(c)
+	return err
 }
 
 func (fn *readFn) readPart(ctx context.Context, p *part, options framing.Options, isReread bool) error {
@@ -136,10 +140,8 @@ func (fn *readFn) readPart(ctx context.Context, p *part, options framing.Options
 		return err
 	}
 	defer c.Close()
-	if p.Framing == framing.Container {
-		if options.Header, err = p.header(); err != nil {
-			return err
-		}
+	if err := readHeader(p.file, &options); err != nil {
+		return err
 	}
 	if (!p.Plain || p.store != nil) && p.bytes() > aheadBytes {
 		early := readAhead(input)

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 
 	"github.com/sluice/sluice/internal/base/checksum"
@@ -175,7 +176,8 @@ func (r *planning) appendUnit(units []batch.Unit, parts ...part) (_ []batch.Unit
 
 // endWithin returns where a part should end if the unit has room for so many bytes.
 func (r *planning) endWithin(p *part, room, unitsLeft int64) (int64, error) {
-	if unitsLeft == 1 || !p.Plain || p.Framing != framing.Lines || p.bytes() < room+batch.TargetBytes {
+	needsScan := (p.Framing == framing.Rows || p.Framing == framing.Delimited) && p.store == nil // which an object is not worth
+	if unitsLeft == 1 || !p.Plain || p.Framing != framing.Lines && !needsScan || p.bytes() < room+batch.TargetBytes {
 		return p.End, nil
 	}
 	c, err := openContent(p.file, p.Framing)
@@ -183,9 +185,24 @@ func (r *planning) endWithin(p *part, room, unitsLeft int64) (int64, error) {
 		return 0, err
 	}
 	defer c.Close()
-	end, err := c.nextLine(p.Start + room)
-	if end >= p.Start+p.bytes() {
+	var end int64
+	if needsScan {
+		end, err = r.nextRecord(p, c, room)
+	} else {
+		end, err = c.nextLine(p.Start + room)
+	}
+	if end < p.Start || end >= p.Start+p.bytes() {
 		return p.End, err
 	}
 	return end, err
+}
+
+// nextRecord reads a part from its start, since a line end may be within a record.
+func (r *planning) nextRecord(p *part, c *content, room int64) (int64, error) {
+	options := framing.Options{Framing: p.Framing, Dialect: r.Reading.Dialect}
+	if err := readHeader(p.file, &options); err != nil {
+		return 0, err
+	}
+	length, err := framing.EndAfter(io.NewSectionReader(c.raw, p.Start, p.bytes()), options, room)
+	return p.Start + length, err
 }

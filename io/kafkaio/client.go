@@ -60,7 +60,7 @@ const requestTimeout = 10 * time.Second
 var saslNames = []string{
 	"sasl.mechanism", "sasl.mechanisms", "sasl.username", "sasl.password", "sasl.jaas.config",
 	"sasl.oauthbearer.method", "sasl.oauthbearer.token.endpoint.url", "sasl.oauthbearer.client.id", "sasl.oauthbearer.client.secret",
-	"sasl.oauthbearer.scope", "sasl.oauthbearer.extensions", "sasl.login.callback.handler.class",
+	"sasl.oauthbearer.scope", "sasl.oauthbearer.extensions", "sasl.login.callback.handler.class", "sasl.client.callback.handler.class",
 }
 
 func (c Cluster) options() ([]kgo.Opt, error) {
@@ -112,10 +112,12 @@ func saslMechanism(p properties.Properties) (sasl.Mechanism, error) {
 		"SCRAM-SHA-512": scram.Auth{User: user, Pass: password}.AsSha512Mechanism(),
 	}
 	switch {
+	case isIAM(name, p):
+		return iamMechanism(p)
 	case name == "OAUTHBEARER":
 		return oauthMechanism(p)
 	case mechanisms[name] == nil:
-		return nil, fault.Usagef("set sasl.mechanism to PLAIN, SCRAM-SHA-256, SCRAM-SHA-512 or OAUTHBEARER")
+		return nil, fault.Usagef("set sasl.mechanism to PLAIN, SCRAM-SHA-256, SCRAM-SHA-512, OAUTHBEARER or AWS_MSK_IAM")
 	case user == "" || password == "":
 		return nil, fault.Usagef("%s needs sasl.username and sasl.password, or sasl.jaas.config", name)
 	}

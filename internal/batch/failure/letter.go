@@ -68,7 +68,7 @@ type Meta struct {
 	HasKey  bool
 	Key     []byte
 	Headers []Header
-	// WriterSchema is the schema of the Avro container that held the record.
+	// WriterSchema is what the record's file said of it: an Avro container's schema, or the header of CSV.
 	WriterSchema string
 	// Wrapper is JSON of the keys that stood beside an event in its envelope.
 	Wrapper string

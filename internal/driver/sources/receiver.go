@@ -96,7 +96,7 @@ func (r *Receiver) sources(ctx context.Context, in Inputs, o source.Options) (so
 	}
 	r.pipes, r.isOnlyPipes = writerOf("stdin"), sources == nil
 	r.pipes.Retry = func(try func() error) error { return fault.Retry(ctx, o.Spec.RetryFor, try) }
-	options := framing.Options{Framing: o.Framing, Limit: o.Contract.MaxRecordBytes, Live: o.Follow}
+	options := framing.Options{Framing: o.Framing, Dialect: framing.DialectOf(o.Contract), Limit: o.Contract.MaxRecordBytes, Live: o.Follow}
 	if !o.Spec.IsDryRun() {
 		folder := stream.SideFolder(o.Spec.Lake.Warehouse, o.Contract, "oversize") + "/" + ReceivedFolder
 		options.Spill = framing.Spill{Storage: r.archive.Storage, Folder: folder}

@@ -82,9 +82,12 @@ func unitOf(at *shape, key string) int {
 
 func (s *Sample) typeScalar(f *field, at *shape, key string) {
 	numbers, texts, areAllNumeric := at.kinds[jsonscan.Number], at.kinds[jsonscan.String], !at.refuses(asDouble)
+	if s.IsUntyped && areAllNumeric {
+		numbers, texts = texts, 0
+	}
 	unit := unitOf(at, key)
 	switch {
-	case at.kinds[jsonscan.Bool] > 0:
+	case at.kinds[jsonscan.Bool] > 0, s.IsUntyped && at.numerals == 0 && !at.refuses(asBoolean):
 		f.Type = contract.Boolean
 	case !at.refuses(asDate):
 		f.Type = contract.Date

@@ -84,7 +84,9 @@ type trial struct {
 type Sample struct {
 	// Events counts those that are objects, and Others the records that are not.
 	Events, Others int
-	largest        int
+	// IsUntyped is set for a format in which all values are strings, so that quotes say nothing of a number.
+	IsUntyped bool
+	largest   int
 
 	root    shape
 	trials  []trial

@@ -32,11 +32,12 @@ const longestWait = 5 * time.Second
 
 // Validator checks one contract's events. It is not safe for concurrent use.
 type Validator struct {
-	spec     *contract.JSONSchema
-	file     *schema // nil if events only name their own
-	sources  []source
-	named    cache[*answer]
-	retryFor time.Duration
+	isSnowplow bool
+	spec       *contract.JSONSchema
+	file       *schema // nil if events only name their own
+	sources    []source
+	named      cache[*answer]
+	retryFor   time.Duration
 
 	// The event in hand.
 	event       instance
@@ -49,7 +50,7 @@ func New(c *contract.Contract, options Options) (v *Validator, err error) {
 	if c.JSONSchema == nil {
 		return nil, nil //nolint:nilnil // most contracts need none
 	}
-	v = &Validator{spec: c.JSONSchema, retryFor: longestWait}
+	v = &Validator{isSnowplow: c.Format == contract.SnowplowFormat, spec: c.JSONSchema, retryFor: longestWait}
 	if options.RetryFor != fault.Forever {
 		v.retryFor = min(options.RetryFor, longestWait)
 	}
@@ -88,7 +89,7 @@ func (v *Validator) Check(
 	if v.file != nil {
 		v.validate(v.file, event, "$")
 	}
-	for _, path := range v.spec.SelfDescribing {
+	for _, path := range v.placesIn(event) {
 		if err := v.checkPlace(ctx, event, path); err != nil {
 			return nil, false, err
 		}
@@ -99,6 +100,19 @@ func (v *Validator) Check(
 			cmp.Compare(a.Code, b.Code), cmp.Compare(a.Message, b.Message))
 	})
 	return slices.Compact(v.problems), v.lacksSchema, nil
+}
+
+var contextsPath = contract.Path{{Key: "contexts"}}
+
+// placesIn returns the paths of an event's self-describing objects. A tracker's event is one only if it has a schema, and its contexts are.
+func (v *Validator) placesIn(event any) []contract.Path {
+	if !v.isSnowplow || v.spec.Iglu == nil {
+		return v.spec.SelfDescribing
+	}
+	object, _ := event.(map[string]any)
+	return append(slices.DeleteFunc(slices.Clone(v.spec.SelfDescribing), func(path contract.Path) bool {
+		return len(path) == 0 && object["schema"] == nil || slices.Equal(path, contextsPath)
+	}), contextsPath)
 }
 
 // maxProblems is far more than a dead letter keeps, so that which it keeps seldom depends on the validator's order.

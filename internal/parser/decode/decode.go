@@ -41,6 +41,12 @@ func diagnoseCause(cause, message string) *failure.Diagnosis {
 	return failure.Diagnose(failure.ParseError, failure.Problem{Code: failure.CodeSyntax, Path: "$", Message: message, Shape: "$ " + cause})
 }
 
+// Valueless is a Decoder whose events may be all in their records' headers.
+type Valueless interface {
+	// IsWhole reports whether a record without a value is an event, and no tombstone.
+	IsWhole(*failure.Meta) bool
+}
+
 // Typed is a Decoder whose records have a writer's schema.
 type Typed interface {
 	// Type returns that of the record which AppendJSON decoded last, or nil if it had no schema.

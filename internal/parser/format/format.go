@@ -8,7 +8,12 @@ import (
 	"github.com/sluice/sluice/internal/contract"
 	"github.com/sluice/sluice/internal/parser/decode"
 	"github.com/sluice/sluice/internal/parser/format/avroformat"
+	"github.com/sluice/sluice/internal/parser/format/cloudeventsformat"
+	"github.com/sluice/sluice/internal/parser/format/csvformat"
 	"github.com/sluice/sluice/internal/parser/format/jsonformat"
+	"github.com/sluice/sluice/internal/parser/format/protoformat"
+	"github.com/sluice/sluice/internal/parser/format/snowplowformat"
+	"github.com/sluice/sluice/internal/parser/format/textformat"
 	"github.com/sluice/sluice/internal/source/framing"
 )
 
@@ -23,6 +28,11 @@ type format struct {
 var formats = []format{
 	{"json", jsonformat.Framing, jsonformat.New},
 	{"avro", avroformat.Framing, avroformat.New},
+	{"protobuf", protoformat.Framing, protoformat.New},
+	{"csv", csvformat.Framing, csvformat.New},
+	{"text", textformat.Framing, textformat.New},
+	{"cloudevents", jsonformat.Framing, cloudeventsformat.New},
+	{"snowplow", jsonformat.Framing, snowplowformat.New},
 }
 
 // Names lists the formats.

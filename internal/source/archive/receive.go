@@ -37,13 +37,11 @@ func (w *Writer) Copy(input io.Reader, options framing.Options) (end int64, err 
 			input = io.MultiReader(input, decoded)
 		}
 	}
-	if options.Framing == framing.Container {
-		var read []byte
-		if options.Header, read, err = framing.ReadHeader(decoded); err != nil {
-			return 0, err
-		}
-		input = io.MultiReader(bytes.NewReader(read), decoded)
+	read, err := options.ReadStart(input)
+	if err != nil {
+		return 0, err
 	}
+	input = io.MultiReader(bytes.NewReader(read), input)
 	reader := framing.NewReader(input, options)
 	defer reader.Close()
 	var records batch.Records

@@ -83,7 +83,7 @@ func Decode(input io.Reader, framing Framing) (*Decoded, error) {
 			return nil, err
 		}
 	}
-	if order := utf16Order(head); order != nil && framing != Whole {
+	if order := utf16Order(head); order != nil && framing != Whole && framing != Delimited {
 		d.Reader, d.Plain = &fromUTF16{in: d.Reader, order: order}, false
 	}
 	return d, nil

@@ -1,6 +1,7 @@
 package framing
 
 import (
+	"bufio"
 	"bytes"
 	"errors"
 	"io"
@@ -27,6 +28,9 @@ type Options struct {
 	// Header and Inflated are for the framing Container.
 	Header   *avro.Container
 	Inflated int64
+	// Dialect is for the framing Rows, and RowsHeader is what ReadStart has made of it.
+	Dialect    Dialect
+	RowsHeader *Header
 	// Limit is the largest record to hold in memory. A larger one goes to Spill.
 	Limit int
 	Spill Spill
@@ -36,6 +40,23 @@ type Options struct {
 	Live bool
 	// HoldTail leaves a last record that is cut short unread.
 	HoldTail bool
+}
+
+// HasHeader reports whether a framing's records need what ReadStart reads.
+func (f Framing) HasHeader() bool { return f == Container || f == Rows }
+
+// IsBinary reports whether a framing's files may have any bytes at any place.
+func (f Framing) IsBinary() bool { return f == Whole || f == Container || f == Delimited }
+
+// ReadStart sets the header, if the framing has one, from the start of a decoded input. It returns what it has read.
+func (o *Options) ReadStart(input io.Reader) (read []byte, err error) {
+	switch o.Framing {
+	case Container:
+		o.Header, read, err = ReadHeader(input)
+	case Rows:
+		o.RowsHeader, read, err = readRowsHeader(input, o.Dialect, o.Live)
+	}
+	return read, err
 }
 
 // Reader cuts a decoded input into batches. It reads straight into a batch's
@@ -78,6 +99,10 @@ func NewReader(input io.Reader, options Options) *Reader {
 		r.cutter = lineCutter{}
 	case Whole:
 		r.cutter = wholeCutter{}
+	case Rows:
+		r.cutter = &rowCutter{separator: options.RowsHeader.Separator[0]}
+	case Delimited:
+		r.cutter = &lengthCutter{}
 	case Container:
 		r.cutter = &blockCutter{sync: options.Header.Sync, headerLeft: int(max(0, int64(options.Header.Size)-options.Offset))}
 		r.datums = &datums{header: options.Header, limit: options.Limit}
@@ -94,7 +119,44 @@ func (r *Reader) Fill(b *batch.Records) (done bool, err error) {
 	if r.datums != nil {
 		return r.fillDatums(b)
 	}
-	return r.fillRecords(b)
+	first := len(b.Items)
+	done, err = r.fillRecords(b)
+	switch {
+	case r.options.Framing == Rows:
+		describe(b, b.Items[first:], r.options.RowsHeader.String())
+	case r.options.Framing == Delimited && err == nil && r.Tail != nil && !r.options.HoldTail:
+		describe(b, b.Items[len(b.Items)-1:], CutShort)
+	}
+	return done, err
+}
+
+// EndAfter returns where the first record ends that reaches some bytes into a decoded input, or -1 if none does.
+// It is for framings in which only a reader from the start can tell that.
+func EndAfter(input io.Reader, options Options, least int64) (int64, error) {
+	cutter, buffered := NewReader(nil, options).cutter, bufio.NewReaderSize(input, readBytes)
+	for at, inRecord := int64(0), false; ; {
+		data, err := buffered.Peek(readBytes)
+		next := 0
+		for found := true; found; {
+			var n int
+			if inRecord {
+				n, found = cutter.end(data[next:])
+			} else {
+				n, found = cutter.begin(data[next:])
+			}
+			if next += n; found && inRecord && at+int64(next) >= least {
+				return at + int64(next), nil
+			}
+			inRecord = inRecord != found
+		}
+		if errors.Is(err, io.EOF) {
+			return -1, nil
+		} else if err != nil {
+			return -1, err
+		}
+		_, _ = buffered.Discard(next) // it has them
+		at += int64(next)
+	}
 }
 
 func (r *Reader) fillRecords(b *batch.Records) (done bool, err error) {
@@ -184,16 +246,23 @@ func (r *Reader) advance(done []byte) {
 // add makes a record of b.Data[start:end], unless that is a blank line.
 func (r *Reader) add(b *batch.Records, start, end int, offset int64) {
 	record := r.cutter.trim(b.Data[start:end])
-	if r.options.Framing == Lines {
+	if r.options.Framing == Lines || r.options.Framing == Rows {
 		if offset == 0 && bytes.HasPrefix(record, []byte(jsonscan.BOM)) {
 			record, start, offset = record[len(jsonscan.BOM):], start+len(jsonscan.BOM), int64(len(jsonscan.BOM))
 		}
-		if jsonscan.SkipSpace(record, 0) == len(record) {
+		if r.isBlank(record, offset) {
 			return
 		}
 	}
 	b.Items = append(b.Items,
 		batch.Record{Start: int32(start), End: int32(start + len(record)), Origin: int32(len(b.Origins) - 1), Offset: offset})
+}
+
+func (r *Reader) isBlank(record []byte, offset int64) bool {
+	if r.options.Framing == Rows {
+		return !r.options.RowsHeader.isRow(record, offset)
+	}
+	return r.options.Framing == Lines && jsonscan.SkipSpace(record, 0) == len(record)
 }
 
 // finish deals with what follows the last line end or closing bracket.
@@ -206,11 +275,11 @@ func (r *Reader) finish(b *batch.Records, base int) error {
 	}
 	record := bytes.TrimPrefix(r.cutter.trim(b.Data[start:]), []byte(jsonscan.BOM))
 	isLarge := r.spilled != nil || len(r.cutter.trim(b.Data[start:])) > r.options.Limit
-	if !isLarge && r.options.Framing == Lines && jsonscan.SkipSpace(record, 0) == len(record) {
+	if !isLarge && r.isBlank(record, r.End+int64(start-base+len(r.cutter.trim(b.Data[start:]))-len(record))) {
 		return nil
 	}
 	// Nothing can be added to a whole object or array, so that needs no line end.
-	if text := bytes.TrimRight(record, " \t\r\n"); !isLarge && r.datums == nil &&
+	if text := bytes.TrimRight(record, " \t\r\n"); !isLarge && !r.options.Framing.HasHeader() && r.options.Framing != Delimited &&
 		len(text) > 0 && text[len(text)-1]|0x20 == '}' && jsonscan.Valid(text) {
 		r.add(b, start, len(b.Data), r.End+int64(start-base))
 		r.advance(rest)

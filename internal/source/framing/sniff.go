@@ -112,6 +112,8 @@ func Sniff(sample []byte, isAll bool) (Framing, error) {
 func notJSON(kind string) error {
 	if kind == avroContainer {
 		return &Unreadable{IsAvro}
+	} else if kind == "CSV" {
+		return &Unreadable{IsCSV}
 	}
 	return &Unreadable{"it is " + kind + ", not JSON; convert it, or give --framing to read it all the same"}
 }
@@ -168,8 +170,11 @@ func hasPrettyValue(lines [][]byte) bool {
 
 const avroContainer, binaryData = "an Avro container", "binary data"
 
-// IsAvro is why a container cannot be read as JSON.
-const IsAvro = "it is an Avro container, not JSON; add `format: avro` to the contract"
+// Why files of other formats cannot be read as JSON.
+const (
+	IsAvro = "it is an Avro container, not JSON; add `format: avro` to the contract"
+	IsCSV  = "it is CSV, not JSON; add `format: csv` to the contract, or give --framing to read it all the same"
+)
 
 // magics only name a refusal. They are our own, since libraries of file types lack those that data
 // engineers bring: ORC, Snappy, LZO, SequenceFiles.

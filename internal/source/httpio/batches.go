@@ -7,9 +7,11 @@ import (
 	"strings"
 
 	"github.com/sluice/sluice/internal/base/jsonscan"
+	"github.com/sluice/sluice/internal/base/textfile"
 	"github.com/sluice/sluice/internal/batch/failure"
 	"github.com/sluice/sluice/internal/contract"
 	"github.com/sluice/sluice/internal/source/archive"
+	"github.com/sluice/sluice/internal/source/framing"
 )
 
 // splitter cuts a body into records. It goes by the Content-Type where that names a
@@ -19,10 +21,16 @@ type splitter struct {
 	isJSON bool
 	// keepsArrays is set if the contract's envelope expects a record to be an array.
 	keepsArrays bool
+	isText      bool
+	// dialect is nil unless bodies are CSV.
+	dialect *framing.Dialect
 }
 
 func newSplitter(c *contract.Contract) splitter {
-	s := splitter{isJSON: c.Format != contract.Avro}
+	s := splitter{isJSON: c.Format.IsJSON(), isText: c.Format == contract.Text}
+	if c.Format == contract.CSVFormat {
+		s.dialect = new(framing.DialectOf(c))
+	}
 	if c.Envelope != nil {
 		path := *c.Envelope
 		s.keepsArrays = len(path) == 0 || path[0].IsIndex
@@ -36,6 +44,12 @@ const recordSeparator = 0x1e
 // linesType matches the many spellings of JSON Lines, which has no registered type.
 var linesType = regexp.MustCompile(`[/+](x-)?(nd-?json|ld-?json|jsonl|json[-_]?lines)(\+json)?$`)
 
+// rows is records for CSV, whose rows each need the header. A body without one is one record, and so a dead letter.
+func (s splitter) rows(body []byte, meta *failure.Meta) (rows iter.Seq[[]byte]) {
+	rows, meta.WriterSchema, _ = framing.CutRows(textfile.Decode(body), *s.dialect)
+	return rows
+}
+
 // records returns the records of a batch, or nil if the body is one record.
 func (s splitter) records(contentType string, body []byte) iter.Seq[[]byte] {
 	mediaType, _, _ := strings.Cut(strings.ToLower(contentType), ";")
@@ -44,6 +58,8 @@ func (s splitter) records(contentType string, body []byte) iter.Seq[[]byte] {
 	switch {
 	case s.isJSON && len(text) > 0 && text[0] == recordSeparator:
 		return pieces(text, recordSeparator)
+	case s.isText:
+		return pieces(text, '\n')
 	case mediaType != "application/json" && linesType.MatchString(mediaType):
 		return pieces(body, '\n')
 	case !s.isJSON:

@@ -1,4 +1,4 @@
-// Package httpio receives POST requests into the archive.
+// Package httpio receives HTTP requests into the archive.
 package httpio
 
 import (
@@ -12,6 +12,7 @@ import (
 	"github.com/sluice/sluice/internal/batch/failure"
 	"github.com/sluice/sluice/internal/contract"
 	"github.com/sluice/sluice/internal/source/archive"
+	"github.com/sluice/sluice/internal/source/httpio/protocol"
 )
 
 // Receiver takes the requests that a contract's `listen` allows.
@@ -20,6 +21,9 @@ type Receiver struct {
 	verifier *verifier
 	headers  *headerFilter
 	splitter splitter
+	// protocol is nil for plain POSTs.
+	protocol protocol.Protocol
+	storesIP bool
 	// memory bounds the bytes that all requests in flight hold.
 	memory int64
 }
@@ -35,7 +39,10 @@ func New(c *contract.Contract) (*Receiver, error) {
 		return nil, err
 	}
 	memory := max(256<<20, 4*int64(c.Listen.MaxBytes))
-	return &Receiver{Listen: c.Listen, verifier: v, headers: headers, splitter: newSplitter(c), memory: memory}, nil
+	return &Receiver{
+		Listen: c.Listen, verifier: v, headers: headers, splitter: newSplitter(c), memory: memory,
+		protocol: protocols[c.Listen.Protocol], storesIP: readsIP(c),
+	}, nil
 }
 
 // Handler answers 2xx only once the keeper has a request's records.
@@ -86,29 +93,45 @@ const codings = "gzip, zstd, deflate, snappy"
 const drainFor = time.Second
 
 func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	var refused *refusal
-	switch isGet := r.Method == http.MethodGet || r.Method == http.MethodHead; {
-	case r.Method == http.MethodPost:
-		if refused = h.take(w, r); refused != nil && refused != notKept {
-			warn(refused, "refused a request", "status", refused.status, "why", refused.text)
-		}
-	case isGet && r.URL.Path == "/healthz":
-	case isGet && r.URL.Path == "/readyz":
-		if !h.readiness.isReady() {
-			refused = notKept
-		}
-	default:
-		refused = wrongMethod
-	}
+	refused := h.serve(w, r)
 	if refused == nil {
-		w.WriteHeader(http.StatusOK) // some senders take no other 2xx for success
-		return
+		return // with 200, since some senders take no other 2xx for success
+	} else if refused != notKept && refused != wrongMethod {
+		warn(refused, "refused a request", "status", refused.status, "why", refused.text)
 	}
 	readWithin(w, drainFor)
 	if refused.header[0] != "" {
 		w.Header().Set(refused.header[0], refused.header[1])
 	}
-	http.Error(w, refused.text, refused.status)
+	status := refused.status
+	if h.protocol != nil {
+		status = h.protocol.Status(status)
+	}
+	http.Error(w, refused.text, status)
+}
+
+func (h *handler) serve(w http.ResponseWriter, r *http.Request) *refusal {
+	if refused := h.allowOrigin(w.Header(), r); refused != nil {
+		return refused
+	}
+	switch isGet := r.Method == http.MethodGet || r.Method == http.MethodHead; {
+	case r.Method == http.MethodPost:
+		return h.take(w, r)
+	case r.Method == http.MethodOptions && h.takesBrowsers(), isGet && r.URL.Path == "/healthz":
+		return nil
+	case isGet && r.URL.Path == "/readyz":
+		if !h.readiness.isReady() {
+			return notKept
+		}
+		return nil
+	case r.Method == http.MethodGet && h.protocol != nil:
+		if hasEvents, isAnswered := h.protocol.Get(w, h.requestOf(r, time.Now())); hasEvents {
+			return h.take(w, r)
+		} else if isAnswered {
+			return nil
+		}
+	}
+	return wrongMethod
 }
 
 func readWithin(w http.ResponseWriter, d time.Duration) {
@@ -129,7 +152,7 @@ func (h *handler) take(w http.ResponseWriter, r *http.Request) *refusal {
 	limit := h.MaxBytes
 	if decompress != nil {
 		limit += limit/100 + 1024 // compression makes some bodies larger
-	} else if h.splitter.isJSON {
+	} else if h.splitter.isJSON && h.Protocol != contract.CloudEvents { // whose data may be any bytes
 		decompress = decompressUndeclared
 	}
 	if r.ContentLength > int64(limit) {
@@ -156,16 +179,39 @@ func (h *handler) take(w http.ResponseWriter, r *http.Request) *refusal {
 			return refused
 		}
 	}
-	meta := failure.Meta{SourceTime: arrival.UTC(), Headers: h.headers.stored(r)}
-	records := h.splitter.records(r.Header.Get("Content-Type"), body)
+	return h.store(w, h.requestOf(r, arrival), held, body)
+}
+
+// store makes records of a verified body.
+func (h *handler) store(w http.ResponseWriter, q *protocol.Request, held *share, body []byte) (refused *refusal) {
+	if h.verifier.answersChallenge(w, body) {
+		return nil
+	}
+	meta := failure.Meta{SourceTime: q.Arrival.UTC(), Headers: h.headers.stored(q.Request)}
+	var messages []archive.Message
+	if q.Body = body; h.protocol != nil {
+		messages, refused = h.eventsOf(w, q, held, meta)
+	} else {
+		messages, refused = h.recordsOf(q, held, meta)
+	}
+	if len(messages) > 0 {
+		refused = h.keep(q.Context(), messages)
+	}
+	if refused == nil && h.protocol != nil {
+		h.protocol.Acknowledge(w, q)
+	}
+	return refused
+}
+
+func (h *handler) recordsOf(q *protocol.Request, held *share, meta failure.Meta) ([]archive.Message, *refusal) {
+	records := h.splitter.records(q.Header.Get("Content-Type"), q.Body)
+	if h.splitter.dialect != nil {
+		records = h.splitter.rows(q.Body, &meta)
+	}
 	if records == nil {
-		return h.keep(r.Context(), []archive.Message{{Payload: body, Meta: meta}})
+		return []archive.Message{{Payload: q.Body, Meta: meta}}, nil
 	}
-	messages, refused := held.messages(records, len(body), meta)
-	if len(messages) == 0 {
-		return refused
-	}
-	return h.keep(r.Context(), messages)
+	return held.messages(records, len(q.Body), meta)
 }
 
 // enter never lets the count pass its limit, even for a moment, which would refuse others that fit.

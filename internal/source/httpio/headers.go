@@ -26,7 +26,7 @@ const (
 const (
 	omittedHeaders  = "accept-encoding connection content-encoding content-length expect keep-alive te upgrade"
 	harmlessHeaders = `content-type user-agent traceparent x-request-id x-correlation-id idempotency-key x-idempotency-key
-		ce-id ce-source ce-specversion ce-subject ce-time ce-type webhook-id webhook-timestamp
+		ce-id ce-source ce-specversion ce-subject ce-time ce-type webhook-id webhook-timestamp svix-id svix-timestamp
 		x-github-delivery x-github-event x-gitlab-event x-shopify-topic x-shopify-webhook-id`
 	// maxHarmlessBytes is far above an id or a user agent. Each event of a request gets a copy of its headers.
 	maxHarmlessBytes = 1 << 10
@@ -37,6 +37,8 @@ type headerFilter struct {
 	// treatments has names in lower case.
 	treatments map[string]treatment
 	secrets    [][]byte
+	// isOnlyNamed is set if a protocol puts all else that matters into its events.
+	isOnlyNamed bool
 }
 
 // newHeaderFilter refuses a field that reads a credential, even an optional one, which would always be null.
@@ -48,6 +50,7 @@ func newHeaderFilter(c *contract.Contract, v *verifier) (*headerFilter, error) {
 	for name := range strings.FieldsSeq(harmlessHeaders) {
 		f.treatments[name] = harmless
 	}
+	f.isOnlyNamed = c.Listen.Protocol != ""
 	signature := strings.ToLower(v.header)
 	delete(f.treatments, signature)
 	for _, field := range c.AllFields() {
@@ -83,7 +86,7 @@ func (f *headerFilter) stored(r *http.Request) []failure.Header {
 
 func (f *headerFilter) appendHeader(headers []failure.Header, name string, values []string) []failure.Header {
 	how := f.treatments[name]
-	if how == omitted {
+	if how == omitted || f.isOnlyNamed && how != named {
 		return headers
 	}
 	if how == nameOnly {

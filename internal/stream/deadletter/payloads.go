@@ -37,8 +37,9 @@ func newPayloads(c *contract.Contract, config lake.Config, purpose Purpose) payl
 	p := payloads{
 		lake: config, purpose: purpose, limit: int64(c.MaxRecordBytes), needsID: c.Lineage,
 		group: &failure.Diagnosis{}, groups: map[string]*failure.Diagnosis{},
-		// The events of a wrapper that now opens inherit it.
-		needsMeta: c.Envelope != nil || slices.ContainsFunc(c.AllFields(), func(f contract.Field) bool { return f.Meta != "" }),
+		// The events of a wrapper that now opens inherit it, and headers may have a schema's id or a part of the event.
+		needsMeta: c.Envelope != nil || c.Registry != "" || c.Format == contract.CloudEventsFormat ||
+			slices.ContainsFunc(c.AllFields(), func(f contract.Field) bool { return f.Meta != "" }),
 	}
 	if purpose == ForRepair {
 		p.limit = max(p.limit, RepairableBytes)

@@ -7,28 +7,23 @@ import (
 	"encoding/binary"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/sluice/sluice/internal/avro"
 	"github.com/sluice/sluice/internal/base/fault"
 	"github.com/sluice/sluice/internal/batch/failure"
 	"github.com/sluice/sluice/internal/contract"
 	"github.com/sluice/sluice/internal/parser/decode"
+	"github.com/sluice/sluice/internal/parser/format/registry"
 	"github.com/sluice/sluice/internal/source/framing"
 )
 
-const (
-	// Single-object encoding has a marker and the schema's fingerprint.
-	singleObjectMarker, singleObjectHeader = "\xc3\x01", 10
-	// longestWait keeps a unit in hand through a short outage. After it the unit is given up, and planned again.
-	longestWait = 5 * time.Second
-)
+// Single-object encoding has a marker and the schema's fingerprint.
+const singleObjectMarker, singleObjectHeader = "\xc3\x01", 10
 
 // decoder decodes one contract's records. It is not safe for concurrent use.
 type decoder struct {
 	files    []*avro.Schema
-	registry *registry
-	retryFor time.Duration
+	registry *registry.Reader
 	prefix   contract.Prefix
 	inflater decode.Inflater
 
@@ -36,12 +31,10 @@ type decoder struct {
 	// viewed has each writer's schema in the view.
 	viewed map[*avro.Schema]*avro.Schema
 
-	// source is the URI of the record in hand, and subject the registry's name for its schemas.
-	source, subject string
+	// source is the URI of the record in hand.
+	source string
 
-	// The last schemas spare most records a look-up.
-	lastID     schemaID
-	lastAnswer *answer
+	// The last container's schema spares most records a look-up.
 	lastText   string
 	lastWriter *avro.Schema
 	// lastDecoded is the writer's schema of the record in hand, if it has one.
@@ -64,12 +57,9 @@ func Framing(chosen framing.Framing) (framing.Framing, error) {
 // New returns a contract's decoder.
 func New(c *contract.Contract, options decode.Options) (_ decode.Decoder, err error) {
 	d := &decoder{
-		retryFor: longestWait, prefix: c.Prefix,
+		prefix:   c.Prefix,
 		inflater: decode.Inflater{MaxBytes: c.MaxRecordBytes},
 		view:     avro.View{TagsUnions: c.TagsUnions}, viewed: map[*avro.Schema]*avro.Schema{},
-	}
-	if options.RetryFor != fault.Forever {
-		d.retryFor = min(options.RetryFor, longestWait)
 	}
 	var earlier []string
 	for _, file := range c.Schemas {
@@ -89,9 +79,25 @@ func New(c *contract.Contract, options decode.Options) (_ decode.Decoder, err er
 		}
 	}
 	if c.Registry != "" {
-		d.registry, err = openRegistry(c.Registry, options)
+		d.registry, err = registry.NewReader(c.Registry, options, "avro", compileRegistered)
 	}
 	return d, err
+}
+
+// plainJSON stands for a registry's JSON Schema, whose records need no decoding.
+type plainJSON struct{}
+
+func compileRegistered(found registry.Schema) (any, error) {
+	if found.Type == "JSON" {
+		return plainJSON{}, nil
+	} else if found.Type != "AVRO" {
+		return nil, registry.WrongType{Is: found.Type, Wanted: "Avro or JSON"}
+	}
+	var earlier []string
+	for _, reference := range found.References {
+		earlier = append(earlier, reference.Text)
+	}
+	return avro.Parse(found.Text, earlier...)
 }
 
 func parseFile(c *contract.Contract, file contract.Attachment, earlier []string) (*avro.Schema, error) {
@@ -111,10 +117,7 @@ func (d *decoder) IsEncoded([]byte) bool     { return true }
 func (d *decoder) AppendJSON(
 	ctx context.Context, out, record []byte, source string, meta *failure.Meta,
 ) ([]byte, *failure.Diagnosis, error) {
-	if d.registry != nil && source != d.source {
-		d.source, d.subject = source, subjectOf(source)
-	}
-	d.lastDecoded = nil
+	d.source, d.lastDecoded = source, nil
 	text, problem, outage := d.fromAvro(ctx, out, record, meta)
 	if problem == nil || meta.WriterSchema != "" {
 		return text, problem, outage
@@ -129,13 +132,14 @@ func (d *decoder) AppendJSON(
 
 func (d *decoder) fromAvro(ctx context.Context, out, record []byte, meta *failure.Meta) ([]byte, *failure.Diagnosis, error) {
 	isSingleObject := len(record) >= singleObjectHeader && bytes.HasPrefix(record, []byte(singleObjectMarker))
-	switch {
-	case meta.WriterSchema != "":
+	if meta.WriterSchema != "" {
 		return d.fromContainer(out, record, meta.WriterSchema)
-	case d.prefix != "" && decode.PrefixOf(record) == d.prefix:
+	}
+	switch framed, isFramed := registry.Unframe(record, meta); {
+	case d.prefix != "" && (d.registry == nil || !framed.IsInHeader) && decode.PrefixOf(record) == d.prefix:
 		return d.fromPrefixed(ctx, out, record)
-	case d.registry != nil && len(record) >= decode.ConfluentHeader && record[0] == 0:
-		return d.fromRegistry(ctx, out, binary.BigEndian.Uint32(record[1:]), record[decode.ConfluentHeader:])
+	case d.registry != nil && isFramed:
+		return d.fromRegistry(ctx, out, framed.ID, framed.Body)
 	case isSingleObject:
 		out, problem := d.fromSingleObject(out, record)
 		return out, problem, nil
@@ -222,25 +226,15 @@ func (d *decoder) fromSingleObject(out, record []byte) ([]byte, *failure.Diagnos
 		fmt.Sprintf("no schema file of the contract has the fingerprint %016x", fingerprint))
 }
 
-func (d *decoder) fromRegistry(ctx context.Context, out []byte, number uint32, body []byte) ([]byte, *failure.Diagnosis, error) {
-	id := schemaID{number, d.subject}
-	if id != d.lastID || !d.lastAnswer.isFresh() {
-		err := fault.Retry(ctx, d.retryFor, func() (err error) {
-			d.lastID = id
-			d.lastAnswer, err = d.registry.lookUp(ctx, id)
-			return err
-		})
-		if err != nil {
-			return out, nil, fault.StillOut(err)
-		}
-	}
-	switch a := d.lastAnswer; {
-	case a.refusal != nil:
-		return out, a.refusal, nil
-	case a.isJSON:
+func (d *decoder) fromRegistry(ctx context.Context, out []byte, id registry.ID, body []byte) ([]byte, *failure.Diagnosis, error) {
+	compiled, refusal, outage := d.registry.LookUp(ctx, id, d.source)
+	schema, isAvro := compiled.(*avro.Schema)
+	if compiled == nil {
+		return out, refusal, outage
+	} else if !isAvro {
 		return append(out, body...), nil, nil
 	}
-	out, problem := d.datum(d.lastAnswer.schema, out, body)
+	out, problem := d.datum(schema, out, body)
 	return out, problem, nil
 }
 
@@ -252,7 +246,7 @@ func (d *decoder) fromPrefixed(ctx context.Context, out, record []byte) ([]byte,
 		return out, problem, nil
 	case d.registry != nil && d.prefix != contract.Glue:
 		id := binary.BigEndian.Uint32(record[decode.PrefixBytes(d.prefix)-4:])
-		return d.fromRegistry(ctx, out, id, body)
+		return d.fromRegistry(ctx, out, registry.ID{Number: id}, body)
 	}
 	out, problem = d.datum(d.files[len(d.files)-1], out, body)
 	return out, problem, nil

@@ -1,4 +1,4 @@
-package avroformat
+package registry
 
 import (
 	"cmp"

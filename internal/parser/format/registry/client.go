@@ -1,6 +1,8 @@
-package avroformat
+// Package registry finds the schemas that records name in a Confluent-compatible schema registry.
+package registry
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -12,10 +14,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/sluice/sluice/internal/avro"
-	"github.com/sluice/sluice/internal/base/resources"
+	"github.com/google/uuid"
+
 	"github.com/sluice/sluice/internal/batch/failure"
-	"github.com/sluice/sluice/internal/contract"
 	"github.com/sluice/sluice/internal/lake/properties"
 	"github.com/sluice/sluice/internal/parser/decode"
 )
@@ -33,9 +34,10 @@ const (
 // registry is a client of a Confluent-compatible schema registry.
 // franz-go's pkg/sr reads an answer of any size, and drops the subject by which a schema's references find their context.
 type registry struct {
-	url    string
-	auth   *registryAuth
-	client *http.Client
+	url     string
+	auth    *registryAuth
+	client  *http.Client
+	compile Compile
 
 	mu    sync.Mutex
 	known map[schemaID]*answer
@@ -43,42 +45,22 @@ type registry struct {
 
 // schemaID names a schema. A number is unique only within one of a registry's contexts, which the subject tells.
 type schemaID struct {
-	number  uint32
+	ID
 	subject string
 }
 
-// subjectOf returns the subject of a topic's values, as Confluent's clients name it by default, or "" for any other source.
-func subjectOf(source string) string {
-	topic, isTopic := contract.TopicOf(source)
-	if !isTopic {
-		return ""
-	}
-	return topic + "-value"
-}
-
-// answer is what the registry has under an id: an Avro schema, a JSON one, or a reason why there is none to use.
+// answer is what the registry has under an id: a compiled schema, or a reason why there is none to use.
 type answer struct {
-	schema  *avro.Schema
-	isJSON  bool
-	refusal *failure.Diagnosis
-	at      time.Time
+	compiled any
+	refusal  *failure.Diagnosis
+	at       time.Time
 }
 
 func (a *answer) isFresh() bool {
 	return a != nil && (a.refusal == nil || time.Since(a.at) < refusalLife)
 }
 
-// openRegistry lets the pipelines of one run, which come and go with each commit, share a cache.
-func openRegistry(address string, options decode.Options) (*registry, error) {
-	return resources.Shared(options.Run, "schema registry "+address, func() (*registry, error) {
-		return newRegistry(address, options)
-	}, func(r *registry) error {
-		r.client.CloseIdleConnections()
-		return nil
-	})
-}
-
-func newRegistry(address string, options decode.Options) (*registry, error) {
+func newRegistry(address string, options decode.Options, compile Compile) (*registry, error) {
 	p, err := properties.Load(options.Properties)
 	if err != nil {
 		return nil, err
@@ -92,7 +74,7 @@ func newRegistry(address string, options decode.Options) (*registry, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &registry{url: strings.TrimSuffix(address, "/"), auth: auth, client: client, known: map[schemaID]*answer{}}, nil
+	return &registry{url: strings.TrimSuffix(address, "/"), auth: auth, client: client, compile: compile, known: map[schemaID]*answer{}}, nil
 }
 
 // lookUp returns an error only for an outage.
@@ -104,7 +86,7 @@ func (r *registry) lookUp(ctx context.Context, id schemaID) (*answer, error) {
 	}
 	a, err := r.fetch(ctx, id)
 	if errors.Is(err, errNotFound) {
-		a, err = refuse(failure.SchemaNotFound, "not_found", "the registry lacks the schema %d, or one that it refers to", id.number), nil
+		a, err = refuse(failure.SchemaNotFound, "not_found", "the registry lacks the schema %s, or one that it refers to", id.ID), nil
 	}
 	if err != nil {
 		return nil, fmt.Errorf("the schema registry at %s: %w", r.url, err)
@@ -125,6 +107,7 @@ type registered struct {
 	Subject    string `json:"subject"`
 	SchemaType string `json:"schemaType"`
 	References []struct {
+		Name    string `json:"name"`
 		Subject string `json:"subject"`
 		Version int    `json:"version"`
 	} `json:"references"`
@@ -134,7 +117,10 @@ type registered struct {
 // byID asks with the subject, by which a registry finds the context. Some know no schema under a subject that lacks it,
 // as a topic's does if its schemas are named after their records.
 func (r *registry) byID(ctx context.Context, id schemaID) (registered, error) {
-	path := fmt.Sprintf("/schemas/ids/%d", id.number)
+	if id.GUID != uuid.Nil {
+		return r.get(ctx, "/schemas/guids/"+id.String())
+	}
+	path := "/schemas/ids/" + id.String()
 	if id.subject != "" {
 		if found, err := r.get(ctx, path+"?subject="+url.QueryEscape(id.subject)); !errors.Is(err, errNotFound) {
 			return found, err
@@ -152,33 +138,31 @@ func (s registered) qualified(subject string) string {
 	return ":" + name + ":" + subject
 }
 
-func (r *registry) fetch(ctx context.Context, wanted schemaID) (*answer, error) {
-	id := wanted.number
-	if id >= 1<<31 { // ids are Java's ints, and a registry calls such a path malformed
+func (r *registry) fetch(ctx context.Context, id schemaID) (*answer, error) {
+	if id.Number >= 1<<31 { // ids are Java's ints, and a registry calls such a path malformed
 		return nil, errNotFound
 	}
-	top, err := r.byID(ctx, wanted)
-	switch {
-	case err != nil:
-		return nil, err
-	case top.SchemaType == "JSON":
-		return &answer{isJSON: true}, nil
-	case top.SchemaType != "" && top.SchemaType != "AVRO":
-		return refuse(failure.ParseError, failure.CodeSyntax, "the schema %d is %.20s, not Avro or JSON", id, top.SchemaType), nil
-	}
-	references, err := r.references(ctx, top, map[string]bool{})
+	top, err := r.byID(ctx, id)
 	if err != nil {
 		return nil, err
 	}
-	schema, err := avro.Parse(top.Schema, references...)
-	if err != nil {
-		return refuse(failure.ParseError, failure.CodeSyntax, "the schema %d cannot be read: %.200s", id, err), nil
+	found := Schema{Type: cmp.Or(top.SchemaType, "AVRO"), Text: top.Schema}
+	if found.Type != "JSON" { // its records are read without it
+		if found.References, err = r.references(ctx, top, map[string]bool{}); err != nil {
+			return nil, err
+		}
 	}
-	return &answer{schema: schema}, nil
+	compiled, mistake := r.compile(found)
+	if wrong, isWrong := errors.AsType[WrongType](mistake); isWrong {
+		return refuse(failure.ParseError, failure.CodeSyntax, "the schema %s is %.20s, not %s", id.ID, wrong.Is, wrong.Wanted), nil
+	} else if mistake != nil {
+		return refuse(failure.ParseError, failure.CodeSyntax, "the schema %s cannot be read: %.200s", id.ID, mistake), nil
+	}
+	return &answer{compiled: compiled}, nil
 }
 
 // references returns the schemas that one refers to, each after those that it refers to in turn.
-func (r *registry) references(ctx context.Context, of registered, seen map[string]bool) (texts []string, err error) {
+func (r *registry) references(ctx context.Context, of registered, seen map[string]bool) (all []Reference, err error) {
 	for _, reference := range of.References {
 		path := fmt.Sprintf("/subjects/%s/versions/%d?deleted=true", url.PathEscape(of.qualified(reference.Subject)), reference.Version)
 		if seen[path] || len(seen) >= maxReferences {
@@ -193,9 +177,9 @@ func (r *registry) references(ctx context.Context, of registered, seen map[strin
 		if err != nil {
 			return nil, err
 		}
-		texts = append(append(texts, inner...), referred.Schema)
+		all = append(append(all, inner...), Reference{reference.Name, referred.Schema})
 	}
-	return texts, nil
+	return all, nil
 }
 
 var errNotFound = errors.New("no such schema")
