@@ -85,7 +85,7 @@ lint-web: $(WEB)/installed
 	$(WEB)/node_modules/.bin/biome lint --error-on-warnings internal/cli/console/web
 	$(WEB)/node_modules/.bin/tsc --project integration/web
 
-integration: $(VENV)/installed $(ENGINES)/installed $(SERVERS) $(TOOLS)/chromium $(PROMTOOL) $(RELEASE)/bin/sluice
+integration: $(VENV)/installed $(ENGINES)/installed $(WEB)/installed $(SERVERS) $(TOOLS)/chromium $(PROMTOOL) $(RELEASE)/bin/sluice
 	go test -tags integration -count 1 -timeout 30m -run '^TestWith' -p 1 ./integration ./io/kafkaio ./internal/parser/format/avroformat
 
 chaos:
@@ -99,6 +99,10 @@ fuzz:
 	go test -run '^$$' -fuzz FuzzReader -fuzztime $(FUZZ_TIME) ./internal/source/framing
 	go test -run '^$$' -fuzz FuzzParse -fuzztime $(FUZZ_TIME) ./internal/parser
 	go test -run '^$$' -fuzz FuzzRead -fuzztime $(FUZZ_TIME) ./internal/parser/debezium
+	go test -run '^$$' -fuzz FuzzRows -fuzztime $(FUZZ_TIME) ./internal/source/framing
+	go test -run '^$$' -fuzz FuzzDecoders -fuzztime $(FUZZ_TIME) ./internal/parser/format
+	go test -run '^$$' -fuzz FuzzSpell -fuzztime $(FUZZ_TIME) ./internal/parser/format/protoformat
+	go test -run '^$$' -fuzz FuzzProtocols -fuzztime $(FUZZ_TIME) ./internal/source/httpio
 	go test -run '^$$' -fuzz FuzzDatum -fuzztime $(FUZZ_TIME) ./internal/avro
 
 bench: build $(VENV)/installed $(ENGINES)/installed $(RELEASE)/bin/sluice

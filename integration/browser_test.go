@@ -31,20 +31,26 @@ type browser struct {
 func (c *served) browse() *browser {
 	c.Helper()
 	b := &browser{served: c}
+	b.tab = openTab(c.T, b.hear)
+	return b
+}
+
+func openTab(t *testing.T, hear func(event any)) context.Context {
+	t.Helper()
 	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Minute)
-	c.Cleanup(cancel)
+	t.Cleanup(cancel)
 	ctx, cancel = chromedp.NewExecAllocator(ctx, append(chromedp.DefaultExecAllocatorOptions[:],
-		chromedp.ExecPath(harness.Tool(c.T, "chromium")), chromedp.WindowSize(1280,
+		chromedp.ExecPath(harness.Tool(t, "chromium")), chromedp.WindowSize(1280,
 			900), chromedp.DisableGPU, chromedp.WSURLReadTimeout(2*time.Minute),
 		chromedp.Flag("no-sandbox", os.Getuid() == 0), // root cannot have one
 		// The browser's own services must reach nothing.
 		chromedp.Flag("disable-background-networking",
 			true), chromedp.Flag("disable-component-update", true), chromedp.Flag("no-pings", true),
 		chromedp.Flag("no-proxy-server", true), chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"))...)
-	c.Cleanup(cancel)
-	b.tab, cancel = chromedp.NewContext(ctx, chromedp.WithListener(b.hear))
-	c.Cleanup(cancel)
-	return b
+	t.Cleanup(cancel)
+	ctx, cancel = chromedp.NewContext(ctx, chromedp.WithListener(hear))
+	t.Cleanup(cancel)
+	return ctx
 }
 
 func (b *browser) hear(event any) {

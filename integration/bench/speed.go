@@ -47,6 +47,9 @@ var (
 	duckdbSameJob = program{name: "DuckDB, same job", facts: "facts", letters: "dlq", run: func(b *bench, w workload, _ int) (cost, error) {
 		return b.duckdb("job", w.input, "out")
 	}}
+	duckdbOnCSV = program{name: "DuckDB, same job", facts: "facts", letters: "dlq", run: func(b *bench, w workload, _ int) (cost, error) {
+		return b.duckdb("csv_job", w.input, "out")
+	}}
 	duckdbLossy = program{name: "DuckDB, lossy", facts: "facts", run: func(b *bench, w workload, _ int) (cost, error) {
 		return b.duckdb("lossy", w.input, "out")
 	}}
@@ -121,6 +124,9 @@ func (b *bench) compare(w workload) error {
 	}
 	if b.noPeers {
 		programs = programs[:2]
+	}
+	if w.isNew {
+		programs = slices.Delete(programs, 1, 2)
 	}
 	if w.write != nil {
 		if err := w.write(b, events); err != nil {

@@ -20,6 +20,8 @@ type workload struct {
 	replay []string
 	// With no peers, sluice on the plain orders takes their place.
 	peers []program
+	// isNew is set if the last release cannot run it.
+	isNew bool
 }
 
 const fiveRules = `rules:
@@ -78,6 +80,8 @@ func workloads() []workload {
 		{name: "avro", input: "input.avro", contract: "format: avro", write: func(b *bench, events int) error {
 			return b.create("input.avro", func(out io.Writer) error { return newOrderMaker(30).writeAvro(out, events) })
 		}},
+		{name: "protobuf", input: "input.bin", contract: "format: protobuf\nschema: order.proto", write: writeProtobuf, isNew: true},
+		{name: "csv", input: "input.csv", contract: "format: csv", write: writeCSV, peers: []program{duckdbOnCSV}, isNew: true},
 		{name: "half-fail", input: "input.jsonl", write: styled(func(m *orderMaker) { m.flawsPer200 = 50 })},
 		{name: "all-fail", input: "input.jsonl", write: styled(func(m *orderMaker) { m.flawsPer200 = 100 })},
 		{name: "replay", input: "input.jsonl", write: withoutIDs, replay: []string{}},

@@ -14,7 +14,7 @@ import (
 // Endpoint is a process that takes HTTP.
 type Endpoint struct {
 	*Process
-	url    string
+	URL    string
 	Client *http.Client
 }
 
@@ -29,13 +29,13 @@ func (s *Fixture) EndpointOf(p *Process) *Endpoint {
 	s.Helper()
 	e := &Endpoint{Process: p, Client: &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 8}}}
 	s.Eventually("it listens", func() bool { return listeningAt.MatchString(e.Said.String()) })
-	e.url = listeningAt.FindStringSubmatch(e.Said.String())[1]
+	e.URL = listeningAt.FindStringSubmatch(e.Said.String())[1]
 	return e
 }
 
 // Ask returns the status, or 0 if there is no answer. Headers are names and values in turn.
 func (e *Endpoint) Ask(method, path, body string, headers ...string) int {
-	request, err := http.NewRequest(method, e.url+path, strings.NewReader(body))
+	request, err := http.NewRequest(method, e.URL+path, strings.NewReader(body))
 	if err != nil {
 		return 0
 	}

@@ -1,12 +1,14 @@
 """DuckDB's part in the benchmark.
 
 bench_duckdb.py job INPUT OUT     orders as Parquet by day, and the lines that fail in a file of their own
+bench_duckdb.py csv_job INPUT OUT the same from CSV, of which a row that fails is kept as JSON
 bench_duckdb.py lossy INPUT OUT   the same at its fastest, which drops what fails and some lines beside that
 bench_duckdb.py totals FACTS DLQ  counts and sums of two folders of Parquet
 """
 
 import os
 import sys
+from collections.abc import Callable
 
 import duckdb
 
@@ -24,9 +26,24 @@ FROM found
 """
 
 
-def job(db: duckdb.DuckDBPyConnection, source: str, out: str) -> None:
+JUDGE_CSV = """
+CREATE TEMP TABLE judged AS
+WITH typed AS (SELECT r, order_id, user_id, try_cast(total_value AS DECIMAL(18, 2)) AS total_value,
+                      try(epoch_ms(try_cast(event_ts AS BIGINT))) AS event_time
+               FROM read_csv($input, header = true, all_varchar = true) r)
+SELECT * EXCLUDE r,
+       if(order_id IS NULL OR user_id IS NULL OR total_value IS NULL OR event_time IS NULL, to_json(r), NULL) AS payload
+FROM typed
+"""
+
+
+def csv_job(db: duckdb.DuckDBPyConnection, source: str, out: str) -> None:
+    job(db, source, out, JUDGE_CSV)
+
+
+def job(db: duckdb.DuckDBPyConnection, source: str, out: str, judge: str = JUDGE) -> None:
     os.makedirs(f"{out}/dlq")
-    db.execute(JUDGE, {"input": f"{source}/*" if os.path.isdir(source) else source})
+    db.execute(judge, {"input": f"{source}/*" if os.path.isdir(source) else source})
     facts = db.sql("SELECT * EXCLUDE payload, event_time::DATE AS day FROM judged WHERE payload IS NULL")
     facts.write_parquet(f"{out}/facts", compression="zstd", partition_by=["day"])
     failures = db.sql("SELECT payload, now() AS failure_time FROM judged WHERE payload IS NOT NULL")
@@ -52,4 +69,5 @@ def totals(db: duckdb.DuckDBPyConnection, facts: str, failures: str) -> None:
 if __name__ == "__main__":
     connection = duckdb.connect(config={"preserve_insertion_order": False})
     connection.execute("SET enable_progress_bar = false")
-    {"job": job, "lossy": lossy, "totals": totals}[sys.argv[1]](connection, *sys.argv[2:])
+    commands: dict[str, Callable[..., None]] = {"job": job, "csv_job": csv_job, "lossy": lossy, "totals": totals}
+    commands[sys.argv[1]](connection, *sys.argv[2:])

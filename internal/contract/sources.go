@@ -31,7 +31,7 @@ const (
 
 // IsJSON reports whether the format's records are JSON as they are sent.
 func (f Format) IsJSON() bool {
-	return f == JSONFormat || f == CloudEventsFormat || f == SnowplowFormat
+	return f != Avro && f != Protobuf && f != CSVFormat && f != Text
 }
 
 // Attachment is a file that a contract names.

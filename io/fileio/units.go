@@ -124,7 +124,7 @@ func (r *planning) parts(ctx context.Context) (parts []part) {
 	return parts
 }
 
-// pack makes units of like weight, as many for each worker. Plain files of lines are split to fit.
+// pack makes units of like weight, as many for each worker. Plain files of lines, rows or messages are split to fit.
 func (r *planning) pack(parts []part) (units []batch.Unit, err error) {
 	// A file that had an error before gets a unit of its own, so that it cannot abort the work on others.
 	var sound []part

@@ -24,6 +24,7 @@ func IsStructured(contentType string) bool {
 
 // AppendStructured appends an event's JSON. Data that is not the JSON which its type says stays as it is, so the event is not JSON either.
 func AppendStructured(out []byte, attributes map[string]string, contentType string, data []byte) []byte {
+	start := len(out)
 	out = append(out, '{')
 	for _, name := range slices.Sorted(maps.Keys(attributes)) {
 		if name != "data" && name != "data_base64" && (name != "datacontenttype" || contentType == "") {
@@ -37,7 +38,7 @@ func AppendStructured(out []byte, attributes map[string]string, contentType stri
 	case len(data) == 0:
 	case strings.HasSuffix(mediaType, "json") || mediaType == "" && jsonscan.Valid(data):
 		out = append(jsonscan.AppendKey(out, "data"), data...)
-		if !jsonscan.Valid(data) { // which could else close the event, or add to it
+		if !jsonscan.Valid(data) && jsonscan.Valid(append(out[start:], '}')) { // it would add keys to the event
 			return out
 		}
 	case (strings.HasPrefix(mediaType, "text/") || strings.HasSuffix(mediaType, "xml")) && utf8.Valid(data):

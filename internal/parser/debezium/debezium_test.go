@@ -17,7 +17,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/sluice/sluice/integration/harness"
-	"github.com/sluice/sluice/internal/cli"
 	"github.com/sluice/sluice/internal/parser/debezium"
 )
 
@@ -429,9 +428,7 @@ func FuzzRead(f *testing.F) {
 func TestInitDraftsAMirror(t *testing.T) {
 	c := newConnector(t, notes)
 	c.topic.Produce(c.rekey(1, 2, `"n":1`)...)
-	var out strings.Builder
-	code := cli.Run(t.Context(), []string{"init", c.topic.URL}, cli.Env{Stdout: &out, Stderr: &out})
-	if draft := out.String(); code != 0 || !strings.Contains(draft, "debezium: {to: ") || strings.Contains(draft, "fields") {
+	if draft := c.Init(c.topic.URL); !strings.Contains(draft, "debezium: {to: ") || strings.Contains(draft, "fields") {
 		t.Errorf("the draft is no mirror:\n%s", draft)
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"testing/iotest"
 
 	"github.com/sluice/sluice/internal/base/checksum"
+	"github.com/sluice/sluice/internal/base/jsonscan"
 	"github.com/sluice/sluice/internal/batch"
 	"github.com/sluice/sluice/internal/lake"
 )
@@ -69,7 +70,7 @@ func cutAll(t *testing.T, data []byte, input io.Reader, options Options) (record
 		}
 		for _, item := range b.Items {
 			record := b.Payload(item)
-			if item.Detail != 0 {
+			if item.Detail != 0 && b.Details[item.Detail-1].Oversize != nil {
 				if record, err = os.ReadFile(b.Details[item.Detail-1].Oversize.Ref); err != nil || len(record) <= options.Limit {
 					t.Fatalf("a record of %d bytes was spilled: %v", len(record), err)
 				}
@@ -193,4 +194,30 @@ func TestTheStartOfAGzipIsCutOff(t *testing.T) {
 			t.Errorf("%q gives %v", start, err)
 		}
 	}
+}
+
+// Rows and messages are the same in any pieces, and a split falls between two of them.
+func FuzzRows(f *testing.F) {
+	f.Add([]byte("a,\"b\n\"\"\",c\r\n5\" d,e\n\n\x01x\x00\x02yz"), uint8(3))
+	f.Fuzz(func(t *testing.T, data []byte, least uint8) {
+		for _, framing := range []Framing{Rows, Delimited} {
+			options := Options{Framing: framing, Limit: len(data), RowsHeader: &Header{Separator: ","}}
+			cut := func(data []byte, input io.Reader) []string {
+				records, _ := cutAll(t, data, input, options)
+				return records
+			}
+			whole := cut(data, bytes.NewReader(data))
+			if pieces := cut(data, iotest.OneByteReader(bytes.NewReader(data))); !slices.Equal(whole, pieces) {
+				t.Fatalf("%s of %q: %q at once, but %q byte by byte", framing, data, whole, pieces)
+			}
+			end, err := EndAfter(bytes.NewReader(data), options, int64(least))
+			if end < 0 || bytes.Contains(data, []byte(jsonscan.BOM)) {
+				continue
+			}
+			first, second := data[:end], data[end:]
+			if halves := append(cut(first, bytes.NewReader(first)), cut(second, bytes.NewReader(second))...); err != nil || !slices.Equal(whole, halves) {
+				t.Fatalf("%s of %q: %q at once, but %q if split at %d (%v)", framing, data, whole, halves, end, err)
+			}
+		}
+	})
 }

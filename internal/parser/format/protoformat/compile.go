@@ -1,6 +1,7 @@
 package protoformat
 
 import (
+	"cmp"
 	"context"
 	"encoding/base64"
 	"errors"
@@ -56,11 +57,23 @@ func (s sources) FindFileByPath(name string) (protocompile.SearchResult, error) 
 	case isText:
 		return protocompile.SearchResult{Source: strings.NewReader(text)}, nil
 	case s[name] != nil:
-		return protocompile.SearchResult{Proto: s[name].(*descriptorpb.FileDescriptorProto)}, nil
+		file := proto.CloneOf(s[name].(*descriptorpb.FileDescriptorProto))
+		nameForJSON(file.GetMessageType())
+		return protocompile.SearchResult{Proto: file}, nil
 	case confluent[name] != "":
 		return protocompile.SearchResult{Source: strings.NewReader(confluent[name])}, nil
 	}
 	return protocompile.SearchResult{}, fmt.Errorf("%s: %w", name, errNoFile)
+}
+
+// nameForJSON gives fields the JSON names that protocompile insists on, and that Python's descriptors lack. sluice does not use them.
+func nameForJSON(messages []*descriptorpb.DescriptorProto) {
+	for _, m := range messages {
+		for _, f := range m.GetField() {
+			f.JsonName = cmp.Or(f.JsonName, f.Name)
+		}
+		nameForJSON(m.GetNestedType())
+	}
 }
 
 // addRegistered takes a registry's text. Some clients register a file's descriptor in base64.
