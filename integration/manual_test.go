@@ -34,7 +34,7 @@ func TestTheStartAndTheGuidesDoWhatTheySay(t *testing.T) {
 	if err != nil || len(guides) == 0 {
 		t.Fatal("found no guide", err)
 	}
-	for _, guide := range guides {
+	for _, guide := range append(guides, "../docs/from-snowplow.md") {
 		t.Run(path.Base(guide), func(t *testing.T) {
 			r := newReader(t)
 			page := r.page(guide)

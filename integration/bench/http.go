@@ -13,7 +13,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/apache/iceberg-go"
@@ -110,7 +109,7 @@ func (b *bench) postLoad(count, limit int, kind traffic) error {
 	}
 	cpu := (server.ProcessState.UserTime() + server.ProcessState.SystemTime()) / time.Duration(max(1, len(all.kept)+len(all.refused)))
 	fmt.Printf("| %d | %d | %s | %s | %d | %d |\n", count, limit, answerRate(all.kept, took), answerRate(all.refused, took), cpu.Microseconds(),
-		server.ProcessState.SysUsage().(*syscall.Rusage).Maxrss>>10)
+		peakBytesOf(server.ProcessState)>>20)
 	if (count > limit) != (len(all.refused) > 0) {
 		return fmt.Errorf("%d refusals of %d senders, with a limit of %d", len(all.refused), count, limit)
 	}

@@ -42,10 +42,7 @@ func measure(command *exec.Cmd) (cost, error) {
 		return cost{}, fmt.Errorf("%s: %w\n%s", command, err, &stderr)
 	}
 	c := cost{wall: time.Since(began), cpu: command.ProcessState.UserTime() + command.ProcessState.SystemTime(), stdout: stdout.Bytes()}
-	c.peakBytes = command.ProcessState.SysUsage().(*syscall.Rusage).Maxrss
-	if runtime.GOOS == "linux" {
-		c.peakBytes <<= 10
-	}
+	c.peakBytes = peakBytesOf(command.ProcessState)
 	return c, nil
 }
 
@@ -90,4 +87,12 @@ func (b *bench) output(folder string) (description string, err error) {
 		return err
 	})
 	return fmt.Sprintf("%.1f | %d", float64(size)/(1<<20), files), err
+}
+
+func peakBytesOf(p *os.ProcessState) int64 {
+	peak := p.SysUsage().(*syscall.Rusage).Maxrss
+	if runtime.GOOS == "linux" {
+		return peak << 10
+	}
+	return peak
 }

@@ -5,15 +5,10 @@ import (
 	"math"
 	"slices"
 	"strconv"
-	"strings"
-	"time"
 
-	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/encoding/protowire"
-	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/reflect/protoregistry"
-	"google.golang.org/protobuf/types/dynamicpb"
 
 	"github.com/sluice/sluice/internal/avro"
 	"github.com/sluice/sluice/internal/base/jsonscan"
@@ -38,66 +33,6 @@ type speller struct {
 	problem *failure.Diagnosis
 }
 
-// value is one occurrence of a field.
-type value struct {
-	// field is the index in the plan, or -1.
-	field  int
-	number protowire.Number
-	wire   protowire.Type
-	scalar uint64
-	bytes  []byte
-}
-
-// plan has what is slow to ask of a message's descriptor.
-type plan struct {
-	message   protoreflect.MessageDescriptor
-	fields    []field
-	byNumber  map[protowire.Number]int
-	low       [32]int16 // one more than the index, for the usual numbers
-	isSpecial bool
-	hasOneofs bool
-}
-
-type field struct {
-	protoreflect.FieldDescriptor
-	key                        []byte
-	kind                       protoreflect.Kind
-	wire                       protowire.Type
-	isList, isMap, hasPresence bool
-	oneof                      protoreflect.OneofDescriptor
-	inner                      *plan
-}
-
-var wires = map[protoreflect.Kind]protowire.Type{
-	protoreflect.Fixed32Kind: protowire.Fixed32Type, protoreflect.Sfixed32Kind: protowire.Fixed32Type, protoreflect.FloatKind: protowire.Fixed32Type,
-	protoreflect.Fixed64Kind: protowire.Fixed64Type, protoreflect.Sfixed64Kind: protowire.Fixed64Type, protoreflect.DoubleKind: protowire.Fixed64Type,
-	protoreflect.StringKind: protowire.BytesType, protoreflect.BytesKind: protowire.BytesType, protoreflect.MessageKind: protowire.BytesType,
-	protoreflect.GroupKind: protowire.StartGroupType,
-}
-
-func (s *speller) planOf(m protoreflect.MessageDescriptor) *plan {
-	if p := s.plans[m]; p != nil {
-		return p
-	}
-	p := &plan{message: m, byNumber: map[protowire.Number]int{}, isSpecial: wellKnown[m.FullName()] != "" || isWrapper(m)}
-	s.plans[m] = p
-	for i := range m.Fields().Len() {
-		d := m.Fields().Get(i)
-		f := field{FieldDescriptor: d, key: append(strconv.AppendQuote(nil, string(d.Name())), ':'), kind: d.Kind(), wire: wires[d.Kind()]}
-		f.isList, f.isMap, f.hasPresence = d.IsList(), d.IsMap(), d.HasPresence()
-		if oneof := d.ContainingOneof(); oneof != nil && oneof.Fields().Len() > 1 {
-			f.oneof, p.hasOneofs = oneof, true
-		}
-		if d.Message() != nil {
-			f.inner = s.planOf(d.Message())
-		}
-		if p.fields, p.byNumber[d.Number()] = append(p.fields, f), i+1; int(d.Number()) < len(p.low) {
-			p.low[d.Number()] = int16(i + 1)
-		}
-	}
-	return p
-}
-
 func (s *speller) appendRecord(out, data []byte, m protoreflect.MessageDescriptor, files *protoregistry.Files) ([]byte, *failure.Diagnosis) {
 	s.out, s.limit, s.stack, s.files, s.problem = out, len(out)+s.maxBytes, s.stack[:0], files, nil
 	s.message(data, s.planOf(m), 0)
@@ -108,75 +43,6 @@ func (s *speller) fail(code, message string) {
 	if s.problem == nil {
 		s.problem = decode.Diagnose(failure.ParseError, code, message)
 	}
-}
-
-// scan puts a message's values on the stack, and returns them in the order of the plan's fields. Those that it lacks come first.
-func (s *speller) scan(data []byte, p *plan) []value {
-	base, isSorted := len(s.stack), true
-	for len(data) > 0 {
-		number, wire, n := protowire.ConsumeTag(data)
-		v, size := value{number: number, wire: wire}, -1
-		switch data = data[max(n, 0):]; {
-		case n < 0:
-		case wire == protowire.BytesType:
-			v.bytes, size = protowire.ConsumeBytes(data)
-		case wire == protowire.StartGroupType:
-			v.bytes, size = protowire.ConsumeGroup(number, data)
-		default:
-			v.scalar, size = consumeScalar(data, wire)
-		}
-		if size < 0 {
-			s.fail(failure.CodeSyntax, "expected Protobuf, but the bytes end within a field, or are no message")
-			return nil
-		}
-		if data = data[size:]; int(number) < len(p.low) {
-			v.field = int(p.low[number]) - 1
-		} else {
-			v.field = p.byNumber[number] - 1
-		}
-		isSorted = isSorted && (len(s.stack) == base || s.stack[len(s.stack)-1].field <= v.field)
-		s.stack = append(s.stack, v)
-	}
-	values := s.stack[base:]
-	if p.hasOneofs {
-		values = lastOfEachOneof(values, p)
-	}
-	if !isSorted {
-		slices.SortStableFunc(values, func(a, b value) int { return a.field - b.field })
-	}
-	return values
-}
-
-func consumeScalar(data []byte, wire protowire.Type) (n uint64, size int) {
-	switch wire {
-	case protowire.VarintType:
-		return protowire.ConsumeVarint(data)
-	case protowire.Fixed64Type:
-		return protowire.ConsumeFixed64(data)
-	case protowire.Fixed32Type:
-		small, size := protowire.ConsumeFixed32(data)
-		return uint64(small), size
-	default:
-		return 0, -1
-	}
-}
-
-// lastOfEachOneof drops the values that a later one of another member has cleared.
-func lastOfEachOneof(values []value, p *plan) []value {
-	const cleared = -2
-	last := map[protoreflect.OneofDescriptor]int{}
-	for i, v := range slices.Backward(values) {
-		if v.field < 0 || p.fields[v.field].oneof == nil {
-			continue
-		}
-		oneof := p.fields[v.field].oneof
-		if field, isSet := last[oneof]; isSet && field != v.field {
-			values[i].field, last[oneof] = cleared, cleared
-		} else {
-			last[oneof] = v.field
-		}
-	}
-	return slices.DeleteFunc(values, func(v value) bool { return v.field == cleared })
 }
 
 func (s *speller) message(data []byte, p *plan, depth int) {
@@ -251,6 +117,10 @@ func (s *speller) unknown(values []value) {
 
 // singular spells a field's last value, or its zero. The occurrences of a message are merged, as joining their bytes does.
 func (s *speller) singular(values []value, f *field, depth int) {
+	if len(values) == 1 {
+		s.one(&values[0], f, depth)
+		return
+	}
 	v := value{wire: f.wire}
 	if len(values) > 0 {
 		v = values[len(values)-1]
@@ -357,69 +227,4 @@ func (f *field) appendScalar(out []byte, n uint64) []byte {
 	default:
 		return strconv.AppendInt(out, int64(n), 10)
 	}
-}
-
-// special spells a well-known type as Protobuf's JSON does, and Confluent's decimal as a number.
-func (s *speller) special(data []byte, values []value, p *plan, depth int) {
-	valuesOf(&values, -1)
-	if isWrapper(p.message) {
-		s.singular(values, &p.fields[0], depth)
-		return
-	}
-	var last [3]value
-	for _, v := range values {
-		if v.wire != p.fields[v.field].wire {
-			s.wrongWire(&p.fields[v.field])
-		} else if v.field < len(last) {
-			last[v.field] = v
-		}
-	}
-	const firstSecond, lastSecond, mostDigits = -62135596800, 253402300799, 1000
-	switch name, seconds, scale := p.message.FullName(), int64(last[0].scalar), int32(last[2].scalar); {
-	case name == timestamp && seconds >= firstSecond && seconds <= lastSecond && last[1].scalar < 1e9:
-		s.out = append(time.Unix(seconds, int64(last[1].scalar)).UTC().AppendFormat(append(s.out, '"'), time.RFC3339Nano), '"')
-	case name == confluentDecimal && len(last[0].bytes) == 0:
-		s.out = append(s.out, '0')
-	case name == confluentDecimal && len(last[0].bytes) < mostDigits && scale >= 0 && scale < mostDigits:
-		s.out = avro.AppendDecimal(s.out, last[0].bytes, int(scale))
-	case name == "google.protobuf.Any":
-		s.packed(string(last[0].bytes), last[1].bytes, depth)
-	default:
-		s.byLibrary(data, p, depth)
-	}
-}
-
-// packed spells an Any. One of a type that the schema lacks keeps its bytes.
-func (s *speller) packed(url string, data []byte, depth int) {
-	s.out = jsonscan.AppendQuoted(append(s.out, `{"@type":`...), []byte(url))
-	found, _ := s.files.FindDescriptorByName(protoreflect.FullName(url[strings.LastIndexByte(url, '/')+1:]))
-	m, isKnown := found.(protoreflect.MessageDescriptor)
-	switch start := len(s.out); {
-	case !isKnown:
-		s.out = append(base64.StdEncoding.AppendEncode(append(s.out, `,"value":"`...), data), `"}`...)
-	case s.planOf(m).isSpecial:
-		s.out = append(s.out, `,"value":`...)
-		s.message(data, s.planOf(m), depth+1)
-		s.out = append(s.out, '}')
-	default:
-		if s.message(data, s.planOf(m), depth+1); s.problem == nil && len(s.out) > start+len("{}") {
-			s.out[start] = ','
-		} else {
-			s.out = append(s.out[:start], '}')
-		}
-	}
-}
-
-func (s *speller) byLibrary(data []byte, p *plan, depth int) {
-	message := dynamicpb.NewMessage(p.message)
-	err := proto.UnmarshalOptions{RecursionLimit: maxDepth + 1 - depth}.Unmarshal(data, message)
-	var text []byte
-	if err == nil {
-		text, err = protojson.Marshal(message)
-	}
-	if err != nil {
-		s.fail(failure.CodeSyntax, "a "+string(p.message.FullName())+" is out of range, or nested too deep")
-		return
-	}
-	s.out = jsonscan.AppendCompact(s.out, text) // protojson adds spaces at random
 }
