@@ -34,6 +34,9 @@ func (f Format) IsJSON() bool {
 	return f != Avro && f != Protobuf && f != CSVFormat && f != Text
 }
 
+// TakesPlainJSON reports whether a record that does not decode is an event as it is, once a repair has made JSON of it.
+func (f Format) TakesPlainJSON() bool { return f == JSONFormat || f == Avro || f == Protobuf }
+
 // Attachment is a file that a contract names.
 type Attachment struct {
 	Path string `json:"-"`

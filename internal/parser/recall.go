@@ -6,6 +6,7 @@ import (
 
 	"github.com/sluice/sluice/internal/base/jsonscan"
 	"github.com/sluice/sluice/internal/batch"
+	"github.com/sluice/sluice/internal/contract"
 )
 
 // pastOf returns what was once done to the record or event in hand, or nil.
@@ -33,8 +34,8 @@ func (p *Parser) recallRecord(ctx context.Context) (isSettled bool) {
 		text, isDecoded = p.tryDecoding(ctx, text)
 	}
 	repaired, ok := p.repairAgain(ctx, past, text)
-	if ok && !isDecoded && p.decoder.IsEncoded(repaired) && !jsonscan.Valid(repaired) {
-		repaired, _ = p.tryDecoding(ctx, repaired) // as the replay did, once the repair had mended the bytes
+	if ok && !isDecoded && p.decoder.IsEncoded(repaired) && (!p.contract.Format.TakesPlainJSON() || !jsonscan.Valid(repaired)) {
+		repaired, ok = p.tryDecoding(ctx, repaired) // as the replay did, once the repair had mended the bytes
 	}
 	if !ok || p.envelope == nil {
 		return ok && p.tryRepaired(ctx, repaired)
@@ -58,7 +59,7 @@ func (p *Parser) tryDecoding(ctx context.Context, record []byte) (_ []byte, isDe
 
 // mendsBytes reports whether a past replacement makes JSON of the undecoded record in hand, and so was written for its bytes.
 func (p *Parser) mendsBytes(ctx context.Context, past *batch.Past) bool {
-	if past.Replace == "" || !p.contract.Format.IsJSON() {
+	if past.Replace == "" || p.contract.Format != contract.JSONFormat {
 		return false
 	}
 	repaired, ok := p.repairAgain(ctx, past, p.event.payload)

@@ -19,10 +19,16 @@ type Landed interface {
 type RecoveredTail struct {
 	IsArray bool `json:"is_array,omitempty"`
 	Events  int  `json:"events,omitempty"`
+	// WasValid is set if it needed no replay, as the start of a row or a line of text may not.
+	WasValid bool `json:"was_valid,omitempty"`
 }
 
 // Detail skips that much of the whole record.
 func (t *RecoveredTail) Detail() batch.Detail {
+	if t.WasValid {
+		return batch.Detail{Damage: "an earlier run landed the start of this record, before its writer had finished it; " +
+			"delete that row, and replay this"}
+	}
 	d := batch.Detail{Skip: !t.IsArray}
 	for index := range t.Events {
 		d.Past = append(d.Past, batch.Past{Skip: "recovered", Unwrapped: true, EventIndex: index})

@@ -225,7 +225,8 @@ func (fn *readFn) settleTail(p *part, i int, result *ledger.File) {
 	case p.TailRecovered != nil:
 		detail := p.TailRecovered.Detail()
 		if record.Detail != 0 {
-			detail.Oversize = fn.out.Details[record.Detail-1].Oversize
+			own := &fn.out.Details[record.Detail-1]
+			detail.Oversize, detail.Meta = own.Oversize, own.Meta
 		}
 		fn.out.Details = append(fn.out.Details, detail)
 		record.Detail = int32(len(fn.out.Details))

@@ -5,6 +5,7 @@ import (
 
 	"github.com/sluice/sluice/internal/base/jsonscan"
 	"github.com/sluice/sluice/internal/batch/failure"
+	"github.com/sluice/sluice/internal/contract"
 	"github.com/sluice/sluice/internal/parser"
 	"github.com/sluice/sluice/internal/parser/repair"
 	"github.com/sluice/sluice/internal/source"
@@ -18,10 +19,17 @@ import (
 type landed struct{ stream *stream.Stream }
 
 func (d landed) RecoveredTails(ctx context.Context, tails []*ledger.Tail) (map[string]*source.RecoveredTail, error) {
-	ids, err := d.stream.DeadLetters().RecoveredTails(ctx, tails)
-	recovered, envelope := map[string]*source.RecoveredTail{}, d.stream.Contract.Envelope
-	for _, id := range ids {
-		recovered[id] = &source.RecoveredTail{}
+	letters, err := d.stream.DeadLetters().FindTails(ctx, tails)
+	c := d.stream.Contract
+	recovered, envelope := map[string]*source.RecoveredTail{}, c.Envelope
+	var ids []string
+	for _, tail := range tails {
+		switch letter, isLetter := letters[tail.Letter]; {
+		case letter.Status == failure.Recovered:
+			ids, recovered[tail.Letter] = append(ids, tail.Letter), &source.RecoveredTail{}
+		case !isLetter && (c.Format == contract.CSVFormat || c.Format == contract.Text):
+			recovered[tail.Letter] = &source.RecoveredTail{WasValid: true}
+		}
 	}
 	if err != nil || ids == nil || envelope == nil {
 		return recovered, err

@@ -8,6 +8,7 @@ import (
 	"math"
 	"path"
 	"slices"
+	"strings"
 
 	"github.com/sluice/sluice/internal/batch"
 	"github.com/sluice/sluice/internal/batch/column"
@@ -17,6 +18,7 @@ import (
 	"github.com/sluice/sluice/internal/parser/decode"
 	"github.com/sluice/sluice/internal/parser/format"
 	"github.com/sluice/sluice/internal/parser/repair"
+	"github.com/sluice/sluice/internal/source/framing"
 	"github.com/sluice/sluice/internal/stream/outcomes"
 )
 
@@ -139,7 +141,7 @@ func (f *finder) meansOther(w *wanted, columns []*column.Vector, row int) bool {
 }
 
 func (f *finder) judgeUnparsed(l *failure.DeadLetter, h *hit) {
-	switch mention := max(f.subject.mentionIn(l.Payload), f.subject.mentionIn(l.Text)); {
+	switch mention := max(f.subject.mentionIn(l.Payload), f.subject.mentionIn(l.Text), f.mentionWithoutKeys(l)); {
 	case f.ids[l.ID]:
 		h.addTraced(l.EventIndex)
 	case mention == labelled || f.subject.hasText(l.Payload) || f.subject.hasText(l.Text):
@@ -148,6 +150,28 @@ func (f *finder) judgeUnparsed(l *failure.DeadLetter, h *hit) {
 	case mention >= near:
 		h.near = append(h.near, l.EventIndex)
 	}
+}
+
+// mentionWithoutKeys is for a record that does not decode, in a format that has no key beside each value.
+func (f *finder) mentionWithoutKeys(l *failure.DeadLetter) (strongest mention) {
+	if f.contract.Format.IsJSON() || f.contract.Format == contract.Avro || l.Text != nil {
+		return unmentioned
+	}
+	var header framing.Header
+	_ = json.Unmarshal([]byte(l.WriterSchema), &header) // only CSV has one
+	for _, w := range f.subject.columns {
+		if bytes.Contains(l.Payload, []byte(w.text)) {
+			strongest = max(strongest, near)
+		}
+		for i, cell := range strings.Split(string(l.Payload), cmp.Or(header.Separator, "\x00")) {
+			isColumn := func(p contract.Path) bool { return len(p) == 1 && framing.IsSameName(p[0].Key, header.Names[i]) }
+			if i < len(header.Names) && strings.Trim(cell, `"`) == w.text && slices.ContainsFunc(w.field.From, isColumn) &&
+				!bytes.ContainsRune(l.Payload, '\n') { // which may begin other people's rows
+				return labelled
+			}
+		}
+	}
+	return strongest
 }
 
 // judgeWrapper looks at what all of a record's events share.

@@ -36,10 +36,14 @@ func Diagnose(t failure.Type, code, message string) *failure.Diagnosis {
 	return failure.Diagnose(t, failure.Problem{Code: code, Path: "$", Message: message})
 }
 
-// diagnoseCause is for a fault of syntax whose cause is known, and gives that a group of its own.
-func diagnoseCause(cause, message string) *failure.Diagnosis {
+// DiagnoseCause is for a fault of syntax whose cause is known, and gives that a group of its own.
+func DiagnoseCause(cause, message string) *failure.Diagnosis {
 	return failure.Diagnose(failure.ParseError, failure.Problem{Code: failure.CodeSyntax, Path: "$", Message: message, Shape: "$ " + cause})
 }
+
+// NotUTF8 is the diagnosis of a row or a line in another encoding.
+var NotUTF8 = Diagnose(failure.ParseError, failure.CodeEncoding,
+	`the text is not UTF-8; in Excel save it as "CSV UTF-8", or convert it, as with iconv -f WINDOWS-1252 -t UTF-8`)
 
 // Valueless is a Decoder whose events may be all in their records' headers.
 type Valueless interface {

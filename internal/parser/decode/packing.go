@@ -78,9 +78,9 @@ func (f *Inflater) Inflate(record []byte) ([]byte, *failure.Diagnosis) {
 		return nil, Diagnose(failure.ParseError, failure.CodeSize,
 			fmt.Sprintf("the record is %s of more than %d times its size", format, inflationFactor))
 	case errors.Is(err, io.ErrUnexpectedEOF):
-		return nil, diagnoseCause("compression", "the record is "+format+" that is cut short")
+		return nil, DiagnoseCause("compression", "the record is "+format+" that is cut short")
 	case err != nil:
-		return nil, diagnoseCause("compression", "the record begins like "+format+", but does not decompress")
+		return nil, DiagnoseCause("compression", "the record begins like "+format+", but does not decompress")
 	}
 	return content.Bytes(), nil
 }

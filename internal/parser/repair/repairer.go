@@ -15,6 +15,7 @@ import (
 
 // Repairer is the work of Payloads, for one batch at a time.
 type Repairer struct {
+	format  contract.Format
 	decoder decode.Decoder
 	program *Program
 	out     batch.Records
@@ -28,7 +29,7 @@ func NewRepairer(c *contract.Contract, options decode.Options, r Repair) (*Repai
 		return nil, err
 	}
 	program, err := r.Compile()
-	return &Repairer{decoder: decoder, program: program}, err
+	return &Repairer{decoder: decoder, format: c.Format, program: program}, err
 }
 
 // Repair returns the repaired batch, which is good until the next call.
@@ -72,6 +73,6 @@ func (r *Repairer) applyDecoded(ctx context.Context, payload []byte, source stri
 		text = payload
 	}
 	repaired, err := r.program.Apply(ctx, text)
-	detail.IsJSON = diagnosis == nil || jsonscan.Valid(repaired)
+	detail.IsJSON = diagnosis == nil || r.format.TakesPlainJSON() && jsonscan.Valid(repaired)
 	return repaired, err
 }

@@ -3,6 +3,7 @@ package framing
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"errors"
 	"io"
 	"slices"
@@ -85,6 +86,7 @@ type Reader struct {
 	scanned, start int
 	spilled        *spilled
 	atEOF          bool
+	headerErr      error
 
 	maxRecordBytes int
 	oversizeBytes  int64
@@ -122,6 +124,9 @@ func (r *Reader) Fill(b *batch.Records) (done bool, err error) {
 	first := len(b.Items)
 	done, err = r.fillRecords(b)
 	switch {
+	case r.headerErr != nil:
+		b.Items = b.Items[:first]
+		return false, r.headerErr
 	case r.options.Framing == Rows:
 		describe(b, b.Items[first:], r.options.RowsHeader.String())
 	case r.options.Framing == Delimited && err == nil && r.Tail != nil && !r.options.HoldTail:
@@ -260,7 +265,9 @@ func (r *Reader) add(b *batch.Records, start, end int, offset int64) {
 
 func (r *Reader) isBlank(record []byte, offset int64) bool {
 	if r.options.Framing == Rows {
-		return !r.options.RowsHeader.isRow(record, offset)
+		isRow, err := r.options.RowsHeader.isRow(record, offset)
+		r.headerErr = cmp.Or(r.headerErr, err)
+		return !isRow
 	}
 	return r.options.Framing == Lines && jsonscan.SkipSpace(record, 0) == len(record)
 }

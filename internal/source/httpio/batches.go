@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"iter"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/sluice/sluice/internal/base/jsonscan"
@@ -21,13 +22,19 @@ type splitter struct {
 	isJSON bool
 	// keepsArrays is set if the contract's envelope expects a record to be an array.
 	keepsArrays bool
-	isText      bool
+	// keepsWhole is set if a header is an event's key for `dedupe`, so that the others of a batch would count as its duplicates.
+	keepsWhole bool
+	isText     bool
 	// dialect is nil unless bodies are CSV.
 	dialect *framing.Dialect
 }
 
 func newSplitter(c *contract.Contract) splitter {
 	s := splitter{isJSON: c.Format.IsJSON(), isText: c.Format == contract.Text}
+	for _, own := range c.ByRoute() {
+		isOfEvent := func(name string) bool { return own.Fields[contract.IndexOf(own.Fields, name)].Meta == "" }
+		s.keepsWhole = s.keepsWhole || own.Dedupe != nil && !slices.ContainsFunc(own.Dedupe.Key, isOfEvent)
+	}
 	if c.Format == contract.CSVFormat {
 		s.dialect = new(framing.DialectOf(c))
 	}
@@ -56,6 +63,8 @@ func (s splitter) records(contentType string, body []byte) iter.Seq[[]byte] {
 	mediaType = strings.TrimSpace(mediaType)
 	text := bytes.TrimPrefix(body, []byte(jsonscan.BOM))
 	switch {
+	case s.keepsWhole:
+		return nil
 	case s.isJSON && len(text) > 0 && text[0] == recordSeparator:
 		return pieces(text, recordSeparator)
 	case s.isText:
@@ -181,7 +190,7 @@ const messageBytes = 160
 
 // messages makes one of each record of a body. Each is stored with all headers, so short records cost far more than their bytes.
 func (s *share) messages(records iter.Seq[[]byte], bodyBytes int, meta failure.Meta) ([]archive.Message, *refusal) {
-	each := int64(messageBytes + meta.Size())
+	each := int64(messageBytes + meta.Size() + len(meta.WriterSchema))
 	most := min((s.budget.limit-s.bytes)/each, int64(meta.MaxCopies(bodyBytes)))
 	count := int64(0)
 	for range records {

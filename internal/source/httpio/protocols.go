@@ -36,7 +36,7 @@ func (r *refusal) Error() string { return r.text }
 // readsIP reports whether a field reads the client's address, which is else not stored.
 func readsIP(c *contract.Contract) bool {
 	return slices.ContainsFunc(c.AllFields(), func(f contract.Field) bool {
-		return slices.ContainsFunc(f.From, func(p contract.Path) bool { return len(p) == 1 && p[0].Key == "ip" })
+		return slices.ContainsFunc(f.From, func(p contract.Path) bool { return p.String() == "$.ip" || p.String() == "$.context.ip" })
 	})
 }
 

@@ -17,7 +17,7 @@ import (
 
 func speaking(t *testing.T, listen, more string) (*handler, *fakeKeeper) {
 	t.Helper()
-	t.Setenv("KEY", "wk-0123456789")
+	t.Setenv("KEY", "wk-01234567890123456789")
 	c, err := contract.Parse("c.yaml", "name: a\ntables: {facts: a.b, dead_letters: a.c}\nfields: {a: string"+more+"}\nlisten: {"+listen+"}")
 	if err != nil {
 		t.Fatal(err)
@@ -45,12 +45,12 @@ func TestSnowplowsCookieAndAddress(t *testing.T) {
 		t.Errorf("stored %v", e)
 	}
 	w = ask(h, "POST", "/v/1", `{"data":[{"e":"pv","nuid":"`+user+`","ip":"203.0.113.7"}]}`, "SP-Anonymous: *", "Cookie: sp="+user, forwarded)
-	if stored := fmt.Sprintf("%s", k.kept[1]); strings.Contains(stored, user) || strings.Contains(stored, "203.") || w.Header()["Set-Cookie"] != nil {
+	if stored := k.payloads()[1]; strings.Contains(stored, user) || strings.Contains(stored, "203.") || w.Header()["Set-Cookie"] != nil {
 		t.Errorf("an anonymous event left %s, and %v", stored, w.Header())
 	}
 	h, k = speaking(t, "protocol: snowplow", "")
-	if ask(h, "POST", "/v/1", `{"data":[{"e":"pv","ip":"203.0.113.7"}]}`, forwarded); strings.Contains(fmt.Sprintf("%s", k.kept), "203.") {
-		t.Errorf("an address that no field reads is in %s", k.kept)
+	if ask(h, "POST", "/v/1", `{"data":[{"e":"pv","ip":"203.0.113.7"}]}`, forwarded); strings.Contains(fmt.Sprint(k.payloads()), "203.") {
+		t.Errorf("an address that no field reads is in %s", k.payloads())
 	}
 }
 
@@ -84,12 +84,12 @@ func TestOriginsLimitBrowsers(t *testing.T) {
 
 func TestSegmentsMessages(t *testing.T) {
 	h, k := speaking(t, "protocol: segment, secret_env: KEY", "")
-	basic := "Authorization: Basic " + base64.StdEncoding.EncodeToString([]byte("wk-0123456789:"))
+	basic := "Authorization: Basic " + base64.StdEncoding.EncodeToString([]byte("wk-01234567890123456789:"))
 	expect(t, ask(h, "POST", "/v1/track", `{"event":"a"}`), 401)
 	expect(t, ask(h, "GET", "/v1/projects/other/settings", ""), 401)
-	expect(t, ask(h, "POST", "/v1/track", `{"writeKey":"wk-0123456789",`), 400)
-	expect(t, ask(h, "POST", "/v1/p", `{"note":"wk-0123456789"}`, basic), 200)
-	expect(t, ask(h, "POST", "/v1/batch", `{"writeKey":"wk-0123456789","sentAt":"2000-01-01T01:00:00Z","context":{"a":1,"b":1},`+
+	expect(t, ask(h, "POST", "/v1/track", `{"writeKey":"wk-01234567890123456789",`), 400)
+	expect(t, ask(h, "POST", "/v1/p", `{"note":"wk-01234567890123456789"}`, basic), 200)
+	expect(t, ask(h, "POST", "/v1/batch", `{"writeKey":"wk-01234567890123456789","sentAt":"2000-01-01T01:00:00Z","context":{"a":1,"b":1},`+
 		`"batch":[7,{"type":"track","timestamp":"2000-01-01T00:00:00Z","context":{"b":2},"receivedAt":"1999"}]}`), 200)
 	e := k.last(t)
 	received, _ := time.Parse(time.RFC3339, fmt.Sprint(e["receivedAt"]))
@@ -97,8 +97,29 @@ func TestSegmentsMessages(t *testing.T) {
 	if fmt.Sprint(e["context"]) != "map[a:1 b:2]" || received.Sub(derived) != time.Hour || len(k.kept) != 3 {
 		t.Errorf("stored %s", k.payloads())
 	}
-	if stored := fmt.Sprintf("%s", k.kept); strings.Contains(stored, "wk-01") || !strings.Contains(stored, `"type":"page"`) {
+	if stored := fmt.Sprint(k.payloads()); strings.Contains(stored, "wk-01") || !strings.Contains(stored, `"type":"page"`) {
 		t.Errorf("stored %s", stored)
+	}
+}
+
+func TestSegmentChangesNoValueAndKeepsNoUnreadAddress(t *testing.T) {
+	const body = `{"writeKey":"production","context":{"ip":"203.0.113.7"},"sentAt":"0001-01-01T00:00:00Z","batch":[` +
+		`{"timestamp":"junk"},{"messageId":"","env":"production","timestamp":"2000-01-01T00:00:00"}]}`
+	for more, want := range map[string]string{"": "map[] <nil>", ", ip: string": "map[ip:203.0.113.7] 203.0.113.7"} {
+		h, k := speaking(t, "protocol: segment", more)
+		expect(t, ask(h, "POST", "/v1/b", body), 200)
+		if e := k.last(t); fmt.Sprint(e["context"], " ", e["ip"]) != want || e["messageId"] != nil || e["env"] != "production" ||
+			e["derived_time"] != "2000-01-01T00:00:00Z" || strings.Contains(k.payloads()[0], "derived_time") {
+			t.Errorf("stored %s", k.payloads())
+		}
+	}
+}
+
+func TestADeliveryThatIsDedupedByItsHeaderIsNotSplit(t *testing.T) {
+	h, k := speaking(t, "verify: none}\ndedupe: {key: id, time: at, within: 1d",
+		", id: {type: string, meta: headers.webhook-id}, at: timestamp")
+	if expect(t, ask(h, "POST", "/", `[{"a":1},{"a":2}]`), 200); len(k.kept) != 1 {
+		t.Errorf("stored %s", k.payloads())
 	}
 }
 
@@ -119,7 +140,7 @@ func TestSignaturesOfSlackShopifyAndPublicKeys(t *testing.T) {
 	const body, challenge = `{"a":1}`, `{"type":"url_verification","challenge":"<b>"}`
 	now, old := fmt.Sprint(time.Now().Unix()), fmt.Sprint(time.Now().Unix()-3600)
 	mac := func(text string) []byte {
-		m := hmac.New(sha256.New, []byte("wk-0123456789"))
+		m := hmac.New(sha256.New, []byte("wk-01234567890123456789"))
 		m.Write([]byte(text))
 		return m.Sum(nil)
 	}

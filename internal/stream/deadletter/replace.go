@@ -52,17 +52,6 @@ func (t Table) FindTails(ctx context.Context, tails []*ledger.Tail) (map[string]
 	return find(ctx, t.Table, iceberg.IsIn(iceberg.Reference("source_offset"), offsets...), func(id string) bool { return ids[id] })
 }
 
-// RecoveredTails returns the ids of those dead letters of cut-off records that a replay has landed.
-func (t Table) RecoveredTails(ctx context.Context, tails []*ledger.Tail) (ids []string, err error) {
-	letters, err := t.FindTails(ctx, tails)
-	for id, letter := range letters {
-		if letter.Status == failure.Recovered {
-			ids = append(ids, id)
-		}
-	}
-	return ids, err
-}
-
 // find locates the dead letters whose ids are wanted, in the files that may match filter.
 func find(ctx context.Context, t *lake.Table, filter iceberg.BooleanExpression, wanted func(id string) bool) (map[string]Located, error) {
 	tasks, err := t.Tasks(ctx, filter)

@@ -48,7 +48,8 @@ func (decoder) AppendJSON(_ context.Context, out, record []byte, _ string, meta 
 		return cloudevent.AppendStructured(out, attributes, contentType, record), nil, nil
 	}
 	if object, isObject := jsonscan.ObjectOf(record); isObject && jsonscan.Member(record, object, "specversion").Kind != jsonscan.String {
-		return out, decode.Diagnose(failure.ParseError, failure.CodeSyntax, "expected a CloudEvent, but neither headers nor body have a specversion"), nil
+		return out, decode.DiagnoseCause("specversion",
+			"expected a CloudEvent, but neither headers nor body have a specversion"), nil
 	}
 	return append(out, record...), nil, nil
 }

@@ -10,7 +10,9 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
+	"unicode/utf8"
 
 	"github.com/sluice/sluice/internal/base/fault"
 	"github.com/sluice/sluice/internal/base/jsonscan"
@@ -30,7 +32,9 @@ func Framing(chosen framing.Framing) (framing.Framing, error) {
 
 // New returns a contract's decoder.
 func New(c *contract.Contract, _ decode.Options) (decode.Decoder, error) {
-	return &decoder{dialect: framing.DialectOf(c), null: cmp.Or(c.CSV, &contract.CSV{}).Null, buffer: bufio.NewReader(nil)}, nil
+	return &decoder{
+		dialect: framing.DialectOf(c), null: cmp.Or(c.CSV, &contract.CSV{}).Null, buffer: bufio.NewReader(nil), typesByKey: typesOf(c),
+	}, nil
 }
 
 type decoder struct {
@@ -40,8 +44,13 @@ type decoder struct {
 	header    *string
 	separator byte
 	keys      [][]byte
-	cells     [][]byte
-	buffer    *bufio.Reader
+	// types has that of each column's field, and typesByKey those of all keys that fields agree on.
+	types      []contract.Type
+	typesByKey map[string]contract.Type
+	// wellQuoted matches a row whose quoted cells are all closed.
+	wellQuoted *regexp.Regexp
+	cells      [][]byte
+	buffer     *bufio.Reader
 }
 
 func (*decoder) NeedsDecoding([]byte) bool { return true }
@@ -51,19 +60,21 @@ func (*decoder) IsEncoded([]byte) bool     { return true }
 func (d *decoder) use(text string) {
 	header := framing.Header{Separator: cmp.Or(d.dialect.Separator, ","), Names: d.dialect.Names}
 	_ = json.Unmarshal([]byte(text), &header) // it is empty, or framing has written it
-	d.header, d.separator, d.keys = &text, header.Separator[0], nil
+	if d.separator != header.Separator[0] {
+		d.wellQuoted = regexp.MustCompile(fmt.Sprintf(`^(("([^"]|"")*"|[^"\x%02x][^\x%02[1]x]*|)(\x%02[1]x|$))*$`, header.Separator[0]))
+	}
+	d.header, d.separator, d.keys, d.types = &text, header.Separator[0], nil, nil
 	for i, name := range header.Names {
 		isIt := func(key string) bool { return framing.IsSameName(key, name) && !slices.Contains(header.Names, key) }
 		if at := slices.IndexFunc(d.dialect.Keys, isIt); at >= 0 && !slices.Contains(d.dialect.Keys, name) {
 			name = d.dialect.Keys[at]
 		}
+		d.types = append(d.types, d.typesByKey[name])
 		d.keys = append(d.keys, append(jsonscan.AppendQuoted(nil, []byte(cmp.Or(name, fmt.Sprint("column_", i+1)))), ':'))
 	}
 }
 
-func syntax(message string) *failure.Diagnosis {
-	return decode.Diagnose(failure.ParseError, failure.CodeSyntax, message)
-}
+func syntax(message string) *failure.Diagnosis { return decode.DiagnoseCause(message, message) }
 
 func (d *decoder) AppendJSON(_ context.Context, out, record []byte, _ string, meta *failure.Meta) ([]byte, *failure.Diagnosis, error) {
 	if d.header == nil || *d.header != meta.WriterSchema {
@@ -72,7 +83,9 @@ func (d *decoder) AppendJSON(_ context.Context, out, record []byte, _ string, me
 	if d.keys == nil {
 		return out, syntax("the row has no header; list the columns' names, as in `csv: {header: [id, name]}`"), nil
 	}
-	if problem := d.split(record); problem != nil {
+	if !utf8.Valid(record) {
+		return out, decode.NotUTF8, nil
+	} else if problem := d.split(record); problem != nil {
 		return out, problem, nil
 	}
 	hasValue := func(cell []byte) bool { return len(cell) > 0 }
@@ -88,7 +101,7 @@ func (d *decoder) AppendJSON(_ context.Context, out, record []byte, _ string, me
 		case string(cell) == d.null:
 			out = append(append(jsonscan.AppendComma(out), key...), "null"...)
 		default:
-			out = jsonscan.AppendQuoted(append(jsonscan.AppendComma(out), key...), cell)
+			out = appendCell(append(jsonscan.AppendComma(out), key...), cell, d.types[i])
 		}
 	}
 	return append(out, '}'), nil, nil
@@ -114,7 +127,7 @@ func (d *decoder) split(row []byte) *failure.Diagnosis {
 	reader := csv.NewReader(d.buffer)
 	reader.Comma, d.cells = rune(d.separator), d.cells[:0]
 	cells, err := reader.Read()
-	if errors.Is(err, csv.ErrBareQuote) { // as in 5" disk, which is plain to read
+	if errors.Is(err, csv.ErrBareQuote) && d.wellQuoted.Match(bytes.TrimRight(row, "\r\n")) { // as in 5" disk, which is plain to read
 		lazy := csv.NewReader(bytes.NewReader(row))
 		lazy.Comma, lazy.LazyQuotes = reader.Comma, true
 		cells, err = lazy.Read()

@@ -3,6 +3,7 @@ package csvformat_test
 import (
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 
@@ -26,7 +27,7 @@ func TestFilesAsPeopleSaveThemGiveTheSameRows(t *testing.T) {
 		"no last end":   {header + strings.TrimSuffix(rows, "\n")},
 		"title":         {"\ufeffOrders, May\n\n" + header + "\n" + rows + ",,"},
 		"names":         {"\"Order ID\", Note ,ZIP,,\n" + rows},
-		"joined":        {header + strings.Replace(rows, "007\n", "007\n"+header, 1)},
+		"joined":        {header + strings.Replace(rows, "007\n", "007\n"+strings.ToUpper(header), 1)},
 		"excel":         {"sep=;\r\norder_id;note;zip\r\n1;\"a, \"\"b\"\"\nc\";007\r\n2;;\"5\"\" 9\"\r\n"},
 		"old mac":       {"order_id\tnote\tzip\r1\t\"a, \"\"b\"\"\nc\"\t007\r2\t\t5\" 9\r"},
 		"without names": {rows, "csv: {header: false}"},
@@ -52,10 +53,20 @@ func TestWhatIsNoTableIsNamed(t *testing.T) {
 	s.Contract(fields)
 	s.Fails(1, "csv: {header: false}", "ingest", s.Write("in", rows))
 	s.Fails(1, "Excel workbook", "ingest", s.Write("in", "PK\x03\x04"))
+	for _, text := range []string{"order_id,zip\n1,a\n" + header + rows, "1,a,b\n2,a,b\n3,note,zip\n4,a,b\n", "7,zip\n"} {
+		s.Fails(1, "plainly its one header", "ingest", s.Write("in", text))
+	}
+	s.Fails(1, "a second header", "ingest", s.Write("in", header+rows+"zip,note,order_id\n1,a,3\n"))
 	s.Ingest(0, 0, s.Write("in", strings.TrimSpace(header)))
-	s.Ingest(1, 3, s.Append("in", "\n1,a\n2,a,b,c\n3,a,b\n4,\"a,b\n"))
+	s.Ingest(1, 4, s.Append("in", "\n1,a\n2,a,b,c\n3,a,b\n5,\xfc,b\n4,5\" a,\"b\n6,a,b\n"))
+	if groups := slices.Compact(s.Column("dlq", "fingerprint")); len(groups) != 4 {
+		t.Errorf("four causes have the groups %s", groups)
+	}
+	if r := s.Erase("--where", "order_id=2", "--dry-run"); r.DeadLetters != 1 {
+		t.Errorf("an erasure would take %+v", r)
+	}
 	said := strings.Join(s.Column("dlq", "error_message"), "\n")
-	for _, want := range []string{"fewer cells", "more cells", "quote is not closed"} {
+	for _, want := range []string{"fewer cells", "more cells", "quote is not closed", "CSV UTF-8"} {
 		if !strings.Contains(said, want) {
 			t.Errorf("no dead letter says %s:\n%s", want, said)
 		}
@@ -72,6 +83,25 @@ func TestAFileGrowsAndItsDeadLettersOutliveIt(t *testing.T) {
 	s.Must(os.Remove(s.Path("in")))
 	s.Replay(1, 0, "--all", "--jq", ".order_id = 2")
 	s.Has("facts", "order_id", "1", "2", "3", "4")
+}
+
+func TestARowThatLandedUnfinishedDoesNotLandAgain(t *testing.T) {
+	s := harness.NewFixture(t)
+	s.Contract(fields)
+	s.Ingest(1, 0, s.Write("in", header+"1,a,12"))
+	s.Ingest(1, 1, s.Append("in", "34\n2,a,5\n"))
+	s.Says(0, []string{"before its writer had finished"}, "dlq list")
+	s.Has("facts", "zip", "12", "5")
+}
+
+func TestValuesLandAsDatabasesSpellThem(t *testing.T) {
+	s := harness.NewFixture(t)
+	s.Contract("format: csv\nfields: {paid: boolean, raw: binary, doc: json, n: {type: long, from: doc.n}}")
+	s.Ingest(1, 0, s.Write("in", "paid,raw,doc\nt,\\x01,\"{\"\"n\"\": 1}\"\n"))
+	s.SameRows(s.Lines("facts"), []string{`{"paid":true,"raw":"AQ==","doc":"{\"n\":1}","n":1}`})
+	s.UseWarehouse("narrow")
+	s.Contract("format: csv\nfields: {n: {type: long, optional: true}}")
+	s.Ingest(2, 0, s.Write("in", "n\n1\n\"\"\n"))
 }
 
 func TestALargeFileIsSplitBetweenRows(t *testing.T) {

@@ -4,7 +4,6 @@ package protoformat
 import (
 	"context"
 	"encoding/binary"
-	"fmt"
 	"slices"
 
 	"google.golang.org/protobuf/reflect/protoreflect"
@@ -86,9 +85,7 @@ func compileRegistered(found registry.Schema) (any, error) {
 func (*decoder) NeedsDecoding([]byte) bool { return true }
 func (*decoder) IsEncoded([]byte) bool     { return true }
 
-func syntax(format string, args ...any) *failure.Diagnosis {
-	return decode.Diagnose(failure.ParseError, failure.CodeSyntax, fmt.Sprintf(format, args...))
-}
+func syntax(message string) *failure.Diagnosis { return decode.DiagnoseCause(message, message) }
 
 func (d *decoder) AppendJSON(ctx context.Context, out, record []byte, source string, meta *failure.Meta) ([]byte, *failure.Diagnosis, error) {
 	d.last = nil
@@ -97,7 +94,7 @@ func (d *decoder) AppendJSON(ctx context.Context, out, record []byte, source str
 	s := d.own
 	switch {
 	case meta.WriterSchema == framing.CutShort:
-		return out, syntax("the file ends within this message, or its length is false"), nil
+		return out, syntax("the file ends within this message, or its length is false; a file of one message needs --framing whole"), nil
 	case isFramed && d.registry != nil:
 		compiled, refusal, outage := d.registry.LookUp(ctx, framed.ID, source)
 		if compiled == nil {

@@ -13,7 +13,6 @@ import (
 	"github.com/sluice/sluice/internal/avro"
 	"github.com/sluice/sluice/internal/base/jsonscan"
 	"github.com/sluice/sluice/internal/batch/failure"
-	"github.com/sluice/sluice/internal/parser/decode"
 )
 
 // maxDepth is the limit of Protobuf's own libraries for C++ and Java.
@@ -41,7 +40,7 @@ func (s *speller) appendRecord(out, data []byte, m protoreflect.MessageDescripto
 
 func (s *speller) fail(code, message string) {
 	if s.problem == nil {
-		s.problem = decode.Diagnose(failure.ParseError, code, message)
+		s.problem = failure.Diagnose(failure.ParseError, failure.Problem{Code: code, Path: "$", Message: message, Shape: "$ " + message})
 	}
 }
 
@@ -117,11 +116,7 @@ func (s *speller) unknown(values []value) {
 
 // singular spells a field's last value, or its zero. The occurrences of a message are merged, as joining their bytes does.
 func (s *speller) singular(values []value, f *field, depth int) {
-	if len(values) == 1 {
-		s.one(&values[0], f, depth)
-		return
-	}
-	v := value{wire: f.wire}
+	var v value
 	if len(values) > 0 {
 		v = values[len(values)-1]
 	}
@@ -161,9 +156,6 @@ func (s *speller) entries(values []value, f *field, depth int) {
 	for _, v := range slices.Backward(values) {
 		base, start := len(s.stack), len(s.out)
 		entry := s.scan(v.bytes, f.inner)
-		if v.wire != protowire.BytesType {
-			s.wrongWire(f)
-		}
 		valuesOf(&entry, -1)
 		s.out = jsonscan.AppendComma(s.out)
 		keyStart := len(s.out)
@@ -188,8 +180,6 @@ func (s *speller) wrongWire(f *field) {
 
 func (s *speller) one(v *value, f *field, depth int) {
 	switch {
-	case v.wire != f.wire:
-		s.wrongWire(f)
 	case f.inner != nil:
 		s.message(v.bytes, f.inner, depth+1)
 	case f.kind == protoreflect.StringKind:

@@ -24,9 +24,7 @@ func (s *speller) special(data []byte, values []value, p *plan, depth int) {
 	}
 	var last [3]value
 	for _, v := range values {
-		if v.wire != p.fields[v.field].wire {
-			s.wrongWire(&p.fields[v.field])
-		} else if v.field < len(last) {
+		if v.field < len(last) {
 			last[v.field] = v
 		}
 	}

@@ -75,9 +75,7 @@ func (s *speller) scan(data []byte, p *plan) []value {
 	base, isSorted := len(s.stack), true
 	for len(data) > 0 {
 		number, wire, n := protowire.ConsumeTag(data)
-		s.stack = append(s.stack, value{})
-		v, size := &s.stack[len(s.stack)-1], -1 // filled in place, since a copy stalls the processor
-		v.number, v.wire = number, wire
+		v, size := value{number: number, wire: wire}, -1
 		switch data = data[max(n, 0):]; {
 		case n < 0:
 		case wire == protowire.BytesType:
@@ -96,7 +94,12 @@ func (s *speller) scan(data []byte, p *plan) []value {
 		} else {
 			v.field = p.byNumber[number] - 1
 		}
-		isSorted = isSorted && (len(s.stack) == base+1 || s.stack[len(s.stack)-2].field <= v.field)
+		if v.field >= 0 && wire != p.fields[v.field].wire && (wire != protowire.BytesType || !p.fields[v.field].isList) {
+			s.wrongWire(&p.fields[v.field])
+			return nil
+		}
+		isSorted = isSorted && (len(s.stack) == base || s.stack[len(s.stack)-1].field <= v.field)
+		s.stack = append(s.stack, v)
 	}
 	values := s.stack[base:]
 	if p.hasOneofs {

@@ -42,6 +42,7 @@ func TestEachEventOfABatchLandsOrFailsByItself(t *testing.T) {
 	})
 	s.Has("dlq", "error_type", "PARSE_ERROR", "PARSE_ERROR", "PARSE_ERROR",
 		"SCHEMA_NOT_FOUND", "SCHEMA_VIOLATION", "SCHEMA_VIOLATION", "SCHEMA_VIOLATION")
+	s.Replay(0, 3, "--type", "PARSE_ERROR", "--replace", "none", "--with", "x")
 	s.Replay(2, 1, "--type", "SCHEMA_VIOLATION", "--jq", ".data.qty = 5 | .contexts = []")
 	s.Balances()
 	if r := s.Erase("--text", "zz-person"); r.Facts != 2 {

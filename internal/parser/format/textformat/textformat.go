@@ -5,6 +5,7 @@ import (
 	"context"
 	"regexp"
 	"slices"
+	"unicode/utf8"
 
 	"github.com/sluice/sluice/internal/base/fault"
 	"github.com/sluice/sluice/internal/base/jsonscan"
@@ -41,6 +42,9 @@ func (decoder) IsEncoded([]byte) bool     { return true }
 var noMatch = decode.Diagnose(failure.ParseError, failure.CodeSyntax, "the line does not match the pattern")
 
 func (d decoder) AppendJSON(_ context.Context, out, record []byte, _ string, _ *failure.Meta) ([]byte, *failure.Diagnosis, error) {
+	if !utf8.Valid(record) {
+		return out, decode.NotUTF8, nil
+	}
 	match := d.pattern.FindSubmatchIndex(record)
 	if match == nil {
 		return out, noMatch, nil

@@ -7,7 +7,6 @@ import (
 	"encoding/json"
 	"net/http"
 	"path"
-	"strings"
 	"time"
 
 	"github.com/sluice/sluice/internal/base/jsonscan"
@@ -50,7 +49,28 @@ type request struct {
 	key []byte
 	// These are the batch's, or absent.
 	context, sentAt jsonscan.Value
-	message         []byte
+	// shared has the members of the batch's context.
+	shared  []member
+	message []byte
+}
+
+type member struct {
+	name       string
+	key, value jsonscan.Value
+}
+
+// membersOf lists those of a context. Its address is left out unless the contract reads one.
+func (q *request) membersOf(context jsonscan.Value) (all []member) {
+	if context.Kind != jsonscan.Object {
+		return nil
+	}
+	isKnown := map[string]bool{"ip": q.IP == ""}
+	for key, value := range jsonscan.Members(q.Body, context) {
+		if name := key.Content(q.Body); !isKnown[name] {
+			all, isKnown[name] = append(all, member{name, key, value}), true
+		}
+	}
+	return all
 }
 
 // Read implements protocol.Protocol. A body that does not parse is refused, since its key could be neither checked nor taken out.
@@ -81,6 +101,7 @@ func (Protocol) Read(_ http.Header, r *protocol.Request) error {
 		q.context = jsonscan.Value{}
 		return q.add(body, call)
 	}
+	q.shared = q.membersOf(q.context)
 	for _, message := range jsonscan.Elements(r.Body, batch) {
 		if err := q.add(message, ""); err != nil {
 			return err
@@ -107,6 +128,10 @@ func (q *request) add(message jsonscan.Value, call string) error {
 		case "sentAt":
 			sentAt = cmp.Or(q.sentAt, value)
 			continue
+		case "messageId":
+			if value.Content(data) == "" { // all such messages would be one
+				continue
+			}
 		case "timestamp":
 			timestamp = value
 		case "type":
@@ -117,57 +142,69 @@ func (q *request) add(message jsonscan.Value, call string) error {
 	if call != "" {
 		out = jsonscan.AppendQuoted(jsonscan.AppendKey(out, "type"), []byte(call))
 	}
-	if out = q.appendContext(out, context); sentAt.Kind != jsonscan.Absent {
+	out, ip := q.appendContext(out, context)
+	if sentAt.Kind != jsonscan.Absent {
 		out = append(jsonscan.AppendKey(out, "sentAt"), sentAt.In(data)...)
 	}
 	out = protocol.AppendTime(jsonscan.AppendKey(out, "receivedAt"), q.Arrival)
-	out = protocol.AppendTime(jsonscan.AppendKey(out, "derived_time"), q.derivedTime(timestamp, sentAt))
+	if derived, isKnown := q.derivedTime(timestamp, sentAt); isKnown {
+		out = protocol.AppendTime(jsonscan.AppendKey(out, "derived_time"), derived)
+	}
 	if q.IP != "" { // a server sends its user's
-		out = jsonscan.AppendQuoted(jsonscan.AppendKey(out, "ip"), []byte(cmp.Or(jsonscan.Member(data, context, "ip").Content(data), q.IP)))
+		out = jsonscan.AppendQuoted(jsonscan.AppendKey(out, "ip"), []byte(cmp.Or(ip, q.IP)))
 	}
 	q.message = append(out, '}')
 	return q.store(q.message)
 }
 
-// appendContext appends the batch's keys, and the message's own in their place.
-func (q *request) appendContext(out []byte, own jsonscan.Value) []byte {
-	if own.Kind != jsonscan.Object || q.context.Kind != jsonscan.Object {
-		if own.Kind <= jsonscan.Null {
-			own = cmp.Or(q.context, own)
+// appendContext appends the batch's keys, and the message's own in their place. It also returns the address among them.
+func (q *request) appendContext(out []byte, own jsonscan.Value) (_ []byte, ip string) {
+	if own.Kind != jsonscan.Object && (own.Kind > jsonscan.Null || q.context.Kind != jsonscan.Object) {
+		if own.Kind != jsonscan.Absent {
+			out = append(jsonscan.AppendKey(out, "context"), own.In(q.Body)...)
 		}
-		if own.Kind == jsonscan.Absent {
-			return out
-		}
-		return append(jsonscan.AppendKey(out, "context"), own.In(q.Body)...)
+		return out, ""
 	}
 	out = append(jsonscan.AppendKey(out, "context"), '{')
-	isOwn := map[string]bool{}
-	for quoted, value := range jsonscan.Members(q.Body, own) {
-		out, isOwn[quoted.Content(q.Body)] = jsonscan.AppendMember(out, q.Body, quoted, value), true
-	}
-	for quoted, value := range jsonscan.Members(q.Body, q.context) {
-		if !isOwn[quoted.Content(q.Body)] {
-			out = jsonscan.AppendMember(out, q.Body, quoted, value)
+	isTaken := map[string]bool{}
+	for _, m := range append(q.membersOf(own), q.shared...) {
+		if isTaken[m.name] {
+			continue
+		}
+		if out, isTaken[m.name] = jsonscan.AppendMember(out, q.Body, m.key, m.value), true; m.name == "ip" {
+			ip = m.value.Content(q.Body)
 		}
 	}
-	return append(out, '}')
+	return append(out, '}'), ip
 }
 
-// derivedTime corrects a message's time by how far its sender's clock was off.
-func (q *request) derivedTime(timestamp, sentAt jsonscan.Value) time.Time {
-	happened, err := time.Parse(time.RFC3339Nano, timestamp.Content(q.Body))
+// derivedTime corrects a message's time by how far its sender's clock was off. It is not known if that time cannot be read.
+func (q *request) derivedTime(timestamp, sentAt jsonscan.Value) (_ time.Time, isKnown bool) {
+	happened, isKnown := timeOf(timestamp.Content(q.Body))
+	if sent, hasSent := timeOf(sentAt.Content(q.Body)); hasSent && sent.Unix() >= 0 && sent.Year() < 2200 { // else it was never set
+		happened = happened.Add(q.Arrival.Sub(sent))
+	}
+	if timestamp.Kind <= jsonscan.Null {
+		return q.Arrival, true
+	}
+	return happened, isKnown
+}
+
+// timeOf takes a time without an offset for UTC, as Segment does.
+func timeOf(text string) (t time.Time, ok bool) {
+	t, err := time.Parse(time.RFC3339Nano, text)
 	if err != nil {
-		return q.Arrival
+		t, err = time.Parse(time.RFC3339Nano, text+"Z")
 	}
-	if sent, err := time.Parse(time.RFC3339Nano, sentAt.Content(q.Body)); err == nil {
-		return happened.Add(q.Arrival.Sub(sent))
-	}
-	return happened
+	return t, err == nil
 }
 
-// store takes the key out wherever else a message repeats it, unless it is so short that it would match by chance.
+// shortestRandomKey is below the length of Segment's own. A shorter key may be a word that an event has by chance.
+const shortestRandomKey = 20
+
+// store takes the key out wherever else a message repeats it.
 func (q *request) store(message []byte) error {
-	if len(q.key) >= 8 && bytes.Contains(message, q.key) && !strings.ContainsAny(string(q.key), `"\`) {
+	if len(q.key) >= shortestRandomKey && bytes.Contains(message, q.key) && !bytes.ContainsAny(q.key, `"\`) {
 		message = bytes.ReplaceAll(message, q.key, []byte("WRITE_KEY"))
 	}
 	return q.Add(message)
