@@ -9,6 +9,7 @@ VENV := $(TOOLS)/venv
 ENGINES := $(TOOLS)/engines
 WEB := $(TOOLS)/web
 SERVERS := $(TOOLS)/conda/bin/minio $(TOOLS)/gcs/fake-gcs-server $(TOOLS)/postgresql $(TOOLS)/mysql/bin/mysqld
+HELM := $(TOOLS)/helm/bin/helm
 PROMTOOL := $(TOOLS)/prometheus/bin/promtool
 # The last release, which the upgrade tests and the benchmarks run beside today's binary.
 RELEASE_COMMIT := 199b970
@@ -33,7 +34,7 @@ dist:
 	set -e; for platform in $(PLATFORMS); do \
 		name=sluice_$(VERSION)_$${platform%/*}_$${platform#*/}; \
 		GOOS=$${platform%/*} GOARCH=$${platform#*/} go build $(DISTFLAGS) -ldflags '$(LDFLAGS)' -o $(DIST)/$$name/sluice ./cmd/sluice; \
-		cp -R LICENSE README.md CHANGELOG.md contract.schema.json docs examples $(DIST)/$$name; \
+		cp -R LICENSE README.md CHANGELOG.md contract.schema.json deploy docs examples $(DIST)/$$name; \
 		tar -C $(DIST) -czf $(DIST)/$$name.tar.gz $$name; \
 		rm -r $(DIST)/$$name; \
 	done
@@ -68,7 +69,7 @@ test:
 	go test -timeout 30m ./...
 
 # What lint and integration download, for a CI to fetch while it tests.
-tools: $(VENV)/installed $(ENGINES)/installed $(WEB)/installed $(TOOLS)/conda/bin/minio $(TOOLS)/mysql/bin/mysqld $(TOOLS)/postgresql $(TOOLS)/chromium $(PROMTOOL)
+tools: $(VENV)/installed $(ENGINES)/installed $(WEB)/installed $(TOOLS)/conda/bin/minio $(TOOLS)/mysql/bin/mysqld $(TOOLS)/postgresql $(TOOLS)/chromium $(PROMTOOL) $(HELM)
 	for pom in integration/servers/*.pom.xml; do integration/servers/jars.sh "$$(basename $$pom .pom.xml)" || exit; done
 
 lint: lint-web $(GOLANGCI) $(VENV)/installed $(ENGINES)/installed
@@ -85,7 +86,7 @@ lint-web: $(WEB)/installed
 	$(WEB)/node_modules/.bin/biome lint --error-on-warnings internal/cli/console/web
 	$(WEB)/node_modules/.bin/tsc --project integration/web
 
-integration: $(VENV)/installed $(ENGINES)/installed $(WEB)/installed $(SERVERS) $(TOOLS)/chromium $(PROMTOOL) $(RELEASE)/bin/sluice
+integration: $(VENV)/installed $(ENGINES)/installed $(WEB)/installed $(SERVERS) $(TOOLS)/chromium $(PROMTOOL) $(HELM) $(RELEASE)/bin/sluice
 	go test -tags integration -count 1 -timeout 30m -run '^TestWith' -p 1 ./integration ./io/kafkaio ./internal/parser/format/avroformat
 
 chaos:
@@ -142,6 +143,10 @@ $(TOOLS)/conda/bin/minio:
 $(TOOLS)/mysql/bin/mysqld:
 	@command -v micromamba >/dev/null || { echo "MySQL comes from conda-forge; install micromamba" >&2; exit 1; }
 	micromamba create --quiet --yes --prefix $(TOOLS)/mysql --channel conda-forge mysql-server=8.4 mysql-client=8.4
+
+$(HELM):
+	@command -v micromamba >/dev/null || { echo "Helm comes from conda-forge; install micromamba" >&2; exit 1; }
+	micromamba create --quiet --yes --prefix $(TOOLS)/helm --channel conda-forge kubernetes-helm=4
 
 # conda-forge's prometheus has no promtool, and Debian's would start a service if it were installed.
 $(PROMTOOL):

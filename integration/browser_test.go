@@ -273,3 +273,51 @@ func TestWithBrowserAToken(t *testing.T) {
 		t.Errorf("the browser did not complain of just the two refusals:\n%s", said)
 	}
 }
+
+func TestWithBrowserADaemonsStreamsAndASearchOnAPhone(t *testing.T) {
+	s := harness.NewFixture(t)
+	s.Contract(strings.Replace(harness.OrdersYAML, "user_id: string", "user_id: {type: string, private: true}", 1) + "source: in\n")
+	s.Write("in/a", harness.Orders(10, 20)+`{"coupon":7,`+harness.Order(21)[1:])
+	s.Ingest(10, 1)
+	s.Replay(1, 0, "--all", "--jq", ".user_id = .order_id | .user_id |= tostring")
+	broken := s.Write("broken.yaml", "fields: [")
+	b := consoleOf(s, s.Start("run", broken, "--console", "127.0.0.1:0", "--audit-every", "1s", "--commit-every", "200ms")).browse()
+	b.do(chromedp.EmulateViewport(375, 700), chromedp.Navigate(b.url))
+	fits := func() {
+		t.Helper()
+		b.until("document.documentElement.scrollWidth <= 375")
+	}
+	for _, text := range []string{"broken.yaml", "Rate", "Lag\nnone", "Complete through\njust now", "Last audit\npassed"} {
+		b.sees("main", text)
+	}
+	fits()
+	b.choose("orders")
+	b.sees("main", "has landed, as a fact or a dead letter")
+	b.sees("main .command", "coupon: {type: long, optional: true}")
+	b.choose("3 tables")
+	b.sees("main", "shop.orders_ledger")
+	fits()
+	s.Append("in/a", harness.Order(30))
+	b.sees("main", "1 open")
+
+	search := func(query string) {
+		t.Helper()
+		b.open("/")
+		b.tabTo("Find an event")
+		b.press(query + kb.Enter)
+	}
+	search("order_id = 10")
+	for _, text := range []string{"1 fact and 1 dead letter", "in/a, at offset 0", "$.user_id", "picked by replay", "recovered"} {
+		b.sees("main", text)
+	}
+	fits()
+	search("user_id=u17")
+	b.sees("main", `"user_id": "***"`)
+	search(`"u17"`) // a part of a private value finds nothing
+	b.sees("main", "Nothing matches")
+	search("orderid=1")
+	b.sees("main [role=alert]", "order_id")
+	if complaints := b.complaints.String(); complaints != "" {
+		t.Error(complaints)
+	}
+}

@@ -17,6 +17,7 @@ func catalogSuite(t *testing.T, use func(*harness.Fixture)) {
 		"kills": (*harness.Fixture).SurvivesKills, "rivals": (*harness.Fixture).SurvivesRivals,
 		"a stream's life":  (*harness.Fixture).LivesItsLife,
 		"a current state":  func(s *harness.Fixture) { s.KeepsStates() },
+		"a backfill":       func(s *harness.Fixture) { s.CorrectsADay() },
 		"routes that grow": func(s *harness.Fixture) { s.RoutesAndGrows() },
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -30,11 +30,16 @@ type served struct {
 	client http.Client
 }
 
-var consoleURL = regexp.MustCompile(`"url": ?"([^"]+)"`)
+var consoleURL = regexp.MustCompile(`(?:"url": ?"|The console is at )([^"\n]+)["\n]`)
 
 func console(s *harness.Fixture, args ...string) *served {
 	s.Helper()
-	c := &served{Fixture: s, server: s.Start("serve", append(args, "--listen", "127.0.0.1:0", "--json")...)}
+	return consoleOf(s, s.Start("serve", append(args, "--listen", "127.0.0.1:0", "--json")...))
+}
+
+func consoleOf(s *harness.Fixture, server *harness.Process) *served {
+	s.Helper()
+	c := &served{Fixture: s, server: server}
 	s.Eventually("the console listens", func() bool {
 		select {
 		case <-c.server.Done:

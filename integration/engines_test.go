@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -370,3 +371,42 @@ FROM lake.shop.fact_order_ingested;
 		t.Errorf("Flink reads:\n%s", said)
 	}
 }
+
+func TestWithFourEnginesTheGuidesFirstQueries(t *testing.T) {
+	s := harness.NewFixture(t)
+	program, err := os.Executable()
+	s.Must(err)
+	demo := exec.Command("examples/demo.sh", program, s.Path("build/demo"))
+	demo.Dir, demo.Env = "..", append(os.Environ(), harness.AsSluice+"=1")
+	outputOf(s, demo)
+	// A kill can leave a file of a later version that was never committed. This one has no rows.
+	first, err := filepath.Glob(s.Path("build/demo/shop/fact_order_ingested/metadata/00000-*"))
+	s.Must(err)
+	s.Must(os.Link(first[0], strings.Replace(first[0], "00000-", "00099-", 1)))
+	guide, err := os.ReadFile("../docs/guides/query.md")
+	s.Must(err)
+	script, err := filepath.Abs("python/first_query.py")
+	s.Must(err)
+	lines := regexp.MustCompile("```(?:sql|python)\n(.*)").FindAllStringSubmatch(string(guide), -1)
+	for i, engine := range []struct {
+		environment string
+		args, want  []string
+	}{
+		{"engines", []string{script, "duckdb"}, []string{"12", demoTotal}},
+		{"venv", []string{script, "clickhouse"}, []string{"12", demoTotal}},
+		{"venv", []string{"-c"}, []string{"12", demoTotal}},
+		{"venv", []string{"-c"}, []string{"order_id: [[", "total_value: [["}},
+	} {
+		command := exec.Command(harness.Tool(t, engine.environment+"/bin/python"), slices.Concat([]string{"-B"}, engine.args, lines[i][1:])...)
+		command.Dir = s.Dir
+		printed := outputOf(s, command)
+		for _, want := range engine.want {
+			if !strings.Contains(printed, want) || strings.Contains(printed, "[[]]") {
+				t.Errorf("%s printed %s", lines[i][1], printed)
+			}
+		}
+	}
+}
+
+// demoTotal is the sum over the 12 orders that the demo lands.
+const demoTotal = "XX"

@@ -34,6 +34,7 @@ func TestWithFlink(t *testing.T) {
 		"a worker is killed in a streaming job":     func(s *harness.Fixture) { s.OutlastsAKilledWorker(true, onFlink...) },
 		"routes make tables and columns":            func(s *harness.Fixture) { s.RoutesAndGrows(onFlink...) },
 		"a current state follows":                   func(s *harness.Fixture) { s.KeepsStates(onFlink...) },
+		"a backfill":                                func(s *harness.Fixture) { s.CorrectsADay(onFlink...) },
 		"so do both in a streaming job":             routesInAStreamingJob,
 		"a detached job has names and counters":     hasNamesAndCounters,
 		"Beam's boot loader runs the staged binary": bootsTheStagedBinary,

@@ -4,6 +4,7 @@
 package schemas
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/apache/iceberg-go"
@@ -19,6 +20,9 @@ func Facts(c *contract.Contract) tables.Layout {
 	layout := tables.Layout{Fields: fieldsOf(slices.Concat(c.Fields, c.Added)), Partition: c.Partition, Renamed: map[string]string{}}
 	for i := range c.Fields {
 		noteRenames(layout.Renamed, c.Fields[i].Name, &c.Fields[i])
+		if c.Fields[i].Private {
+			layout.Private = appendLeaves(layout.Private, c.Fields[i].Name, &c.Fields[i])
+		}
 	}
 	isPartial := c.TakesTombstones() || c.Mirror != nil // a fact may have only its key
 	for i := range c.Fields {
@@ -26,7 +30,7 @@ func Facts(c *contract.Contract) tables.Layout {
 	}
 	if c.KeepsUnread() {
 		layout.Fields = append(layout.Fields, tables.Optional(contract.UnknownColumn, types.String))
-		layout.Private = []string{contract.UnknownColumn}
+		layout.Private = append(layout.Private, contract.UnknownColumn)
 	}
 	if c.Lineage {
 		lineageTypes := []iceberg.Type{types.String, types.String, types.Int64, types.Int32, types.String, types.TimestampTz}
@@ -35,6 +39,15 @@ func Facts(c *contract.Contract) tables.Layout {
 		}
 	}
 	return layout
+}
+
+// appendLeaves appends the dotted names of a column and of all its parts, since statistics are kept for each.
+func appendLeaves(names []string, path string, f *contract.Field) []string {
+	names = append(names, path)
+	for _, part := range f.Parts() {
+		names = appendLeaves(names, path+"."+cmp.Or(part.Name, "element"), &part)
+	}
+	return names
 }
 
 func noteRenames(renamed map[string]string, path string, f *contract.Field) {
@@ -63,7 +76,7 @@ func fieldsOf(fields []contract.Field) []iceberg.NestedField {
 
 // TypeOf returns the Iceberg type of a field.
 func TypeOf(f *contract.Field) iceberg.Type {
-	switch f.Type {
+	switch f.Stored().Type {
 	case contract.Int:
 		return types.Int32
 	case contract.Long:

@@ -91,7 +91,9 @@ func (fn *parseFn) ProcessElement(
 		records.Abort = cmp.Or(records.Abort, fault.From(err))
 	} else {
 		fn.parser.Use(s.Catalog())
-		fn.parser.Dedupe(s.FactIndex, fn.Spec.IsDryRun())
+		if !fn.Spec.IsBackfill {
+			fn.parser.Dedupe(s.FactIndex, fn.Spec.IsDryRun())
+		}
 	}
 	facts, dead, tally := fn.parser.Parse(ctx, &records)
 	count(ctx, &dead, tally.Total())

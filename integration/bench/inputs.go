@@ -36,6 +36,8 @@ type orderMaker struct {
 	style func(m *orderMaker, out []byte, members []string) []byte
 	// mayCut is false if the orders are to be recovered.
 	mayCut bool
+	// inOrderOver, if set, is the number of orders over which the times rise.
+	inOrderOver int
 }
 
 func newOrderMaker(days int64) *orderMaker {
@@ -44,8 +46,11 @@ func newOrderMaker(days int64) *orderMaker {
 
 func (m *orderMaker) values() (id, user string, cents int, millis int64) {
 	m.made++
-	return fmt.Sprintf("o-%09d",
-		m.made), "u-" + strconv.Itoa(m.random.IntN(100_000)), m.random.IntN(50_000), 1_699_920_000_000 + m.random.Int64N(m.days*86_400_000)
+	user, cents, millis = "u-"+strconv.Itoa(m.random.IntN(100_000)), m.random.IntN(50_000), m.random.Int64N(m.days*86_400_000)
+	if m.inOrderOver > 0 {
+		millis = m.days * 86_400_000 / int64(m.inOrderOver) * int64(m.made)
+	}
+	return fmt.Sprintf("o-%09d", m.made), user, cents, 1_699_920_000_000 + millis
 }
 
 func (m *orderMaker) append(out []byte) []byte {

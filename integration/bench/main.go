@@ -33,6 +33,7 @@ var suites = []struct {
 	{"speed", (*bench).speed, true},
 	{"routes", (*bench).routes, true},
 	{"current", (*bench).current, true},
+	{"answers", (*bench).answers, true},
 	{"start-up", (*bench).startUp, true},
 	{"memory", (*bench).memory, true},
 	{"commits", (*bench).commits, true},

@@ -39,7 +39,7 @@ func (s *Fixture) Intercepted(i Interceptor, retryFor time.Duration, work func(*
 	config := s.Config
 	config.Properties = map[string]string{"type": "intercepted", "warehouse": config.Warehouse, "poses-as": s.PosesAs}
 	opened, err := stream.Open(s.Context(),
-		stream.Spec{Lake: config, Contract: c.Bundle(), Run: rand.Text(), RetryFor: retryFor, Writer: s.Writer})
+		stream.Spec{Lake: config, Contract: c.Bundle(), Run: rand.Text(), RetryFor: retryFor, Writer: s.Writer, IsBackfill: s.IsBackfill})
 	if err != nil {
 		return batch.Report{}, err
 	}

@@ -49,6 +49,8 @@ type Fixture struct {
 	PosesAs string
 	// Writer is that of the runs in this process.
 	Writer ledger.Writer
+	// IsBackfill is set for the runs in this process that replace rows.
+	IsBackfill bool
 	// Env is added to that of the processes that it starts.
 	Env []string
 }

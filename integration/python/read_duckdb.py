@@ -11,12 +11,16 @@ from duckdb_extensions import import_extension
 from rows import print_rows
 
 
-def main(metadata: str, query: str = "FROM facts") -> None:
+def connect() -> duckdb.DuckDBPyConnection:
     connection = duckdb.connect(config={"autoinstall_known_extensions": False})
     for name in "avro", "iceberg":
         import_extension(name, con=connection)
         connection.load_extension(name)
-    result = connection.execute(f"WITH facts AS (FROM iceberg_scan(?)) {query}", [metadata])
+    return connection
+
+
+def main(metadata: str, query: str = "FROM facts") -> None:
+    result = connect().execute(f"WITH facts AS (FROM iceberg_scan(?)) {query}", [metadata])
     names = [column[0] for column in result.description]
     print_rows(dict(zip(names, row, strict=True)) for row in result.fetchall())
 

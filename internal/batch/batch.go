@@ -92,6 +92,8 @@ type Detail struct {
 	Past []Past
 	// Failed has the indexes of those that were dead letters, and so were not mended by the contract.
 	Failed []int
+	// Only is set in a backfill. It has the events of the record that take the place of their rows; no other is parsed.
+	Only []Landing
 	// Damage says why the record could not be told from its neighbours, which are in it.
 	Damage string
 	// IsJSON marks a payload that a repair or an erasure has made, which is JSON whatever the contract's format.
@@ -103,6 +105,13 @@ type Detail struct {
 	ID         string
 	Unwrapped  bool
 	EventIndex int
+}
+
+// Landing is an event that has a row.
+type Landing struct {
+	// Index is its place in its envelope, or failure.NoIndex. At is the row's _ingest_time in microseconds, or 0.
+	Index int
+	At    int64
 }
 
 // Past is what a replay, a discard or an erasure did to one event, or to a whole record.

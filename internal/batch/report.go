@@ -31,6 +31,9 @@ type Report struct {
 	// Rows are some of the facts, as JSON, if the spec asks for them.
 	Rows []string
 
+	// Receipts are those of a run that leaves the commit to its command.
+	Receipts [][]byte
+
 	// Dropped counts units that were not committed, and need a new plan.
 	Dropped      int
 	SourceErrors []SourceError
@@ -97,7 +100,7 @@ func (r *Report) Add(other Report) {
 	r.Failed, r.Held = r.Failed+other.Failed, r.Held+other.Held
 	r.Dropped, r.Duplicates, r.CommitTime = r.Dropped+other.Dropped, r.Duplicates+other.Duplicates, max(r.CommitTime, other.CommitTime)
 	r.Rows, r.SourceErrors = append(r.Rows, other.Rows...), append(r.SourceErrors, other.SourceErrors...)
-	r.Error = cmp.Or(r.Error, other.Error)
+	r.Error, r.Receipts = cmp.Or(r.Error, other.Error), append(r.Receipts, other.Receipts...)
 	for _, g := range other.Groups {
 		r.AddGroup(g)
 	}

@@ -46,6 +46,7 @@ func (a *app) dlqListCommand() *cobra.Command {
 	}
 	f.register(command)
 	f.registerPicks(command)
+	f.registerReveal(command)
 	command.Flags().UintVar(&f.limit, "limit", 20, "print at most `N`; 0 for all, as JSON has by default")
 	command.Flags().StringVar(&f.status, "status", string(failure.Open), "open, recovered, discarded or all")
 	command.Flags().BoolVar(&f.jsonl, "jsonl", false, "print a line of JSON for each")
@@ -80,6 +81,7 @@ func (a *app) dlqList(ctx context.Context, run *driver.Run, f *listFlags, pick d
 	}
 	err := run.Stream.DeadLetters().EachLetter(ctx, pick, func(l *failure.DeadLetter) (err error) {
 		count++
+		l = run.Stream.Mask().Letter(l)
 		switch {
 		case f.limit > 0 && count > f.limit:
 			return errEnough

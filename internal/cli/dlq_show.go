@@ -40,6 +40,7 @@ func (a *app) dlqShowCommand() *cobra.Command {
 		},
 	}
 	s.register(command)
+	s.registerReveal(command)
 	return command
 }
 

@@ -48,6 +48,7 @@ that on a sample, and prints the replay that does it. It writes nothing.`,
 	}
 	f.register(command)
 	f.registerPicks(command)
+	f.registerReveal(command)
 	command.Flags().Uint16Var(&f.limit, "limit", 10,
 		"look for cures for the `N` largest groups, and print those; 0 for all. With --json it is 100, and up to 1,000 groups are listed")
 	command.Flags().BoolVar(&f.examples, "examples", false, "also print a payload of each group")
@@ -72,7 +73,7 @@ func (a *app) dlqSummary(ctx context.Context, s *summary, f *summaryFlags, pick 
 	}
 	for _, g := range all.Groups {
 		if f.examples && g.Sample != nil && len(g.Sample.Letters) > 0 {
-			g.Example = &triage.Example{ID: g.Sample.Letters[0].ID, Payload: g.Sample.Letters[0].PayloadText()}
+			g.Example = &triage.Example{ID: g.Sample.Letters[0].ID, Payload: s.run.Stream.Mask().Letter(&g.Sample.Letters[0]).PayloadText()}
 		}
 	}
 	if f.json {

@@ -59,6 +59,9 @@ func (a *app) erase(command *cobra.Command, f *eraseFlags, file string, names []
 	f.command = []string{"erase", "--reason", strings.ToValidUTF8(f.reason, "\ufffd")}
 	return a.withRun(command.Context(), c, &f.setup, func(ctx context.Context, run *driver.Run) error {
 		subject, err := erase.NewSubject(c, run.Stream.LastSnapshot(), f.values, f.texts)
+		if err == nil {
+			err = subject.CheckErasable()
+		}
 		if err != nil {
 			return err
 		} else if subject.IsIn(f.reason) {

@@ -135,6 +135,7 @@ func (d *deployment) absolute() (err error) {
 
 // rehearsal is the flags that try a command out.
 type rehearsal struct {
+	reveal bool
 	dryRun bool
 	show   uint16
 }
@@ -145,6 +146,11 @@ func (r *rehearsal) registerDryRun(command *cobra.Command) {
 
 func (r *rehearsal) registerShow(command *cobra.Command) {
 	command.Flags().Uint16Var(&r.show, "show", 0, "also print `N` of the resulting rows, as JSON")
+	r.registerReveal(command)
+}
+
+func (r *rehearsal) registerReveal(command *cobra.Command) {
+	command.Flags().BoolVar(&r.reveal, "reveal", false, "show the values of private fields")
 }
 
 func completeWith(command *cobra.Command, flag string, choices []string) {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -13,6 +14,7 @@ import (
 	"github.com/sluice/sluice/internal/contract"
 	"github.com/sluice/sluice/internal/driver"
 	"github.com/sluice/sluice/internal/driver/ingest"
+	"github.com/sluice/sluice/internal/driver/sources"
 	"github.com/sluice/sluice/internal/ops/metrics"
 	"github.com/sluice/sluice/internal/ops/watch"
 	"github.com/sluice/sluice/internal/source"
@@ -134,7 +136,16 @@ func (f *ingestFlags) options(a *app, c *contract.Contract, names []string) (ing
 	inputs, err := f.inputs(a, c, names, &f.setup)
 	inputs.ReingestChanged, inputs.AllowDoubles, inputs.AcceptGaps = f.reingestChanged, f.allowDoubles, f.acceptGap
 	inputs.Remarks = &source.Remarks{}
-	return ingest.Options{Inputs: inputs, MaxRate: int(f.maxRate)}, err
+	options := ingest.Options{Inputs: inputs, MaxRate: int(f.maxRate)}
+	// A run on a part of the stream's sources cannot say how far it is complete. Nor can one whose sender may hold events back.
+	own := sources.Inputs{Names: sourcesOf(c, nil, "")}
+	if isAll := own.Names == nil || own.Key() == inputs.Key(); isAll && !slices.ContainsFunc(slices.Concat(names, own.Names), sources.IsReceived) &&
+		(c.Listen.Line == 0 || f.listen != "" || len(names) == 0) {
+		options.SourcesKey = inputs.Key()
+	} else if c.Listen.Line == 0 && own.HasOnlyFiles() {
+		options.AllFiles = own.Names
+	}
+	return options, err
 }
 
 // complete adds what only an ingest has to a spec.

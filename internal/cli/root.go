@@ -138,7 +138,7 @@ a check.`,
 	root.SetVersionTemplate("sluice {{.Version}}\n")
 	root.SetFlagErrorFunc(explainFlagError)
 	root.AddCommand(a.ingestCommand(), a.replayCommand(), a.dlqCommand(), a.checkCommand(), a.initCommand(), a.serveCommand(),
-		a.runCommand(), a.statusCommand(), a.contractCommand(),
+		a.runCommand(), a.statusCommand(), a.contractCommand(), a.findCommand(), a.waitCommand(), a.backfillCommand(),
 		a.collectCommand(), a.auditCommand(), a.maintainCommand(), a.rebuildCommand(), a.eraseCommand(), a.schemaCommand())
 	root.InitDefaultCompletionCmd()
 	for _, group := range root.Commands() {

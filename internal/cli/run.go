@@ -32,6 +32,7 @@ import (
 
 func (a *app) runCommand() *cobra.Command {
 	f := ingestFlags{setup: setup{follow: true}}
+	var web serveFlags
 	command := &cobra.Command{
 		Use:   "run PATH...",
 		Short: "Follow many streams in one process, and take up changes to their contracts",
@@ -39,14 +40,16 @@ func (a *app) runCommand() *cobra.Command {
 or a folder of .yaml files. A contract that is added, changed or removed takes
 effect within seconds, or at SIGHUP. One that is broken is logged and holds up
 no other, and its last good version goes on.`,
-		Example: `  sluice run streams/ --metrics 127.0.0.1:9464
+		Example: `  sluice run streams/ --metrics 127.0.0.1:9464 --console 127.0.0.1:8080
   sluice run orders.yaml payments.yaml --catalog prod --commit-every 1s`,
 		Args: somePaths,
-		RunE: func(command *cobra.Command, paths []string) error { return a.runFleet(command, &f, paths) },
+		RunE: func(command *cobra.Command, paths []string) error { return a.runFleet(command, &f, &web, paths) },
 	}
 	f.registerRunner(command)
 	f.registerFollowing(command)
 	f.registerTLS(command)
+	command.Flags().StringVar(&web.listen, "console", "", "serve the web console at an `ADDR`")
+	web.registerConsole(command)
 	must(command.Flags().MarkHidden("detach"))
 	return command
 }
@@ -58,7 +61,7 @@ func somePaths(command *cobra.Command, args []string) error {
 	return nil
 }
 
-func (a *app) runFleet(command *cobra.Command, f *ingestFlags, paths []string) (err error) {
+func (a *app) runFleet(command *cobra.Command, f *ingestFlags, web *serveFlags, paths []string) (err error) {
 	if err := cmp.Or(f.read(command), f.check(command)); err != nil {
 		return err
 	}
@@ -88,6 +91,12 @@ func (a *app) runFleet(command *cobra.Command, f *ingestFlags, paths []string) (
 		return err
 	}
 	defer closeMetrics()
+	web.deployment, web.certificate, web.key = f.deployment, f.certificate, f.key
+	closeConsole, err := a.serveFleet(ctx, web, streams)
+	if err != nil {
+		return err
+	}
+	defer closeConsole()
 	reload := make(chan os.Signal, 1)
 	signal.Notify(reload, syscall.SIGHUP)
 	defer signal.Stop(reload)
@@ -124,7 +133,7 @@ func (h *host) Check(ctx context.Context, c *contract.Contract) error {
 	if err != nil {
 		return err
 	}
-	if err := cmp.Or(f.compile(c), alert.Check(c), h.checkAddress(ctx, f, c)); err != nil {
+	if err := cmp.Or(f.compile(c), c.CheckSecrets(), alert.Check(c), h.checkAddress(ctx, f, c)); err != nil {
 		return err
 	}
 	trial := f.setup

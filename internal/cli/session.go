@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -37,8 +38,8 @@ func loadContract(command *cobra.Command, d *deployment, file string) (*contract
 	}
 	c, err := d.Load(file)
 	// The other commands must work on a machine that has neither the lookups' files nor their secrets.
-	if err == nil && slices.Contains([]string{"ingest", "check", "replay", "rebuild"}, command.Name()) {
-		err = enrich.Check(command.Context(), c)
+	if err == nil && slices.Contains([]string{"ingest", "check", "replay", "rebuild", "backfill"}, command.Name()) {
+		err = cmp.Or(c.CheckSecrets(), enrich.Check(command.Context(), c))
 	}
 	return c, err
 }
@@ -109,7 +110,7 @@ func (s *setup) spec(c *contract.Contract) (stream.Spec, error) {
 	config, err := s.lakeConfig()
 	spec := stream.Spec{
 		Lake: config, Contract: c.Bundle(), Properties: s.kafkaConfig, Mode: s.mode, Show: int(s.show), RetryFor: s.retryFor,
-		Command: s.command, Run: stream.NewRun(), AcceptsDrops: s.acceptsDrops,
+		Command: s.command, Run: stream.NewRun(), AcceptsDrops: s.acceptsDrops, Reveal: s.reveal,
 	}
 	if s.dryRun && !spec.IsDryRun() {
 		spec.Mode = stream.DryRun

@@ -26,9 +26,10 @@ func (f *Field) Parts() []Field {
 
 // hasTypeOf reports whether two fields fill a column alike, but for being optional themselves.
 func (f *Field) hasTypeOf(other *Field) bool {
-	return f.TypeName() == other.TypeName() && slices.EqualFunc(f.Parts(), other.Parts(), func(a, b Field) bool {
-		return a.Name == b.Name && a.Optional == b.Optional && a.hasTypeOf(&b)
-	})
+	return f.TypeName() == other.TypeName() && f.HashWith == other.HashWith && f.Private == other.Private &&
+		slices.EqualFunc(f.Parts(), other.Parts(), func(a, b Field) bool {
+			return a.Name == b.Name && a.Optional == b.Optional && a.hasTypeOf(&b)
+		})
 }
 
 func (f *Field) hasPathsOf(other *Field) bool {

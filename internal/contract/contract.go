@@ -168,6 +168,12 @@ type Field struct {
 	// Meta, set instead of From, is key, source_time, topic, headers.NAME or wrapper.PATH.
 	Meta     string `json:",omitempty"`
 	Optional bool   `json:",omitempty"`
+	// Compute is the CEL that gives the value, if Meta is MetaCompute.
+	Compute string `json:",omitempty"`
+	// HashWith names the variable with the secret, if the column has the value's HMAC. Type is then that of the value.
+	HashWith string `json:",omitempty"`
+	// Private keeps the value out of statistics, and of all that is shown.
+	Private bool `json:",omitempty"`
 	// Default is JSON text, or empty.
 	Default string `json:",omitempty"`
 	// IsAbsent marks the column of another route of the same table, which is null. IsAdded marks one that `unknown: add` made.

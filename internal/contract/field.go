@@ -101,6 +101,7 @@ func (l *loader) field(e entry, depth int) Field {
 	if f.Meta != "" && (f.From != nil || depth > 0) {
 		l.failf(e.line, "meta is for a top-level column without `from`")
 	}
+	l.checkDerived(&f, depth)
 	return f
 }
 
@@ -153,6 +154,15 @@ func (l *loader) option(f *Field, e entry, depth int) {
 		}
 	case "meta":
 		f.Meta = l.meta(e)
+	case "compute":
+		f.Compute = l.text(e.value, e.key)
+	case "hash":
+		options := l.options(e.value, e.key, "hash")
+		if l.require(options, e.line, "hash", "secret_env: NAME"); l.err == nil {
+			f.HashWith = l.variable(options[0])
+		}
+	case "private":
+		f.Private = l.flag(e)
 	case "exact":
 		f.Exact = l.flag(e)
 	case "renamed_from":

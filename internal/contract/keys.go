@@ -76,6 +76,9 @@ var sections = map[string][]key{
 		{"type", "type", "The column's type."},
 		{"from", "[]text", "A path in the event, or several of which the first with a value counts."},
 		{"meta", "text", "Instead of from: key, source_time, topic, headers.NAME or wrapper.PATH."},
+		{"compute", "text", "Instead of from: CEL over the raw event and the columns before this one."},
+		{"hash", "hash", "Stores the value's HMAC-SHA256, in hex, in its place."},
+		{"private", "flag", "Keeps the value out of statistics, and masks it wherever it is shown."},
 		{"renamed_from", "text", "The name that the column had. It is renamed in place, so old rows keep their values."},
 		{"optional", "flag", "Absent or null gives null."},
 		{"default", "any", "The value of a field that is absent."},
@@ -90,6 +93,7 @@ var sections = map[string][]key{
 		{"of", "field", "What each item of a list, or value of a map, is."},
 		{"fields", "{}field", "Those of a struct."},
 	},
+	"hash": {{"secret_env", "text", "The variable with the secret."}},
 	"csv": {
 		{"separator", "text", "One character, or tab; by default each file tells."},
 		{"header", "any", "false if the columns are the fields in order, or a list of their names; by default each file has one."},

@@ -137,6 +137,7 @@ func (l *loader) root(n *yaml.Node) {
 		l.checkNames()
 	}
 	l.checkWrapperFields()
+	l.checkPrivate()
 	if e := find(entries, "max_columns"); e != nil && !c.HasUnknown(Add) {
 		l.failf(e.line, "max_columns is for `unknown: add`")
 	}
@@ -287,8 +288,8 @@ func (l *loader) column(n *yaml.Node, what string, types []Type) string {
 	name, names := l.text(n, what), []string{}
 	for _, f := range l.contract.Fields {
 		names = append(names, f.Name)
-		if f.Name == name && !slices.Contains(types, f.Type) {
-			l.failf(n.Line, "%s cannot be %s, a %s; it takes %v", what, name, f.Type, types)
+		if f.Name == name && !slices.Contains(types, f.Stored().Type) {
+			l.failf(n.Line, "%s cannot be %s, a %s; it takes %v", what, name, f.Stored().Type, types)
 		}
 	}
 	if !slices.Contains(names, name) {
@@ -313,7 +314,7 @@ var (
 func (l *loader) partition(n *yaml.Node) []Partition {
 	types, names := map[string]Type{}, []string{}
 	for _, f := range l.contract.Fields {
-		types[f.Name], names = f.Type, append(names, f.Name)
+		types[f.Name], names = f.Stored().Type, append(names, f.Name)
 	}
 	if l.contract.Lineage {
 		types["_ingest_time"] = Timestamp

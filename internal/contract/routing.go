@@ -169,8 +169,8 @@ func withColumn(fields []Field, f Field, isOwn bool, unknown Unknown) []Field {
 	if !isOwn {
 		f.Optional, f.Default = true, ""
 	}
-	if !isOwn && unknown != Add {
-		f.From, f.Meta, f.IsAbsent = nil, "", true
+	if !isOwn && (unknown != Add || f.Compute != "") {
+		f.From, f.Meta, f.Compute, f.IsAbsent = nil, "", "", true
 	}
 	switch i := IndexOf(fields, f.Name); {
 	case i < 0:

@@ -88,12 +88,18 @@ func (f *Field) Options() []string {
 		return t.Format(time.RFC3339Nano)
 	}
 	for _, option := range [][2]string{
-		{"renamed_from", f.RenamedFrom}, {"meta", f.Meta}, {"unit", f.Unit}, {"layout", f.Layout}, {"zone", f.Zone},
+		{"renamed_from", f.RenamedFrom}, {"meta", strings.TrimPrefix(f.Meta, MetaCompute)}, {"compute", f.Compute},
+		{"unit", f.Unit}, {"layout", f.Layout}, {"zone", f.Zone},
 		{"min", instant(f.Min)}, {"max", instant(f.Max)}, {"round", f.Round}, {"encoding", f.Encoding},
 	} {
 		if option[1] != "" {
 			options = append(options, option[0]+": "+Scalar(option[1]))
 		}
+	}
+	if f.HashWith != "" {
+		options = append(options, "hash: {secret_env: "+Scalar(f.HashWith)+"}")
+	} else if f.Private {
+		options = append(options, "private: true")
 	}
 	if f.Exact {
 		options = append(options, "exact: true")

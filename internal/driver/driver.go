@@ -14,6 +14,7 @@ import (
 	"github.com/sluice/sluice/internal/round/progress"
 	"github.com/sluice/sluice/internal/source"
 	"github.com/sluice/sluice/internal/stream"
+	"github.com/sluice/sluice/internal/stream/ledger"
 )
 
 // ErrInterrupted ends a run that was asked to stop before it was done.
@@ -54,6 +55,8 @@ type Work struct {
 	InTurn bool
 	// Backoff spaces the tries in an outage.
 	Backoff fault.Backoff
+	// CompleteThrough is a time before which all that had reached its source has landed, or zero.
+	CompleteThrough time.Time
 }
 
 // Listen has a function called with the news of each plan and each round.
@@ -81,6 +84,7 @@ func (r *Run) RunnerFor(w *Work) round.Runner {
 
 // Round plans and runs once, and reports whether there is more to do at once.
 func (r *Run) Round(ctx context.Context, w *Work) (hasMore bool, err error) {
+	began := time.Now()
 	plan, err := w.Plan(ctx)
 	r.Note(batch.Report{SourceErrors: plan.Errors})
 	if err != nil {
@@ -97,6 +101,13 @@ func (r *Run) Round(ctx context.Context, w *Work) (hasMore bool, err error) {
 	}
 	hasMore, err = r.finish(ctx, w, plan, report)
 	isWhole := report.Dropped == 0 && err == nil
+	if isWhole && !hasMore && plan.HasLanded != nil && len(plan.Errors) == 0 && !reading.Stopping() {
+		r.Stream.Peek(func(state *ledger.State) {
+			if plan.HasLanded(state) {
+				w.CompleteThrough = began
+			}
+		})
+	}
 	if !isWhole && r.Stream.Spec().IsDryRun() { // the next plan has the same units, with those already counted
 		r.Report = batch.Report{SourceErrors: r.Report.SourceErrors}
 		r.Stream.ForgetDryRun()

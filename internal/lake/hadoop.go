@@ -27,8 +27,6 @@ import (
 // fails if the name is taken, also over NFS.
 type hadoopPointers struct{ warehouse string }
 
-const versionHint = "version-hint.text"
-
 var versionName = regexp.MustCompile(`^v([0-9]+)(\.gz\.metadata\.json|\.metadata\.json(\.gz)?)$`)
 
 var otherVersionName = regexp.MustCompile(`^[0-9]{5}-.*\.metadata\.json$`)
@@ -72,8 +70,7 @@ func versionFile(folder string, version int) (string, error) {
 
 func (p hadoopPointers) current(_ context.Context, name table.Identifier) (string, error) {
 	folder := p.folder(name) + "/metadata"
-	hint, _ := os.ReadFile(LocalPath(folder + "/" + versionHint)) // without it, the folder is listed
-	version, _ := strconv.Atoi(strings.TrimSpace(string(hint)))
+	version, _ := strconv.Atoi(readHint(folder)) // without it, the folder is listed
 	location, err := versionFile(folder, version)
 	if err == nil && location == "" {
 		version, location, err = highestVersion(folder)
@@ -121,15 +118,6 @@ func (p hadoopPointers) advance(_ context.Context, name table.Identifier, base, 
 	if _, err := os.Stat(LocalPath(base)); base != "" && err != nil {
 		return "", fmt.Errorf("version %d may have come too late: %w", version, err)
 	}
-	writeHint(folder, version)
+	writeHint(folder, strconv.Itoa(version))
 	return location, nil
-}
-
-// writeHint ignores errors, since readers look past a stale hint.
-func writeHint(folder string, version int) {
-	draft := LocalPath(folder + "/" + uuid.NewString() + "-version-hint.temp")
-	if os.WriteFile(draft, []byte(strconv.Itoa(version)), 0o666) == nil {
-		_ = os.Remove(LocalPath(folder + "/." + versionHint + ".crc")) // Hadoop's checksum of the old one
-		_ = os.Rename(draft, LocalPath(folder+"/"+versionHint))
-	}
 }

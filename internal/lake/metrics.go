@@ -127,7 +127,8 @@ func privateModes(layout tables.Layout, schema *iceberg.Schema, properties icebe
 	needed, modes := iceberg.Properties{}, metricsModesOf(schema, properties)
 	for _, name := range layout.Private {
 		f, _ := schema.FindFieldByNameCaseInsensitive(name)
-		if key := columnMetricsPrefix + f.Name; properties[key] == "" && modes[f.ID].mode > countsOnly {
+		stored, _ := schema.FindColumnName(f.ID)
+		if key := columnMetricsPrefix + stored; properties[key] == "" && modes[f.ID].mode > countsOnly {
 			needed[key] = "counts"
 		}
 	}

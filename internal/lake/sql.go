@@ -219,7 +219,7 @@ func (p *sqlPointers) folderOf(ctx context.Context, name table.Identifier) (stri
 	if other != "" {
 		return "", folderTaken(folder, fmt.Sprintf("the catalog %q in the same database; give --catalog-option name=%s", other, other))
 	}
-	if _, statErr := os.Stat(LocalPath(folder + "/metadata/" + versionHint)); statErr == nil {
+	if _, notNumber := strconv.Atoi(readHint(folder + "/metadata")); notNumber == nil {
 		return "", folderTaken(folder, "a Hadoop catalog; give --catalog hadoop")
 	}
 	return folder, err
@@ -255,7 +255,8 @@ func (p *sqlPointers) advance(ctx context.Context, name table.Identifier, base, 
 			namespace, tableName, location, base)
 	}
 	if !won {
-		location = ""
+		return "", p.named(err)
 	}
+	p.renewHint(ctx, name)
 	return location, p.named(err)
 }

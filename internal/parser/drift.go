@@ -1,6 +1,7 @@
 package parser
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"math/rand/v2"
@@ -26,6 +27,7 @@ type driftNode struct {
 	event, object int64
 	count         int64
 	looksRenamed  bool
+	valueType     string
 }
 
 // driftCounter counts the keys of facts that no field reads.
@@ -65,7 +67,7 @@ func (c *driftCounter) endBatch(in *batch.Records, tally *batch.Tally) {
 		if n.count == 0 {
 			continue
 		}
-		d := batch.Drift{Path: n.path, Count: n.count}
+		d := batch.Drift{Path: n.path, Count: n.count, Type: n.valueType}
 		if n.looksRenamed {
 			d.LooksLike = n.like.optionalField()
 		}
@@ -97,7 +99,7 @@ func (c *driftCounter) walk(n *driftNode, data []byte, v jsonscan.Value) {
 	switch {
 	case n.shapes == nil:
 		if n.event != c.event {
-			n.event, n.count = c.event, n.count+c.weight
+			n.event, n.count, n.valueType = c.event, n.count+c.weight, batch.Widest(n.valueType, typeOf(data, v))
 		}
 	case v.Kind < jsonscan.Array || !readsParts(n.shapes):
 	case v.Kind == jsonscan.Array:
@@ -107,6 +109,24 @@ func (c *driftCounter) walk(n *driftNode, data []byte, v jsonscan.Value) {
 	default:
 		c.walkObject(n, data, v)
 	}
+}
+
+// typeOf returns the narrowest type for a value, or nothing for a null.
+func typeOf(data []byte, v jsonscan.Value) string {
+	const longDigits = 18
+	switch text := v.In(data); {
+	case v.Kind == jsonscan.Null:
+		return ""
+	case v.Kind == jsonscan.Bool:
+		return string(contract.Boolean)
+	case v.Kind == jsonscan.String:
+		return string(contract.String)
+	case v.Kind == jsonscan.Number && bytes.ContainsAny(text, ".eE"):
+		return string(contract.Double)
+	case v.Kind == jsonscan.Number && len(text) <= longDigits:
+		return string(contract.Long)
+	}
+	return string(contract.JSON)
 }
 
 func (c *driftCounter) walkObject(n *driftNode, data []byte, object jsonscan.Value) {

@@ -57,7 +57,7 @@ func newEnricher(c *contract.Contract, options decode.Options) *enricher {
 
 func (p *Parser) compileLookups(r *route) (err error) {
 	c := r.spec
-	columns := r.columns[len(c.EventFields()):]
+	columns := r.visible[len(c.EventFields()):]
 	for i := range c.Enrich {
 		spec := &c.Enrich[i]
 		l := &lookup{Lookup: spec, client: p.enricher.clients[i], path: "enrich." + spec.Name}
@@ -66,8 +66,8 @@ func (p *Parser) compileLookups(r *route) (err error) {
 		}
 		var names []string
 		for _, key := range spec.Key {
-			l.keys = append(l.keys, r.columns[contract.IndexOf(c.Fields, key.Name)])
-			l.keyTypes, names = append(l.keyTypes, schemas.TypeOf(&key)), append(names, key.Name)
+			l.keys = append(l.keys, r.visible[contract.IndexOf(c.Fields, key.Name)])
+			l.keyTypes, names = append(l.keyTypes, schemas.TypeOf(key.Clear())), append(names, key.Name)
 		}
 		l.noMatch = &value.Mismatch{Code: failure.CodeNoMatch, Message: "no match for " + strings.Join(names, " and ")}
 		l.out, columns = columns[:len(spec.Fields)], columns[len(spec.Fields):]

@@ -6,6 +6,7 @@ import (
 	"github.com/sluice/sluice/internal/base/jsonscan"
 	"github.com/sluice/sluice/internal/batch/column"
 	"github.com/sluice/sluice/internal/contract"
+	"github.com/sluice/sluice/internal/parser/expr"
 	"github.com/sluice/sluice/internal/parser/value"
 	"github.com/sluice/sluice/schemas"
 )
@@ -26,6 +27,10 @@ type field struct {
 	inner *level // of a list, map or struct
 	// inWrapper is set for a field that reads an envelope's wrapper.
 	inWrapper *locator
+	// computation is set for a field with `compute`, and computed has its last result.
+	computation  *expr.Computation
+	computed     []byte
+	computedPath string
 	// mapKeys holds the keys of the map in hand.
 	mapKeys map[string]struct{}
 }
@@ -47,7 +52,7 @@ func (p *Parser) newLevelIn(finder *jsonscan.Finder, fields []contract.Field) (*
 }
 
 func (p *Parser) newField(finder *jsonscan.Finder, spec *contract.Field) (f *field, err error) {
-	f = &field{Field: spec, mapKeys: map[string]struct{}{}}
+	f = &field{Field: spec, mapKeys: map[string]struct{}{}, computedPath: "compute." + spec.Name}
 	for _, path := range spec.Paths() {
 		f.locators = append(f.locators, newLocator(finder, path))
 	}
@@ -76,7 +81,7 @@ func (p *Parser) newField(finder *jsonscan.Finder, spec *contract.Field) (f *fie
 	}
 	if spec.Default != "" {
 		p.problems.reset()
-		p.convertDefault(f, column.For(schemas.TypeOf(spec)), "$")
+		p.convertDefault(f, column.For(schemas.TypeOf(spec.Clear())), "$")
 		if p.problems.any() {
 			first := p.problems.list[0]
 			return nil, p.contract.Errorf(spec.Line, "the default does not fit its field: %s",
@@ -102,6 +107,8 @@ func (p *Parser) convertLevel(l *level, data []byte, out []*column.Vector) {
 			}
 		case f.IsAbsent:
 			out[i].AppendNull()
+		case f.computation != nil:
+			p.convertComputed(f, data, l.finder.Root.Value, out[i])
 		case f.Meta != "":
 			p.convertMeta(f, out[i])
 		default:

@@ -87,6 +87,7 @@ func (p *Parser) try(ctx context.Context, data []byte) *failure.Diagnosis {
 
 // judge is try for an event on the route in hand.
 func (p *Parser) judge(ctx context.Context, data []byte, root jsonscan.Value) *failure.Diagnosis {
+	p.alignHashes()
 	if p.sawOthers = false; root.Kind == jsonscan.Object {
 		p.convertLevel(p.top, data, p.read)
 		p.handleUnread(data, root)
@@ -102,7 +103,7 @@ func (p *Parser) judge(ctx context.Context, data []byte, root jsonscan.Value) *f
 		return p.problems.diagnose(failure.SchemaViolation)
 	}
 	if p.enricher != nil && p.isPartial() {
-		for _, v := range p.columns[len(p.spec.EventFields()):len(p.spec.Fields)] {
+		for _, v := range p.visible[len(p.spec.EventFields()):len(p.spec.Fields)] {
 			v.AppendNull()
 		}
 	} else if p.enricher != nil {
@@ -110,6 +111,7 @@ func (p *Parser) judge(ctx context.Context, data []byte, root jsonscan.Value) *f
 			return diagnosis
 		}
 	}
+	p.appendHashes()
 	p.checkFloors()
 	if p.problems.any() {
 		return p.problems.diagnose(failure.SchemaViolation)

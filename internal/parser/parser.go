@@ -326,6 +326,9 @@ func (p *Parser) release(kept, letters int) {
 func (p *Parser) parseEvent(ctx context.Context) {
 	defer p.survivePanic()
 	p.firstDestination, p.misfitsAdded = nil, false
+	if p.detail.Only != nil && p.landing() == nil {
+		return
+	}
 	if p.detail.Past != nil && p.event.unwrapped && p.recallEvent(ctx) {
 		return
 	}

@@ -43,9 +43,12 @@ type route struct {
 	*table
 	spec *contract.Contract
 	// top finds the fields that are read from the event, and read has their columns.
-	top    *level
-	read   []*column.Vector
-	unread *shape // nil if unknown keys are ignored
+	top  *level
+	read []*column.Vector
+	// visible is the table's columns as expressions see them, with values in the place of their hashes.
+	visible []*column.Vector
+	hashes  []hashedColumn
+	unread  *shape // nil if unknown keys are ignored
 	// adds is set if the route asks for columns.
 	adds bool
 
@@ -102,8 +105,12 @@ func (p *Parser) routeInto(t *table, listed *contract.Route) (r *route, err erro
 
 func (p *Parser) compile(c *contract.Contract, t *table) (r *route, err error) {
 	r = &route{table: t, spec: c, adds: c.Unknown == contract.Add}
-	r.read = slices.Concat(t.columns[:len(c.EventFields())], t.columns[len(c.Fields):][:len(c.Added)])
+	r.compileHashes()
+	r.read = slices.Concat(r.visible[:len(c.EventFields())], t.columns[len(c.Fields):][:len(c.Added)])
 	if r.top, err = p.newLevelIn(p.finderFor(c), c.ReadFields()); err != nil {
+		return nil, err
+	}
+	if err = r.compileComputations(); err != nil {
 		return nil, err
 	}
 	switch c.Unknown {
@@ -148,11 +155,11 @@ func (r *route) compileRules() (err error) {
 	if current := r.spec.Current; current != nil && current.Deleted != nil { // so that a mistake in it shows before anything lands
 		own := *r.spec
 		own.Rules = []contract.Expression{*current.Deleted}
-		if _, err := expr.NewRules(&own, r.columns); err != nil {
+		if _, err := expr.NewRules(&own, r.visible); err != nil {
 			return err
 		}
 	}
-	r.rules, err = expr.NewRules(r.spec, r.columns)
+	r.rules, err = expr.NewRules(r.spec, r.visible)
 	return err
 }
 

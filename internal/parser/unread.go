@@ -34,6 +34,7 @@ func (s *shape) read(fields []contract.Field) {
 			if len(f.From) == 1 && !f.IsAdded && (f.Optional || f.Default != "") {
 				end.optionalField = f.Name
 			}
+			end.whole = end.whole || f.Private // so that no part of it is kept or named as a key
 			switch f.Type {
 			case contract.JSON:
 				end.whole = true

@@ -1,6 +1,9 @@
 package parser
 
 import (
+	"slices"
+
+	"github.com/sluice/sluice/internal/base/fault"
 	"github.com/sluice/sluice/internal/batch"
 	"github.com/sluice/sluice/internal/batch/column"
 	"github.com/sluice/sluice/internal/batch/failure"
@@ -17,7 +20,11 @@ func (p *Parser) land() {
 		lineage[2].AppendInt(p.record.Offset)
 		tables.AppendIndex(lineage[3], p.event.index)
 		lineage[4].AppendString(p.version)
-		tables.AppendTime(lineage[5], p.now)
+		if was := p.landing(); was != nil && was.At != 0 { // which may choose its partition, or its state
+			lineage[5].AppendInt(was.At)
+		} else {
+			tables.AppendTime(lineage[5], p.now)
+		}
 	}
 	if p.rows == 0 {
 		p.place, p.filled = int32(len(p.filled)), append(p.filled, p.table)
@@ -32,6 +39,18 @@ func (p *Parser) land() {
 	p.counts.Facts++
 }
 
+// landing returns the row that the event in hand replaces, or nil.
+func (p *Parser) landing() *batch.Landing {
+	at, has := slices.BinarySearchFunc(p.detail.Only, p.event.index, func(l batch.Landing, index int) int { return l.Index - index })
+	if !has {
+		return nil
+	}
+	return &p.detail.Only[at]
+}
+
+// errShut is for a record that fails whole, since its dead letter would also stand for events that keep their rows.
+var errShut = fault.From(fault.Permanentf("the contract no longer opens an envelope whose events have landed; mend it, or rebuild"))
+
 func (p *Parser) skip(name string) {
 	p.counts.Events++
 	p.counts.Skipped++
@@ -43,6 +62,9 @@ func (p *Parser) skip(name string) {
 
 // fail takes back what the event put into the columns, and makes its dead letter.
 func (p *Parser) fail(diagnosis *failure.Diagnosis) {
+	if p.detail.Only != nil && p.landing() == nil {
+		p.aborted.Abort = errShut
+	}
 	column.Truncate(p.columns, p.rows)
 	if p.router != nil {
 		diagnosis = p.withRoute(diagnosis)

@@ -43,6 +43,9 @@ type Plan struct {
 	Errors []batch.SourceError
 	// HasMore is set if the next plan will have more at once.
 	HasMore bool
+	// HasLanded, once the units are committed, reports whether a ledger has all that the source had when the plan began.
+	// It is nil if the plan cannot tell.
+	HasLanded func(*ledger.State) bool
 }
 
 // Archiver is a Source that deletes old records, and so can copy them to the archive before they land.

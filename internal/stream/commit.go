@@ -103,7 +103,7 @@ type committer struct {
 // tables names those that the units have rows for.
 func (c *committer) tables() (names []string) {
 	for _, u := range c.units {
-		names = slices.AppendSeq(names, maps.Keys(u.tables))
+		names = slices.AppendSeq(slices.AppendSeq(names, maps.Keys(u.tables)), maps.Keys(u.swaps))
 	}
 	slices.Sort(names)
 	return slices.Compact(names)
@@ -136,7 +136,7 @@ func (c *committer) try(ctx context.Context) error {
 	if err != nil {
 		return c.orReload(ctx, c.letters(), err)
 	}
-	if len(draft.Ranges)+len(draft.Changes[ledger.DeadLetters].Swaps) == 0 && draft.Fence.IsZero() && !c.takesOver() {
+	if len(draft.Ranges) == 0 && !draft.Changes.HasSwaps() && draft.Fence.IsZero() && !c.takesOver() {
 		c.landed = admitted
 		return nil
 	}
@@ -169,6 +169,7 @@ func (c *committer) draft(ctx context.Context) (d ledger.Draft, admitted []*unit
 		func(_ context.Context, u *unit, _ *ledger.Draft) (bool, error) {
 			return u.began.Before(c.ledger.Last.Fence) || !swaps.allows(u) || !admission.Admit(&u.claim), nil
 		},
+		c.hasLostItsFiles,
 		c.isOvertaken,
 		c.hasDuplicates,
 	}
@@ -202,6 +203,9 @@ func (c *committer) add(d *ledger.Draft, u *unit) {
 		d.Version = c.Contract.Version()
 	}
 	d.Fence = cmp.Or(d.Fence, u.fence)
+	if u.swaps != nil {
+		c.addBackfill(d, u)
+	}
 	if len(u.claim.Replaces) > 0 {
 		addSwap(d, u)
 	} else {

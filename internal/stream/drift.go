@@ -95,6 +95,7 @@ func (s *Stream) addToDriftFile(drift batch.Drifts) error {
 			continue
 		}
 		d.Count, d.LooksLike = d.Count+known.Count, cmp.Or(d.LooksLike, known.LooksLike)
+		d.Type = batch.Widest(d.Type, known.Type)
 		keys[path] = UnreadKey{Drift: d, First: cmp.Or(known.First, now), Last: now, Version: version}
 	}
 	latestFirst := slices.SortedFunc(maps.Values(keys), func(a, b UnreadKey) int {

@@ -24,7 +24,7 @@ func (s *Stream) SampleFacts(ctx context.Context, table string, names []string, 
 	}
 	var fields []iceberg.NestedField
 	for _, name := range names {
-		if stored, exists := t.Schema().FindFieldByNameCaseInsensitive(name); exists {
+		if stored, exists := t.Schema().FindFieldByNameCaseInsensitive(name); exists && !s.Mask().Hides(name) {
 			fields = append(fields, stored)
 		}
 	}

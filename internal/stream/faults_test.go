@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -263,5 +264,16 @@ func TestAFullDiskAndACatalogThatIsDownLoseAndDoubleNothing(t *testing.T) {
 			s.HoldsOrders(20, true)
 			s.Balances()
 		}
+	}
+}
+
+func TestARunMendsAVersionHintThatAKillLeftBehind(t *testing.T) {
+	s := harness.NewFixture(t)
+	s.Ingest(9, 1, s.Write("in", harness.Orders(0, 10)))
+	hint := s.Write("warehouse/shop/dlq/metadata/version-hint.text", "00000-old")
+	s.Ingest(0, 0, s.Path("in"))
+	s.Maintain()
+	if text, _ := os.ReadFile(hint); !strings.HasSuffix(s.Table("dlq").MetadataLocation(), "/"+string(text)+".metadata.json") {
+		t.Errorf("the hint is %q", text)
 	}
 }

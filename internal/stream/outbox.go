@@ -111,9 +111,13 @@ func (s *Stream) sendOutboxItem(ctx context.Context, item ledger.OutboxItem, sen
 	}
 	for _, task := range tasks {
 		err := deadletter.ReadLetters(ctx, t, task, nil, func(letters []failure.DeadLetter) error {
-			return send(slices.DeleteFunc(letters, func(l failure.DeadLetter) bool {
+			letters = slices.DeleteFunc(letters, func(l failure.DeadLetter) bool {
 				return l.Stream != s.Contract.Name || l.FailureTime.UnixMicro() < item.First || l.FailureTime.UnixMicro() > item.Last
-			}))
+			})
+			for i := range letters {
+				letters[i] = *s.mask.Letter(&letters[i])
+			}
+			return send(letters)
 		})
 		if err != nil {
 			return err

@@ -48,6 +48,9 @@ func (s *Stream) prepare(ctx context.Context) error {
 	if (s.spec.Mode == Update || s.spec.Mode == Maintain) && s.letters() == nil {
 		s.spec.Mode, s.catalog.IsDryRun = DryRun, true
 	}
+	if err := s.checkSecrets(); err != nil && s.spec.Mode != Inspect {
+		return err
+	}
 	facts, err1 := s.wantedFactTables(ctx)
 	own, err2 := s.wantedOwnTables(ctx)
 	if err := cmp.Or(err1, err2, s.checkCurrent(ctx)); err != nil {

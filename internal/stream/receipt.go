@@ -68,6 +68,8 @@ type unit struct {
 	report       batch.Report
 	deduped      map[string]int64
 	comparisons  map[string]*dedupe.Comparison
+	// swaps is set for a backfill. It has, by table, the files whose rows it replaces.
+	swaps map[string]ledger.Swap
 }
 
 // unitsOf puts receipts together. The report tells of the attempts that came to nothing.

@@ -180,6 +180,8 @@ func (s *Stream) apply(ctx context.Context, t *lake.Table, change ledger.Change)
 	held := s.ledger.Held()
 	if role := s.roleOf(t.Name); role != ledger.DeadLetters {
 		held.Facts = s.ledger.FactsIn(role)
+		s.noteSecrets(t, properties)
+		maps.Copy(properties, s.watermarkFor(t))
 	}
 	commit := lake.Change{
 		Add:     slices.Clone(change.Add),
@@ -192,7 +194,12 @@ func (s *Stream) apply(ctx context.Context, t *lake.Table, change ledger.Change)
 			return properties
 		},
 	}
-	if err = s.DeadLettersAt(t).AddSwaps(ctx, change.Swaps, &commit); err == nil {
+	if s.roleOf(t.Name) == ledger.DeadLetters {
+		err = s.DeadLettersAt(t).AddSwaps(ctx, change.Swaps, &commit)
+	} else {
+		err = addFactSwaps(ctx, t, change.Swaps, &commit)
+	}
+	if err == nil {
 		err = t.Commit(ctx, commit)
 	}
 	if err != nil {

@@ -54,6 +54,10 @@ type Spec struct {
 	AcceptsDrops bool
 	// Show is how many facts each unit puts into its report.
 	Show int
+	// Reveal shows private values.
+	Reveal bool
+	// IsBackfill is set if each event takes the place of its own row, and so is no duplicate of that.
+	IsBackfill bool
 	// RetryFor is how long to retry an outage, or fault.Forever.
 	RetryFor time.Duration
 }

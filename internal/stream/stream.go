@@ -23,6 +23,7 @@ import (
 	"github.com/sluice/sluice/internal/base/fault"
 	"github.com/sluice/sluice/internal/base/resources"
 	"github.com/sluice/sluice/internal/batch"
+	"github.com/sluice/sluice/internal/batch/mask"
 	"github.com/sluice/sluice/internal/contract"
 	"github.com/sluice/sluice/internal/lake"
 	"github.com/sluice/sluice/internal/lake/tables"
@@ -42,6 +43,7 @@ type Stream struct {
 	Warnings []string
 
 	lake    *lake.Lake
+	mask    *mask.Mask
 	catalog *growth.Catalog
 	// seen has the version of each table that this process last checked against the ledger, by name.
 	seen sync.Map
@@ -49,8 +51,10 @@ type Stream struct {
 	forWriters sync.Map
 	// indexes has a *dedupe.Index for each fact table with `dedupe`.
 	indexes sync.Map
-	drift   driftLog
-	states  states
+	// marked has the Watermark that each table was last given by a commit of its own.
+	marked sync.Map
+	drift  driftLog
+	states states
 
 	// mu makes this process's commits take turns, and guards what follows.
 	mu     sync.Mutex
@@ -67,6 +71,8 @@ type Stream struct {
 	published int64
 	// peers has the other streams that dedupe in a fact table, by the UUIDs of their ledgers.
 	peers map[string]*Stream
+	// watermark is the latest that this process knows to hold.
+	watermark Watermark
 	// otherLedgers has those that Pending has read, by their UUIDs, since it is asked for each of hundreds of tables.
 	otherLedgers map[string]*ledger.Ledger
 }
@@ -108,7 +114,7 @@ func newStream(ctx context.Context, spec Spec) (*Stream, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Stream{spec: spec, Contract: c, lake: lake.None(), ledger: ledger.New(), peers: map[string]*Stream{}}
+	s := &Stream{spec: spec, Contract: c, mask: mask.For(c), lake: lake.None(), ledger: ledger.New(), peers: map[string]*Stream{}}
 	s.drift.known, s.otherLedgers = map[string]bool{}, map[string]*ledger.Ledger{}
 	s.states.applied = map[string]int64{}
 	if spec.Mode != Offline {
@@ -123,6 +129,14 @@ func newStream(ctx context.Context, spec Spec) (*Stream, error) {
 
 // Spec returns the run's, with what Open has learned from the tables.
 func (s *Stream) Spec() Spec { return s.spec }
+
+// Mask returns what hides private values from the run's user. It is nil if there are none, or they are to be shown.
+func (s *Stream) Mask() *mask.Mask {
+	if s.spec.Reveal {
+		return nil
+	}
+	return s.mask
+}
 
 // Catalog returns the way by which the run's parsers know the fact tables, and add to them.
 func (s *Stream) Catalog() parser.Catalog { return s.catalog }
@@ -153,6 +167,9 @@ func Open(ctx context.Context, spec Spec) (s *Stream, err error) {
 	}
 	if !s.spec.IsDryRun() {
 		s.logIgnored(ctx)
+		for _, t := range s.LastSnapshot().Tables() {
+			t.RenewHint(ctx)
+		}
 	}
 	if t := s.ledger.Table; spec.Lake.Warehouse == "" && t != nil { // the catalog alone knows where things go
 		s.spec.Lake.Warehouse, s.spec.Lake.Through = t.Properties().Get(warehouseKey, t.Location()), t.Properties().Get(throughKey, t.Name)

@@ -50,7 +50,8 @@ type segments struct {
 
 func (a segments) Plan(ctx context.Context, landed *ledger.State) (source.Plan, error) {
 	units, unreadable, err := a.Planner.Plan(ctx, landed)
-	return source.Plan{Units: units, Errors: unreadable, HasMore: a.HasMore()}, err
+	isAll := a.HasPlannedAll()
+	return source.Plan{Units: units, Errors: unreadable, HasMore: a.HasMore(), HasLanded: func(*ledger.State) bool { return isAll }}, err
 }
 
 func (a segments) Read(s beam.Scope, units beam.PCollection) beam.PCollection {

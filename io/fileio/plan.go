@@ -162,7 +162,8 @@ func (p *Planner) Plan(ctx context.Context, state *ledger.State) (source.Plan, e
 	}
 	sourceErrors := p.untold
 	p.untold = nil
-	return source.Plan{Units: r.units, Errors: sourceErrors}, nil
+	isAll := len(p.holes) == 0 && len(r.again) == 0
+	return source.Plan{Units: r.units, Errors: sourceErrors, HasLanded: func(*ledger.State) bool { return isAll && len(p.Errors()) == 0 }}, nil
 }
 
 func (p *Planner) isStopped() bool {

@@ -1,6 +1,7 @@
 package icebergio
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"maps"
@@ -15,16 +16,31 @@ import (
 func init() {
 	register.DoFn2x1[batch.Tally, func(int, []byte), error](&tallyFn{})
 	register.DoFn3x2[context.Context, int, func(*[]byte) bool, batch.Report, error](&commitFn{})
+	register.Function2x1(stageFn)
 	register.Iter1[[]byte]()
 }
 
 // Commit lands each unit for which a PCollection of batch.Tally agrees with the receipts of all writers.
 // It returns a PCollection with a batch.Report for each window.
 func Commit(s beam.Scope, spec stream.Spec, tally beam.PCollection, receipts ...beam.PCollection) beam.PCollection {
+	return beam.ParDo(s.Scope("Commit"), &commitFn{Spec: spec}, gather(s, tally, receipts))
+}
+
+// Stage is Commit for a caller that commits by itself. The report has the receipts.
+func Stage(s beam.Scope, tally beam.PCollection, receipts ...beam.PCollection) beam.PCollection {
+	return beam.ParDo(s.Scope("Stage"), stageFn, gather(s, tally, receipts))
+}
+
+func gather(s beam.Scope, tally beam.PCollection, receipts []beam.PCollection) beam.PCollection {
 	counted := beam.ParDo(s.Scope("Tally"), &tallyFn{Writers: len(receipts)}, tally)
-	all := beam.Flatten(s, append(receipts, counted)...)
-	s = s.Scope("Commit")
-	return beam.ParDo(s, &commitFn{Spec: spec}, beam.GroupByKey(s, all))
+	return beam.GroupByKey(s.Scope("Commit"), beam.Flatten(s, append(receipts, counted)...))
+}
+
+func stageFn(_ int, next func(*[]byte) bool) (report batch.Report) {
+	for encoded := []byte(nil); next(&encoded); {
+		report.Receipts = append(report.Receipts, bytes.Clone(encoded))
+	}
+	return report
 }
 
 // tallyFn adds up an attempt's tallies, and sends them as a receipt.

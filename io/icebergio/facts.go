@@ -40,7 +40,7 @@ func (fn *writeFactsFn) write(ctx context.Context, in *batch.Facts) error {
 	report := &fn.attempt.Report
 	for n := 0; len(report.Rows) < fn.Spec.Show && n < in.Len(); n++ {
 		rows, row := in.At(n)
-		report.Rows = append(report.Rows, string(column.AppendRowJSON(nil, s.LayoutOf(rows).Fields, rows.Columns, row)))
+		report.Rows = append(report.Rows, string(s.Mask().Row(column.AppendRowJSON(nil, s.LayoutOf(rows).Fields, rows.Columns, row))))
 	}
 	for i := range in.Tables {
 		rows := &in.Tables[i]

@@ -137,8 +137,13 @@ func (g *globSource) each(ctx context.Context, landed *ledger.State, visit func(
 }
 
 func (g *globSource) Plan(ctx context.Context, landed *ledger.State) (all source.Plan, err error) {
+	var plans []source.Plan
+	all.HasLanded = func(state *ledger.State) bool {
+		return !slices.ContainsFunc(plans, func(plan source.Plan) bool { return plan.HasLanded == nil || !plan.HasLanded(state) })
+	}
 	err = g.each(ctx, landed, func(t *topicSource) error {
 		plan, err := t.Plan(ctx, landed)
+		plans = append(plans, plan)
 		all.Units, all.Errors = append(all.Units, plan.Units...), append(all.Errors, plan.Errors...)
 		all.HasMore = all.HasMore || plan.HasMore
 		return err

@@ -129,12 +129,16 @@ func (p *Planner) Plan(ctx context.Context, state *ledger.State) (source.Plan, e
 		p.ends, p.checkedEpochs = map[string]int64{}, map[string]int32{}
 	}
 	whole, sourceErrors := spec{Identity: l.identity(), Topic: l.partition()}, p.unacceptedLosses(state)
+	ends := map[string]int64{}
 	for _, e := range extents {
 		key := l.keyIn(state, p.Topic.uri(e.partition))
 		isReadable, err := p.checkPartition(ctx, client, &whole, l, e, state.Tracks[key])
 		outage = cmp.Or(outage, err)
 		if !isReadable {
 			continue
+		}
+		if e.end > e.start {
+			ends[key] = e.end
 		}
 		lost, err := p.planPartition(&whole, state, key, e, begin)
 		if err != nil {
@@ -151,7 +155,15 @@ func (p *Planner) Plan(ctx context.Context, state *ledger.State) (source.Plan, e
 		slog.WarnContext(ctx, "going on without some partitions", "error", p.Topic.wrap(outage))
 		p.hasMore = p.hasMore || !p.Follow && !p.DryRun
 	}
-	return source.Plan{Units: units, Errors: sourceErrors, HasMore: p.hasMore}, err
+	hasLanded := func(state *ledger.State) bool {
+		for key, end := range ends {
+			if t := state.Tracks[key]; t == nil || t.End() < end || t.Gaps(max(t.First, t.Spans[0].Start), end) != nil {
+				return false
+			}
+		}
+		return outage == nil
+	}
+	return source.Plan{Units: units, Errors: sourceErrors, HasMore: p.hasMore, HasLanded: hasLanded}, err
 }
 
 func (p *Planner) firstOffsets(ctx context.Context, client *kgo.Client, l layout, extents []extent) (begin map[int32]int64, err error) {

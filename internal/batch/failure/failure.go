@@ -59,6 +59,7 @@ const (
 	CodeOutage       = "outage"
 	CodeUnlisted     = "unlisted"
 	CodeName         = "name"
+	CodeCompute      = "compute"
 	CodeTaken        = "taken"
 	CodeLimit        = "limit"
 )

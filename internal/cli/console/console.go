@@ -9,11 +9,13 @@ import (
 	"io/fs"
 	"net/http"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/sluice/sluice/internal/base/fault"
 	"github.com/sluice/sluice/internal/contract"
 	"github.com/sluice/sluice/internal/driver"
+	"github.com/sluice/sluice/internal/driver/sources"
 )
 
 //go:embed web/*.html web/*.css web/*.js web/*.svg
@@ -25,17 +27,24 @@ type Deployment interface {
 	Load(file string) (*contract.Contract, error)
 	// Open calls run with a driver.Run on a stream. With no stop, the run may only look.
 	Open(ctx context.Context, c *contract.Contract, stop <-chan struct{}, run func(context.Context, *driver.Run) error) error
+	// Inputs returns the sources that a contract names.
+	Inputs(c *contract.Contract) (sources.Inputs, error)
 	// CommandLine spells a command for a person to paste.
 	CommandLine(c *contract.Contract, subcommand string, args ...string) string
 }
 
 // Stream is a stream that the console shows.
-type Stream struct{ Name, File string }
+type Stream struct {
+	Name, File string
+	// Problem, if set, says why a daemon does not run the file. Name is then the file's.
+	Problem string
+}
 
 // Console serves some streams. It makes one change at a time.
 type Console struct {
 	Deployment
-	Streams  []Stream
+	// Streams lists those that there are now.
+	Streams  func() []Stream
 	Access   Access
 	ReadOnly bool
 	// Place says where the tables are looked for, and has no secret.
@@ -43,7 +52,8 @@ type Console struct {
 	// Timeout is how long the catalog may take to give a stream's tables.
 	Timeout time.Duration
 
-	tiles   []tile
+	// tiles has a *tile for each stream's name.
+	tiles   sync.Map
 	runs    runs
 	samples samples
 }
@@ -51,7 +61,6 @@ type Console struct {
 // Handler returns the page and its routes.
 func (c *Console) Handler() http.Handler {
 	page, _ := fs.Sub(web, "web") // the folder is embedded
-	c.tiles = make([]tile, len(c.Streams))
 	routes := http.NewServeMux()
 	routes.Handle("GET /", http.FileServerFS(page))
 	routes.HandleFunc("GET /api/", noRoute)
@@ -59,6 +68,8 @@ func (c *Console) Handler() http.Handler {
 	for pattern, answer := range map[string]func(*http.Request) (any, error){
 		"GET /api/console":                               c.status,
 		"GET /api/streams/{stream}/version":              c.looking(c.version),
+		"GET /api/streams/{stream}/standing":             c.standing,
+		"POST /api/find":                                 c.search,
 		"GET /api/streams":                               c.streams,
 		"GET /api/streams/{stream}":                      c.looking(c.stream),
 		"GET /api/streams/{stream}/groups/{fingerprint}": c.looking(c.group),
@@ -127,11 +138,12 @@ func readBody(r *http.Request, into any) error {
 }
 
 func (c *Console) contractOf(name string) (*contract.Contract, error) {
-	i := slices.IndexFunc(c.Streams, func(s Stream) bool { return s.Name == name })
+	streams := c.Streams()
+	i := slices.IndexFunc(streams, func(s Stream) bool { return s.Name == name && s.Problem == "" })
 	if i < 0 {
 		return nil, refusal{http.StatusNotFound, "this console has no such stream"}
 	}
-	loaded, err := c.Load(c.Streams[i].File)
+	loaded, err := c.Load(streams[i].File)
 	if err == nil && loaded.Name != name {
 		return nil, fault.Usagef("%s now names another stream; start the console again", loaded.File)
 	}

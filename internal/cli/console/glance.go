@@ -40,6 +40,9 @@ type glance struct {
 	// Waiting is how many seconds a newer look has been under way. IsPending is set if no earlier one can stand in for it.
 	Waiting   float64 `json:"waiting,omitempty"`
 	IsPending bool    `json:"is_pending,omitempty"`
+	// IsBroken is set for a contract that a daemon cannot run.
+	IsBroken bool      `json:"is_broken,omitempty"`
+	Standing *standing `json:"standing,omitempty"`
 }
 
 // commitTime is ample for a live process to apply an entry to its tables.
@@ -79,6 +82,12 @@ type tile struct {
 	// done is closed when the look that began at began has ended. It is nil between looks.
 	done  chan struct{}
 	began time.Time
+	gauge gauge
+}
+
+func (c *Console) tileOf(name string) *tile {
+	t, _ := c.tiles.LoadOrStore(name, &tile{})
+	return t.(*tile)
 }
 
 // refresh starts a look, unless one is under way, and returns a channel that its end closes.
@@ -145,19 +154,26 @@ func (c *Console) streams(r *http.Request) (any, error) {
 	}
 	ctx, cancel := context.WithTimeout(r.Context(), wait)
 	defer cancel()
-	looks := make([]<-chan struct{}, len(c.Streams))
-	for i, s := range c.Streams {
-		looks[i] = c.tiles[i].refresh(ctx, c, s.Name)
-	}
-	for _, done := range looks {
-		select {
-		case <-done:
-		case <-ctx.Done():
+	streams := c.Streams()
+	all := make([]glance, len(streams))
+	var looks sync.WaitGroup
+	for i, s := range streams {
+		if s.Problem != "" {
+			all[i] = glance{Name: s.Name, Error: s.Problem, IsBroken: true}
+			continue
 		}
+		looks.Go(func() {
+			t := c.tileOf(s.Name)
+			done := t.refresh(ctx, c, s.Name)
+			t.gauge.refresh(ctx, c, s.Name)
+			select {
+			case <-done:
+			case <-ctx.Done():
+			}
+			all[i] = t.read(s.Name, c.Place)
+			all[i].Standing = t.gauge.read()
+		})
 	}
-	all := make([]glance, len(c.Streams))
-	for i, s := range c.Streams {
-		all[i] = c.tiles[i].read(s.Name, c.Place)
-	}
+	looks.Wait()
 	return map[string]any{"streams": all, "place": c.Place}, nil
 }

@@ -77,6 +77,7 @@ func (c *Console) preview(ctx context.Context, run *driver.Run, r *http.Request)
 	}
 	ctx, cancel := context.WithTimeout(ctx, previewTime)
 	defer cancel()
+	m := run.Stream.Mask()
 	trial := triage.NewTrial(run.Stream, &sample.Records)
 	before, err := trial.Run(ctx, repair.Repair{})
 	if err != nil {
@@ -101,6 +102,9 @@ func (c *Console) preview(ctx context.Context, run *driver.Run, r *http.Request)
 	text := []byte(letter.PayloadText())
 	if bytes.Equal(text, letter.Payload) && len(before[shown].Text) > 0 { // the trial has all of an oversize record
 		text = before[shown].Text
+	}
+	if text, _ = m.Payload(text, letter); m != nil { // a repair can move a private value anywhere, so only its verdict is shown
+		result.Text, result.Row = text, ""
 	}
 	body := map[string]any{
 		"letters": letters, "index": shown, "recovers": triage.Recovered(after), "before": viewOf(text, problemsOf(before[shown])),

@@ -84,10 +84,10 @@ func (c *Console) history(of *contract.Contract, actions []ledger.Action) []acti
 
 type streamPage struct {
 	*failures
-	Stream  glance             `json:"stream"`
-	Place   string             `json:"place"`
-	History []action           `json:"history"`
-	Drift   []stream.UnreadKey `json:"drift"`
+	Stream  glance      `json:"stream"`
+	Place   string      `json:"place"`
+	History []action    `json:"history"`
+	Drift   []unreadKey `json:"drift"`
 	// Tables is set if the stream has routes, or adds columns.
 	Tables []factTable `json:"tables"`
 	// The rest says why the tables may have other numbers of rows than the stream's totals.
@@ -114,15 +114,12 @@ func (c *Console) stream(ctx context.Context, run *driver.Run, r *http.Request) 
 		return nil, err
 	}
 	g.Open, g.Chart = f.AllTime.Open(), chartOf(m.History.Traffic, f.seconds, p.forStream().Since, time.Now().Unix())
-	drift, err := run.Stream.UnreadKeys()
+	drift, err := driftOf(run.Stream)
 	if err != nil {
 		return nil, err
 	}
-	for i := range drift {
-		drift[i].Path = display.Escape(drift[i].Path)
-	}
 	return streamPage{
-		Drift: drift[:min(len(drift), groupsShown)], Tables: factTables(run.Stream.Contract, m),
+		Drift: drift, Tables: factTables(run.Stream.Contract, m),
 		failures: f, Stream: g, Place: c.Place, History: c.history(run.Stream.Contract, m.History.Actions),
 		OtherFacts: m.OtherFacts(), ErasedFacts: m.Balance().Erased, RemovedLetters: m.Last.Removed.DeadLetters,
 	}, nil
@@ -163,12 +160,8 @@ func (c *Console) letter(ctx context.Context, run *driver.Run, r *http.Request) 
 	if err != nil {
 		return nil, err
 	}
-	facts := l.Facts()
-	for i := range facts {
-		facts[i][1] = display.Escape(facts[i][1])
-	}
 	return map[string]any{
-		"version": versionOf(run.Stream), "status": l.Status, "fingerprint": l.Fingerprint, "facts": facts, "history": l.History,
+		"version": versionOf(run.Stream), "status": l.Status, "fingerprint": l.Fingerprint, "facts": factsOf(l), "history": l.History,
 		"payload": viewOf([]byte(l.PayloadText()), l.Problems), "actions": c.actionsOn(run.Stream, pick{ID: &l.ID}),
 	}, nil
 }

@@ -30,6 +30,10 @@ type Options struct {
 	CommitEvery time.Duration
 	// MaxRate, if set, bounds the events that are taken in a second.
 	MaxRate int
+	// SourcesKey is that of the inputs, if they are all of the stream's. Without it, no watermark is set.
+	SourcesKey string
+	// AllFiles names the stream's sources, if those are files and the inputs are only some of them.
+	AllFiles []string
 }
 
 // ingester is one ingest on its way.
@@ -135,6 +139,8 @@ func (g *ingester) landHere(ctx context.Context) error {
 	err := publish.During(ctx, g.Run, g.Follow, func() error { return g.loop(ctx) })
 	if g.Follow {
 		g.dropPassedErrors(earlier, g.readers)
+	} else if err == nil && g.AllFiles != nil && !g.Detach {
+		g.markIfNoneIsLeft(ctx)
 	}
 	return err
 }

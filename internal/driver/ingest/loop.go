@@ -4,10 +4,14 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
+	"slices"
 	"time"
 
 	"github.com/sluice/sluice/internal/base/fault"
+	"github.com/sluice/sluice/internal/batch"
 	"github.com/sluice/sluice/internal/driver"
+	"github.com/sluice/sluice/internal/driver/sources"
+	"github.com/sluice/sluice/internal/stream"
 )
 
 // loop lands what the sources have, and waits for more for as long as a receiver or a follower goes on.
@@ -24,7 +28,11 @@ func (g *ingester) loop(ctx context.Context) error {
 	retryAt := map[*driver.Work]time.Time{}
 	var receiverErr error
 	for isLast := received == nil && !g.Follow; ; {
+		entry := g.Stream.Entry()
 		hasMore, err := g.takeTurns(ctx, retryAt)
+		if err == nil {
+			g.markComplete(ctx, isLast || g.Stream.Entry() == entry)
+		}
 		switch {
 		case err != nil && g.Follow && g.IsStopped() && fault.ClassOf(err) == fault.Outage:
 			slog.WarnContext(ctx, "stopping in an outage; the next run does the rest", "error", err)
@@ -104,4 +112,38 @@ func (g *ingester) takeTurns(ctx context.Context, retryAt map[*driver.Work]time.
 		g.FollowCurrent(ctx)
 	}
 	return hasMore, nil
+}
+
+// markComplete tells the tables how far all sources have landed. A busy follower leaves that to its next commit.
+func (g *ingester) markComplete(ctx context.Context, isQuiet bool) {
+	mark := stream.Watermark{Time: g.works[0].CompleteThrough, Sources: g.SourcesKey}
+	for _, w := range g.works {
+		if w.CompleteThrough.Before(mark.Time) {
+			mark.Time = w.CompleteThrough
+		}
+	}
+	if !mark.Time.IsZero() && mark.Sources != "" {
+		g.mark(ctx, mark, isQuiet)
+	}
+}
+
+// markIfNoneIsLeft is for a run on some of the stream's files, which may have been the last to land.
+func (g *ingester) markIfNoneIsLeft(ctx context.Context) {
+	all := sources.Inputs{Names: g.AllFiles, Settings: g.Settings}
+	began := time.Now()
+	survey, err := sources.NewSurvey(g.Run, all)
+	now, unknown := g.Stream.Snapshot(ctx)
+	if err != nil || unknown != nil || !now.IsSettled() {
+		return
+	}
+	lags, unreadable, err := survey.Lag(ctx, now.State)
+	if err == nil && unreadable == nil && !slices.ContainsFunc(lags, func(lag batch.Lag) bool { return lag.Amount > 0 }) {
+		g.mark(ctx, stream.Watermark{Time: began, Sources: all.Key()}, true)
+	}
+}
+
+func (g *ingester) mark(ctx context.Context, mark stream.Watermark, isQuiet bool) {
+	if err := g.Stream.MarkComplete(ctx, mark, isQuiet); err != nil && ctx.Err() == nil {
+		slog.WarnContext(ctx, "cannot set "+stream.CompleteThroughKey, "error", err)
+	}
 }

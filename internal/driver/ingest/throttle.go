@@ -48,6 +48,7 @@ func (g *ingester) breach(action contract.Breach) (limit *contract.FailureRate) 
 // throttled returns a work whose plans are cut down to what the rate allows until the next commit.
 func (g *ingester) throttled(whole *driver.Work) *driver.Work {
 	var rate int
+	var isCut bool
 	var began time.Time
 	var units []batch.Unit
 	w := *whole
@@ -57,12 +58,14 @@ func (g *ingester) throttled(whole *driver.Work) *driver.Work {
 		rate, began, units = g.rate(), time.Now(), nil
 		if rate > 0 && len(plan.Units) > 0 {
 			units, plan.Units = plan.Units, plan.Units[:1]
+			hasLanded := plan.HasLanded
+			plan.HasLanded = func(state *ledger.State) bool { return !isCut && hasLanded != nil && hasLanded(state) }
 			units[0].Most = max(1, int64(float64(rate)*cmp.Or(g.CommitEvery, time.Second).Seconds()))
 		}
 		return plan, err
 	}
 	w.Done = func(ctx context.Context, report batch.Report) bool {
-		isCut := units != nil && (len(units) > 1 || report.Events >= units[0].Most)
+		isCut = units != nil && (len(units) > 1 || report.Events >= units[0].Most)
 		if units != nil {
 			g.nextTurn = began.Add(time.Duration(float64(report.Events) / float64(rate) * float64(time.Second)))
 		}

@@ -78,6 +78,25 @@ func Visit(
 	return gone, nil
 }
 
+// Stage runs a graph that commits nothing over all that a ledger has, on the run's runner, and adds its files to some.
+func Stage(ctx context.Context, r *driver.Run, of *ledger.State, in sources.Inputs, graph func(source.Reader) round.Graph, to *stream.Staged) error {
+	o := in.Options(r)
+	o.AtOnce = true
+	readers, err := in.Reread(of, o)
+	for i := 0; i < len(readers) && err == nil; i++ {
+		var plan source.Plan
+		if plan, err = planFor(ctx, r, readers[i], ledger.NewState()); err != nil || len(plan.Units) == 0 {
+			continue
+		}
+		progress.From(ctx).Expect(plan.Units)
+		report := r.Runner.Run(ctx, r.Pipeline(&driver.Work{Name: "backfill", Graph: graph(readers[i])}), plan.Units)
+		if err = cmp.Or(report.Err(), r.Stream.Stage(to, report.Receipts)); err == nil && progress.From(ctx).Stopping() {
+			err = driver.ErrInterrupted
+		}
+	}
+	return err
+}
+
 func planFor(ctx context.Context, r *driver.Run, reader source.Reader, state *ledger.State) (plan source.Plan, err error) {
 	err = fault.Retry(ctx, r.Stream.Spec().RetryFor, func() (err error) {
 		plan, err = reader.Plan(ctx, state)

@@ -1,11 +1,14 @@
 package sources
 
 import (
+	"fmt"
 	"io"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/zeebo/xxh3"
 
 	"github.com/sluice/sluice/internal/contract"
 	"github.com/sluice/sluice/internal/parser/format"
@@ -68,6 +71,11 @@ func (in Inputs) HasFiles() bool {
 	return slices.ContainsFunc(in.Names, func(name string) bool { return !IsLog(name) && !IsReceived(name) })
 }
 
+// HasOnlyFiles reports whether there are sources, and each is a file, a folder or a glob.
+func (in Inputs) HasOnlyFiles() bool {
+	return len(in.Names) > 0 && !slices.ContainsFunc(in.Names, func(name string) bool { return IsLog(name) || IsReceived(name) })
+}
+
 // NeedsReceiver reports whether any of the inputs goes by way of the archive.
 func (in Inputs) NeedsReceiver() bool {
 	return in.Serve != nil || slices.ContainsFunc(in.Names, IsReceived)
@@ -79,4 +87,16 @@ func (in Inputs) HasSenders() bool { return in.NeedsReceiver() && len(in.namesOf
 // TakesArchive reports whether an ingest of these names lands all that the archive holds.
 func (in Inputs) TakesArchive() bool {
 	return len(in.Names) == 0 || slices.ContainsFunc(in.Names, IsSubscription)
+}
+
+// Key stands for the sources that are read where they are, in any working folder.
+func (in Inputs) Key() string {
+	names := in.Locations()
+	for i, name := range names {
+		if !strings.Contains(name, "://") {
+			names[i] = filepath.Clean(name)
+		}
+	}
+	slices.Sort(names)
+	return fmt.Sprintf("%016x", xxh3.HashString(strings.Join(slices.Compact(names), "\x00")))
 }

@@ -44,7 +44,7 @@ func (e *erasure) newFinder(full *contract.Contract) (f *finder, err error) {
 	c.Current, c.Lineage, c.Unknown, c.MaxRecordBytes = nil, true, contract.Ignore, math.MaxInt32
 	f.matcher = &rowMatcher{Subject: f.subject}
 	for i, w := range f.subject.columns {
-		w.field.Optional, w.field.Default = true, ""
+		w.field.Optional, w.field.Default, w.field.HashWith = true, "", ""
 		c.Fields, f.matcher.places = append(c.Fields, w.field), append(f.matcher.places, i)
 	}
 	if full.Routing != nil {

@@ -53,7 +53,7 @@ func (m *rowMatcher) hasValue(i int, vectors []*column.Vector, row int) bool {
 		return false
 	}
 	m.key = vectors[m.places[i]].AppendKey(m.key[:0], row)
-	return bytes.Equal(m.key, m.columns[i].key)
+	return bytes.Equal(m.key, m.columns[i].key) || m.columns[i].hashed != nil && bytes.Equal(m.key, m.columns[i].hashed)
 }
 
 func (m *rowMatcher) matches(vectors []*column.Vector, row int) bool {

@@ -16,6 +16,7 @@ import (
 	"github.com/sluice/sluice/internal/batch/failure"
 	"github.com/sluice/sluice/internal/contract"
 	"github.com/sluice/sluice/internal/lake"
+	"github.com/sluice/sluice/internal/parser"
 	"github.com/sluice/sluice/internal/parser/value"
 	"github.com/sluice/sluice/internal/stream"
 	"github.com/sluice/sluice/schemas"
@@ -31,8 +32,14 @@ type Subject struct {
 type wanted struct {
 	field contract.Field
 	// key is the value as column.Vector.AppendKey spells it.
-	key  []byte
-	text string
+	key []byte
+	// hashed is the same for the column of a field with `hash`. Rows from before that have key.
+	hashed []byte
+	// value has it as its one row, and stored as its column does.
+	value, stored *column.Vector
+	// isDerived is set if only facts have it, since a lookup or `compute` gives it.
+	isDerived bool
+	text      string
 	label
 	// routes has those that read it so, by routeKey. isShared is set if all do.
 	routes   []string
@@ -69,9 +76,6 @@ func NewSubject(c *contract.Contract, m stream.Snapshot, values, texts []string)
 		if err != nil {
 			return nil, err
 		}
-	}
-	if len(s.texts)+len(s.columns) == 0 {
-		return nil, fault.Usagef("say whose events to erase: --where COLUMN=VALUE, or --text TEXT")
 	}
 	return s, nil
 }
@@ -135,10 +139,7 @@ func wantedIn(contracts []reading, name, text string) (all []wanted, err error) 
 			}
 			w, err := newWanted(c.Contract, f, text)
 			w.routes, w.isShared = slices.Clone(c.routes), c.routes == nil || contract.IndexOf(c.shared, name) >= 0
-			if i < len(c.Fields) && i >= len(c.EventFields()) {
-				err = fault.Usagef("%s comes from a lookup, so dead letters and the archive do not have it; "+
-					"name a column of the event, such as the lookup's key", name)
-			}
+			w.isDerived = i < len(c.Fields) && i >= len(c.EventFields()) || f.Compute != ""
 			switch known := slices.IndexFunc(all, func(other wanted) bool { return other.field.YAML() == f.YAML() }); {
 			case err != nil:
 				refusal = err
@@ -159,23 +160,54 @@ func wantedIn(contracts []reading, name, text string) (all []wanted, err error) 
 func newWanted(c *contract.Contract, f contract.Field, text string) (w wanted, err error) {
 	name := f.Name
 	w.field = f
-	// An added column of whole numbers is most often a double.
-	if !slices.Contains([]contract.Type{contract.String, contract.Int, contract.Long, contract.Decimal, contract.Binary}, f.Type) &&
-		!f.Exact {
-		return w, fault.Usagef("%s is a %s, which names no person; use --text for what is within a value", name, w.field.Type)
+	if f.Type == contract.JSON || len(f.Parts()) > 0 {
+		return w, w.namesNoPerson()
 	}
 	convert, err := value.For(&w.field)
 	if err != nil {
 		return w, err
 	}
-	v := column.For(schemas.TypeOf(&w.field))
+	v := column.For(schemas.TypeOf(w.field.Clear()))
 	if mismatch := convert(v, jsonscan.String, []byte(text)); mismatch != nil {
 		return w, fault.Usagef("the value for %s does not fit: %s", name, mismatch.Message)
 	}
 	w.key, w.text = v.AppendKey(nil, 0), text
-	w.label = labelOf(c, &w.field)
-	return w, nil
+	w.label, w.value, w.stored = labelOf(c, &w.field), v, v
+	if f.HashWith == "" {
+		return w, nil
+	}
+	hasher, err := parser.NewHasher(&f)
+	if err == nil {
+		w.stored = column.For(schemas.TypeOf(&f))
+		hasher.Append(w.stored, v, 0)
+		w.hashed = w.stored.AppendKey(nil, 0)
+	}
+	return w, err
 }
+
+func (w *wanted) namesNoPerson() error {
+	return fault.Usagef("%s is a %s, which names no person; use --text for what is within a value", w.field.Name, w.field.Type)
+}
+
+// CheckErasable refuses a column by which a person cannot be erased from all copies.
+func (s *Subject) CheckErasable() error {
+	for _, w := range s.columns {
+		// An added column of whole numbers is most often a double.
+		if !slices.Contains([]contract.Type{contract.String, contract.Int, contract.Long, contract.Decimal, contract.Binary}, w.field.Type) &&
+			!w.field.Exact {
+			return w.namesNoPerson()
+		} else if w.isDerived {
+			return fault.Usagef("%s comes from a lookup or compute, so dead letters and the archive do not have it; "+
+				"name a column of the event, such as the lookup's key", w.field.Name)
+		}
+	}
+	if s.isEmpty() {
+		return fault.Usagef("say whose events to erase: --where COLUMN=VALUE, or --text TEXT")
+	}
+	return nil
+}
+
+func (s *Subject) isEmpty() bool { return len(s.texts)+len(s.columns) == 0 }
 
 // in returns the subject as another contract reads it. A column that this lacks is left out, unless it is of the same stream.
 // The snapshot tells under which names an earlier version had a column.
@@ -183,12 +215,15 @@ func (s *Subject) in(c *contract.Contract, m stream.Snapshot, isSameStream bool)
 	other, contracts, isDone := &Subject{texts: s.texts}, contractsOf(c, m), map[[2]string]bool{}
 	for _, w := range s.columns {
 		own, _ := wantedIn(contracts, w.field.Name, w.text)
+		if own = slices.DeleteFunc(own, func(w wanted) bool { return w.isDerived }); len(own) == 0 {
+			own = nil
+		}
 		if own == nil {
 			own, _ = wantedIn(contracts, formerName(c, m, w.field.Name), w.text)
 		}
 		if key := [2]string{w.field.Name, w.text}; own != nil && !isDone[key] {
 			other.columns, isDone[key] = append(other.columns, own...), true
-		} else if own == nil && isSameStream {
+		} else if own == nil && isSameStream && !w.isDerived {
 			other.columns = append(other.columns, w)
 		}
 	}
@@ -251,7 +286,8 @@ func (s *Subject) namesFolder(facts *lake.Table, path string) bool {
 		}
 		name = truncation.ReplaceAllString(name, "")
 		isWanted := func(w wanted) bool {
-			return w.text == value && (strings.EqualFold(name, w.field.Name) || strings.EqualFold(facts.RenamedTo(name), w.field.Name))
+			return (w.text == value || w.hashed != nil && string(w.stored.Bytes(0)) == value) &&
+				(strings.EqualFold(name, w.field.Name) || strings.EqualFold(facts.RenamedTo(name), w.field.Name))
 		}
 		if s.hasText([]byte(value)) || slices.ContainsFunc(s.columns, isWanted) {
 			return true

@@ -141,6 +141,15 @@ func (f *Fleet) Contracts() map[string]bool {
 	return isRunning
 }
 
+// Streams returns the file of each running stream by its name, and the problem of each file whose contract is not the one that runs.
+func (f *Fleet) Streams() (files, problems map[string]string) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	problems = maps.Clone(f.problems)
+	maps.DeleteFunc(problems, func(_, problem string) bool { return problem == "" })
+	return maps.Clone(f.owners), problems
+}
+
 // note logs a file's problem, unless that is no news. With nil, it has none.
 func (f *Fleet) note(ctx context.Context, file string, err error) {
 	f.mu.Lock()

@@ -12,6 +12,7 @@ import (
 	"github.com/sluice/sluice/internal/driver"
 	"github.com/sluice/sluice/internal/driver/sources"
 	"github.com/sluice/sluice/internal/lake"
+	"github.com/sluice/sluice/internal/source/archive"
 )
 
 // Stream is the status of one stream.
@@ -26,6 +27,9 @@ type Stream struct {
 	// CompleteThrough is a time before which all that had reached the sources has landed, or nil if none is known.
 	CompleteThrough *time.Time `json:"complete_through"`
 	Tables          []Table    `json:"tables"`
+	// KnowsSources is false if no source can tell what it has. LacksFacts is set while a current state is behind.
+	KnowsSources bool `json:"-"`
+	LacksFacts   bool `json:"-"`
 	// Error says what could not be read, and so is missing from the figures.
 	Error string `json:"error,omitempty"`
 }
@@ -42,7 +46,7 @@ type Table struct {
 
 // Read fills in the status of a run's stream. What it has read before an error stands.
 func (s *Stream) Read(ctx context.Context, run *driver.Run, in sources.Inputs) error {
-	began := time.Now().UTC().Truncate(time.Second)
+	began := time.Now().UTC()
 	now, err := run.Stream.Snapshot(ctx)
 	if err != nil {
 		return err
@@ -72,9 +76,14 @@ func (s *Stream) Read(ctx context.Context, run *driver.Run, in sources.Inputs) e
 		err = errors.Join(err, fault.Permanentf("cannot read %s: %s", e.Source, e.Message))
 	}
 	// Nothing can be said of a source that the contract does not name, nor of a subscription's backlog.
-	knowsSources := (len(in.Names) > 0 || run.Stream.Contract.Listen.Address != "") && !slices.ContainsFunc(in.Names, sources.IsReceived)
-	if err == nil && len(s.Lag) == 0 && knowsSources && now.IsSettled() && isCurrent {
-		s.CompleteThrough = &began
+	isArchived := len(now.Tracks) > 0 && len(now.Sorted(archive.KeyPrefix)) == len(now.Tracks) || run.Stream.Contract.Listen.Line > 0
+	s.KnowsSources = (len(in.Names) > 0 || isArchived) && !slices.ContainsFunc(in.Names, sources.IsReceived)
+	through := now.Watermark(in.Key())
+	if err == nil && len(s.Lag) == 0 && s.KnowsSources && now.IsSettled() {
+		through = began
+	}
+	if s.LacksFacts = !isCurrent; !through.IsZero() && isCurrent {
+		s.CompleteThrough = &through
 	}
 	return err
 }

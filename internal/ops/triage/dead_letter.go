@@ -30,12 +30,12 @@ type Happening struct {
 
 var errFound = errors.New("found")
 
-// Find returns the dead letter of an id, whatever its status.
+// Find returns the dead letter of an id, whatever its status, with its private values masked.
 func Find(ctx context.Context, stream *stream.Stream, id string) (found *Letter, err error) {
 	err = stream.DeadLetters().EachLetter(ctx, deadletter.Pick{
 		IDs: []string{id}, Statuses: failure.Statuses(),
 	}, func(l *failure.DeadLetter) error {
-		found = &Letter{DeadLetter: l.Clone()}
+		found = Tell(stream, stream.Mask().Letter(l).Clone())
 		return errFound
 	})
 	if err == nil {
@@ -43,8 +43,14 @@ func Find(ctx context.Context, stream *stream.Stream, id string) (found *Letter,
 	} else if !errors.Is(err, errFound) {
 		return nil, err
 	}
-	stream.Peek(func(state *ledger.State) { found.tell(state.History.Actions) })
 	return found, nil
+}
+
+// Tell gives a dead letter its history.
+func Tell(opened *stream.Stream, l failure.DeadLetter) *Letter {
+	told := &Letter{DeadLetter: l}
+	opened.Peek(func(state *ledger.State) { told.tell(state.History.Actions) })
+	return told
 }
 
 func (l *Letter) tell(actions []ledger.Action) {

@@ -4,6 +4,7 @@ package triage
 
 import (
 	"context"
+	"fmt"
 	"runtime"
 	"slices"
 	"strings"
@@ -12,6 +13,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/sluice/sluice/internal/batch/failure"
+	"github.com/sluice/sluice/internal/batch/mask"
 	"github.com/sluice/sluice/internal/stream"
 	"github.com/sluice/sluice/internal/stream/deadletter"
 	"github.com/sluice/sluice/internal/stream/ledger"
@@ -149,8 +151,26 @@ func (s *Summary) Advise(ctx context.Context, groups int) error {
 			pick := deadletter.Pick{Since: s.pick.Since, Until: s.pick.Until, IDs: s.pick.IDs, Routes: s.pick.Routes}
 			pick.Fingerprints = []string{g.Fingerprint}
 			g.Advice, err = advise(ctx, NewTrial(s.stream, &g.Sample.Records), pick, facts)
+			g.dropTellingCures(s.stream.Mask())
 			return err
 		})
 	}
 	return searches.Wait()
+}
+
+// dropTellingCures leaves out those that quote a private value.
+func (g *Group) dropTellingCures(m *mask.Mask) {
+	tells := func(c *Cure) bool {
+		if m == nil || c == nil {
+			return false
+		}
+		words, repair := fmt.Sprint(c.Reading, c.Causes, c.Edits), c.Repair.Replace+" "+c.Repair.With+" "+c.Repair.JQ
+		return slices.ContainsFunc(g.Sample.Letters, func(l failure.DeadLetter) bool { return m.IsQuotedIn(&l, words, repair) })
+	}
+	g.Choices = slices.DeleteFunc(g.Choices, tells)
+	for _, cure := range []**Cure{&g.Suggestion, &g.ContractChange} {
+		if tells(*cure) {
+			*cure = nil
+		}
+	}
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/sluice/sluice/internal/ops/audit"
 	"github.com/sluice/sluice/internal/ops/maintain"
+	"github.com/sluice/sluice/internal/stream"
 )
 
 // audit opens the tables anew, so that it believes nothing that an earlier look has read.
@@ -34,6 +35,11 @@ func (w *Watch) audit(ctx context.Context) {
 		slog.InfoContext(ctx, "audit passed", "events", report.Events, "files", report.Files)
 	default:
 		slog.ErrorContext(ctx, "audit failed", "problems", report.Problems)
+	}
+	if run.Stream != nil && run.Stream.Entry() > 0 {
+		if err := run.Stream.SaveAudit(stream.Audit{Time: time.Now().UTC(), Problems: report.Problems}); err != nil {
+			slog.WarnContext(ctx, "cannot keep the audit's result for the console", "error", err)
+		}
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()

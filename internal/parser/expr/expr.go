@@ -44,8 +44,8 @@ func newEnv(variables map[string]*cel.Type, mayBeDecimal func(name string) bool)
 
 var undeclared = regexp.MustCompile(`undeclared reference to '([^']+)'`)
 
-// check parses and type-checks an expression. The names are those it may use, for a hint.
-func check(env *cel.Env, c *contract.Contract, kind string, e contract.Expression, names []string) (*cel.Ast, error) {
+// compile parses and type-checks an expression. The names are those it may use, for a hint.
+func compile(env *cel.Env, c *contract.Contract, kind string, e contract.Expression, names []string) (*cel.Ast, error) {
 	tree, issues := env.Compile(e.Text)
 	if issues.Err() != nil {
 		reason := issues.Errors()[0].Message
@@ -53,6 +53,15 @@ func check(env *cel.Env, c *contract.Contract, kind string, e contract.Expressio
 			reason = fmt.Sprintf("unknown name %q; %s", match[1], hint.For(match[1], names))
 		}
 		return nil, c.Errorf(e.Line, "in the %s %s: %s", kind, e.Name, reason)
+	}
+	return tree, nil
+}
+
+// check is compile for a condition.
+func check(env *cel.Env, c *contract.Contract, kind string, e contract.Expression, names []string) (*cel.Ast, error) {
+	tree, err := compile(env, c, kind, e, names)
+	if err != nil {
+		return nil, err
 	}
 	if t := tree.OutputType(); t.Kind() != types.BoolKind && t.Kind() != types.DynKind {
 		return nil, c.Errorf(e.Line, "the %s %s gives a %s; it must give true or false, as a comparison does", kind, e.Name, t)

@@ -3,6 +3,7 @@ package repair
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 
 	"github.com/sluice/sluice/internal/base/fault"
@@ -15,11 +16,12 @@ import (
 
 // Repairer is the work of Payloads, for one batch at a time.
 type Repairer struct {
-	format  contract.Format
-	decoder decode.Decoder
-	program *Program
-	out     batch.Records
-	replay  batch.Replay
+	hasPrivate bool
+	format     contract.Format
+	decoder    decode.Decoder
+	program    *Program
+	out        batch.Records
+	replay     batch.Replay
 }
 
 // NewRepairer compiles a repair for the dead letters of a contract.
@@ -29,8 +31,10 @@ func NewRepairer(c *contract.Contract, options decode.Options, r Repair) (*Repai
 		return nil, err
 	}
 	program, err := r.Compile()
-	return &Repairer{decoder: decoder, format: c.Format, program: program}, err
+	return &Repairer{decoder: decoder, format: c.Format, hasPrivate: c.HasPrivate(), program: program}, err
 }
+
+var errUnsaid = errors.New("the repair failed, or gave no single value; its error is left out, since it may quote a private value")
 
 // Repair returns the repaired batch, which is good until the next call.
 func (r *Repairer) Repair(ctx context.Context, in *batch.Records) *batch.Records {
@@ -53,6 +57,9 @@ func (r *Repairer) Repair(ctx context.Context, in *batch.Records) *batch.Records
 				payload, err = r.applyDecoded(ctx, payload, in.Origins[record.Origin].URI, detail)
 			} else {
 				payload, err = r.program.Apply(ctx, payload)
+			}
+			if err != nil && r.hasPrivate {
+				err = errUnsaid
 			}
 			if err != nil {
 				r.replay.Passed = append(r.replay.Passed, batch.Passed{Picked: picked, Why: err.Error()})

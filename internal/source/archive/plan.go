@@ -41,6 +41,7 @@ type Planner struct {
 	planned, refused, damaged map[string]bool
 	indexes                   map[string]*index
 	hasMore                   bool
+	hasLeftAny                bool
 }
 
 // Forget makes the next plan look at all segments again.
@@ -143,16 +144,23 @@ func (p *Planner) Plan(ctx context.Context, state *ledger.State) (units []batch.
 
 func (p *Planner) pending(ctx context.Context, state *ledger.State) ([]Segment, error) {
 	segments, err := p.List(state)
+	before := slices.Clone(segments)
 	if err == nil && !p.Once && p.Of == nil {
 		var hadOpen bool
 		if hadOpen, err = p.Seal(ctx, slices.DeleteFunc(slices.Clone(segments), p.leaves), p.Own...); hadOpen && err == nil {
 			segments, err = p.List(state)
 		}
 	}
+	p.hasLeftAny = false
 	return slices.DeleteFunc(segments, func(s Segment) bool {
-		return s.IsOpen || p.refused[s.URI] || p.planned[s.URI] || p.leaves(s) || p.Of != nil && !s.isIn(p.Of)
+		isLeft := s.IsOpen || p.refused[s.URI] || p.planned[s.URI] || p.leaves(s) || p.Of != nil && !s.isIn(p.Of)
+		p.hasLeftAny = p.hasLeftAny || isLeft && slices.ContainsFunc(before, func(known Segment) bool { return known.URI == s.URI })
+		return isLeft
 	}), err
 }
+
+// HasPlannedAll reports whether the last plan has each segment that was there when it began.
+func (p *Planner) HasPlannedAll() bool { return !p.hasLeftAny && !p.hasMore }
 
 func (p *Planner) leaves(s Segment) bool { return p.OnlyOwn && !s.isOf(p.Own) }
 

@@ -32,7 +32,9 @@ type splitter struct {
 func newSplitter(c *contract.Contract) splitter {
 	s := splitter{isJSON: c.Format.IsJSON(), isText: c.Format == contract.Text}
 	for _, own := range c.ByRoute() {
-		isOfEvent := func(name string) bool { return own.Fields[contract.IndexOf(own.Fields, name)].Meta == "" }
+		isOfEvent := func(name string) bool {
+			return !strings.HasPrefix(own.Fields[contract.IndexOf(own.Fields, name)].Meta, "headers.")
+		}
 		s.keepsWhole = s.keepsWhole || own.Dedupe != nil && !slices.ContainsFunc(own.Dedupe.Key, isOfEvent)
 	}
 	if c.Format == contract.CSVFormat {

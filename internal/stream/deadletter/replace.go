@@ -2,10 +2,12 @@ package deadletter
 
 import (
 	"context"
+	"maps"
 	"slices"
 
 	"github.com/apache/iceberg-go"
 
+	"github.com/sluice/sluice/internal/batch/column"
 	"github.com/sluice/sluice/internal/batch/failure"
 	"github.com/sluice/sluice/internal/lake"
 	"github.com/sluice/sluice/internal/lake/tables"
@@ -50,6 +52,24 @@ func (t Table) FindTails(ctx context.Context, tails []*ledger.Tail) (map[string]
 		ids[tail.Letter], offsets = true, append(offsets, tail.Offset)
 	}
 	return find(ctx, t.Table, iceberg.IsIn(iceberg.Reference("source_offset"), offsets...), func(id string) bool { return ids[id] })
+}
+
+// FilesWithIDsOf returns the table's files that have a dead letter with an id of some other files, and those ids.
+func (t Table) FilesWithIDsOf(ctx context.Context, others []lake.DataFile) (holders []lake.Task, ids map[string]bool, err error) {
+	ids = map[string]bool{}
+	tasks, err := t.TasksOf(others)
+	if err == nil {
+		err = t.ReadColumns(ctx, tasks, []string{"id"}, func(v []*column.Vector, row int) { ids[string(v[0].Bytes(row))] = true })
+	}
+	if err != nil || len(ids) == 0 {
+		return nil, nil, err
+	}
+	letters, err := find(ctx, t.Table, nil, func(id string) bool { return ids[id] })
+	files := LiveFiles{}
+	for _, l := range letters {
+		files[l.Task.File.FilePath()] = l.Task
+	}
+	return slices.Collect(maps.Values(files)), ids, err
 }
 
 // find locates the dead letters whose ids are wanted, in the files that may match filter.

@@ -3,6 +3,7 @@ package ledger
 import (
 	"encoding/json"
 	"maps"
+	"slices"
 
 	"github.com/sluice/sluice/internal/lake"
 )
@@ -81,6 +82,11 @@ func (c Changes) Swap(role Role, swap Swap) {
 	c[role] = change
 }
 
+// HasSwaps reports whether any file is replaced.
+func (c Changes) HasSwaps() bool {
+	return slices.ContainsFunc(slices.Collect(maps.Values(c)), func(change Change) bool { return len(change.Swaps) > 0 })
+}
+
 // after numbers the changes as those of an entry which follows one with last.
 func (c Changes) after(last Changes, number int64) Changes {
 	next := Changes{}
@@ -94,6 +100,9 @@ func (c Changes) after(last Changes, number int64) Changes {
 		}
 		if role != Facts && role != DeadLetters {
 			change.Facts = last[role].Facts + lake.Rows(change.Add)
+			for _, swap := range change.Swaps {
+				change.Facts -= swap.Replaced
+			}
 		}
 		next[role] = change
 	}

@@ -132,13 +132,16 @@ type Change struct {
 }
 
 // Swap replaces dead-letter files by a copy in which rows have changed. The
-// copy has each row's id and outcome, so it can also be applied row by row.
+// copy has each row's id and outcome, so it can also be applied row by row. A backfill swaps files of facts.
 type Swap struct {
 	Old []OldFile       `json:"old"`
 	New []lake.DataFile `json:"new"`
 	// Removes is set if rows are left out of the copy, and SameRows if none changes.
 	Removes  bool `json:"removes,omitempty"`
 	SameRows bool `json:"same_rows,omitempty"`
+	// In a fact table, Replaced counts the rows that a backfill has left out, and Snapshot is one that has the old files.
+	Replaced int64 `json:"replaced,omitempty"`
+	Snapshot int64 `json:"snapshot,omitempty"`
 }
 
 // Files lists all that a change adds.

@@ -21,7 +21,7 @@ export const useToken = (token) => sessionStorage.setItem("token", token);
 const asBytes = (text) => String.fromCharCode(...new TextEncoder().encode(text));
 
 /** @param {string} why */
-const silence = (why) => new Error(`The console does not answer${why}. Check that sluice serve is running, and can be reached.`);
+const silence = (why) => new Error(`The console does not answer${why}. Check that sluice is running, and can be reached.`);
 
 /**
  * Asks the console. With a body, it is a POST.

@@ -120,8 +120,11 @@ export function renewAges() {
 export const tag = (tone, text) => h("span", { class: `tag ${tone}` }, text);
 
 /** @param {[string, Child, string?][]} all Each a name, a value, and perhaps a class. */
-export const figures = (all) =>
-  h("dl", { class: "figures" }, ...all.map(([name, value, tone]) => h("div", {}, h("dt", {}, name), h("dd", { class: tone }, value))));
+export const figures = (all, size = "") =>
+  h("dl", { class: `figures ${size}`.trim() }, ...all.map(([name, value, tone]) => h("div", {}, h("dt", {}, name), h("dd", { class: tone }, value))));
+
+/** @param {Child[][]} pairs */
+export const details = (pairs) => h("dl", { class: "details" }, ...pairs.flatMap(([name, value]) => [h("dt", {}, name), h("dd", { class: "mono" }, value)]));
 
 /** @param {string} title @param {Child} beside @param {Child[]} children */
 export const card = (title, beside, ...children) =>

@@ -1,11 +1,11 @@
 // The pages of a group of dead letters, and of one.
 import { ask, link, rangeIn, rangeOf, route } from "./api.js";
 import { sparkline } from "./chart.js";
-import { ago, card, counted, figures, h, moment, number, percent, tag } from "./dom.js";
+import { ago, card, counted, details, figures, h, moment, number, percent, tag } from "./dom.js";
 import { editor } from "./editor.js";
 import { during, openOf, ranges, scopeOf } from "./ranges.js";
 import { payload } from "./text.js";
-/** @import { Child, Cure, GroupPage, LetterPage, Page, Place, Repair } from "./types" */
+/** @import { Cure, GroupPage, LetterPage, Page, Place, Repair } from "./types" */
 
 /** @param {GroupPage} page @param {(repair: Repair) => void} use */
 function cures({ summary, trouble, contract }, use) {
@@ -66,9 +66,6 @@ export function groupPage(place) {
     return { version, sections: [groupHead(place, page), cured.element, repairs.element] };
   };
 }
-
-/** @param {Child[][]} pairs */
-const details = (pairs) => h("dl", { class: "details" }, ...pairs.flatMap(([name, value]) => [h("dt", {}, name), h("dd", { class: "mono" }, value)]));
 
 /** @param {Place} place @returns {Page} */
 export function letterPage(place) {

@@ -1,8 +1,9 @@
-// Draws the page that the link names: #/streams/NAME, then /groups/FINGERPRINT or /letters/ID.
+// Draws the page that the link names: #/streams/NAME, then /groups/FINGERPRINT or /letters/ID. A search is #/?find=QUERY.
 import { ask, link, Locked, rangeIn, refresh, Refusal, remember, route, useToken } from "./api.js";
 import { ago, byID, h, messageOf, put, renewAges, tag, update } from "./dom.js";
 import { groupPage, letterPage } from "./letters.js";
 import { showLatestRun } from "./runs.js";
+import { searchPage } from "./search.js";
 import { streamPage } from "./stream.js";
 import { streamsPage } from "./streams.js";
 /** @import { Page, Place, Status } from "./types" */
@@ -116,6 +117,7 @@ async function follow(place, page, signal) {
 }
 
 let showing = new AbortController();
+const query = /** @type {HTMLInputElement} */ (byID("query"));
 
 function show() {
   showing.abort();
@@ -131,7 +133,9 @@ function show() {
   }
   drawTrail(place);
   byID("page").setAttribute("aria-busy", "true");
-  follow(place, (!place.stream ? streamsPage : !place.key ? streamPage : place.kind === "letters" ? letterPage : groupPage)(place), showing.signal);
+  query.value = place.options.get("find") ?? "";
+  const ofStream = !place.key ? streamPage : place.kind === "letters" ? letterPage : groupPage;
+  follow(place, (place.stream ? ofStream : query.value ? searchPage : streamsPage)(place), showing.signal);
 }
 
 const themes = ["system", "light", "dark"];
@@ -143,6 +147,12 @@ function useTheme(theme) {
   put(byID("theme"), `Theme: ${theme}`);
 }
 
+byID("search").addEventListener("submit", (event) => {
+  event.preventDefault();
+  const hash = `#/?${new URLSearchParams({ find: query.value })}`;
+  if (location.hash === hash) show();
+  location.hash = hash;
+});
 byID("theme").addEventListener("click", () => useTheme(themes[(themes.indexOf(document.documentElement.dataset.theme ?? "") + 1) % themes.length]));
 useTheme(localStorage.getItem("theme") ?? themes[0]);
 history.scrollRestoration = "manual"; // the browser would restore it before the page is there

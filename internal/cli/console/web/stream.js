@@ -4,6 +4,7 @@ import { sparkline, sum, traffic } from "./chart.js";
 import { ago, card, counted, figures, h, moment, number, percent, table } from "./dom.js";
 import { during, openOf, ranges, scopeOf } from "./ranges.js";
 import { confirmReplay } from "./runs.js";
+import { standingSection } from "./standing.js";
 import { lastLanding, states } from "./streams.js";
 import { command } from "./text.js";
 /** @import { Action, Page, Place, StreamPage } from "./types" */
@@ -63,16 +64,18 @@ function factTables(tables) {
 /** @param {StreamPage["drift"]} keys */
 function drift(keys) {
   return card("Keys that no field reads, over all time", null,
+    keys.some((key) => key.field) && h("p", { class: "soft" }, "To read a key, put its line under the contract's fields, or under those of its route."),
     table([["Key", "wide"], ["Facts, about", "number"], ["First seen", ""], ["Last seen", ""]],
       keys.map((key) => [
-        h("div", {}, key.path, !!key.looks_like && h("div", { class: "alert" }, `Looks renamed: these events lack the key of the field ${key.looks_like}.`)),
+        h("div", {}, key.path, !!key.looks_like && h("div", { class: "alert" }, `Looks renamed: these events lack the key of the field ${key.looks_like}.`),
+          key.field && command(key.field)),
         number(key.count), ago(key.first_seen), ago(key.last_seen),
       ])));
 }
 
 /** @param {Action[]} actions */
 function history(actions) {
-  const title = "Replays and discards over all time";
+  const title = "Replays, discards and backfills over all time";
   if (!actions.length) return card(title, null, h("p", { class: "soft" }, "There has been none."));
   return card(title, null,
     table([["When", ""], ["What", "wide"], ["Recovered", "number"], ["Failed", "number"], ["Held", "number"], ["Discarded", "number"]],
@@ -83,6 +86,8 @@ function history(actions) {
 export function streamPage(place) {
   /** What the button was last drawn for. @type {StreamPage} */
   let page;
+  /** @type {Element | undefined} */
+  let standing;
   const replayAll = () => confirmReplay({ stream: place.stream, actions: page.actions, count: page.summary.open, scope: scopeOf(place) }, {},
     h("p", {}, "They are parsed with the contract as it is now, and with no repair."));
   return async (signal) => {
@@ -92,7 +97,8 @@ export function streamPage(place) {
       h("div", { class: "stack" }, h("div", { class: "row" }, h("h1", {}, stream.name), states(stream)),
         h("p", { class: "soft" }, `${stream.facts_table} and ${stream.dead_letters_table}`), lastLanding(stream, page.place)),
       ranges(place));
+    standing ??= standingSection(place.stream, signal);
     const extras = [...(page.tables.length ? [factTables(page.tables)] : []), ...(page.drift.length ? [drift(page.drift)] : [])];
-    return { version: page.version, sections: [head, totals(place, page), groups(place, page, replayAll), ...extras, history(page.history)] };
+    return { version: page.version, sections: [head, standing, totals(place, page), groups(place, page, replayAll), ...extras, history(page.history)] };
   };
 }

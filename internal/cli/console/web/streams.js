@@ -2,6 +2,7 @@
 import { ask, route } from "./api.js";
 import { bars } from "./chart.js";
 import { ago, figures, h, number, percent, tag } from "./dom.js";
+import { standingFigures } from "./standing.js";
 /** @import { Glance, Page } from "./types" */
 
 /** In milliseconds. A stream whose contract does not say when it has stalled is no longer green after that. */
@@ -23,14 +24,17 @@ export const lastLanding = (stream, place) =>
 
 /** @param {Glance} stream @param {string} place */
 function tile(stream, place) {
+  if (stream.is_broken) return h("section", { class: "card" }, h("h2", {}, stream.name), h("p", { class: "alert" }, stream.error));
   const attributes = { class: "card", href: `#/${route(stream.name)}` };
   const title = h("div", { class: "row spread" }, h("h2", {}, stream.name), stream.error ? stream.is_pending && tag("", "waiting") : states(stream));
   if (stream.error) return h("a", attributes, title, h("p", { class: stream.is_pending ? "soft" : "alert" }, stream.error));
   const { events, facts, dead_letters: failed } = stream.totals;
   return h("a", attributes, title,
     figures([["Facts, all time", number(facts)], ["Failed at first", percent(events ? (failed ?? 0) / events : null)]]),
+    stream.standing && standingFigures(stream.standing),
     bars(stream.chart, "chart small"),
     lastLanding(stream, place),
+    stream.standing?.error && h("p", { class: "alert" }, stream.standing.error),
     (stream.waiting ?? 0) > 5 && h("p", { class: "alert" }, `No answer from ${place}. These figures are from `, ago(stream.as_of), "."));
 }
 

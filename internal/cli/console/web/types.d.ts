@@ -7,6 +7,11 @@ export interface Chart {
 export interface Glance {
   name: string; error?: string; facts_table: string; dead_letters_table: string; ledger_table: string; totals: Counts; open: number; chart: Chart;
   has_run: boolean; last_landing?: string; is_silent: boolean; is_unfinished: boolean; as_of?: string; waiting?: number; is_pending?: boolean;
+  is_broken?: boolean; standing?: Standing;
+}
+export interface Standing {
+  rate: number; lag: { source: string; amount: number; unit: string }[]; knows_sources: boolean; complete_through: string | null;
+  tables: { name: string; rows: number; incomplete?: boolean }[]; audit: { time: string; problems: string[] | null } | null; error?: string; as_of: string;
 }
 export interface Status { read_only: boolean; place: string; run: Run | null }
 
@@ -31,11 +36,15 @@ interface Failures {
 export interface StreamPage extends Failures {
   stream: Glance; place: string; history: Action[]; other_facts: number; erased_facts: number; removed_dead_letters: number;
   tables: { name: string; facts: number; routes: string[]; on_demand: boolean; added_columns: number; overflows: boolean }[];
-  drift: { path: string; count: number; looks_like?: string; first_seen: string; last_seen: string }[];
+  drift: { path: string; count: number; looks_like?: string; field?: string; first_seen: string; last_seen: string }[];
 }
 export interface GroupPage extends Failures { trouble: string; contract: string }
 export interface LetterPage {
   version: string; status: string; fingerprint: string; facts: [string, string][]; history: { time: string; text: string }[]; payload: View; actions: Actions;
+}
+export interface Findings {
+  stream: string; more: boolean; error?: string; refused?: boolean; facts: { table: string; row: View }[];
+  dead_letters: ({ id: string } & Omit<LetterPage, "version" | "fingerprint" | "actions">)[];
 }
 export interface Preview {
   letters: { id: string; recovered: boolean }[]; index: number; recovers: number;

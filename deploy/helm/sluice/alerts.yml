@@ -1,4 +1,4 @@
-# Rules for `sluice ingest --follow --metrics ADDR`, scraped as the job "sluice".
+# Rules for a follower with `--metrics ADDR`, scraped as the job "sluice".
 # Counts come from the ledger, so all followers of a stream report the same: hence max, not sum.
 groups:
   - name: sluice
@@ -29,6 +29,10 @@ groups:
           max by (stream) (
             sum without (error_type) (rate(sluice_dead_letters_total[5m])) / rate(sluice_events_total[5m])
           ) > 0.05
+        for: 5m
+        labels: {severity: ticket}
+      - alert: SluiceContractBroken
+        expr: min by (file) (sluice_contract_ok) == 0
         for: 5m
         labels: {severity: ticket}
       - alert: SluiceWebhookDown

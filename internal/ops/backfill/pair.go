@@ -1,0 +1,179 @@
+package backfill
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"sync"
+
+	"github.com/RoaringBitmap/roaring/v2/roaring64"
+
+	"github.com/sluice/sluice/internal/base/fault"
+	"github.com/sluice/sluice/internal/batch"
+	"github.com/sluice/sluice/internal/batch/failure"
+	"github.com/sluice/sluice/internal/driver/reread"
+	"github.com/sluice/sluice/internal/lake"
+	"github.com/sluice/sluice/internal/ops/reparse"
+	"github.com/sluice/sluice/internal/stream"
+	"github.com/sluice/sluice/internal/stream/outcomes"
+)
+
+// pairing gives each row of the range the event that it came from, if that can be read again.
+type pairing struct {
+	identity *outcomes.Identity
+	tables   []*rows
+	// stored is in the order of the hashes. For the first of equal ones, taken counts those that have an event.
+	stored []storedRow
+	taken  []int32
+	// offsets has those of the rows' records, if all have lineage. No other record is parsed.
+	offsets *roaring64.Bitmap
+
+	mu        sync.Mutex
+	selection *outcomes.Selection
+	count     int64
+	// contested counts the events whose row another has taken.
+	contested int64
+}
+
+type storedRow struct {
+	hash   uint64
+	landed int64
+}
+
+func (b *backfill) pair(ctx context.Context, m stream.Snapshot) (p *pairing, err error) {
+	opened := b.run.Stream
+	p = &pairing{selection: outcomes.NewSelection()}
+	if p.identity, err = outcomes.NewIdentity(ctx, opened, m); err != nil {
+		return nil, err
+	}
+	if !p.identity.IsExact && !p.identity.HasIDs {
+		return nil, fault.Permanentf("the rows cannot be told apart, since they have no lineage, and a column or a version " +
+			"of the contract that landed them is gone; rebuild")
+	}
+	if p.identity.IsKnown {
+		p.identity.Readings = slices.DeleteFunc(p.identity.Readings, func(r *outcomes.Reading) bool { return !r.HasLanded })
+	}
+	if err := p.readRows(ctx, b.within); err != nil || len(p.stored) == 0 {
+		return p, err
+	}
+	known, err := pastOf(ctx, opened, m)
+	if err != nil {
+		return nil, err
+	}
+	b.Gone, err = reread.Visit(ctx, b.run, m.State, b.inputs, known, func() reread.Visitor {
+		parsers, err := reparse.New(p.identity, opened.Spec().ParserOptions())
+		return func(records *batch.Records) error {
+			if err != nil {
+				return err
+			}
+			return p.visit(ctx, parsers, records)
+		}
+	})
+	// Without an id, an event may by one version give the row that another gave by another. Duplicates explain that only if no row is left.
+	if err == nil && p.contested > 0 && !p.identity.HasIDs && len(p.identity.Readings) > 1 &&
+		(!opened.Contract.HasDedupe() || p.count < int64(len(p.stored))) {
+		err = fault.Permanentf("events that are alike under two versions of the contract cannot be paired with their rows, which have no lineage; rebuild")
+	}
+	return p, err
+}
+
+func pastOf(ctx context.Context, opened *stream.Stream, m stream.Snapshot) (*outcomes.Set, error) {
+	known, err1 := outcomes.StoreOf(opened).Load()
+	tasks, err2 := m.LetterFiles(ctx)
+	err := cmp.Or(err1, err2)
+	for i := 0; i < len(tasks) && err == nil; i++ {
+		err = opened.DeadLettersAt(m.Letters).EachOwn(ctx, tasks[i], outcomes.Columns(), func(l *failure.DeadLetter) error {
+			known.AddLetter(l, outcomes.Open)
+			return nil
+		})
+	}
+	if err == nil {
+		known.Sort()
+	}
+	return known, err
+}
+
+func (p *pairing) readRows(ctx context.Context, within Range) error {
+	if p.identity.HasIDs {
+		p.offsets = roaring64.New()
+	}
+	for _, t := range p.identity.Tables {
+		r, err := within.rowsOf(t)
+		if err != nil {
+			return err
+		}
+		p.tables = append(p.tables, r)
+		tasks, err := t.Table.Tasks(ctx, r.filter)
+		for i := 0; i < len(tasks) && err == nil; i++ {
+			err = r.each(ctx, t.Table, tasks[i], func(b *lake.Batch, row int, hash uint64) {
+				own := storedRow{hash: hash}
+				if r.landed >= 0 && !b.Vectors[r.landed].IsNull(row) {
+					own.landed = b.Vectors[r.landed].Ints[row]
+				}
+				if p.stored = append(p.stored, own); p.offsets != nil && !b.Vectors[r.offset].IsNull(row) {
+					p.offsets.Add(uint64(b.Vectors[r.offset].Ints[row]))
+				}
+			})
+		}
+		if err != nil {
+			return err
+		}
+	}
+	slices.SortFunc(p.stored, func(a, b storedRow) int { return cmp.Compare(a.hash, b.hash) })
+	p.taken = make([]int32, len(p.stored))
+	return nil
+}
+
+// first returns the index of the first row of a hash.
+func (p *pairing) first(hash uint64) (at int, isThere bool) {
+	return slices.BinarySearchFunc(p.stored, hash, func(r storedRow, hash uint64) int { return cmp.Compare(r.hash, hash) })
+}
+
+// visit tries each version of the contract that has landed events, the latest first.
+func (p *pairing) visit(ctx context.Context, parsers []*reparse.Parser, records *batch.Records) error {
+	var items []int
+	for i := 0; i < len(records.Items) && p.offsets != nil; i++ {
+		if p.offsets.Contains(uint64(records.Items[i].Offset)) {
+			items = append(items, i)
+		}
+	}
+	if p.offsets != nil && items == nil {
+		return nil
+	}
+	hasRow := map[reparse.Place]bool{}
+	for _, parser := range parsers {
+		if err := parser.Parse(ctx, records, items); err != nil {
+			return err
+		}
+		for _, e := range parser.Events {
+			if !e.IsFact() {
+				continue
+			}
+			if at, isThere := p.first(parser.Hash(e)); isThere && !hasRow[e.Place] {
+				hasRow[e.Place] = p.take(at, records, e.Place)
+			}
+		}
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, has := range hasRow {
+		if !has {
+			p.contested++
+		}
+	}
+	return nil
+}
+
+// take gives an event one of the rows that begin at an index, unless others have them all.
+func (p *pairing) take(first int, records *batch.Records, at reparse.Place) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	own := first + int(p.taken[first])
+	if own == len(p.stored) || p.stored[own].hash != p.stored[first].hash {
+		return false
+	}
+	p.taken[first]++
+	p.count++
+	p.selection.Add(records, records.Items[at.Item], batch.Landing{Index: at.Index, At: p.stored[own].landed})
+	return true
+}
