@@ -397,7 +397,8 @@ func TestWithFourEnginesTheGuidesFirstQueries(t *testing.T) {
 		{"venv", []string{"-c"}, []string{"12", demoTotal}},
 		{"venv", []string{"-c"}, []string{"order_id: [[", "total_value: [["}},
 	} {
-		command := exec.Command(harness.Tool(t, engine.environment+"/bin/python"), slices.Concat([]string{"-B"}, engine.args, lines[i][1:])...)
+		command := exec.Command(harness.Tool(t, engine.environment+"/bin/python"),
+			slices.Concat([]string{"-B"}, engine.args, lines[i][1:])...)
 		command.Dir = s.Dir
 		printed := outputOf(s, command)
 		for _, want := range engine.want {
@@ -409,4 +410,4 @@ func TestWithFourEnginesTheGuidesFirstQueries(t *testing.T) {
 }
 
 // demoTotal is the sum over the 12 orders that the demo lands.
-const demoTotal = "XX"
+const demoTotal = "1037.87"

@@ -61,7 +61,8 @@ func TestWithHelmTheChartRendersACommandThatRuns(t *testing.T) {
 	}
 	rules, err := yaml.Marshal(map[string]any{"groups": objects["PrometheusRule"].Spec.Groups})
 	s.Must(err)
-	if said := outputOf(s, exec.Command(harness.Tool(t, "prometheus/bin/promtool"), "check", "rules", s.Write("rules", string(rules)))); strings.Contains(said, " 0 rules") {
+	if said := outputOf(s, exec.Command(harness.Tool(t, "prometheus/bin/promtool"), "check",
+		"rules", s.Write("rules", string(rules)))); strings.Contains(said, " 0 rules") {
 		t.Error(said)
 	}
 
@@ -81,7 +82,8 @@ func TestWithHelmTheChartRendersACommandThatRuns(t *testing.T) {
 	s.AwaitText(&p.Said, "The console is at")
 
 	for _, unsafe := range []string{"persistence.enabled=false", "warehouse=/tmp/tables", "console.enabled=true", "contracts.a.name=a"} {
-		if said, err := exec.Command(helm, "template", chart, "--set", unsafe).CombinedOutput(); !strings.Contains(string(said), "execution error") {
+		if said, err := exec.Command(helm, "template", chart, "--set", unsafe).CombinedOutput(); !strings.Contains(string(said),
+			"execution error") {
 			t.Errorf("%s gave %v:\n%s", unsafe, err, said)
 		}
 	}

@@ -19,7 +19,8 @@ import (
 
 func sendWith(s *harness.Fixture, script string, args ...string) {
 	s.Helper()
-	outputOf(s, exec.CommandContext(s.Context(), harness.Tool(s.T, "venv/bin/python"), append([]string{"-B", "python/" + script}, args...)...))
+	outputOf(s,
+		exec.CommandContext(s.Context(), harness.Tool(s.T, "venv/bin/python"), append([]string{"-B", "python/" + script}, args...)...))
 }
 
 // trackInBrowser runs a script on a page of another origin than the receiver's, with the makers' libraries, until some facts have landed.

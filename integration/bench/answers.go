@@ -28,7 +28,9 @@ func (b *bench) derivedColumns() error {
 	if err != nil {
 		return err
 	}
-	return b.inTurn("hash-and-compute", b.runs, b.ingestOrders, func() (cost, error) { return b.ingest(b.events, "derived.yaml", "orders.jsonl") })
+	return b.inTurn("hash-and-compute", b.runs, b.ingestOrders, func() (cost, error) {
+		return b.ingest(b.events, "derived.yaml", "orders.jsonl")
+	})
 }
 
 // timed runs a command on the warehouse, and checks that it has not printed a sign of doing nothing.

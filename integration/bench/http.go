@@ -108,7 +108,8 @@ func (b *bench) postLoad(count, limit int, kind traffic) error {
 		all.ids, all.kept, all.refused = append(all.ids, p.ids...), append(all.kept, p.kept...), append(all.refused, p.refused...)
 	}
 	cpu := (server.ProcessState.UserTime() + server.ProcessState.SystemTime()) / time.Duration(max(1, len(all.kept)+len(all.refused)))
-	fmt.Printf("| %d | %d | %s | %s | %d | %d |\n", count, limit, answerRate(all.kept, took), answerRate(all.refused, took), cpu.Microseconds(),
+	fmt.Printf("| %d | %d | %s | %s | %d | %d |\n", count, limit, answerRate(all.kept,
+		took), answerRate(all.refused, took), cpu.Microseconds(),
 		peakBytesOf(server.ProcessState)>>20)
 	if (count > limit) != (len(all.refused) > 0) {
 		return fmt.Errorf("%d refusals of %d senders, with a limit of %d", len(all.refused), count, limit)

@@ -135,7 +135,8 @@ func (s *Fixture) Says(code int, texts []string, command string, args ...string)
 func (s *Fixture) Init(args ...string) string {
 	s.Helper()
 	var out, errs Output
-	if code := cli.Run(s.Context(), append([]string{"init", "--name", s.Namespace}, args...), cli.Env{Stdout: &out, Stderr: &errs}); code != 0 {
+	if code := cli.Run(s.Context(), append([]string{"init", "--name", s.Namespace}, args...),
+		cli.Env{Stdout: &out, Stderr: &errs}); code != 0 {
 		s.Fatalf("init %q: exit %d\n%s", args, code, &errs)
 	}
 	draft := strings.NewReplacer("events."+s.Namespace+"_dlq", s.Namespace+".dlq", "events."+s.Namespace, s.Namespace+".facts",

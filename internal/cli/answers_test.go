@@ -103,10 +103,12 @@ func TestComputeAndHash(t *testing.T) {
   double: {type: long, compute: "qty * 2"}
 rules: {is_address: "email.contains('.')"}
 `)
-	s.Ingest(1, 2, s.Write("in", `{"qty":2,"email":"jo@example.org"}`+"\n"+`{"qty":2,"email":"jo.example.org"}`+"\n"+`{"qty":2,"email":"jo@home"}`+"\n"))
+	s.Ingest(1, 2, s.Write("in",
+		`{"qty":2,"email":"jo@example.org"}`+"\n"+`{"qty":2,"email":"jo.example.org"}`+"\n"+`{"qty":2,"email":"jo@home"}`+"\n"))
 	mac := hmac.New(sha256.New, []byte(secret))
 	mac.Write([]byte("jo@example.org"))
-	if got, want := s.Lines("facts")[0], fmt.Sprintf(`{"qty":2,"email":%q,"domain":"example.org","double":4}`, hex.EncodeToString(mac.Sum(nil))); got != want {
+	if got, want := s.Lines("facts")[0], fmt.Sprintf(`{"qty":2,"email":%q,"domain":"example.org","double":4}`,
+		hex.EncodeToString(mac.Sum(nil))); got != want {
 		t.Errorf("the fact is %s, not %s", got, want)
 	}
 	s.Says(0, []string{`"compute"`, "is_address"}, "dlq list", "--json")

@@ -41,7 +41,8 @@ the folder of any file that has moved.`,
 	f.registerDryRun(command)
 	f.registerShow(command)
 	must(command.Flags().MarkHidden("detach"))
-	command.Flags().StringVar(&f.since, "since", "", "take the rows whose partition's column is at or after a `TIME`: a date (UTC), RFC 3339, or an age")
+	command.Flags().StringVar(&f.since, "since", "",
+		"take the rows whose partition's column is at or after a `TIME`: a date (UTC), RFC 3339, or an age")
 	command.Flags().StringVar(&f.until, "until", "", "take the rows before a `TIME`")
 	return command
 }
@@ -118,7 +119,8 @@ func (s *summary) ofBackfill(ctx context.Context, kept backfill.Report, failure 
 			s.count(r.Skipped, "skipped", byName(s.run.Stream.Contract.Skips, r.Skips))
 		}
 		if kept.Kept > 0 {
-			s.count(kept.Kept, "kept", "their events cannot be read again, or are another writer's; "+counted(kept.Filled, "row")+" filled from _unknown")
+			s.count(kept.Kept, "kept",
+				"their events cannot be read again, or are another writer's; "+counted(kept.Filled, "row")+" filled from _unknown")
 		}
 	}
 	for _, gone := range kept.Gone[:min(len(kept.Gone), sourceErrorsShown)] {

@@ -39,7 +39,8 @@ value. With no filter, it prints what has landed last.`,
 			if err != nil {
 				return err
 			}
-			return a.withRun(command.Context(), c, &f.setup, func(ctx context.Context, run *driver.Run) error { return a.find(ctx, &f, run) })
+			return a.withRun(command.Context(), c, &f.setup,
+				func(ctx context.Context, run *driver.Run) error { return a.find(ctx, &f, run) })
 		},
 	}
 	f.register(command)
@@ -76,7 +77,8 @@ func (a *app) find(ctx context.Context, f *findFlags, run *driver.Run) error {
 			fmt.Fprintf(&out, "  %s\n", display.Escape(l.Resolution))
 		}
 	}
-	err = a.printReport(&f.setup, map[string]any{"facts": facts, "fact_tables": tables, "dead_letters": letters, "more": r.HasMore}, out.String())
+	err = a.printAnswer(&f.setup,
+		map[string]any{"facts": facts, "fact_tables": tables, "dead_letters": letters, "more": r.HasMore}, out.String())
 	if r.HasMore {
 		a.status.Println("There are more; --limit 0 prints all.")
 	} else if out.Len() == 0 {

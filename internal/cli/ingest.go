@@ -139,7 +139,8 @@ func (f *ingestFlags) options(a *app, c *contract.Contract, names []string) (ing
 	options := ingest.Options{Inputs: inputs, MaxRate: int(f.maxRate)}
 	// A run on a part of the stream's sources cannot say how far it is complete. Nor can one whose sender may hold events back.
 	own := sources.Inputs{Names: sourcesOf(c, nil, "")}
-	if isAll := own.Names == nil || own.Key() == inputs.Key(); isAll && !slices.ContainsFunc(slices.Concat(names, own.Names), sources.IsReceived) &&
+	if isAll := own.Names == nil || own.Key() == inputs.Key(); isAll &&
+		!slices.ContainsFunc(slices.Concat(names, own.Names), sources.IsReceived) &&
 		(c.Listen.Line == 0 || f.listen != "" || len(names) == 0) {
 		options.SourcesKey = inputs.Key()
 	} else if c.Listen.Line == 0 && own.HasOnlyFiles() {

@@ -159,7 +159,8 @@ func (a *app) initFromSample(command *cobra.Command, f *initFlags, options infer
 	}
 	text, err := sample.Contract(options)
 	if err != nil {
-		return fault.Permanentf("%w; it has %s of other kinds. If they are not JSON, give --format", err, counted(int64(sample.Others), "record"))
+		return fault.Permanentf("%w; it has %s of other kinds. If they are not JSON, give --format",
+			err, counted(int64(sample.Others), "record"))
 	}
 	paths := []contract.Path{by}
 	if f.route == "" {

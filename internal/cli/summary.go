@@ -339,11 +339,16 @@ func listLines(out *strings.Builder, lead string, lines []string) {
 
 // printReport prints a report as JSON, or its text.
 func (a *app) printReport(s *setup, report any, text string) error {
-	if s.json {
-		return a.printJSON(report)
-	}
 	if s.dryRun {
 		text = "This dry run changed nothing. A real one would do this:\n" + text
+	}
+	return a.printAnswer(s, report, text)
+}
+
+// printAnswer is for a command that only looks.
+func (a *app) printAnswer(s *setup, report any, text string) error {
+	if s.json {
+		return a.printJSON(report)
 	}
 	_, err := fmt.Fprint(a.Stdout, text)
 	return err

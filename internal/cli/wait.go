@@ -76,9 +76,10 @@ func (a *app) wait(command *cobra.Command, f *waitFlags, file string, names []st
 			if err != nil {
 				return err
 			} else if r.Complete {
-				return a.printReport(&f.setup, r, fmt.Sprintf("%s is complete through %s.\n", c.Name, instantText(through)))
+				return a.printAnswer(&f.setup, r, fmt.Sprintf("%s is complete through %s.\n", c.Name, instantText(through)))
 			} else if left <= 0 || run.IsStopped() {
-				return cmp.Or(a.printReport(&f.setup, r, ""), fault.Checkf("%s is not complete through %s: %s", c.Name, instantText(through), r.Reason))
+				return cmp.Or(a.printAnswer(&f.setup, r, ""),
+					fault.Checkf("%s is not complete through %s: %s", c.Name, instantText(through), r.Reason))
 			}
 			const shortestPause, longestPause = 200 * time.Millisecond, 10 * time.Second
 			select {
@@ -100,7 +101,8 @@ func (f *waitFlags) look(ctx context.Context, run *driver.Run, inputs sources.In
 	case lack != nil:
 		r.Reason = lack.Error()
 	case !s.KnowsSources:
-		return r, fault.Usagef("name the stream's files or topics, here or in the contract; a pipe and Pub/Sub cannot tell what they had at a time")
+		return r, fault.Usagef(
+			"name the stream's files or topics, here or in the contract; a pipe and Pub/Sub cannot tell what they had at a time")
 	case through.After(time.Now()):
 		r.Reason = "that time has yet to come"
 	case s.LacksFacts:

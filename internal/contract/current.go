@@ -28,7 +28,8 @@ const (
 	MetaTombstone   = "tombstone"
 )
 
-// SourceKeyColumn has the ledger's name for a fact's source, which tells a file or topic from a later one of its name. It is its field's Meta too.
+// SourceKeyColumn has the ledger's name for a fact's source, which tells a file or topic from a later one of its name.
+// It is its field's Meta too.
 const SourceKeyColumn = "_source_key"
 
 // TakesTombstones reports whether a record with a key and no value is a fact, in this table or on any route.

@@ -129,7 +129,10 @@ func (l *loader) mirror(e entry, all []entry) {
 		l.failf(c.Tables.Line, "`debezium` names the fact tables; remove facts")
 	}
 	own := func(name string, t Type) Field { return Field{Name: name, Type: t, Meta: name, Line: e.line} }
-	fields := []Field{own(OpColumn, String), own(TimeColumn, Timestamp), own(PositionColumn, String), own(UnavailableColumn, List), own(SourceKeyColumn, String)}
+	fields := []Field{
+		own(OpColumn, String), own(TimeColumn, Timestamp),
+		own(PositionColumn, String), own(UnavailableColumn, List), own(SourceKeyColumn, String),
+	}
 	fields[2].Optional, fields[3].Optional, fields[3].Of = true, true, &Field{Type: String}
 	c.Fields, c.Unknown, c.Tables.Facts = append(fields, c.Fields...), Add, c.Mirror.To
 	if c.MaxColumns == 0 {

@@ -66,7 +66,8 @@ func (f *Field) hasMap() bool {
 func (l *loader) checkDerived(f *Field, depth int) {
 	switch f.Private = f.Private || f.HashWith != ""; {
 	case depth > 0 && (f.Private || f.Compute != ""):
-		l.failf(f.Line, "compute, hash and private are for a top-level column; make this one, with `from`, or mark the column that holds it")
+		l.failf(f.Line,
+			"compute, hash and private are for a top-level column; make this one, with `from`, or mark the column that holds it")
 	case f.Compute != "" && (f.From != nil || f.Meta != ""):
 		l.failf(f.Line, "compute takes the place of from and meta; the expression reads the event as event.KEY")
 	case f.HashWith != "" && f.hasParts():
@@ -103,7 +104,8 @@ func (l *loader) checkPrivate() {
 				continue
 			}
 			if i := slices.IndexFunc(c.EventFields(), func(other Field) bool { return !other.Private && other.holds(&f) }); i >= 0 {
-				l.failf(c.Fields[i].Line, "%s holds the value of %s, which is private; add `private: true` here too", c.Fields[i].Name, f.Name)
+				l.failf(c.Fields[i].Line, "%s holds the value of %s, which is private; add `private: true` here too",
+					c.Fields[i].Name, f.Name)
 			}
 			if routing := l.contract.Routing; routing != nil && routing.By.holds(&f) {
 				l.failf(f.Line, "%s is private, so it cannot choose the route, which names tables", f.Name)

@@ -21,7 +21,8 @@ func (l Listen) HasWriteKeys() bool {
 func (l *loader) origins(e entry) (origins []string) {
 	for _, item := range l.list(e.value) {
 		origin := strings.ToLower(strings.TrimSuffix(l.text(item, e.key), "/"))
-		if _, err := path.Match(origin, ""); err != nil || origin != "*" && (strings.Count(origin, "/") != 2 || !strings.Contains(origin, "://")) {
+		if _, err := path.Match(origin, ""); err != nil ||
+			origin != "*" && (strings.Count(origin, "/") != 2 || !strings.Contains(origin, "://")) {
 			l.failf(item.Line, "an origin is a scheme and a host, such as https://shop.example.com or https://*.example.com")
 		}
 		origins = append(origins, origin)

@@ -70,13 +70,21 @@ func (r *route) compileHashes() {
 	}
 }
 
-func (r *route) compileComputations() (err error) {
+func (r *route) compileComputations() error {
 	for i, f := range r.spec.EventFields() {
-		if f.Compute != "" && err == nil {
-			r.top.fields[i].computation, err = expr.NewComputation(r.spec, i, r.visible)
+		if f.Compute == "" {
+			continue
+		}
+		computation, err := expr.NewComputation(r.spec, i, r.visible)
+		if err != nil {
+			return err
+		}
+		r.top.fields[i].computation = computation
+		if r.spec.Unknown != contract.Add { // which takes a key with a place for one that has a column
+			computation.FindWith(r.top.finder.Root)
 		}
 	}
-	return err
+	return nil
 }
 
 // alignHashes comes before each event, since rows are taken back, and other routes add some.

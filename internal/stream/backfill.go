@@ -128,9 +128,12 @@ func addFactSwaps(ctx context.Context, t *lake.Table, swaps []ledger.Swap, commi
 }
 
 // removeByValue takes the rows that some files had in a snapshot out of the files that have come or changed since.
-func removeByValue(ctx context.Context, t *lake.Table, live deadletter.LiveFiles, snapshot int64, moved map[string]bool, commit *lake.Change) error {
+func removeByValue(
+	ctx context.Context, t *lake.Table, live deadletter.LiveFiles, snapshot int64, moved map[string]bool, commit *lake.Change,
+) error {
 	if t.SnapshotByID(snapshot) == nil {
-		return fault.Permanentf("cannot finish a backfill of %s, whose files were compacted and whose snapshot %d has expired; rebuild", t.Name, snapshot)
+		return fault.Permanentf("cannot finish a backfill of %s, whose files were compacted and whose snapshot %d has expired; rebuild",
+			t.Name, snapshot)
 	}
 	before, err := t.Tasks(ctx, nil, table.WithSnapshotID(snapshot))
 	left, changed := map[xxh3.Uint128]int{}, maps.Clone(live)

@@ -54,7 +54,8 @@ func (s *Stream) watermarkFor(t *lake.Table) iceberg.Properties {
 	text, _ := json.Marshal(s.watermark) // it holds only a time, a text and a number
 	properties := iceberg.Properties{watermarkPrefix + own: string(text)}
 	for key := range t.Properties() {
-		if other, isMarker := strings.CutPrefix(key, markerPrefix); isMarker && other != own && watermarkIn(t, other).Time.Before(earliest) {
+		if other, isMarker := strings.CutPrefix(key, markerPrefix); isMarker &&
+			other != own && watermarkIn(t, other).Time.Before(earliest) {
 			earliest = watermarkIn(t, other).Time
 		}
 	}

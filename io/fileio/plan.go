@@ -163,7 +163,9 @@ func (p *Planner) Plan(ctx context.Context, state *ledger.State) (source.Plan, e
 	sourceErrors := p.untold
 	p.untold = nil
 	isAll := len(p.holes) == 0 && len(r.again) == 0
-	return source.Plan{Units: r.units, Errors: sourceErrors, HasLanded: func(*ledger.State) bool { return isAll && len(p.Errors()) == 0 }}, nil
+	return source.Plan{Units: r.units, Errors: sourceErrors, HasLanded: func(*ledger.State) bool {
+		return isAll && len(p.Errors()) == 0
+	}}, nil
 }
 
 func (p *Planner) isStopped() bool {

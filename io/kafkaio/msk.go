@@ -12,7 +12,8 @@ import (
 	"github.com/sluice/sluice/internal/lake/properties"
 )
 
-// isIAM reports whether settings ask for Amazon MSK's IAM, by its own mechanism or as OAUTHBEARER. Its brokers take the first on the same port.
+// isIAM reports whether settings ask for Amazon MSK's IAM, by its own mechanism or as OAUTHBEARER.
+// Its brokers take the first on the same port.
 func isIAM(mechanism string, p properties.Properties) bool {
 	handlers := p["sasl.login.callback.handler.class"] + p["sasl.client.callback.handler.class"]
 	return mechanism == "AWS_MSK_IAM" || mechanism == "OAUTHBEARER" && strings.Contains(handlers, "software.amazon.msk.")
@@ -37,6 +38,8 @@ func iamMechanism(p properties.Properties) (sasl.Mechanism, error) {
 		if err != nil {
 			return aws.Auth{}, fmt.Errorf("cannot get AWS credentials for MSK: %w", err)
 		}
-		return aws.Auth{AccessKey: key.AccessKeyID, SecretKey: key.SecretAccessKey, SessionToken: key.SessionToken, UserAgent: "sluice"}, nil
+		return aws.Auth{
+			AccessKey: key.AccessKeyID, SecretKey: key.SecretAccessKey, SessionToken: key.SessionToken, UserAgent: "sluice",
+		}, nil
 	}), nil
 }

@@ -13,7 +13,10 @@ func TestMSKsSettingsSignWithTheKey(t *testing.T) {
 	t.Setenv("AWS_SECRET_ACCESS_KEY", "s3cret")
 	for _, p := range []properties.Properties{
 		{"sasl.mechanism": "AWS_MSK_IAM", "sasl.jaas.config": "software.amazon.msk.auth.iam.IAMLoginModule required;"},
-		{"sasl.mechanism": "OAUTHBEARER", "sasl.login.callback.handler.class": "software.amazon.msk.auth.iam.IAMOAuthBearerLoginCallbackHandler"},
+		{
+			"sasl.mechanism":                    "OAUTHBEARER",
+			"sasl.login.callback.handler.class": "software.amazon.msk.auth.iam.IAMOAuthBearerLoginCallbackHandler",
+		},
 	} {
 		mechanism, err := saslMechanism(p)
 		if err != nil {

@@ -43,7 +43,9 @@ func For(c *contract.Contract) *Mask {
 
 // Hides reports whether a column has private values in the clear.
 func (m *Mask) Hides(column string) bool {
-	return m != nil && slices.ContainsFunc(m.private, func(f contract.Field) bool { return f.HashWith == "" && strings.EqualFold(f.Name, column) })
+	return m != nil && slices.ContainsFunc(m.private, func(f contract.Field) bool {
+		return f.HashWith == "" && strings.EqualFold(f.Name, column)
+	})
 }
 
 // Row masks a fact's JSON. Its unread keys go too, since a sender may have moved a private value there.
@@ -161,7 +163,8 @@ func (w *walk) appendValue(out []byte, v jsonscan.Value, path contract.Path, isP
 	default:
 		isRead := func(p contract.Path) bool { return len(p) > 0 && isHere(p) }
 		content := v.Content(w.data)
-		if isPrivate = v.Kind != jsonscan.Null && (isPrivate || w.repeatsKnown(content) || !w.isExact && !slices.ContainsFunc(w.public, isRead)); isPrivate {
+		if isPrivate = v.Kind != jsonscan.Null &&
+			(isPrivate || w.repeatsKnown(content) || !w.isExact && !slices.ContainsFunc(w.public, isRead)); isPrivate {
 			w.hidden = append(w.hidden, content)
 		}
 		out = append(out, v.In(w.data)...)

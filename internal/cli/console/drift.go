@@ -44,5 +44,7 @@ func fieldFor(k stream.UnreadKey, fields []contract.Field) *contract.Field {
 	for contract.IndexOf(fields, name) >= 0 {
 		name += "_"
 	}
-	return &contract.Field{Name: name, Type: contract.Type(cmp.Or(k.Type, string(contract.JSON))), From: []contract.Path{path}, Optional: true}
+	return &contract.Field{
+		Name: name, Type: contract.Type(cmp.Or(k.Type, string(contract.JSON))), From: []contract.Path{path}, Optional: true,
+	}
 }

@@ -71,7 +71,9 @@ func (c *Console) search(r *http.Request) (any, error) {
 		searches.Go(func() error {
 			f := &all[i]
 			*f = findings{Stream: s.Name, Facts: []foundFact{}, Letters: []foundLetter{}}
-			err := c.look(r.Context(), s.Name, func(ctx context.Context, run *driver.Run) error { return f.search(ctx, run, values, texts) })
+			err := c.look(r.Context(), s.Name, func(ctx context.Context, run *driver.Run) error {
+				return f.search(ctx, run, values, texts)
+			})
 			if err != nil {
 				f.Error = err.Error()
 			}

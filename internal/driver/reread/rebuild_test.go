@@ -67,7 +67,8 @@ func TestARebuildGoesOnAfterAnErasureOnlyIfThatReachedIt(t *testing.T) {
 	s := harness.NewFixture(t)
 	s.Ingest(9, 1, s.Write("in", harness.Orders(0, 10)))
 	s.Rebuilds(9, 1, 0)
-	s.Says(0, []string{"1 fact and 0 dead letters of the stream with the table shop.facts_rebuilt"}, "erase", "--where", "order_id=1", "--reason", "r")
+	s.Says(0, []string{"1 fact and 0 dead letters of the stream with the table shop.facts_rebuilt"},
+		"erase", "--where", "order_id=1", "--reason", "r")
 	s.Rebuilds(0, 0, 0)
 	s.SQL("UPDATE iceberg_tables SET table_name = 'away' WHERE table_name = 'orders_rebuilt_ledger'")
 	s.Says(0, []string{"the tables of shop.orders_rebuilt_ledger"}, "erase", "--where", "order_id=2", "--reason", "r")

@@ -79,7 +79,9 @@ func Visit(
 }
 
 // Stage runs a graph that commits nothing over all that a ledger has, on the run's runner, and adds its files to some.
-func Stage(ctx context.Context, r *driver.Run, of *ledger.State, in sources.Inputs, graph func(source.Reader) round.Graph, to *stream.Staged) error {
+func Stage(
+	ctx context.Context, r *driver.Run, of *ledger.State, in sources.Inputs, graph func(source.Reader) round.Graph, to *stream.Staged,
+) error {
 	o := in.Options(r)
 	o.AtOnce = true
 	readers, err := in.Reread(of, o)

@@ -8,6 +8,7 @@ package backfill
 import (
 	"context"
 	"errors"
+	"maps"
 	"os"
 	"time"
 
@@ -21,6 +22,7 @@ import (
 	"github.com/sluice/sluice/internal/round"
 	"github.com/sluice/sluice/internal/source"
 	"github.com/sluice/sluice/internal/stream"
+	"github.com/sluice/sluice/internal/stream/ledger"
 	"github.com/sluice/sluice/pipelines"
 )
 
@@ -122,9 +124,11 @@ func (b *backfill) parse(ctx context.Context, m stream.Snapshot, p *pairing, sta
 	if err := p.selection.Save(storage, uri); err != nil {
 		return err
 	}
+	of := m.Clone()
+	maps.DeleteFunc(of.Tracks, func(key string, t *ledger.Track) bool { return t.IsFile && p.selection.Events[key] == nil })
 	p.selection = nil
 	earlier := b.run.Stream.Contract.WithRetiredRepairs(p.identity.Kept)
-	return reread.Stage(ctx, b.run, m.State, b.inputs, func(reader source.Reader) round.Graph {
+	return reread.Stage(ctx, b.run, of, b.inputs, func(reader source.Reader) round.Graph {
 		return func(s beam.Scope, units beam.PCollection) beam.PCollection {
 			return pipelines.Backfill(s, spec, uri, earlier, reader.Read, units)
 		}

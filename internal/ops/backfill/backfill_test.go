@@ -62,7 +62,8 @@ func TestFailingAnyOperationLeavesAllOldRowsOrAllNew(t *testing.T) {
 					t.Fatalf("one failure of %q: %v", f.Failed, err)
 				}
 				totals := strings.Join(s.Column("facts", "total"), " ")
-				if old, rows := strings.Count(totals, "12.50"), len(s.Lines("facts")); (old != 18 || rows != 18) && (old != 0 || rows != 16) {
+				if old, rows := strings.Count(totals, "12.50"), len(s.Lines("facts")); (old != 18 || rows != 18) &&
+					(old != 0 || rows != 16) {
 					t.Fatalf("after a failure of %q, readers see %s", f.Failed, totals)
 				}
 				if f.Crash {
@@ -164,7 +165,8 @@ func TestEventsOfAnEnvelopeAndEqualEvents(t *testing.T) {
 	s := harness.NewFixture(t)
 	const fields = "envelope: {payload: batch}\nfields: {id: long, n: {type: long, from: %s}}\n"
 	s.Contract(fmt.Sprintf(fields, "a"))
-	s.Ingest(4, 1, s.Write("in", `{"batch":[{"id":1,"a":0,"b":1},{"id":1,"a":0,"b":2},{"id":"x"},{"id":2,"a":0}]}`+"\n"+`{"batch":[{"id":1,"a":0,"b":3}]}`+"\n"))
+	s.Ingest(4, 1, s.Write("in",
+		`{"batch":[{"id":1,"a":0,"b":1},{"id":1,"a":0,"b":2},{"id":"x"},{"id":2,"a":0}]}`+"\n"+`{"batch":[{"id":1,"a":0,"b":3}]}`+"\n"))
 	s.Contract(fmt.Sprintf(fields, "b"))
 	s.Backfills(3, 1, 0)
 	s.Has("facts", "n", "1", "2", "3")
@@ -216,4 +218,15 @@ func TestRefusals(t *testing.T) {
 	s.Fails(2, "is not partitioned by a time", "backfill", "--since", "2023-11-15")
 	s.Fails(2, "--since", "backfill", "--since", "")
 	s.Fails(2, "--since must be before --until", "backfill", "--since", "2023-11-15", "--until", "2023-11-15")
+}
+
+func TestARecordThatSeemsOutOfTheRangeIsFoundAllTheSame(t *testing.T) {
+	s := harness.NewFixture(t)
+	disguised := strings.Replace(harness.Order(1), `"event_ts"`, `"was":{"event_ts":1700000000000},"event\u005fts"`, 1)
+	s.Write("in/a", harness.Order(0)+disguised)
+	s.Write("in/b", harness.Order(2))
+	s.Ingest(2, 1, s.Path("in"))
+	s.Contract(harness.CorrectedYAML)
+	s.Backfills(1, 0, 0, harness.SecondDay()...)
+	s.HoldsCorrected(3, func(id int) bool { return id == 1 })
 }

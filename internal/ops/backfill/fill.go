@@ -66,7 +66,9 @@ func hasShape(stored, parsed iceberg.Type) bool {
 	if !isNested || !isToo {
 		return stored.Equals(parsed)
 	}
-	return slices.EqualFunc(a.Fields(), b.Fields(), func(a, b iceberg.NestedField) bool { return a.Name == b.Name && hasShape(a.Type, b.Type) })
+	return slices.EqualFunc(a.Fields(), b.Fields(), func(a, b iceberg.NestedField) bool {
+		return a.Name == b.Name && hasShape(a.Type, b.Type)
+	})
 }
 
 // count returns how many of some rows of a file would be filled.

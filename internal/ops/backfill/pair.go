@@ -60,21 +60,51 @@ func (b *backfill) pair(ctx context.Context, m stream.Snapshot) (p *pairing, err
 	if err != nil {
 		return nil, err
 	}
-	b.Gone, err = reread.Visit(ctx, b.run, m.State, b.inputs, known, func() reread.Visitor {
-		parsers, err := reparse.New(p.identity, opened.Spec().ParserOptions())
-		return func(records *batch.Records) error {
-			if err != nil {
-				return err
-			}
-			return p.visit(ctx, parsers, records)
-		}
-	})
+	mayGuess := p.offsets == nil && p.glimpsesOf() != nil
+	if err = b.visitAll(ctx, m, p, known, mayGuess); err == nil && mayGuess && p.count < int64(len(p.stored)) {
+		p.selection, p.count, p.contested = outcomes.NewSelection(), 0, 0
+		clear(p.taken)
+		err = b.visitAll(ctx, m, p, known, false)
+	}
 	// Without an id, an event may by one version give the row that another gave by another. Duplicates explain that only if no row is left.
 	if err == nil && p.contested > 0 && !p.identity.HasIDs && len(p.identity.Readings) > 1 &&
 		(!opened.Contract.HasDedupe() || p.count < int64(len(p.stored))) {
-		err = fault.Permanentf("events that are alike under two versions of the contract cannot be paired with their rows, which have no lineage; rebuild")
+		err = fault.Permanentf(
+			"events that are alike under two versions of the contract cannot be paired with their rows, which have no lineage; rebuild")
 	}
 	return p, err
+}
+
+func (b *backfill) visitAll(ctx context.Context, m stream.Snapshot, p *pairing, known *outcomes.Set, mayGuess bool) (err error) {
+	b.Gone, err = reread.Visit(ctx, b.run, m.State, b.inputs, known, func() reread.Visitor {
+		parsers, err := reparse.New(p.identity, b.run.Stream.Spec().ParserOptions())
+		var glimpses []glimpse
+		if mayGuess {
+			glimpses = p.glimpsesOf()
+		}
+		return func(records *batch.Records) error {
+			items := p.candidates(records, glimpses)
+			if err != nil || items == nil {
+				return err
+			}
+			return p.visit(ctx, parsers, records, items)
+		}
+	})
+	return err
+}
+
+// candidates returns the indexes of the records that may have a row in the range.
+func (p *pairing) candidates(records *batch.Records, glimpses []glimpse) (items []int) {
+	for i, record := range records.Items {
+		isOut := glimpses != nil && (record.Detail == 0 || records.Details[record.Detail-1].Past == nil)
+		for k := 0; k < len(glimpses) && isOut; k++ {
+			isOut = glimpses[k].rulesOut(records.Payload(record))
+		}
+		if !isOut && (p.offsets == nil || p.offsets.Contains(uint64(record.Offset))) {
+			items = append(items, i)
+		}
+	}
+	return items
 }
 
 func pastOf(ctx context.Context, opened *stream.Stream, m stream.Snapshot) (*outcomes.Set, error) {
@@ -130,16 +160,7 @@ func (p *pairing) first(hash uint64) (at int, isThere bool) {
 }
 
 // visit tries each version of the contract that has landed events, the latest first.
-func (p *pairing) visit(ctx context.Context, parsers []*reparse.Parser, records *batch.Records) error {
-	var items []int
-	for i := 0; i < len(records.Items) && p.offsets != nil; i++ {
-		if p.offsets.Contains(uint64(records.Items[i].Offset)) {
-			items = append(items, i)
-		}
-	}
-	if p.offsets != nil && items == nil {
-		return nil
-	}
+func (p *pairing) visit(ctx context.Context, parsers []*reparse.Parser, records *batch.Records, items []int) error {
 	hasRow := map[reparse.Place]bool{}
 	for _, parser := range parsers {
 		if err := parser.Parse(ctx, records, items); err != nil {

@@ -9,6 +9,7 @@ import (
 	"github.com/apache/iceberg-go"
 
 	"github.com/sluice/sluice/internal/base/fault"
+	"github.com/sluice/sluice/internal/batch/column"
 	"github.com/sluice/sluice/internal/lake"
 	"github.com/sluice/sluice/internal/stream/outcomes"
 )
@@ -70,13 +71,17 @@ func (r *rows) add(name string) int {
 	return slices.IndexFunc(r.fields, isIt)
 }
 
+func (r *rows) holds(times *column.Vector, row int) bool {
+	return !times.IsNull(row) && times.Ints[row] >= r.first && times.Ints[row] < r.end
+}
+
 // each visits the rows of a file that are in the range, with the hash of each.
 func (r *rows) each(ctx context.Context, t *lake.Table, task lake.Task, visit func(b *lake.Batch, row int, hash uint64)) error {
 	h := r.Hasher(r.fields)
 	return t.Read(ctx, task, lake.Query{Fields: r.fields}, func(b *lake.Batch) error {
 		err := b.Load()
 		for row := 0; row < b.Len && err == nil; row++ {
-			if r.time < 0 || !b.Vectors[r.time].IsNull(row) && b.Vectors[r.time].Ints[row] >= r.first && b.Vectors[r.time].Ints[row] < r.end {
+			if r.time < 0 || r.holds(b.Vectors[r.time], row) {
 				visit(b, row, h.Of(b.Vectors, row))
 			}
 		}

@@ -193,7 +193,8 @@ func (w *wanted) namesNoPerson() error {
 func (s *Subject) CheckErasable() error {
 	for _, w := range s.columns {
 		// An added column of whole numbers is most often a double.
-		if !slices.Contains([]contract.Type{contract.String, contract.Int, contract.Long, contract.Decimal, contract.Binary}, w.field.Type) &&
+		if !slices.Contains([]contract.Type{contract.String, contract.Int, contract.Long, contract.Decimal, contract.Binary},
+			w.field.Type) &&
 			!w.field.Exact {
 			return w.namesNoPerson()
 		} else if w.isDerived {

@@ -22,7 +22,8 @@ func OpenThrough(ctx context.Context, opened *stream.Stream, through time.Time) 
 	}
 	err = t.ReadColumns(ctx, tasks, []string{"status", "stream", "source_time", "failure_time"}, func(v []*column.Vector, row int) {
 		isLater := !v[2].IsNull(row) && min(v[2].Ints[row], v[3].Ints[row]) > through.UnixMicro()
-		if !isLater && (v[0].IsNull(row) || string(v[0].Bytes(row)) == string(failure.Open) && string(v[1].Bytes(row)) == opened.Contract.Name) {
+		if !isLater &&
+			(v[0].IsNull(row) || string(v[0].Bytes(row)) == string(failure.Open) && string(v[1].Bytes(row)) == opened.Contract.Name) {
 			open++
 		}
 	})

@@ -101,7 +101,10 @@ func TestEveryLogicalTypeLandsExactly(t *testing.T) {
 		{decimal(12, 2), `"/wA="`, "decimal(12, 2)", "-2.56"},
 		{decimal(12, 2), `1.5`, "decimal(12, 2)", "1.50"},
 		{decimal(2, -3), `"DA=="`, "decimal(5, 0)", "12000"},
-		{decimal(5, 2046), strconv.Quote(base64.StdEncoding.EncodeToString(append([]byte{0}, hundreds.Bytes()...))), "decimal(7, 0)", "12300"},
+		{
+			decimal(5, 2046), strconv.Quote(base64.StdEncoding.EncodeToString(append([]byte{0}, hundreds.Bytes()...))),
+			"decimal(7, 0)", "12300",
+		},
 		{named("int32", "time.Date"), "2146033979", "date", `"9999-12-31"`},
 		{decimal(65, 1), `"AQAAAAAAAAAAAAAAAAAAAAAA"`, "string", `"8711228593176024664662389950253266213273.6"`},
 		{named("struct", "data.VariableScaleDecimal"), `{"scale":3,"value":"BOI="}`, "string", `"1.250"`},

@@ -60,7 +60,8 @@ var placeholders = func() map[contract.Type][]string {
 	id[6], id[8] = id[6]&0x0f|0x30, id[8]&0x3f|0x80
 	hstore := "{" + text + ":" + text + "}"
 	lists := []string{
-		"[" + text + "]", "[" + encoded + "]", `["` + id.String() + `"]`, strings.ReplaceAll(fmt.Sprintf("%d", []byte(unavailable)), " ", ","),
+		"[" + text + "]", "[" + encoded + "]", `["` + id.String() + `"]`,
+		strings.ReplaceAll(fmt.Sprintf("%d", []byte(unavailable)), " ", ","),
 	}
 	return map[contract.Type][]string{
 		contract.String: {text, strconv.Quote(hstore)}, contract.Binary: {encoded}, contract.List: lists, contract.Map: {hstore},

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"cel.dev/cel-go/cel"
+	"cel.dev/cel-go/common/ast"
 	"cel.dev/cel-go/common/types"
 	"cel.dev/cel-go/common/types/ref"
 	"cel.dev/cel-go/common/types/traits"
@@ -22,8 +23,9 @@ type Computation struct {
 	program cel.Program
 	isDate  bool
 	rowVariables
-	data  []byte
-	event jsonscan.Value
+	event foundObject
+	// keys has those that the expression names as event.KEY.
+	keys []string
 }
 
 // NewComputation compiles that of c.Fields[at]. The vectors hold c.Fields, in order.
@@ -44,21 +46,48 @@ func NewComputation(c *contract.Contract, at int, vectors []*column.Vector) (*Co
 	tree, err := compile(env, c, "compute of", e, names)
 	if err == nil {
 		r.program, err = program(env, c, e, tree)
+		ast.PreOrderVisit(tree.NativeRep().Expr(), ast.NewExprVisitor(func(e ast.Expr) {
+			if e.Kind() == ast.SelectKind && e.AsSelect().Operand().AsIdent() == "event" {
+				r.keys = append(r.keys, e.AsSelect().FieldName())
+			}
+		}))
 	}
 	return r, err
+}
+
+// FindWith has the scan of each event find the keys that the expression names, which spares it a scan for each.
+func (r *Computation) FindWith(root *jsonscan.Place) {
+	r.event.places = map[types.String]*jsonscan.Place{}
+	for _, key := range r.keys {
+		r.event.places[types.String(key)] = root.Key(key)
+	}
+}
+
+// foundObject is an event, with the places of some keys.
+type foundObject struct {
+	jsonObject
+	places map[types.String]*jsonscan.Place
+}
+
+func (o *foundObject) Find(key ref.Val) (ref.Val, bool) {
+	name, _ := key.(types.String)
+	if place := o.places[name]; place != nil && !place.Repeated && place.Value.Kind != jsonscan.Absent {
+		return jsonValue(o.data, place.Value), true
+	}
+	return o.jsonObject.Find(key)
 }
 
 // ResolveName implements cel.Activation. The raw event comes before a column of its name.
 func (r *Computation) ResolveName(name string) (any, bool) {
 	if name == "event" {
-		return jsonValue(r.data, r.event), true
+		return &r.event, true
 	}
 	return r.rowVariables.ResolveName(name)
 }
 
 // AppendJSON appends the value for a valid event, whose earlier columns are at a row. It reports false if there is none.
 func (r *Computation) AppendJSON(out, data []byte, event jsonscan.Value, row int) (_ []byte, ok bool) {
-	r.data, r.event, r.index = data, event, row
+	r.event.jsonObject, r.index = jsonObject{data, event}, row
 	v, _, _ := r.program.Eval(r) // an error is a value that has no JSON
 	return r.appendValue(out, v)
 }
@@ -105,6 +134,8 @@ func (r *Computation) appendValue(out []byte, v ref.Val) (_ []byte, ok bool) {
 func (r *Computation) appendParts(out []byte, v ref.Val) (_ []byte, ok bool) {
 	ok = true
 	switch v := v.(type) {
+	case *foundObject:
+		return r.appendValue(out, v.jsonObject)
 	case jsonObject:
 		return append(out, v.at.In(v.data)...), true
 	case traits.Lister:

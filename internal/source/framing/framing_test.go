@@ -215,7 +215,8 @@ func FuzzRows(f *testing.F) {
 				continue
 			}
 			first, second := data[:end], data[end:]
-			if halves := append(cut(first, bytes.NewReader(first)), cut(second, bytes.NewReader(second))...); err != nil || !slices.Equal(whole, halves) {
+			if halves := append(cut(first, bytes.NewReader(first)), cut(second, bytes.NewReader(second))...); err != nil ||
+				!slices.Equal(whole, halves) {
 				t.Fatalf("%s of %q: %q at once, but %q if split at %d (%v)", framing, data, whole, halves, end, err)
 			}
 		}

@@ -74,7 +74,8 @@ const (
 	separators             = ",;\t|"
 )
 
-// readRowsHeader reads the start of a decoded input. It also returns what it has read. An input that is live is read no further than needed.
+// readRowsHeader reads the start of a decoded input. It also returns what it has read.
+// An input that is live is read no further than needed.
 func readRowsHeader(input io.Reader, d Dialect, isLive bool) (header *Header, read []byte, err error) {
 	for room := make([]byte, 16<<10); len(read) < headerBytes && err == nil; {
 		var n int
@@ -119,7 +120,8 @@ func (d Dialect) headerOf(start []byte) (*Header, error) {
 	}
 	if rows == nil || d.Keys != nil && !d.standsOut(rows, at) {
 		return nil, &Unreadable{fmt.Sprintf("none of its first rows is plainly its one header, with keys of the contract such as %s; "+
-			"if it has none, add `csv: {header: false}`, and if it has several, split it", strings.Join(d.Keys[:min(len(d.Keys), 3)], ", "))}
+			"if it has none, add `csv: {header: false}`, and if it has several, split it",
+			strings.Join(d.Keys[:min(len(d.Keys), 3)], ", "))}
 	}
 	rows[at].End += best.End
 	rows[at].knowNames(d.Keys)

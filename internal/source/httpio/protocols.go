@@ -41,7 +41,9 @@ func readsIP(c *contract.Contract) bool {
 }
 
 func (h *handler) requestOf(r *http.Request, arrival time.Time) *protocol.Request {
-	q := &protocol.Request{Request: r, Arrival: arrival, IsKey: func(key string) bool { return !h.HasWriteKeys() || h.verifier.isSecret(key) }}
+	q := &protocol.Request{Request: r, Arrival: arrival, IsKey: func(key string) bool {
+		return !h.HasWriteKeys() || h.verifier.isSecret(key)
+	}}
 	if !h.storesIP {
 		return q
 	}

@@ -18,7 +18,8 @@ import (
 func speaking(t *testing.T, listen, more string) (*handler, *fakeKeeper) {
 	t.Helper()
 	t.Setenv("KEY", "wk-01234567890123456789")
-	c, err := contract.Parse("c.yaml", "name: a\ntables: {facts: a.b, dead_letters: a.c}\nfields: {a: string"+more+"}\nlisten: {"+listen+"}")
+	c, err := contract.Parse("c.yaml",
+		"name: a\ntables: {facts: a.b, dead_letters: a.c}\nfields: {a: string"+more+"}\nlisten: {"+listen+"}")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -44,7 +45,8 @@ func TestSnowplowsCookieAndAddress(t *testing.T) {
 	if e := k.last(t); e["network_user_id"] != user || e["ip"] != "203.0.113.7" || e["collector_time"] == "1999" {
 		t.Errorf("stored %v", e)
 	}
-	w = ask(h, "POST", "/v/1", `{"data":[{"e":"pv","nuid":"`+user+`","ip":"203.0.113.7"}]}`, "SP-Anonymous: *", "Cookie: sp="+user, forwarded)
+	w = ask(h, "POST", "/v/1", `{"data":[{"e":"pv","nuid":"`+user+`","ip":"203.0.113.7"}]}`,
+		"SP-Anonymous: *", "Cookie: sp="+user, forwarded)
 	if stored := k.payloads()[1]; strings.Contains(stored, user) || strings.Contains(stored, "203.") || w.Header()["Set-Cookie"] != nil {
 		t.Errorf("an anonymous event left %s, and %v", stored, w.Header())
 	}
@@ -64,7 +66,8 @@ func TestEachVendorsClientRetriesOnlyWhatCanSucceed(t *testing.T) {
 		expect(t, ask(h, "POST", "/v1/t", "{}"), 503)
 	}
 	h, k := speaking(t, "max_bytes: 100000, protocol: segment", "")
-	expect(t, ask(h, "POST", "/v1/b", `{"context":{"a":"`+strings.Repeat("x", 50_000)+`"},"batch":[{}`+strings.Repeat(",{}", 10_000)+`]}`), 413)
+	expect(t,
+		ask(h, "POST", "/v1/b", `{"context":{"a":"`+strings.Repeat("x", 50_000)+`"},"batch":[{}`+strings.Repeat(",{}", 10_000)+`]}`), 413)
 	if k.kept != nil {
 		t.Error("a part of a refused batch was stored")
 	}
@@ -151,7 +154,8 @@ func TestSignaturesOfSlackShopifyAndPublicKeys(t *testing.T) {
 	expect(t, ask(h, "POST", "/", body, slack(now, body)...), 200)
 	expect(t, ask(h, "POST", "/", body, slack(old, body)...), 401)
 	expect(t, ask(h, "POST", "/", challenge, slack(now, body)...), 401)
-	if w := ask(h, "POST", "/", challenge, slack(now, challenge)...); w.Body.String() != `{"challenge":"\u003cb\u003e"}`+"\n" || len(k.kept) != 1 {
+	if w := ask(h, "POST", "/", challenge, slack(now, challenge)...); w.Body.String() != `{"challenge":"\u003cb\u003e"}`+"\n" ||
+		len(k.kept) != 1 {
 		t.Errorf("the challenge got %s, and %d records are stored", w.Body, len(k.kept))
 	}
 

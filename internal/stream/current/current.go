@@ -89,6 +89,7 @@ func (t *Table) tryUpdate(ctx context.Context, index *Index) error {
 	if err != nil {
 		return err
 	}
+	found.RenewHint(ctx)
 	return found.OnLatest(ctx, func(now *lake.Table) error {
 		v, err := t.view(ctx) // after the table, so that the facts are not behind its marker
 		if err != nil {

@@ -41,7 +41,9 @@ func RecordedIn(facts *lake.Table, like Table) (all []*Table) {
 			continue
 		}
 		t := like
-		t.Current, t.Contract = &r.Current, &contract.Contract{File: "the definition of " + r.Table, Tables: contract.Tables{Facts: facts.Name}}
+		t.Current, t.Contract = &r.Current, &contract.Contract{
+			File: "the definition of " + r.Table, Tables: contract.Tables{Facts: facts.Name},
+		}
 		if r.IsMirror {
 			t.Contract.Mirror = &contract.Mirror{}
 		}

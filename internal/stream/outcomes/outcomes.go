@@ -169,11 +169,18 @@ func (p *Set) Of(l *failure.DeadLetter) (outcome batch.Past, ok bool) {
 
 // Recall gives each record of a batch its past. It changes no memory that the batch shares.
 func (p *Set) Recall(b *batch.Records) {
-	isShared := true
+	isShared, origin, last := true, int32(-1), int64(0)
+	var events []event
+	at := 0
 	for i, r := range b.Items {
-		events := p.events[b.Origins[r.Origin].Key]
-		at, found := slices.BinarySearchFunc(events, r.Offset, func(e event, offset int64) int { return cmp.Compare(e.offset, offset) })
-		if !found {
+		if r.Origin != origin || r.Offset <= last { // else the search goes on from the last record's place
+			events = p.events[b.Origins[r.Origin].Key]
+			at, _ = slices.BinarySearchFunc(events, r.Offset, func(e event, offset int64) int { return cmp.Compare(e.offset, offset) })
+		}
+		for at < len(events) && events[at].offset < r.Offset {
+			at++
+		}
+		if origin, last = r.Origin, r.Offset; at == len(events) || events[at].offset != r.Offset {
 			continue
 		}
 		if isShared {

@@ -23,7 +23,8 @@ func Framing(chosen framing.Framing) (framing.Framing, error) {
 	if chosen == framing.Whole {
 		return chosen, nil
 	} else if chosen != framing.Auto && chosen != "" {
-		return chosen, fault.Usagef("Protobuf's files are length-delimited, or with --framing whole one message each; --framing %s does not apply", chosen)
+		return chosen, fault.Usagef(
+			"Protobuf's files are length-delimited, or with --framing whole one message each; --framing %s does not apply", chosen)
 	}
 	return framing.Delimited, nil
 }
@@ -87,7 +88,9 @@ func (*decoder) IsEncoded([]byte) bool     { return true }
 
 func syntax(message string) *failure.Diagnosis { return decode.DiagnoseCause(message, message) }
 
-func (d *decoder) AppendJSON(ctx context.Context, out, record []byte, source string, meta *failure.Meta) ([]byte, *failure.Diagnosis, error) {
+func (d *decoder) AppendJSON(
+	ctx context.Context, out, record []byte, source string, meta *failure.Meta,
+) ([]byte, *failure.Diagnosis, error) {
 	d.last = nil
 	// No message begins with a zero, so a prefix cannot be mistaken.
 	framed, isFramed := registry.Unframe(record, meta)

@@ -150,7 +150,8 @@ func TestAFileThatIsCutAtAFieldLandsNoWrongValue(t *testing.T) {
 func TestSchemasComeFromImportsAndDescriptorSets(t *testing.T) {
 	s := harness.NewFixture(t)
 	s.Write("protos/shop/order.proto", orderProto)
-	s.Write("protos/shop/v1/event.proto", `syntax = "proto3"; import "shop/order.proto"; message Event { shop.Order order = 8; } message B {}`)
+	s.Write("protos/shop/v1/event.proto",
+		`syntax = "proto3"; import "shop/order.proto"; message Event { shop.Order order = 8; } message B {}`)
 	const head = "format: protobuf\nunknown: add\nfields: {id: {type: int, from: [order.id, parent.id]}}\n"
 	s.Contract(head + "schema: protos/shop/v1/event.proto")
 	s.Fails(2, "say which message an event is: B, Event", "ingest", s.Write("in", delimited(encode(t, "parent {id: 5}"))))

@@ -32,7 +32,9 @@ type speller struct {
 	problem *failure.Diagnosis
 }
 
-func (s *speller) appendRecord(out, data []byte, m protoreflect.MessageDescriptor, files *protoregistry.Files) ([]byte, *failure.Diagnosis) {
+func (s *speller) appendRecord(
+	out, data []byte, m protoreflect.MessageDescriptor, files *protoregistry.Files,
+) ([]byte, *failure.Diagnosis) {
 	s.out, s.limit, s.stack, s.files, s.problem = out, len(out)+s.maxBytes, s.stack[:0], files, nil
 	s.message(data, s.planOf(m), 0)
 	return s.out, s.problem

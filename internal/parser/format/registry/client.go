@@ -74,7 +74,9 @@ func newRegistry(address string, options decode.Options, compile Compile) (*regi
 	if err != nil {
 		return nil, err
 	}
-	return &registry{url: strings.TrimSuffix(address, "/"), auth: auth, client: client, compile: compile, known: map[schemaID]*answer{}}, nil
+	return &registry{
+		url: strings.TrimSuffix(address, "/"), auth: auth, client: client, compile: compile, known: map[schemaID]*answer{},
+	}, nil
 }
 
 // lookUp returns an error only for an outage.

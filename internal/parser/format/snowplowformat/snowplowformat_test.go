@@ -38,7 +38,8 @@ func TestEachEventOfABatchLandsOrFailsByItself(t *testing.T) {
 	}
 	s.Stops(e.Process, "")
 	s.SameRows(s.Lines("facts"), []string{
-		`{"name":"cart","derived_time":"1970-01-01T00:00:01Z","qty":2}`, `{"name":"page_view","derived_time":"1970-01-01T00:00:00Z","qty":null}`,
+		`{"name":"cart","derived_time":"1970-01-01T00:00:01Z","qty":2}`,
+		`{"name":"page_view","derived_time":"1970-01-01T00:00:00Z","qty":null}`,
 	})
 	s.Has("dlq", "error_type", "PARSE_ERROR", "PARSE_ERROR", "PARSE_ERROR",
 		"SCHEMA_NOT_FOUND", "SCHEMA_VIOLATION", "SCHEMA_VIOLATION", "SCHEMA_VIOLATION")

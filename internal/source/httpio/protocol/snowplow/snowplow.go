@@ -71,14 +71,16 @@ func newCollector(header http.Header, r *protocol.Request) *collector {
 	if !c.isAnonymous {
 		user = networkUser(r.Request)
 		cookie := http.Cookie{
-			Name: cookieName, Value: user.String(), Path: "/", MaxAge: cookieSeconds, Secure: true, HttpOnly: true, SameSite: http.SameSiteNoneMode,
+			Name: cookieName, Value: user.String(), Path: "/", MaxAge: cookieSeconds,
+			Secure: true, HttpOnly: true, SameSite: http.SameSiteNoneMode,
 		}
 		header.Set("Set-Cookie", cookie.String())
 	}
 	if r.IP != "" && !c.isAnonymous {
 		c.ip = jsonscan.AppendQuoted(nil, []byte(r.IP))
 	}
-	c.user, c.agent = jsonscan.AppendQuoted(nil, []byte(user.String())), jsonscan.AppendQuoted(nil, []byte(strings.ToValidUTF8(r.UserAgent(), "?")))
+	c.user, c.agent = jsonscan.AppendQuoted(nil, []byte(user.String())), jsonscan.AppendQuoted(nil,
+		[]byte(strings.ToValidUTF8(r.UserAgent(), "?")))
 	return c
 }
 
