@@ -363,7 +363,7 @@ func TestConsoleRefusesToStart(t *testing.T) {
 	}
 	t.Setenv("SLUICE_CONSOLE_TOKEN", "")
 	s.Fails(2, "HOST:PORT", "serve", "--listen=8080", noCertificate)
-	s.Fails(2, "both name the stream", "serve", s.Path("c.yaml"), noCertificate)
+	s.Fails(2, "both name the stream", "serve", s.Write("copy.yaml", harness.TablesYAML+"fields: {id: string}"), noCertificate)
 	s.Fails(2, "--tls-key", "serve", "--listen=127.0.0.1:0", noCertificate)
 }
 

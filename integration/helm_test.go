@@ -81,7 +81,10 @@ func TestWithHelmTheChartRendersACommandThatRuns(t *testing.T) {
 	s.AwaitRoute(p, "/metrics", "sluice_contract_ok{")
 	s.AwaitText(&p.Said, "The console is at")
 
-	for _, unsafe := range []string{"persistence.enabled=false", "warehouse=/tmp/tables", "console.enabled=true", "contracts.a.name=a"} {
+	for _, unsafe := range []string{
+		"persistence.enabled=false", "warehouse=../tmp/tables", "catalog=sqlite:////tmp/c.db",
+		"ports.a_b=1", "console.enabled=true", "contracts.a.name=a",
+	} {
 		if said, err := exec.Command(helm, "template", chart, "--set", unsafe).CombinedOutput(); !strings.Contains(string(said),
 			"execution error") {
 			t.Errorf("%s gave %v:\n%s", unsafe, err, said)

@@ -14,6 +14,7 @@ import (
 	"github.com/sluice/sluice/internal/batch/failure"
 	"github.com/sluice/sluice/internal/contract"
 	"github.com/sluice/sluice/internal/parser"
+	"github.com/sluice/sluice/internal/round/cores"
 	"github.com/sluice/sluice/internal/stream"
 )
 
@@ -43,30 +44,36 @@ type parseFn struct {
 	Spec    stream.Spec
 	Earlier []string
 
-	parser *parser.Parser
+	contract *contract.Contract
+	parser   *parser.Parser
+	lanes    lanes
 }
 
-func (fn *parseFn) Setup() error {
-	c, err := contract.FromBundle(fn.Spec.Contract)
-	if err != nil {
-		return err
+func (fn *parseFn) Setup() (err error) {
+	if fn.contract, err = contract.FromBundle(fn.Spec.Contract); err == nil {
+		fn.parser, err = fn.newParser(fn.contract)
 	}
-	if fn.parser, err = parser.New(c, fn.Spec.ParserOptions()); err != nil {
-		return err
+	return err
+}
+
+func (fn *parseFn) newParser(c *contract.Contract) (*parser.Parser, error) {
+	p, err := parser.New(c, fn.Spec.ParserOptions())
+	if err != nil {
+		return nil, err
 	}
 	budget, err := resources.Shared(fn.Spec.Run, "drift budget",
 		func() (*parser.DriftBudget, error) { return &parser.DriftBudget{}, nil }, nil)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	fn.parser.CountDrift(budget)
+	p.CountDrift(budget)
 	earlier := make([]contract.Kept, len(fn.Earlier))
 	for i, text := range fn.Earlier {
 		if earlier[i], err = contract.DecodeKept([]byte(text), c.Name, c.Tables); err != nil {
-			return err
+			return nil, err
 		}
 	}
-	return fn.parser.UseRetiredRepairs(earlier, fn.Spec.ParserOptions())
+	return p, p.UseRetiredRepairs(earlier, fn.Spec.ParserOptions())
 }
 
 const metricsNamespace = "sluice"
@@ -87,22 +94,47 @@ var (
 func (fn *parseFn) ProcessElement(
 	ctx context.Context, records batch.Records, emitFacts func(batch.Facts), emitDead func(batch.DeadLetters), emitTally func(batch.Tally),
 ) {
-	if s, err := stream.Attach(ctx, fn.Spec); err != nil {
-		records.Abort = cmp.Or(records.Abort, fault.From(err))
-	} else {
-		fn.parser.Use(s.Catalog())
-		if !fn.Spec.IsBackfill {
-			fn.parser.Dedupe(s.FactIndex, fn.Spec.IsDryRun())
+	emit := func(p parsed) {
+		count(ctx, &p.dead, p.tally.Total())
+		if p.tally.Replay != nil {
+			p.dead.Letters = newLetters(p.dead.Letters, p.tally.Verdicts, fn.Spec.Run)
+		}
+		emitFacts(p.facts)
+		emitDead(p.dead)
+		emitTally(p.tally)
+	}
+	s, err := stream.Attach(ctx, fn.Spec)
+	if err == nil && fn.mayUseLanes(&records) {
+		fn.lanes.drain(min(cores.Spare(), mostLanes-1), emit)
+		if err = fn.lanes.start(ctx, &records, s.Catalog(), fn.newLaneParser); err == nil {
+			return
 		}
 	}
-	facts, dead, tally := fn.parser.Parse(ctx, &records)
-	count(ctx, &dead, tally.Total())
-	if records.Replay != nil {
-		dead.Letters = newLetters(dead.Letters, tally.Verdicts, fn.Spec.Run)
+	fn.lanes.drain(0, emit)
+	if err != nil {
+		records.Abort = cmp.Or(records.Abort, fault.From(err))
+	} else if fn.parser.Use(s.Catalog()); !fn.Spec.IsBackfill {
+		fn.parser.Dedupe(s.FactIndex, fn.Spec.IsDryRun())
 	}
-	emitFacts(facts)
-	emitDead(dead)
-	emitTally(tally)
+	facts, dead, tally := fn.parser.Parse(ctx, &records)
+	emit(parsed{facts, dead, tally})
+}
+
+// mayUseLanes is false where an event's verdict depends on those before it. A unit's last batch waits for all others.
+func (fn *parseFn) mayUseLanes(records *batch.Records) bool {
+	c := fn.contract
+	return cores.Spare() > 0 && !records.Last() && records.Replay == nil &&
+		!c.HasDedupe() && !c.HasUnknown(contract.Add) && c.Mirror == nil &&
+		(c.Routing == nil || c.Routing.Others == nil || !c.Routing.Others.IsOnDemand())
+}
+
+// newLaneParser loads a contract of its own, since a contract fills caches as it is used.
+func (fn *parseFn) newLaneParser() (*parser.Parser, error) {
+	c, err := contract.FromBundle(fn.Spec.Contract)
+	if err != nil {
+		return nil, err
+	}
+	return fn.newParser(c)
 }
 
 // newLetters keeps those dead letters of a replay that came out of a wrapper which has now opened.

@@ -6,6 +6,7 @@ import (
 
 	"github.com/sluice/sluice/internal/cli"
 	"github.com/sluice/sluice/internal/cli/startup"
+	_ "github.com/sluice/sluice/internal/cli/startup/nosubstrait" // halves the time before main
 )
 
 func main() {

@@ -159,6 +159,11 @@ func (d *decoder) value(n *node, depth int) {
 			d.out = append(d.out, n.unwritten...)
 		}
 		for i := 0; i < len(n.parts) && d.fault == nil; i++ {
+			if n.isLeftOut != nil && n.isLeftOut[i] {
+				d.limit -= len(n.names[i]) + 1
+				d.check(n.parts[i], depth+1)
+				continue
+			}
 			d.out = append(append(d.out, n.names[i]...), ':')
 			d.value(n.parts[i], depth+1)
 			d.out = append(d.out, ',')

@@ -58,6 +58,8 @@ type node struct {
 
 	// unwritten has the members that a resolved record gets beside its datum's, each with a comma after it.
 	unwritten []byte
+	// isLeftOut, if set, marks the parts of a record that its JSON lacks.
+	isLeftOut []bool
 }
 
 // readerField says how to find a field's value in older data.

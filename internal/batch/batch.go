@@ -165,6 +165,15 @@ func (b *Records) DetailOf(r Record) *Detail {
 	return new(b.Details[r.Detail-1])
 }
 
+// CopyFrom makes the batch a copy of one that is no replay's, and keeps its own memory.
+func (b *Records) CopyFrom(other *Records) {
+	b.Stamp, b.Data, b.Items = other.Stamp, append(b.Data[:0], other.Data...), append(b.Items[:0], other.Items...)
+	b.Origins, b.Details = append(b.Origins[:0], other.Origins...), append(b.Details[:0], other.Details...)
+	for i := range b.Details {
+		b.Details[i].Meta = b.Details[i].Clone()
+	}
+}
+
 // maxRecords bounds the dead letters of a batch, which for tiny records are far larger than the batch.
 const maxRecords = 16 << 10
 

@@ -54,6 +54,8 @@ type Lag struct {
 	Amount int64  `json:"amount"`
 	// Unit is offsets or bytes.
 	Unit string `json:"unit"`
+	// Unmatched has the globs and paths that name no file.
+	Unmatched []string `json:"-"`
 }
 
 // Group is the failures that have one fingerprint, with the message of the first.

@@ -77,6 +77,18 @@ func TestTheWatermarkNeverRunsAheadAndOutlastsUpkeep(t *testing.T) {
 	s.Fails(2, "--through", "wait", "--through", "yesterdayish")
 }
 
+func TestAFileBesideTheUsualSourceMovesNoWatermark(t *testing.T) {
+	s := harness.NewFixture(t)
+	s.Write("in/a", harness.Orders(1, 10))
+	s.Ingest(9, 0, s.Path("in"))
+	through := completeThrough(s)
+	s.Ingest(1, 0, s.Write("other", harness.Order(11)))
+	if now := completeThrough(s); through.IsZero() || !now.Equal(through) {
+		t.Errorf("complete through %s, and then %s", through, now)
+	}
+	s.Fails(3, "no file matches", "wait", s.Path("in/*.jsnl"), "--through", "now")
+}
+
 func TestWaitEndsOnceAFollowerHasLandedAll(t *testing.T) {
 	s := harness.NewFixture(t)
 	s.Contract(harness.OrdersYAML + "source: in\n")
@@ -122,6 +134,31 @@ rules: {is_address: "email.contains('.')"}
 	s.Fails(2, "fewer than 16", "ingest", s.Path("in"))
 }
 
+func TestWhatAPrivateColumnIsComputedFromIsStoredNowhere(t *testing.T) {
+	t.Setenv("PEPPER", secret)
+	for _, unknown := range []string{"keep", "add"} {
+		s := harness.NewFixture(t)
+		s.Contract(`fields:
+  email: {type: string, compute: "event.user.email.lowerAscii() + event['e-mail']", hash: {secret_env: PEPPER}}
+unknown: ` + unknown)
+		s.Ingest(1, 0, s.Write("in", `{"user":{"email":"ZZ-person","name":"kept"},"e-mail":"zz-person"}`+"\n"))
+		if row := s.Lines("facts")[0]; strings.Contains(row, "person") || !strings.Contains(row, "kept") {
+			t.Errorf("with %s, the fact is %s", unknown, row)
+		}
+	}
+}
+
+func TestKeysAreKeptBesideFieldsThatReadNone(t *testing.T) {
+	for unknown, want := range map[string]string{"add": `{"twice":42,"n":21}`, "keep": `{"twice":42,"_unknown":"{\"n\":21}"}`} {
+		s := harness.NewFixture(t)
+		s.Contract("fields:\n  twice: {type: long, compute: 'event.n * 2'}\nunknown: " + unknown)
+		s.Ingest(1, 0, s.Write("in", `{"n":21}`+"\n"))
+		if row := s.Lines("facts")[0]; row != want {
+			t.Errorf("with %s the fact is %s, want %s", unknown, row, want)
+		}
+	}
+}
+
 func TestContractsThatWouldLeakOrCannotCompute(t *testing.T) {
 	for body, words := range map[string]string{
 		"fields:\n  a: {type: long, compute: 'b + 1'}\n  b: long":                             "c.yaml:4",
@@ -162,6 +199,8 @@ unknown: keep
 		`{"id":11,"email":"zz-person-with-a-very-long-address@example.org"}`,
 		`{"id":12,"email":"zz-person@k.org","email":"zz-person@l.org"}`,
 		`{"id":"13","email":"zz-\u0070erson@m.org","phone":19870605}`,
+		`{"id":"x","email":"","phone":"1","born":"1","mail":"zz-person@o.org"}`,
+		`{"id":15,"email":"zz-person@p.org","zz-person@p.org":true}`,
 		`{"id":14,"email":"zz-person@n.org","phone_number":"zz-person-phone"}`,
 	}
 	in := s.Write("in.jsonl", strings.Join(events, "\n")+"\n")

@@ -17,7 +17,7 @@ import (
 
 type backfillFlags struct {
 	setup
-	since, until string
+	since, until, maxFailureRate string
 }
 
 func (a *app) backfillCommand() *cobra.Command {
@@ -44,6 +44,8 @@ the folder of any file that has moved.`,
 	command.Flags().StringVar(&f.since, "since", "",
 		"take the rows whose partition's column is at or after a `TIME`: a date (UTC), RFC 3339, or an age")
 	command.Flags().StringVar(&f.until, "until", "", "take the rows before a `TIME`")
+	command.Flags().StringVar(&f.maxFailureRate, "max-failure-rate", "",
+		"exit 3 rather than make dead letters of a larger `SHARE` of the rows, such as 1%")
 	return command
 }
 
@@ -80,7 +82,7 @@ func (a *app) backfill(command *cobra.Command, f *backfillFlags, file string, na
 	}
 	f.prepare = func(_ context.Context, spec *stream.Spec) error {
 		spec.IsBackfill = true
-		return nil
+		return limitFailures(spec, f.maxFailureRate)
 	}
 	return a.withRun(command.Context(), c, &f.setup, func(ctx context.Context, run *driver.Run) error {
 		s, hide := a.newSummary(command, run, &f.setup), a.showProgress(ctx, run, true)
@@ -120,7 +122,8 @@ func (s *summary) ofBackfill(ctx context.Context, kept backfill.Report, failure 
 		}
 		if kept.Kept > 0 {
 			s.count(kept.Kept, "kept",
-				"their events cannot be read again, or are another writer's; "+counted(kept.Filled, "row")+" filled from _unknown")
+				"their events cannot be read again, or are another writer's; "+
+					counted(kept.Filled, "row")+" filled from _unknown, or hashed")
 		}
 	}
 	for _, gone := range kept.Gone[:min(len(kept.Gone), sourceErrorsShown)] {

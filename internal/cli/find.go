@@ -82,7 +82,8 @@ func (a *app) find(ctx context.Context, f *findFlags, run *driver.Run) error {
 	if r.HasMore {
 		a.status.Println("There are more; --limit 0 prints all.")
 	} else if out.Len() == 0 {
-		a.status.Println("Nothing matches. If the event has not landed yet, 'sluice status' shows a lag.")
+		a.status.Println(
+			"Nothing matches. A hashed value is found only by --where. If the event has not landed yet, 'sluice status' shows a lag.")
 	}
 	return err
 }

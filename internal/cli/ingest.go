@@ -154,10 +154,15 @@ func (f *ingestFlags) complete(spec *stream.Spec, c *contract.Contract) error {
 	if !f.dryRun {
 		spec.Writer = stream.NewWriter(c)
 	}
-	if f.maxFailureRate == "" {
+	return limitFailures(spec, f.maxFailureRate)
+}
+
+// limitFailures takes the text of --max-failure-rate, which may be empty.
+func limitFailures(spec *stream.Spec, text string) error {
+	if text == "" {
 		return nil
 	}
-	share, err := contract.ParseShare(f.maxFailureRate)
+	share, err := contract.ParseShare(text)
 	if err != nil {
 		return fault.Usagef("cannot read --max-failure-rate; %w", err)
 	}

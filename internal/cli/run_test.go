@@ -87,7 +87,8 @@ func TestRunFollowsAFolderAsItsContractsChange(t *testing.T) {
 	if a := streams[0]; a.Facts != 20 || len(a.Lag) > 0 || a.CompleteThrough == nil || a.Tables[0].Rows != 20 {
 		t.Errorf("a has the status %+v", a)
 	}
-	if b := streams[1]; b.Facts != 9 || b.Open != 1 || b.Lag[0].Amount != int64(len(harness.Orders(10, 20))) || b.CompleteThrough != nil {
+	if b := streams[1]; b.Facts != 9 || b.Open != 1 || b.Lag[0].Amount != int64(len(harness.Orders(10, 20))) ||
+		b.CompleteThrough.After(*streams[0].CompleteThrough) {
 		t.Errorf("b has the status %+v", b)
 	}
 	deploy(s, "a.yaml", "a", "fields: {order_id: string}")

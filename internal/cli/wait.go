@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -105,6 +106,8 @@ func (f *waitFlags) look(ctx context.Context, run *driver.Run, inputs sources.In
 			"name the stream's files or topics, here or in the contract; a pipe and Pub/Sub cannot tell what they had at a time")
 	case through.After(time.Now()):
 		r.Reason = "that time has yet to come"
+	case s.Unmatched != nil:
+		r.Reason = "no file matches " + strings.Join(s.Unmatched, ", ")
 	case s.LacksFacts:
 		r.Reason = "a current state lacks the latest facts"
 	case len(s.Lag) > 0:

@@ -98,6 +98,11 @@ func pathsOf(f *Field, base string) (paths []string) {
 func (g *grafter) noteRead(fields []Field, base string) {
 	for i := range fields {
 		f := &fields[i]
+		for _, path := range f.ComputedFrom() {
+			if f.Private {
+				g.readAs[path.String()] = JSON
+			}
+		}
 		for _, path := range pathsOf(f, base) {
 			if _, isRead := g.readAs[path]; !isRead || !f.hasParts() {
 				g.readAs[path] = f.Type

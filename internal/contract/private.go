@@ -1,10 +1,12 @@
 package contract
 
 import (
+	"bytes"
 	"crypto/hmac"
 	"crypto/sha256"
 	"hash"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -44,6 +46,34 @@ func (f *Field) NewHash() (hash.Hash, error) {
 	return hmac.New(sha256.New, []byte(secret)), nil
 }
 
+// eventPath matches a path in the event as an expression spells it, and a call after that. eventStep matches one key of it.
+var (
+	eventPath = regexp.MustCompile(`\bevent((?:` + eventStep.String() + `)+)(\s*\()?`)
+	eventStep = regexp.MustCompile(`\.\??(\w+)|\[\??["']([^"']*)["']\]`)
+)
+
+// ComputedFrom returns the paths in the event that a field's `compute` names.
+func (f *Field) ComputedFrom() (paths []Path) {
+	for _, match := range eventPath.FindAllStringSubmatch(f.Compute, -1) {
+		var path Path
+		for _, step := range eventStep.FindAllStringSubmatch(match[1], -1) {
+			path = append(path, Step{Key: step[1] + step[2]})
+		}
+		if isCall := match[len(match)-1] != ""; isCall {
+			path = path[:len(path)-1]
+		}
+		if len(path) > 0 {
+			paths = append(paths, path)
+		}
+	}
+	return paths
+}
+
+// IsHash reports whether a text has the form of a hashed value.
+func IsHash(text []byte) bool {
+	return len(text) == 2*sha256.Size && len(bytes.Trim(text, "0123456789abcdef")) == 0
+}
+
 // CheckSecrets refuses a contract whose `hash` lacks its secret.
 func (c *Contract) CheckSecrets() error {
 	for _, f := range c.AllFields() {
@@ -64,7 +94,8 @@ func (f *Field) hasMap() bool {
 }
 
 func (l *loader) checkDerived(f *Field, depth int) {
-	switch f.Private = f.Private || f.HashWith != ""; {
+	f.Private = f.Private || f.HashWith != ""
+	switch {
 	case depth > 0 && (f.Private || f.Compute != ""):
 		l.failf(f.Line,
 			"compute, hash and private are for a top-level column; make this one, with `from`, or mark the column that holds it")
@@ -90,8 +121,8 @@ func (f *Field) holds(other *Field) bool {
 				return false
 			}
 			rest := &Field{From: []Path{p[len(own):]}}
-			return !f.hasParts() && (len(own) == len(p) || f.Type == JSON) || f.Type == Struct && len(own) < len(p) &&
-				slices.ContainsFunc(f.Fields, func(part Field) bool { return part.holds(rest) }) || f.Of != nil || len(own) == len(p)
+			takesAll := len(own) == len(p) || f.Type == JSON || f.Of != nil
+			return takesAll || slices.ContainsFunc(f.Fields, func(part Field) bool { return part.holds(rest) })
 		})
 	})
 }

@@ -2,6 +2,7 @@
 package driver
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -104,7 +105,7 @@ func (r *Run) Round(ctx context.Context, w *Work) (hasMore bool, err error) {
 	if isWhole && !hasMore && plan.HasLanded != nil && len(plan.Errors) == 0 && !reading.Stopping() {
 		r.Stream.Peek(func(state *ledger.State) {
 			if plan.HasLanded(state) {
-				w.CompleteThrough = began
+				w.CompleteThrough = cmp.Or(plan.AsOf, began)
 			}
 		})
 	}

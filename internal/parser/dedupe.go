@@ -84,5 +84,8 @@ func (p *Parser) endDedupe(t *table) {
 			d.index.Add(d.added)
 		}
 	}
+	if p.in.Last() { // the commit may need the memory
+		d.attempt, d.own = "", nil
+	}
 	d.added = d.added[:0]
 }

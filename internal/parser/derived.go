@@ -39,7 +39,8 @@ func (h *Hasher) Append(out, values *column.Vector, row int) {
 		out.AppendNull()
 		return
 	}
-	if h.mac.Reset(); values.Kind == column.Bytes {
+	h.mac.Reset()
+	if values.Kind == column.Bytes || values.Kind == column.Constant {
 		h.mac.Write(values.Bytes(row))
 	} else {
 		h.text = values.AppendJSON(h.text[:0], h.clearType, row)
@@ -82,9 +83,21 @@ func (r *route) compileComputations() error {
 		r.top.fields[i].computation = computation
 		if r.spec.Unknown != contract.Add { // which takes a key with a place for one that has a column
 			computation.FindWith(r.top.finder.Root)
+		} else if f.Private {
+			placePaths(r.top.finder.Root, f.ComputedFrom())
 		}
 	}
 	return nil
+}
+
+// placePaths lets a scan tell the keys beside some paths from the paths' own.
+func placePaths(root *jsonscan.Place, paths []contract.Path) {
+	for _, path := range paths {
+		place := root
+		for _, step := range path {
+			place = place.Key(step.Key)
+		}
+	}
 }
 
 // alignHashes comes before each event, since rows are taken back, and other routes add some.

@@ -33,6 +33,8 @@ type driftNode struct {
 // driftCounter counts the keys of facts that no field reads.
 type driftCounter struct {
 	budget *DriftBudget
+	// onlyNames is set if a key may be a private value.
+	onlyNames bool
 	// unread has the nodes of all routes that no field reads, and paths has their paths.
 	unread []*driftNode
 	paths  map[string]bool
@@ -45,7 +47,9 @@ type driftCounter struct {
 
 // CountDrift has each tally say which keys no field has read. Under `unknown: reject` a fact has none.
 func (p *Parser) CountDrift(budget *DriftBudget) {
-	p.drift = &driftCounter{budget: budget, strides: rand.New(rand.NewPCG(1, 1)), paths: map[string]bool{}}
+	p.drift = &driftCounter{
+		budget: budget, onlyNames: p.contract.HasPrivate(), strides: rand.New(rand.NewPCG(1, 1)), paths: map[string]bool{},
+	}
 }
 
 // beginBatch may be called again for the same batch, which is then counted anew.
@@ -160,6 +164,7 @@ func (c *driftCounter) child(n *driftNode, step contract.Step) *driftNode {
 	}
 	isRead := slices.ContainsFunc(n.shapes, func(s *shape) bool { return s.parts[step] != nil })
 	isData := slices.ContainsFunc(n.shapes, func(s *shape) bool { return s.each != nil })
+	isData = isData || c.onlyNames && !failure.IsName(step.Key)
 	var spelt string
 	switch {
 	case !isRead && step.IsIndex:

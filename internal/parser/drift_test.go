@@ -26,8 +26,9 @@ func TestDriftCountsEachUnreadPathOnceInAFact(t *testing.T) {
 		`{"user":{"id":2,"\u0061ge":4},"tags":{"jo@example.com":{"n":1,"m":2}},"couponCode":"x","a b":{"c":1}}`,
 		`{"user":{"id":"bad"},"failed":true}`)
 	want := []batch.Drift{
-		{Path: "$.user.age", Count: 2}, {Path: "$.couponCode", Count: 1, LooksLike: "coupon"}, {Path: "$.coupons", Count: 1},
-		{Path: "$.items[].qty", Count: 1}, {Path: "$.tags.*.m", Count: 1}, {Path: `$["a b"]`, Count: 1},
+		{Path: "$.user.age", Count: 2, Type: "long"}, {Path: "$.couponCode", Count: 1, LooksLike: "coupon", Type: "string"},
+		{Path: "$.coupons", Count: 1, Type: "long"}, {Path: "$.items[].qty", Count: 1, Type: "long"},
+		{Path: "$.tags.*.m", Count: 1, Type: "long"}, {Path: `$["a b"]`, Count: 1, Type: "json"},
 	}
 	if !slices.Equal(got, want) {
 		t.Errorf(" got %v\nwant %v", got, want)

@@ -88,7 +88,7 @@ func (p *Parser) try(ctx context.Context, data []byte) *failure.Diagnosis {
 // judge is try for an event on the route in hand.
 func (p *Parser) judge(ctx context.Context, data []byte, root jsonscan.Value) *failure.Diagnosis {
 	p.alignHashes()
-	if p.sawOthers = false; root.Kind == jsonscan.Object {
+	if p.sawOthers = !p.top.finder.Root.HasKeys(); root.Kind == jsonscan.Object {
 		p.convertLevel(p.top, data, p.read)
 		p.handleUnread(data, root)
 	} else {

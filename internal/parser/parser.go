@@ -26,6 +26,7 @@ type Parser struct {
 	version  string
 	options  decode.Options
 	decoder  decode.Decoder
+	narrower decode.Narrower // nil unless it can be used
 	inflater decode.Inflater
 	envelope *envelope
 	skips    *expr.Skips
@@ -79,10 +80,10 @@ type Parser struct {
 	// sawOthers is set if it may have a key that no field reads, on a route that adds columns.
 	sawOthers bool
 	// misfitsAdded is set if a value does not fit a column that was added, or would be.
-	misfitsAdded bool
-	wrapper      wrapperKeys
-	problems     problems
-	scratch      []byte
+	misfitsAdded      bool
+	wrapper           wrapperKeys
+	problems          problems
+	scratch, narrowed []byte
 }
 
 // event is a payload that gets a verdict of its own.
@@ -111,6 +112,7 @@ func New(c *contract.Contract, options decode.Options) (p *Parser, err error) {
 	if p.decoder, err = format.NewDecoder(c, options); err != nil {
 		return nil, err
 	}
+	p.narrower = newNarrower(c, p.decoder)
 	if c.Mirror != nil {
 		if p.mirror, err = p.newMirror(); err != nil {
 			return nil, err
@@ -260,7 +262,7 @@ func (p *Parser) parseRecord(ctx context.Context) {
 		p.fail(p.oversize)
 	case p.decoder.NeedsDecoding(payload) && !p.event.unwrapped && !p.detail.IsJSON:
 		kept, letters := len(p.kept), len(p.dead.Letters)
-		if p.decode(ctx) {
+		if !p.landNarrowed(ctx) && p.decode(ctx) {
 			p.parseText(ctx)
 		}
 		p.release(kept, letters)

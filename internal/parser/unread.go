@@ -22,13 +22,18 @@ type shape struct {
 }
 
 func shapeOf(fields []contract.Field) *shape {
-	root := &shape{}
+	root := &shape{parts: map[contract.Step]*shape{}} // an event has parts, even if no field reads one
 	root.read(fields)
 	return root
 }
 
 func (s *shape) read(fields []contract.Field) {
 	for _, f := range fields {
+		if f.Private {
+			for _, path := range f.ComputedFrom() {
+				s.at(path).whole = true
+			}
+		}
 		for _, path := range f.Paths() {
 			end := s.at(path)
 			if len(f.From) == 1 && !f.IsAdded && (f.Optional || f.Default != "") {

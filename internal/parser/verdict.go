@@ -48,8 +48,9 @@ func (p *Parser) landing() *batch.Landing {
 	return &p.detail.Only[at]
 }
 
-// errShut is for a record that fails whole, since its dead letter would also stand for events that keep their rows.
-var errShut = fault.From(fault.Permanentf("the contract no longer opens an envelope whose events have landed; mend it, or rebuild"))
+// errEnvelopeFails is for a record that fails whole, since its dead letter would also stand for events that keep their rows.
+var errEnvelopeFails = fault.From(
+	fault.Permanentf("the contract no longer opens an envelope whose events have landed; mend it, or rebuild"))
 
 func (p *Parser) skip(name string) {
 	p.counts.Events++
@@ -63,7 +64,7 @@ func (p *Parser) skip(name string) {
 // fail takes back what the event put into the columns, and makes its dead letter.
 func (p *Parser) fail(diagnosis *failure.Diagnosis) {
 	if p.detail.Only != nil && p.landing() == nil {
-		p.aborted.Abort = errShut
+		p.aborted.Abort = errEnvelopeFails
 	}
 	column.Truncate(p.columns, p.rows)
 	if p.router != nil {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/sluice/sluice/internal/base/fault"
 	"github.com/sluice/sluice/internal/batch"
+	"github.com/sluice/sluice/internal/round/cores"
 )
 
 // Direct returns the runner that gives each unit a pipeline, and so a commit, of its own.
@@ -54,6 +55,7 @@ func (d direct) Run(ctx context.Context, p Pipeline, units []batch.Unit) batch.R
 		if !hasRun {
 			return false
 		}
+		defer cores.Take()()
 		if sum, _ := reports.peek(); sum.Error != nil {
 			reports.add(batch.Report{Dropped: 1})
 		} else if _, err := beamdirect.Execute(ctx, p.bounded(round, []batch.Unit{u})); err != nil {

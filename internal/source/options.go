@@ -65,6 +65,9 @@ func (o Options) RereadLimit() framing.SizeLimit {
 	return limit
 }
 
+// PlansOnce reports whether no commit will follow a plan's units, so that the plan must have all.
+func (o Options) PlansOnce() bool { return o.Spec.IsDryRun() || o.Spec.IsBackfill }
+
 // Archive returns the stream's archive. It has no storage while the warehouse is not known.
 func (o Options) Archive() (a archive.Archive, err error) {
 	if warehouse := o.Spec.Lake.Warehouse; warehouse != "" {

@@ -7,6 +7,7 @@ package source
 import (
 	"context"
 	"io"
+	"time"
 
 	"github.com/apache/beam/sdks/v2/go/pkg/beam"
 
@@ -46,6 +47,8 @@ type Plan struct {
 	// HasLanded, once the units are committed, reports whether a ledger has all that the source had when the plan began.
 	// It is nil if the plan cannot tell.
 	HasLanded func(*ledger.State) bool
+	// AsOf, if set, is the time that HasLanded speaks of, where that is before the plan.
+	AsOf time.Time
 }
 
 // Archiver is a Source that deletes old records, and so can copy them to the archive before they land.

@@ -3,6 +3,7 @@ package stream
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"maps"
 	"slices"
 	"time"
@@ -58,6 +59,9 @@ func (s *Stream) Stage(staged *Staged, encoded [][]byte) error {
 // It reports false if one of the swaps' files has changed, or an erasure has begun.
 func (s *Stream) Replace(ctx context.Context, staged *Staged, swaps map[string]ledger.Swap) (landed bool, err error) {
 	u := &unit{began: staged.began, tables: staged.tables, report: staged.Report, swaps: swaps}
+	if err := s.checkFailureRate([]*unit{u}); err != nil {
+		return false, err
+	}
 	// An event that was recovered and now fails has its id again, so its closed dead letter makes way.
 	holders, ids, err := s.DeadLetters().FilesWithIDsOf(ctx, staged.tables[s.Contract.Tables.DeadLetters].Files)
 	if err == nil && holders != nil {
@@ -106,36 +110,40 @@ func (c *committer) addBackfill(d *ledger.Draft, u *unit) {
 }
 
 // addFactSwaps puts a backfill's swap into a commit. If its files were compacted since the decision, their rows are found by value.
+// A backfill has an entry of its own, so a table has at most one swap.
 func addFactSwaps(ctx context.Context, t *lake.Table, swaps []ledger.Swap, commit *lake.Change) error {
-	for _, swap := range swaps {
-		live, err := deadletter.FilesOf(ctx, t)
-		if err != nil {
-			return err
-		}
-		moved := map[string]bool{}
-		for _, old := range swap.Old {
-			if live.Hold([]ledger.OldFile{old}) {
-				commit.Remove = append(commit.Remove, old.Path)
-			} else {
-				moved[old.Path] = true
-			}
-		}
-		if commit.Add = append(commit.Add, swap.New...); len(moved) > 0 {
-			return removeByValue(ctx, t, live, swap.Snapshot, moved, commit)
+	if len(swaps) == 0 {
+		return nil
+	}
+	swap, moved := swaps[0], map[string]bool{}
+	live, err := deadletter.FilesOf(ctx, t)
+	if err != nil {
+		return err
+	}
+	for _, old := range swap.Old {
+		if live.Hold([]ledger.OldFile{old}) {
+			commit.Remove = append(commit.Remove, old.Path)
+		} else {
+			moved[old.Path] = true
 		}
 	}
+	if len(moved) > 0 {
+		return removeByValue(ctx, t, live, swap, moved, commit)
+	}
+	commit.Add = append(commit.Add, swap.New...)
 	return nil
 }
 
-// removeByValue takes the rows that some files had in a snapshot out of the files that have come or changed since.
+// removeByValue takes the rows that some files had in a swap's snapshot out of the files that have come or changed since.
+// A row that another writer has deleted or changed meanwhile goes from the swap's copies instead.
 func removeByValue(
-	ctx context.Context, t *lake.Table, live deadletter.LiveFiles, snapshot int64, moved map[string]bool, commit *lake.Change,
+	ctx context.Context, t *lake.Table, live deadletter.LiveFiles, swap ledger.Swap, moved map[string]bool, commit *lake.Change,
 ) error {
-	if t.SnapshotByID(snapshot) == nil {
+	if t.SnapshotByID(swap.Snapshot) == nil {
 		return fault.Permanentf("cannot finish a backfill of %s, whose files were compacted and whose snapshot %d has expired; rebuild",
-			t.Name, snapshot)
+			t.Name, swap.Snapshot)
 	}
-	before, err := t.Tasks(ctx, nil, table.WithSnapshotID(snapshot))
+	before, err := t.Tasks(ctx, nil, table.WithSnapshotID(swap.Snapshot))
 	left, changed := map[xxh3.Uint128]int{}, maps.Clone(live)
 	var key []byte
 	hashOf := func(b *lake.Batch, row int) xxh3.Uint128 {
@@ -162,14 +170,17 @@ func removeByValue(
 	if err != nil {
 		return err
 	}
-	copies, _, err := t.Copy(ctx, slices.Collect(maps.Values(changed)), func(b *lake.Batch, row int) bool {
+	isLeft := func(b *lake.Batch, row int) bool {
 		hash := hashOf(b, row)
 		if left[hash] == 0 {
 			return false
 		}
 		left[hash]--
 		return true
-	})
-	commit.Add, commit.Remove = append(commit.Add, copies...), slices.AppendSeq(commit.Remove, maps.Keys(changed))
-	return err
+	}
+	copies, _, err1 := t.Copy(ctx, slices.Collect(maps.Values(changed)), isLeft)
+	kept, err2 := t.TasksOf(swap.New)
+	stillKept, _, err3 := t.Copy(ctx, kept, isLeft)
+	commit.Add, commit.Remove = slices.Concat(commit.Add, copies, stillKept), slices.AppendSeq(commit.Remove, maps.Keys(changed))
+	return errors.Join(err1, err2, err3)
 }

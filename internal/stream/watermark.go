@@ -28,6 +28,8 @@ type Watermark struct {
 	Sources string    `json:"sources"`
 	// Entry is the ledger's last at that time.
 	Entry int64 `json:"entry"`
+	// IsInDoubt is set if the stream may have other sources than these. It then replaces no watermark of others.
+	IsInDoubt bool `json:"-"`
 }
 
 func watermarkIn(t *lake.Table, ledgerUUID string) (w Watermark) {
@@ -48,7 +50,8 @@ func (m Snapshot) Watermark(sources string) (latest time.Time) {
 // watermarkFor returns the properties that bring a table up to this process's watermark, or nil.
 func (s *Stream) watermarkFor(t *lake.Table) iceberg.Properties {
 	own, earliest := s.ledger.Table.UUID(), s.watermark.Time
-	if !earliest.After(watermarkIn(t, own).Time) {
+	has := watermarkIn(t, own)
+	if isOthers := has.Sources != "" && has.Sources != s.watermark.Sources; !earliest.After(has.Time) || isOthers && s.watermark.IsInDoubt {
 		return nil
 	}
 	text, _ := json.Marshal(s.watermark) // it holds only a time, a text and a number
@@ -65,8 +68,27 @@ func (s *Stream) watermarkFor(t *lake.Table) iceberg.Properties {
 	return properties
 }
 
-// MarkComplete takes a watermark, which goes into each later commit. It makes a commit of its own only to a table that is
-// far behind or, if the stream isQuiet, has got rows since its last.
+// tablesToMark returns those that are far behind or, if the stream isQuiet, have got rows since their last watermark.
+// A quiet stream needs one table with a watermark for its sources.
+func (s *Stream) tablesToMark(isQuiet bool) (due []*lake.Table) {
+	tables, knowsSources := s.factTables(), false
+	for _, t := range tables {
+		has := watermarkIn(t, s.ledger.Table.UUID())
+		if marked, isMarked := s.marked.Load(t.Name); isMarked && marked.(Watermark).Time.After(has.Time) {
+			has = marked.(Watermark)
+		}
+		knowsSources = knowsSources || has.Sources == s.watermark.Sources
+		if s.watermark.Time.Sub(has.Time) >= staleAfter || isQuiet && has.Entry < s.changeOf(t.Name).Latest {
+			due = append(due, t)
+		}
+	}
+	if isQuiet && !knowsSources && due == nil {
+		return tables[:min(1, len(tables))]
+	}
+	return due
+}
+
+// MarkComplete takes a watermark, which goes into each later commit. It makes a commit of its own only to tablesToMark.
 func (s *Stream) MarkComplete(ctx context.Context, w Watermark, isQuiet bool) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -75,16 +97,9 @@ func (s *Stream) MarkComplete(ctx context.Context, w Watermark, isQuiet bool) er
 	}
 	w.Time, w.Entry = w.Time.UTC().Truncate(time.Millisecond), s.ledger.Last.Number
 	s.watermark = w
-	tables := s.factTables()
+	tables := s.tablesToMark(isQuiet)
 	return errors.Join(growth.SideBySide(len(tables), func(i int) error {
 		t := tables[i]
-		has := watermarkIn(t, s.ledger.Table.UUID())
-		if marked, isMarked := s.marked.Load(t.Name); isMarked && marked.(Watermark).Time.After(has.Time) {
-			has = marked.(Watermark)
-		}
-		if w.Time.Sub(has.Time) < staleAfter && (!isQuiet || has.Entry >= s.changeOf(t.Name).Latest && has.Sources == w.Sources) {
-			return nil
-		}
 		s.marked.Store(t.Name, w) // after an error too, so that a follower does not try at each turn
 		if properties := s.watermarkFor(t); properties != nil {
 			return t.SetProperties(ctx, properties)

@@ -40,7 +40,7 @@ func Open(a archive.Archive, own []string, onlyOwn bool, o source.Options) sourc
 
 // Reread returns the reader of the segments that another ledger has.
 func Reread(a archive.Archive, of *ledger.State, o source.Options) source.Reader {
-	return segments{&archive.Planner{Archive: a, Of: of, Once: o.Spec.IsDryRun()}, o.RereadLimit()}
+	return segments{&archive.Planner{Archive: a, Of: of, Once: o.PlansOnce()}, o.RereadLimit()}
 }
 
 type segments struct {

@@ -20,6 +20,7 @@ import (
 // look is what the last call of Lag found.
 type look struct {
 	entry, waiting int64
+	missing        []string
 	// compressed has the compressed files that had yet to land, and whether each has been decompressed on trial.
 	compressed map[file]bool
 }
@@ -31,7 +32,7 @@ func (p *Planner) Lag(ctx context.Context, state *ledger.State) (batch.Lag, []ba
 			return batch.Lag{}, nil, err
 		}
 	}
-	lag := batch.Lag{Source: "files", Amount: p.look.waiting + int64(len(p.unlisted)), Unit: "bytes"}
+	lag := batch.Lag{Source: "files", Amount: p.look.waiting + int64(len(p.unlisted)), Unit: "bytes", Unmatched: p.look.missing}
 	for _, refused := range p.refused {
 		if refused.sourceError != (batch.SourceError{}) {
 			lag.Amount += max(refused.file.Stat.Size, 1)
@@ -51,7 +52,7 @@ func (p *Planner) lookAt(ctx context.Context, state *ledger.State) error {
 	}
 	p.planned, p.untold = nil, nil // neither is of use to the next look
 	last := p.look
-	p.look = look{entry: state.Last.Number, waiting: r.blocked, compressed: map[file]bool{}}
+	p.look = look{entry: state.Last.Number, waiting: r.blocked, missing: r.remarks.Missing, compressed: map[file]bool{}}
 	var compressed []file
 	for _, u := range r.units {
 		var s spec

@@ -146,6 +146,9 @@ func (g *globSource) Plan(ctx context.Context, landed *ledger.State) (all source
 		plans = append(plans, plan)
 		all.Units, all.Errors = append(all.Units, plan.Units...), append(all.Errors, plan.Errors...)
 		all.HasMore = all.HasMore || plan.HasMore
+		if all.AsOf.IsZero() || plan.AsOf.Before(all.AsOf) {
+			all.AsOf = plan.AsOf
+		}
 		return err
 	})
 	// Starts and accepted gaps go first and alone, as they do for one topic: a streaming job is submitted only after them.

@@ -57,7 +57,8 @@ func endsAt(cluster *kfake.Cluster, topic *harness.Topic, end int64, times int32
 		response.Topics = []kmsg.ListOffsetsResponseTopic{
 			{Topic: topic.TopicName, Partitions: []kmsg.ListOffsetsResponseTopicPartition{{Offset: end}}},
 		}
-		return response, nil, request.Topics[0].Partitions[0].Timestamp == -1 && given.Add(1) <= times
+		const requestsInALook = 2 // one for the high watermark, and one for the last stable offset
+		return response, nil, request.Topics[0].Partitions[0].Timestamp == -1 && given.Add(1) <= requestsInALook*times
 	})
 }
 

@@ -84,9 +84,27 @@ var kafkaCases = map[string]func(*harness.Fixture, *harness.Broker){
 		begin(3)
 		reaches("4")
 		s.Has("facts", "order_id", "1")
+		s.Fails(3, "yet to land: 1 offset", "wait", topic.URL, "--through", "now")
+		since := time.Now().Format(time.RFC3339Nano)
+		s.Command(0, "ingest", topic.URL)
+		s.Fails(3, "yet to land", "wait", topic.URL, "--through", since)
 		s.Must(producer.EndTransaction(s.Context(), kgo.TryCommit))
 		reaches("6")
 		s.Has("facts", "order_id", "1", "3")
+		s.Command(0, "wait", topic.URL, "--through", since)
+	},
+	"a day is backfilled, from the topic or its copies": func(s *harness.Fixture, b *harness.Broker) {
+		topic := b.Topic(3)
+		topic.SendOrders(0, 100)
+		s.Contract(harness.OrdersYAML + "archive: true")
+		s.Ingest(90, 10, topic.URL)
+		s.Contract(harness.CorrectedYAML)
+		s.Backfills(40, 10, 0, harness.SecondDay()...)
+		topic.SendOrders(100, 200)
+		s.Ingest(80, 20, topic.URL)
+		s.Backfills(160, 0, 0, topic.URL)
+		s.HoldsCorrected(200, func(int) bool { return true })
+		s.Balances(topic.URL)
 	},
 	"a first run starts where it is told": func(s *harness.Fixture, b *harness.Broker) {
 		topic, now := b.Topic(2), time.Now()

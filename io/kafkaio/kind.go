@@ -116,7 +116,7 @@ func (t *topicSource) Close() error {
 func (t *topicSource) Lag(ctx context.Context, landed *ledger.State) (batch.Lag, []batch.SourceError, error) {
 	plan, err := t.looker.Plan(ctx, landed)
 	return batch.Lag{
-		Source: "kafka://" + t.Topic.Name, Amount: batch.Bytes(plan.Units), Unit: "offsets",
+		Source: "kafka://" + t.Topic.Name, Amount: batch.Bytes(plan.Units) + t.looker.unstable, Unit: "offsets",
 	}, plan.Errors, cmp.Or(err, t.looker.outage)
 }
 
@@ -158,5 +158,5 @@ func reread(names []string, of *ledger.State, o source.Options) (readers []sourc
 func newRereader(topic Topic, of *ledger.State, o source.Options, limit framing.SizeLimit) (*Rereader, error) {
 	copies, err := o.Copies()
 	reading := Options{Topic: topic, Limit: limit, Copies: copies.Folder}
-	return &Rereader{Topic: topic, Copies: copies, Of: of, DryRun: o.Spec.IsDryRun(), Reading: reading}, err
+	return &Rereader{Topic: topic, Copies: copies, Of: of, Once: o.PlansOnce(), Reading: reading}, err
 }

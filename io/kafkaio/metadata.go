@@ -53,7 +53,8 @@ func (t Topic) describe(ctx context.Context, client *kgo.Client) (layout, error)
 }
 
 // The times that stand for a partition's ends in a request for offsets.
-const earliest, latest = -2, -1
+// The high watermark is sluice's own: it is the latest, with open transactions.
+const earliest, latest, highWatermark = -2, -1, -100
 
 // offsets returns each partition's first offset at or after a time in
 // milliseconds, or -1. Its latest is the last stable one. A partition whose
@@ -63,6 +64,9 @@ func (t Topic) offsets(ctx context.Context, client *kgo.Client, l layout, at int
 	defer cancel()
 	request, topic := kmsg.NewPtrListOffsetsRequest(), kmsg.NewListOffsetsRequestTopic()
 	request.IsolationLevel, topic.Topic = 1, t.Name
+	if at == highWatermark {
+		request.IsolationLevel, at = 0, latest
+	}
 	for _, p := range l.partitions {
 		partition := kmsg.NewListOffsetsRequestTopicPartition()
 		partition.Partition, partition.Timestamp = p.Partition, at

@@ -10,6 +10,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -52,6 +53,11 @@ type Planner struct {
 	// checkedEpochs has, by key, the latest leader epoch in which the partition was found to have all that was read.
 	checkedEpochs map[string]int32
 	group         group
+	// stable has the last survey's ends. unstable counts the offsets beyond those, which an open transaction holds back.
+	stable   map[int32]int64
+	unstable int64
+	// awaited is what the topic had at an earlier time, while that has yet to land.
+	awaited highs
 }
 
 // spec is what a unit of a topic reads.
@@ -81,6 +87,8 @@ func (t Topic) uri(partition int32) string { return fmt.Sprintf("kafka://%s/%d",
 type extent struct {
 	partition  int32
 	start, end int64
+	// high is beyond end while a transaction is open.
+	high int64
 	// epoch is its leader's epoch.
 	epoch int32
 }
@@ -91,14 +99,22 @@ func (p *Planner) survey(ctx context.Context, client *kgo.Client) (l layout, ext
 		return l, nil, err
 	}
 	starts, err1 := p.Topic.offsets(ctx, client, l, earliest)
-	ends, err2 := p.Topic.offsets(ctx, client, l, latest)
+	tops, err2 := p.Topic.offsets(ctx, client, l, highWatermark)
+	ends := tops
+	if len(tops) > 0 && !maps.Equal(tops, p.stable) { // which spares an idle topic a request
+		var err3 error
+		ends, err3 = p.Topic.offsets(ctx, client, l, latest)
+		err2 = cmp.Or(err2, err3)
+	}
+	p.stable = ends
 	// Offsets are asked for by name, so they could be those of a topic that was made anew meanwhile.
 	if again, err := p.Topic.describe(ctx, client); err != nil || !again.mayBe(l.identity()) {
 		return l, nil, cmp.Or(err, errors.New("the topic is being made anew"))
 	}
 	for _, partition := range slices.Sorted(maps.Keys(ends)) {
 		if start, ok := starts[partition]; ok {
-			extents = append(extents, extent{partition, start, ends[partition], l.leaderEpoch(partition)})
+			extents = append(extents,
+				extent{partition, start, ends[partition], max(tops[partition], ends[partition]), l.leaderEpoch(partition)})
 		}
 	}
 	return l, extents, cmp.Or(err1, err2)
@@ -110,6 +126,7 @@ func (p *Planner) Plan(ctx context.Context, state *ledger.State) (source.Plan, e
 	if err != nil {
 		return source.Plan{}, err
 	}
+	had := highs{at: time.Now(), byKey: map[string]int64{}}
 	l, extents, outage := p.survey(ctx, client)
 	isFirstRun := state.At(p.Topic.uri(0)) == nil
 	if outage != nil && (len(extents) == 0 || isFirstRun) {
@@ -129,7 +146,7 @@ func (p *Planner) Plan(ctx context.Context, state *ledger.State) (source.Plan, e
 		p.ends, p.checkedEpochs = map[string]int64{}, map[string]int32{}
 	}
 	whole, sourceErrors := spec{Identity: l.identity(), Topic: l.partition()}, p.unacceptedLosses(state)
-	ends := map[string]int64{}
+	p.unstable = 0
 	for _, e := range extents {
 		key := l.keyIn(state, p.Topic.uri(e.partition))
 		isReadable, err := p.checkPartition(ctx, client, &whole, l, e, state.Tracks[key])
@@ -137,8 +154,9 @@ func (p *Planner) Plan(ctx context.Context, state *ledger.State) (source.Plan, e
 		if !isReadable {
 			continue
 		}
-		if e.end > e.start {
-			ends[key] = e.end
+		p.unstable += e.high - e.end
+		if e.high > e.start {
+			had.byKey[key] = e.high
 		}
 		lost, err := p.planPartition(&whole, state, key, e, begin)
 		if err != nil {
@@ -155,15 +173,29 @@ func (p *Planner) Plan(ctx context.Context, state *ledger.State) (source.Plan, e
 		slog.WarnContext(ctx, "going on without some partitions", "error", p.Topic.wrap(outage))
 		p.hasMore = p.hasMore || !p.Follow && !p.DryRun
 	}
-	hasLanded := func(state *ledger.State) bool {
-		for key, end := range ends {
-			if t := state.Tracks[key]; t == nil || t.End() < end || t.Gaps(max(t.First, t.Spans[0].Start), end) != nil {
-				return false
-			}
-		}
-		return outage == nil
+	// A busy producer always has a transaction open, so the time to prove complete is an earlier one.
+	if p.unstable == 0 || p.awaited.at.IsZero() || p.awaited.isPartial || p.awaited.haveLanded(state) {
+		had.isPartial = outage != nil
+		p.awaited = had
 	}
-	return source.Plan{Units: units, Errors: sourceErrors, HasMore: p.hasMore, HasLanded: hasLanded}, err
+	return source.Plan{Units: units, Errors: sourceErrors, HasMore: p.hasMore, HasLanded: p.awaited.haveLanded, AsOf: p.awaited.at}, err
+}
+
+// highs has a topic's high watermarks at one time, by the ledger's key.
+type highs struct {
+	at    time.Time
+	byKey map[string]int64
+	// isPartial is set if a partition did not answer.
+	isPartial bool
+}
+
+func (e highs) haveLanded(state *ledger.State) bool {
+	for key, end := range e.byKey {
+		if t := state.Tracks[key]; t == nil || t.End() < end || t.Gaps(max(t.First, t.Spans[0].Start), end) != nil {
+			return false
+		}
+	}
+	return !e.isPartial
 }
 
 func (p *Planner) firstOffsets(ctx context.Context, client *kgo.Client, l layout, extents []extent) (begin map[int32]int64, err error) {

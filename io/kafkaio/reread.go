@@ -26,7 +26,7 @@ type Rereader struct {
 	Copies archive.Copies
 	// Of is that ledger. If it is nil, the plan is of all that the copies have.
 	Of      *ledger.State
-	DryRun  bool
+	Once    bool
 	Reading Options
 }
 
@@ -86,7 +86,7 @@ func (r *Rereader) Plan(ctx context.Context, state *ledger.State) (plan source.P
 			plan.Errors = slices.Concat(plan.Errors, r.gone(t, stretch[0], start), r.gone(t, end, stretch[1]))
 		}
 	}
-	if plan.HasMore = len(whole.Notes) > 0 && !r.DryRun; plan.HasMore { // they go first and alone, as a start must
+	if plan.HasMore = len(whole.Notes) > 0 && !r.Once; plan.HasMore { // they go first and alone, as a start must
 		whole.Parts = nil
 	}
 	plan.Units, err = packAll(whole)

@@ -56,7 +56,8 @@ func (m *Mask) Row(row []byte) []byte {
 	out := []byte{'{'}
 	for key, v := range jsonscan.Members(row, jsonscan.ValueAt(row, 0)) {
 		name := key.Content(row)
-		isRaw := len(v.In(row)) != hashBytes && slices.ContainsFunc(m.private, func(f contract.Field) bool { return f.Name == name })
+		isRaw := !contract.IsHash(bytes.Trim(v.In(row), `"`)) &&
+			slices.ContainsFunc(m.private, func(f contract.Field) bool { return f.Name == name })
 		if v.Kind != jsonscan.Null && (m.Hides(name) || isRaw || name == contract.UnknownColumn) {
 			out = jsonscan.AppendQuoted(jsonscan.AppendKey(out, name), []byte(Hidden))
 		} else {
@@ -65,9 +66,6 @@ func (m *Mask) Row(row []byte) []byte {
 	}
 	return append(out, '}')
 }
-
-// hashBytes is the length of a quoted hash. A value of another length landed before its column was hashed.
-const hashBytes = 66
 
 // Letter returns a copy of a dead letter that can be shown.
 func (m *Mask) Letter(l *failure.DeadLetter) *failure.DeadLetter {
@@ -104,14 +102,21 @@ func (m *Mask) Payload(text []byte, l *failure.DeadLetter) (masked []byte, hidde
 	return m.hide(text, !m.isAnywhere)
 }
 
+// mostKnown bounds the private values of a payload that the rest of it is searched for.
+const mostKnown = 200
+
 func (m *Mask) hide(text []byte, mayBeExact bool) (masked []byte, hidden []string) {
+	whole := fmt.Appendf(nil, "%s (%d bytes)", Hidden, len(text))
 	if !jsonscan.Valid(text) {
-		return fmt.Appendf(nil, "%s (%d bytes)", Hidden, len(text)), nil
+		return whole, nil
 	}
 	w, root := walk{Mask: m, data: text, found: map[string]bool{}}, jsonscan.ValueAt(text, jsonscan.SkipSpace(text, 0))
 	w.isExact = true
 	w.appendValue(nil, root, nil, false) // which finds the private values
 	w.known, w.hidden = w.hidden, nil
+	if len(w.known) > mostKnown {
+		return whole, w.known
+	}
 	w.isExact = mayBeExact && !slices.ContainsFunc(m.private, func(f contract.Field) bool { return !w.found[f.Name] })
 	return w.appendValue(nil, root, nil, false), w.hidden
 }
@@ -138,7 +143,7 @@ func (w *walk) appendValue(out []byte, v jsonscan.Value, path contract.Path, isP
 	isHere := func(p contract.Path) bool { return slices.Equal(p, path) }
 	for _, f := range w.private {
 		if v.Kind != jsonscan.Null && slices.ContainsFunc(f.From, isHere) {
-			isPrivate, w.found[f.Name] = true, true
+			isPrivate, w.found[f.Name] = true, w.found[f.Name] || string(v.In(w.data)) != `""`
 		}
 	}
 	start := len(out)

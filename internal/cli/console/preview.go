@@ -103,15 +103,15 @@ func (c *Console) preview(ctx context.Context, run *driver.Run, r *http.Request)
 	if bytes.Equal(text, letter.Payload) && len(before[shown].Text) > 0 { // the trial has all of an oversize record
 		text = before[shown].Text
 	}
-	if text, _ = m.Payload(text, letter); m != nil { // a repair can move a private value anywhere, so only its verdict is shown
-		result.Text, result.Row = text, ""
-	}
+	text, _ = m.Payload(text, letter)
 	body := map[string]any{
 		"letters": letters, "index": shown, "recovers": triage.Recovered(after), "before": viewOf(text, problemsOf(before[shown])),
 		"why": result.Why, "skip": display.Escape(result.Skip),
 		"command": c.CommandLine(run.Stream.Contract, "replay", cure.Args()...), "contract": run.Stream.Contract.Version(),
 	}
-	if !request.Repair.IsSet() {
+	if m != nil { // a repair can move a private value anywhere, so only its verdict is shown
+		return body, nil
+	} else if !request.Repair.IsSet() {
 		result.Text = text
 	}
 	if result.Recovered {

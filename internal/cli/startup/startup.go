@@ -1,8 +1,5 @@
-// Package startup turns the garbage collector off while packages are
-// initialized. One that iceberg-go links parses megabytes of YAML then, and
-// collecting after it takes a quarter of a short command's time.
-//
-// It imports next to nothing, and so is initialized before that one.
+// Package startup turns the garbage collector off while packages are initialized, which saves a tenth of a short command's time.
+// It imports next to nothing, and so is initialized before the others.
 package startup
 
 import "runtime/debug"

@@ -116,7 +116,9 @@ func (g *ingester) takeTurns(ctx context.Context, retryAt map[*driver.Work]time.
 
 // markComplete tells the tables how far all sources have landed. A busy follower leaves that to its next commit.
 func (g *ingester) markComplete(ctx context.Context, isQuiet bool) {
-	mark := stream.Watermark{Time: g.works[0].CompleteThrough, Sources: g.SourcesKey}
+	mark := stream.Watermark{
+		Time: g.works[0].CompleteThrough, Sources: g.SourcesKey, IsInDoubt: g.Stream.Contract.Sources == nil && !g.Follow,
+	}
 	for _, w := range g.works {
 		if w.CompleteThrough.Before(mark.Time) {
 			mark.Time = w.CompleteThrough

@@ -12,6 +12,9 @@ import (
 	"github.com/apache/iceberg-go"
 
 	"github.com/sluice/sluice/integration/harness"
+	"github.com/sluice/sluice/internal/driver"
+	"github.com/sluice/sluice/internal/driver/sources"
+	"github.com/sluice/sluice/internal/ops/backfill"
 )
 
 func all(int) bool  { return true }
@@ -37,6 +40,7 @@ func TestADryRunChangesNothingAndASecondRunNoValue(t *testing.T) {
 		if s.Table("facts").MetadataLocation() != before {
 			t.Error("a dry run has committed")
 		}
+		s.Fails(3, "over --max-failure-rate", "backfill", "--max-failure-rate", "10%")
 		s.HoldsCorrected(40, none)
 		s.Backfills(32, 4, 0)
 		s.Backfills(32, 0, 0)
@@ -229,4 +233,64 @@ func TestARecordThatSeemsOutOfTheRangeIsFoundAllTheSame(t *testing.T) {
 	s.Contract(harness.CorrectedYAML)
 	s.Backfills(1, 0, 0, harness.SecondDay()...)
 	s.HoldsCorrected(3, func(id int) bool { return id == 1 })
+}
+
+func TestASkippedDuplicateNeverTakesItsOriginalsPlace(t *testing.T) {
+	const fields = "dedupe: {key: [id], time: at, within: 1d}\nfields: {id: long, at: timestamp%s}\n%s"
+	for _, lineage := range []string{"", "lineage: true"} {
+		s := harness.NewFixture(t)
+		s.Contract(fmt.Sprintf(fields, "", lineage))
+		s.Ingest(1, 0, s.Write("b", `{"id":1,"at":1700000000000,"coupon":"first","n":7}`+"\n"))
+		s.Ingest(0, 0, s.Write("a", `{"id":1,"at":1700000000000,"coupon":"second","n":7}`+"\n"))
+		s.Contract(fmt.Sprintf(fields, ", n: {type: long, optional: true}", lineage))
+		s.Backfills(1, 0, 0)
+		s.Contract(fmt.Sprintf(fields, ", n: {type: long, optional: true}, coupon: {type: string, optional: true}", lineage))
+		if lineage == "" {
+			s.Fails(1, "skipped duplicate", "backfill")
+		} else {
+			s.Backfills(1, 0, 0)
+			s.Has("facts", "coupon", "first")
+		}
+	}
+}
+
+func TestAColumnWithoutAFieldIsNotEmptied(t *testing.T) {
+	s := harness.NewFixture(t)
+	s.Contract("fields: {order_id: long, total: double}\n")
+	s.Ingest(1, 0, s.Write("in", harness.Order(1)))
+	s.Contract("fields: {order_id: long}\n")
+	s.Fails(2, "column total of shop.facts", "backfill")
+	s.Contract("fields: {order_id: long, sum: {type: double, renamed_from: total}}\n")
+	s.Backfills(1, 0, 0, "--dry-run")
+}
+
+func TestAKeptRowIsHashedToo(t *testing.T) {
+	t.Setenv("PEPPER", "a-secret-of-some-length")
+	s := harness.NewFixture(t)
+	s.Contract("fields: {user_id: string}\n")
+	s.Ingest(1, 0, s.Write("gone", harness.Order(1)))
+	s.Ingest(1, 0, s.Write("there", harness.Order(98)))
+	s.Must(os.Remove(s.Path("gone")))
+	s.Contract("fields: {user_id: {type: string, hash: {secret_env: PEPPER}}}\n")
+	s.Command(0, "backfill")
+	s.Command(0, "backfill")
+	if users := s.Column("facts", "user_id"); len(users) != 2 || len(users[0]) != 64 || users[0] != users[1] {
+		t.Errorf("one user has become %q", users)
+	}
+}
+
+func TestARowThatAnEngineDeletesOnceTheBackfillIsDecidedStaysDeleted(t *testing.T) {
+	s := harness.NewFixture(t)
+	s.Contract("fields: {order_id: long, event_time: {type: timestamp, from: event_ts}}\npartition: [months(event_time)]\n")
+	s.Ingest(4, 0, s.Write("in", harness.Orders(0, 4)))
+	s.IsBackfill = true
+	_, err := s.Intercepted(s.Before("commit", "facts", func(string) {
+		_, err := s.Table("facts").Delete(t.Context(), iceberg.EqualTo(iceberg.Reference("order_id"), int64(2)), nil)
+		s.Must(err)
+	}), 0, func(run *driver.Run) error {
+		_, err := backfill.Run(t.Context(), run, sources.Inputs{}, backfill.Range{Since: time.Date(2023, 11, 15, 0, 0, 0, 0, time.UTC)})
+		return err
+	})
+	s.Must(err)
+	s.Has("facts", "order_id", "0", "1", "3")
 }

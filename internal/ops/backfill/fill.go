@@ -25,6 +25,8 @@ type filler struct {
 	// columns has the table's index for each of the parser's fields, and unknown and source are those of its own columns, or -1.
 	columns         []int
 	unknown, source int
+	// hashers has one for each hashed column, by its index.
+	hashers map[int]*parser.Hasher
 	// isOwn is nil if no other stream or program has written to the table.
 	isOwn map[string]bool
 }
@@ -42,8 +44,16 @@ func newFiller(opened *stream.Stream, m stream.Snapshot, t *lake.Table) (f *fill
 			f.isOwn[track.URI] = true
 		}
 	}
-	if own == nil || f.unknown < 0 || f.isOwn != nil && f.source < 0 {
+	if own == nil || f.unknown < 0 && !own.HasPrivate() || f.isOwn != nil && f.source < 0 {
 		return nil, nil //nolint:nilnil // no filler is needed
+	}
+	f.hashers = map[int]*parser.Hasher{}
+	for _, field := range own.Fields {
+		if at := indexOf(field.Name); field.HashWith != "" && at >= 0 {
+			if f.hashers[at], err = parser.NewHasher(&field); err != nil {
+				return nil, err
+			}
+		}
 	}
 	c := &contract.Contract{Tables: own.Tables, Format: contract.JSONFormat, Unknown: contract.Keep, MaxRecordBytes: own.MaxRecordBytes}
 	for _, field := range own.With(m.AddedBy(opened.Contract)[t.Name]).ReadFields() {
@@ -77,18 +87,49 @@ func (f *filler) count(ctx context.Context, task lake.Task, rows *roaring.Bitmap
 		if err := b.Load(); err != nil {
 			return err
 		}
-		n, err := f.fill(ctx, slices.Clone(b.Vectors), func(row int) bool { return rows.Contains(uint32(b.First) + uint32(row)) })
+		n, err := f.fill(ctx, slices.Clone(b.Vectors), b.Len, func(row int) bool { return rows.Contains(uint32(b.First) + uint32(row)) })
 		filled += n
 		return err
 	})
 	return filled, err
 }
 
-// fill replaces vectors of all the table's columns. A row whose _unknown does not fit the contract stays as it is.
-func (f *filler) fill(ctx context.Context, vectors []*column.Vector, mayFill func(row int) bool) (filled int64, err error) {
+// fill replaces vectors of all the table's columns.
+func (f *filler) fill(ctx context.Context, vectors []*column.Vector, length int, isKept func(row int) bool) (filled int64, err error) {
+	mayFill := func(row int) bool {
+		return isKept(row) && (f.isOwn == nil || f.isOwn[string(vectors[f.source].Bytes(row))])
+	}
+	hashed := f.hashClearValues(vectors, length, mayFill)
+	if f.unknown >= 0 {
+		filled, err = f.fillFromUnknown(ctx, vectors, length, mayFill)
+	}
+	return max(filled, hashed), err
+}
+
+// hashClearValues is for rows that landed before their column was hashed.
+func (f *filler) hashClearValues(vectors []*column.Vector, length int, mayFill func(row int) bool) (rows int64) {
+	for index, hasher := range f.hashers {
+		in, out, hashed := vectors[index], column.For(iceberg.PrimitiveTypes.String), int64(0)
+		for row := range length {
+			if mayFill(row) && !in.IsNull(row) && !contract.IsHash(in.Bytes(row)) {
+				hasher.Append(out, in, row)
+				hashed++
+			} else {
+				out.AppendRow(in, row)
+			}
+		}
+		vectors[index], rows = out, max(rows, hashed)
+	}
+	return rows
+}
+
+// fillFromUnknown leaves a row as it is if its _unknown does not fit the contract.
+func (f *filler) fillFromUnknown(
+	ctx context.Context, vectors []*column.Vector, length int, mayFill func(row int) bool,
+) (filled int64, err error) {
 	in, unknown := batch.Records{Stamp: batch.Stamp{Attempt: rand.Text()}, Replay: &batch.Replay{}}, vectors[f.unknown]
-	for row := range unknown.Len() {
-		if mayFill(row) && !unknown.IsNull(row) && (f.isOwn == nil || f.isOwn[string(vectors[f.source].Bytes(row))]) {
+	for row := range length {
+		if mayFill(row) && !unknown.IsNull(row) {
 			in.Add(unknown.Bytes(row), batch.Origin{}, int64(row), nil)
 		}
 	}
@@ -105,7 +146,7 @@ func (f *filler) fill(ctx context.Context, vectors []*column.Vector, mayFill fun
 		}
 	}
 	out := column.ForFields(f.table.Schema().Fields())
-	for row := range unknown.Len() {
+	for row := range length {
 		for i, v := range out {
 			v.AppendRow(vectors[i], row)
 		}

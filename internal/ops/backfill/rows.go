@@ -5,12 +5,15 @@ import (
 	"context"
 	"math"
 	"slices"
+	"strings"
 
 	"github.com/apache/iceberg-go"
 
 	"github.com/sluice/sluice/internal/base/fault"
 	"github.com/sluice/sluice/internal/batch/column"
+	"github.com/sluice/sluice/internal/contract"
 	"github.com/sluice/sluice/internal/lake"
+	"github.com/sluice/sluice/internal/stream"
 	"github.com/sluice/sluice/internal/stream/outcomes"
 )
 
@@ -69,6 +72,24 @@ func (r *rows) add(name string) int {
 		r.fields = append(r.fields, r.Schema().Field(at))
 	}
 	return slices.IndexFunc(r.fields, isIt)
+}
+
+// addUnread returns the indexes of the table's columns that the contract has no field for. Those that sluice makes itself do not count.
+func (r *rows) addUnread(c *contract.Contract, m stream.Snapshot) (indexes []int) {
+	own := c.ForTable(r.Name)
+	if own == nil { // its route is gone, so its rows go elsewhere
+		return nil
+	}
+	own = own.With(m.AddedBy(c)[r.Name])
+	for _, stored := range r.Schema().Fields() {
+		isIt := func(f contract.Field) bool {
+			return strings.EqualFold(f.Name, stored.Name) || strings.EqualFold(f.RenamedFrom, stored.Name)
+		}
+		if !strings.HasPrefix(stored.Name, "_") && !slices.ContainsFunc(slices.Concat(own.Fields, own.Added), isIt) {
+			indexes = append(indexes, r.add(stored.Name))
+		}
+	}
+	return indexes
 }
 
 func (r *rows) holds(times *column.Vector, row int) bool {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/RoaringBitmap/roaring/v2"
 
+	"github.com/sluice/sluice/internal/base/fault"
 	"github.com/sluice/sluice/internal/batch/column"
 	"github.com/sluice/sluice/internal/lake"
 	"github.com/sluice/sluice/internal/stream/ledger"
@@ -26,7 +27,7 @@ func (b *backfill) takeOut(ctx context.Context, p *pairing) (swaps map[string]le
 		if t == nil || t.UUID() != r.UUID() {
 			return nil, errOvertaken
 		}
-		o := &outtake{backfill: b, pairing: p, rows: r, table: t, left: left}
+		o := &tableSwap{backfill: b, pairing: p, rows: r, table: t, left: left, unread: r.addUnread(b.run.Stream.Contract, m)}
 		if o.filler, err = newFiller(b.run.Stream, m, t); err != nil {
 			return nil, err
 		}
@@ -34,7 +35,8 @@ func (b *backfill) takeOut(ctx context.Context, p *pairing) (swaps map[string]le
 		for i := 0; i < len(tasks) && err == nil; i++ {
 			err = o.from(ctx, tasks[i])
 		}
-		if found += o.swap.Replaced; err != nil {
+		found += o.swap.Replaced
+		if err != nil {
 			return nil, err
 		} else if o.swap.Old != nil {
 			swaps[t.Name] = o.swap
@@ -46,28 +48,36 @@ func (b *backfill) takeOut(ctx context.Context, p *pairing) (swaps map[string]le
 	return swaps, nil
 }
 
-// outtake makes one table's swap.
-type outtake struct {
-	*backfill
-	*pairing
-	rows   *rows
-	table  *lake.Table
-	filler *filler
+// tableSwap makes one table's swap.
+type tableSwap struct {
+	backfill *backfill
+	pairing  *pairing
+	rows     *rows
+	table    *lake.Table
+	filler   *filler
+	// unread has the indexes of the rows' fields that the contract lacks.
+	unread []int
 	// left counts the rows that are still to go, as pairing.taken does.
 	left []int32
 	swap ledger.Swap
 }
 
-func (o *outtake) from(ctx context.Context, task lake.Task) error {
+func (o *tableSwap) from(ctx context.Context, task lake.Task) error {
 	replaced, kept := roaring.New(), roaring.New()
+	var emptied error
 	err := o.rows.each(ctx, o.table, task, func(b *lake.Batch, row int, hash uint64) {
-		if at, isThere := o.first(hash); isThere && o.left[at] > 0 {
+		if at, isThere := o.pairing.first(hash); isThere && o.left[at] > 0 {
 			o.left[at]--
 			replaced.Add(uint32(b.First) + uint32(row))
+			if i := slices.IndexFunc(o.unread, func(i int) bool { return !b.Vectors[i].IsNull(row) }); i >= 0 && emptied == nil {
+				emptied = fault.Usagef("the new rows would lack their values in the column %s of %s; give it a field again, or drop it from the table",
+					o.rows.fields[o.unread[i]].Name, o.table.Name)
+			}
 		} else if isThere {
 			kept.Add(uint32(b.First) + uint32(row))
 		}
 	})
+	err = cmp.Or(err, emptied)
 	var filled int64
 	if err == nil && o.filler != nil && !kept.IsEmpty() {
 		filled, err = o.filler.count(ctx, task, kept)
@@ -75,9 +85,10 @@ func (o *outtake) from(ctx context.Context, task lake.Task) error {
 	if err != nil || replaced.IsEmpty() && filled == 0 {
 		return err
 	}
-	o.Filled, o.swap.Replaced = o.Filled+filled, o.swap.Replaced+int64(replaced.GetCardinality())
+	o.backfill.Filled += filled
+	o.swap.Replaced += int64(replaced.GetCardinality())
 	o.swap.Old = append(o.swap.Old, ledger.OldFile{Path: task.File.FilePath(), Deletes: lake.Deletes(task)})
-	if o.run.Stream.Spec().IsDryRun() || int64(replaced.GetCardinality()) == task.File.Count() {
+	if o.backfill.run.Stream.Spec().IsDryRun() || int64(replaced.GetCardinality()) == task.File.Count() {
 		return nil
 	}
 	var mayFill []bool // for each row of the batch in hand that stays
@@ -90,7 +101,7 @@ func (o *outtake) from(ctx context.Context, task lake.Task) error {
 		return replaced.Contains(at)
 	}, func(vectors []*column.Vector) {
 		if filled > 0 && unfilled == nil {
-			_, unfilled = o.filler.fill(ctx, vectors, func(row int) bool { return mayFill[row] })
+			_, unfilled = o.filler.fill(ctx, vectors, len(mayFill), func(row int) bool { return mayFill[row] })
 		}
 		mayFill = mayFill[:0]
 	})

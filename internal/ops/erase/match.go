@@ -16,7 +16,7 @@ import (
 
 // This file lets a search match as an erasure does. There, a subject without values or texts matches all.
 
-// Filter returns what the files with the subject's facts match, by partitions and statistics. It is nil if any may have them.
+// Filter returns an expression that rules files out by their partitions and statistics, or nil if any file may have the subject's facts.
 func (s *Subject) Filter(t *lake.Table) iceberg.BooleanExpression {
 	if s.isEmpty() || s.texts != nil {
 		return nil
@@ -70,7 +70,6 @@ func (f *finder) mayHave(l *failure.DeadLetter) bool {
 	}
 	return f.subject.texts != nil || f.contract.Envelope != nil && !l.Unwrapped || bytes.IndexByte(text, '\\') >= 0 ||
 		slices.ContainsFunc(f.subject.columns, func(w wanted) bool {
-			isPlain := slices.Contains([]contract.Type{contract.String, contract.Int, contract.Long}, w.field.Type)
-			return !isPlain || w.field.Meta != "" || bytes.Contains(text, []byte(w.text))
+			return w.field.Type != contract.String || w.field.Meta != "" || bytes.Contains(text, []byte(w.text))
 		})
 }

@@ -154,7 +154,7 @@ func wantedIn(contracts []reading, name, text string) (all []wanted, err error) 
 		return all, nil
 	}
 	slices.Sort(names)
-	return nil, cmp.Or(refusal, fault.Usagef("--where names no column; %s", hint.For(name, slices.Compact(names))))
+	return nil, cmp.Or(refusal, fault.Usagef("--where names no column %q; %s", name, hint.For(name, slices.Compact(names))))
 }
 
 func newWanted(c *contract.Contract, f contract.Field, text string) (w wanted, err error) {

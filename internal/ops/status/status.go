@@ -30,6 +30,8 @@ type Stream struct {
 	// KnowsSources is false if no source can tell what it has. LacksFacts is set while a current state is behind.
 	KnowsSources bool `json:"-"`
 	LacksFacts   bool `json:"-"`
+	// Unmatched has the sources that name no file.
+	Unmatched []string `json:"-"`
 	// Error says what could not be read, and so is missing from the figures.
 	Error string `json:"error,omitempty"`
 }
@@ -71,6 +73,10 @@ func (s *Stream) Read(ctx context.Context, run *driver.Run, in sources.Inputs) e
 		return err
 	}
 	lags, unreadable, err := survey.Lag(ctx, now.State)
+	through := now.Watermark(in.Key())
+	for i := 0; i < len(lags) && through.IsZero(); i++ { // an ingest has never found these sources sound, so this may be a typo
+		s.Unmatched = append(s.Unmatched, lags[i].Unmatched...)
+	}
 	s.Lag = append(s.Lag, slices.DeleteFunc(lags, func(lag batch.Lag) bool { return lag.Amount == 0 })...)
 	for _, e := range unreadable {
 		err = errors.Join(err, fault.Permanentf("cannot read %s: %s", e.Source, e.Message))
@@ -78,11 +84,11 @@ func (s *Stream) Read(ctx context.Context, run *driver.Run, in sources.Inputs) e
 	// Nothing can be said of a source that the contract does not name, nor of a subscription's backlog.
 	isArchived := len(now.Tracks) > 0 && len(now.Sorted(archive.KeyPrefix)) == len(now.Tracks) || run.Stream.Contract.Listen.Line > 0
 	s.KnowsSources = (len(in.Names) > 0 || isArchived) && !slices.ContainsFunc(in.Names, sources.IsReceived)
-	through := now.Watermark(in.Key())
-	if err == nil && len(s.Lag) == 0 && s.KnowsSources && now.IsSettled() {
+	if err == nil && len(s.Lag)+len(s.Unmatched) == 0 && s.KnowsSources && now.IsSettled() {
 		through = began
 	}
-	if s.LacksFacts = !isCurrent; !through.IsZero() && isCurrent {
+	s.LacksFacts = !isCurrent
+	if !through.IsZero() && isCurrent {
 		s.CompleteThrough = &through
 	}
 	return err

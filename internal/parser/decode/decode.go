@@ -51,6 +51,14 @@ type Valueless interface {
 	IsWhole(*failure.Meta) bool
 }
 
+// Narrower is a Decoder that can leave out the outermost keys that are not needed.
+type Narrower interface {
+	// Narrow names the keys that are.
+	Narrow(keys []string)
+	// AppendNarrowed is AppendJSON with at least those keys. It reports false wherever that would fail, and may do so elsewhere.
+	AppendNarrowed(ctx context.Context, out, record []byte, source string, meta *failure.Meta) (_ []byte, ok bool)
+}
+
 // Typed is a Decoder whose records have a writer's schema.
 type Typed interface {
 	// Type returns that of the record which AppendJSON decoded last, or nil if it had no schema.

@@ -1,11 +1,8 @@
 package repair
 
 import (
-	"context"
 	"math"
 	"regexp"
-	"runtime"
-	"runtime/metrics"
 	"strings"
 	"time"
 
@@ -213,33 +210,4 @@ func hasFewMatches(v, expression, flags any) bool {
 	}
 	pattern, err := regexp.Compile(source)
 	return err != nil || len(pattern.FindAllStringIndex(text, maxMatches+1)) <= maxMatches
-}
-
-// watch ends a run of jq at a deadline, or once the heap has grown too far. Most runs end before its first look.
-func watch(ctx context.Context, deadline time.Time) (watched context.Context, stop func()) {
-	watched, cancel := context.WithCancelCause(ctx)
-	timer := time.AfterFunc(min(watchEvery, time.Until(deadline)), func() {
-		limit := heapInUse() + maxHeapGrowth
-		for collectAt := limit; watched.Err() == nil; time.Sleep(watchEvery) {
-			if !time.Now().Before(deadline) {
-				cancel(errTooSlow)
-			} else if heapInUse() > collectAt {
-				runtime.GC() // garbage does not count
-				if heapInUse() > limit {
-					cancel(errTooLarge)
-				}
-				collectAt = max(limit, heapInUse()+maxHeapGrowth/4)
-			}
-		}
-	})
-	return watched, func() {
-		timer.Stop()
-		cancel(nil)
-	}
-}
-
-func heapInUse() int64 {
-	sample := []metrics.Sample{{Name: "/memory/classes/heap/objects:bytes"}}
-	metrics.Read(sample)
-	return int64(sample[0].Value.Uint64())
 }

@@ -145,7 +145,7 @@ func swapOperator(q *gojq.Query) {
 		return
 	}
 	name := standIns[q.Op]
-	if name == "" {
+	if name == "" || q.Op == gojq.OpAdd && isObject(q.Right) { // that is no sum of numbers
 		return
 	}
 	if !strings.HasSuffix(q.Op.String(), "=") {

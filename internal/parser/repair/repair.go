@@ -63,7 +63,12 @@ type Program struct {
 	with    []byte
 	jq      *gojq.Code
 	splices []*splice
-	room    [2][]byte
+	// keys, if set, are the only ones of an event that jq touches.
+	keys     []string
+	finder   *jsonscan.Finder
+	room     [2][]byte
+	merger   merger
+	watchdog watchdog
 	// deadline is for all of jq's runs over the payload in hand, and zero before the first.
 	deadline time.Time
 }
@@ -102,7 +107,7 @@ func (r Repair) Compile() (*Program, error) {
 			return nil, fmt.Errorf("cannot use the jq expression: %w", err)
 		}
 		query, _ := gojq.Parse(r.JQ) // it has just been parsed
-		p.splices = splicesOf(query)
+		p.splices, p.keys, p.finder = splicesOf(query), keysOf(query), jsonscan.NewFinder()
 	}
 	return p, nil
 }
@@ -156,6 +161,9 @@ func (p *Program) Apply(ctx context.Context, payload []byte) ([]byte, error) {
 	if spliced, ok := p.spliced(ctx, payload); ok {
 		return spliced, nil
 	}
+	if narrowed, err := p.narrowed(ctx, payload); narrowed != nil || err != nil {
+		return narrowed, err
+	}
 	input, err := Decode(payload)
 	if err != nil {
 		return nil, err
@@ -182,8 +190,8 @@ func (p *Program) run(ctx context.Context, filter *gojq.Code, input any) ([]byte
 	if p.deadline.IsZero() {
 		p.deadline = time.Now().Add(timeLimit)
 	}
-	ctx, stop := watch(ctx, p.deadline)
-	defer stop()
+	ctx = p.watchdog.begin(ctx, p.deadline)
+	defer p.watchdog.end()
 	results := filter.RunWithContext(ctx, input)
 	result, ok := results.Next()
 	if !ok {

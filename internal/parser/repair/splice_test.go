@@ -1,6 +1,7 @@
 package repair
 
 import (
+	"bytes"
 	"errors"
 	"math/rand/v2"
 	"reflect"
@@ -24,7 +25,7 @@ func randomValue(r *rand.Rand, depth int) string {
 	if depth == 0 || depth < 3 && r.IntN(2) == 0 || r.IntN(30) == 0 {
 		return pick(r, "null", "true", "false", "0", "-0", "7", "-7", "1.50", "1E3", "1e400", "9007199254740993", strings.Repeat("9",
 			31), `""`, `"f"`, `"12"`, `"/w=="`,
-			`"{\"a\": 1.0}"`, `"\u00e9\\"`, `"},"`, "[]", `[{"a":1}, 2]`)
+			`"{\"a\": 1.0}"`, `"\u00e9\\"`, `"},"`, "\"é\x7f\u2028<\"", "[]", `[{"a":1}, 2]`)
 	}
 	space := func() string { return pick(r, "", "", " ", "\r\n\t") }
 	var members []string
@@ -107,5 +108,41 @@ func TestScalingGivesWhatJQGives(t *testing.T) {
 				t.Errorf("%s on %s gives %s (%v), and jq gives %s (%v)", jq, n, got, err, want, wantErr)
 			}
 		}
+	}
+}
+
+func randomEdit(r *rand.Rand) string {
+	read := func() string {
+		return pick(r, ".a", ".b", ".a.b", `."end"`, `.["b"]`, ".a[0]", ".a[.b]", `.a["\(.end)"]`, ".a[]?", "1", `"\(.b)!"`, "[.a, .b]", "{a}", "{x: .end}", "{(.a): 1}",
+			".", "length", "keys", "..", "(.a | length)", "(.b // .end)", "(.a == .b)",
+			"(.a = 1)", "-.a", "(if .a then .b end)", `has("a")`, "@json")
+	}
+	return pick(r, randomStep(r), ".a = "+read(), ".c //= "+read(), ".b += "+
+		read(), "del("+read()+")", "select("+read()+")", read()+" |= 1",
+		". + {b: "+read()+"}", ". + "+read(), ". * {a: {z: 1}}", "if "+read()+
+			" then .a = 1 else del(.end) end", "if .b then "+read()+" end",
+		read()+" as $v | .end = $v", read())
+}
+
+func TestNarrowedInputGivesWhatJQGives(t *testing.T) {
+	r, narrowed := rand.New(rand.NewPCG(2, 2)), 0
+	for range 1500 {
+		jq := randomEdit(r) + pick(r, "", " | "+randomEdit(r))
+		quick := compile(t, jq)
+		if quick.splices = nil; quick.keys == nil {
+			continue
+		}
+		narrowed++
+		for range 20 {
+			payload := []byte(pick(r, "", "", " ", "\ufeff") + randomValue(r, 3))
+			want, wantErr := (&Program{jq: quick.jq}).Apply(t.Context(), payload)
+			got, err := quick.Apply(t.Context(), payload)
+			if (err == nil) != (wantErr == nil) || !bytes.Equal(got, want) {
+				t.Fatalf("%s on %q gives %q (%v), and jq gives %s (%v)", jq, payload, got, err, want, wantErr)
+			}
+		}
+	}
+	if narrowed < 300 {
+		t.Errorf("only %d programs were narrowed", narrowed)
 	}
 }

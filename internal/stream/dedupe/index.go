@@ -53,8 +53,8 @@ func (x *Index) Advance(t *lake.Table) int64 {
 	defer x.mu.Unlock()
 	if t != nil && (x.table == nil || t.Sequence() > x.table.Sequence()) {
 		// A stream moves on, so once the index has doubled, what is still near is read anew.
-		if x.settled = cmp.Or(x.settled, len(x.set.first)); x.table != nil && t.MayHaveLostRows(x.table.Sequence()) ||
-			len(x.set.first) > max(2*x.settled, leastToForget) {
+		if x.settled = cmp.Or(x.settled, x.set.keys); x.table != nil && t.MayHaveLostRows(x.table.Sequence()) ||
+			x.set.keys > max(2*x.settled, leastToForget) {
 			x.empty()
 		}
 		x.table, x.isListed = t, false
@@ -120,15 +120,18 @@ func (x *Index) load(ctx context.Context, first, last int64) (err error) {
 			return err
 		}
 	}
-	x.unread = slices.DeleteFunc(x.unread, func(task lake.Task) bool {
-		path := task.File.FilePath()
-		if from, to := x.keys.timesOf(x.table, task); err == nil && !x.read[path] && from <= last && to >= first {
-			err = x.keys.each(ctx, x.table, []lake.Task{task}, x.set.Add)
-			x.read[path] = err == nil
-		}
-		return x.read[path]
+	near := slices.DeleteFunc(slices.Clone(x.unread), func(task lake.Task) bool {
+		from, to := x.keys.timesOf(x.table, task)
+		return x.read[task.File.FilePath()] || from > last || to < first
 	})
-	return err
+	if err := x.keys.each(ctx, x.table, near, x.set.Add); err != nil {
+		return err
+	}
+	for _, task := range near {
+		x.read[task.File.FilePath()] = true
+	}
+	x.unread = slices.DeleteFunc(x.unread, func(task lake.Task) bool { return x.read[task.File.FilePath()] })
+	return nil
 }
 
 func (x *Index) filter() iceberg.BooleanExpression {

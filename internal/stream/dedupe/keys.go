@@ -10,9 +10,12 @@ import (
 	"context"
 	"encoding/binary"
 	"math"
+	"runtime"
 	"slices"
+	"sync"
 
 	"github.com/zeebo/xxh3"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/sluice/sluice/internal/batch/column"
 	"github.com/sluice/sluice/internal/contract"
@@ -60,66 +63,48 @@ func (k *Keys) at(vectors []*column.Vector, places []int, row int) (Occurrence, 
 		if v := vectors[place]; v.IsNull(row) {
 			return Occurrence{}, false
 		} else if i == len(places)-1 {
-			return Occurrence{xxh3.Hash128(k.scratch), v.Ints[row] * k.scale}, true
+			key := xxh3.Hash128(k.scratch)
+			key.Hi |= 1 // a Set takes 0 for no key
+			return Occurrence{key, v.Ints[row] * k.scale}, true
 		}
 		k.scratch = vectors[place].AppendKey(k.scratch, row)
 	}
 	return Occurrence{}, false
 }
 
-// each visits the occurrences of some fact files.
+// each visits the occurrences of some fact files, one at a time. It reads on all cores,
+// and visits many in a row, so that their misses of the cache overlap.
 func (k *Keys) each(ctx context.Context, t *lake.Table, tasks []lake.Task, visit func(Occurrence)) error {
 	inOrder := make([]int, len(k.names))
 	for i := range inOrder {
 		inOrder[i] = i
 	}
-	return t.ReadColumns(ctx, tasks, k.names, func(vectors []*column.Vector, row int) {
-		if s, ok := k.at(vectors, inOrder, row); ok {
-			visit(s)
-		}
-	})
-}
-
-// Set is some occurrences.
-type Set struct {
-	within int64
-	first  map[xxh3.Uint128]int64
-	// others has the further times of the keys that have several, in order.
-	others map[xxh3.Uint128][]int64
-}
-
-// NewSet returns an empty set.
-func (k *Keys) NewSet() *Set {
-	return &Set{within: k.within, first: map[xxh3.Uint128]int64{}, others: map[xxh3.Uint128][]int64{}}
-}
-
-// Add notes an occurrence.
-func (s *Set) Add(seen Occurrence) {
-	if first, has := s.first[seen.Key]; !has {
-		s.first[seen.Key] = seen.Time
-	} else if at, isThere := slices.BinarySearch(s.others[seen.Key], seen.Time); !isThere && first != seen.Time {
-		s.others[seen.Key] = slices.Insert(s.others[seen.Key], at, seen.Time)
+	var reads errgroup.Group
+	var visiting sync.Mutex
+	reads.SetLimit(runtime.GOMAXPROCS(0))
+	for _, task := range tasks {
+		reads.Go(func() error {
+			own, some := Keys{scale: k.scale}, make([]Occurrence, 0, min(task.File.Count(), 16<<10))
+			flush := func() {
+				visiting.Lock()
+				defer visiting.Unlock()
+				for _, seen := range some {
+					visit(seen)
+				}
+				some = some[:0]
+			}
+			defer flush()
+			return t.ReadColumns(ctx, []lake.Task{task}, k.names, func(vectors []*column.Vector, row int) {
+				if seen, ok := own.at(vectors, inOrder, row); ok {
+					some = append(some, seen)
+				}
+				if len(some) == cap(some) {
+					flush()
+				}
+			})
+		})
 	}
-}
-
-// Remove takes back the latest Add of an occurrence that the set did not have.
-func (s *Set) Remove(seen Occurrence) {
-	if at, isThere := slices.BinarySearch(s.others[seen.Key], seen.Time); isThere {
-		s.others[seen.Key] = slices.Delete(s.others[seen.Key], at, at+1)
-	} else {
-		delete(s.first, seen.Key)
-	}
-}
-
-// HasNear reports whether the set has the key at a time within the window, both ends included.
-func (s *Set) HasNear(seen Occurrence) bool {
-	first, has := s.first[seen.Key]
-	if !has || max(first-seen.Time, seen.Time-first) <= s.within {
-		return has
-	}
-	others := s.others[seen.Key]
-	at, _ := slices.BinarySearch(others, seen.Time-s.within)
-	return at < len(others) && others[at] <= seen.Time+s.within
+	return reads.Wait()
 }
 
 // Comparison compares the facts of some files with those of others, and reads no file twice.

@@ -24,7 +24,7 @@ type Selected struct {
 	batch.Landing
 }
 
-// Place is a record's.
+// Place says where a record is in its source.
 type Place struct {
 	Key    string
 	Offset int64

@@ -1,10 +1,17 @@
 {{- $v := .Values }}
-{{- $isRemote := and $v.catalog (not (hasPrefix "sqlite" $v.catalog)) (not (hasPrefix "/" $v.warehouse)) (not (hasPrefix "file:" $v.warehouse)) }}
+{{- $isLocalCatalog := or (not $v.catalog) (regexMatch "^(sqlite|hadoop$)" $v.catalog) }}
+{{- $isLocalWarehouse := or (regexMatch "^(/|\\.|file:)" $v.warehouse) (and $isLocalCatalog (not (contains "://" $v.warehouse))) }}
+{{- $isRemote := not (or $isLocalCatalog $isLocalWarehouse) }}
 {{- if and (not $v.persistence.enabled) (not $isRemote) }}
 {{- fail "without persistence the tables would go with the pod; set a catalog and a warehouse that are elsewhere" }}
 {{- end }}
-{{- if and (or (hasPrefix "/" $v.warehouse) (hasPrefix "file:" $v.warehouse)) (not (regexMatch "^(file://)?/data/" $v.warehouse)) }}
-{{- fail "a local warehouse must be on the volume, under /data/" }}
+{{- if or (and $isLocalWarehouse $v.warehouse (not (regexMatch "^(file://)?/data/[^.]*$" $v.warehouse))) (and (hasPrefix "sqlite" $v.catalog) (not (hasPrefix "sqlite:////data/" $v.catalog))) }}
+{{- fail "a local warehouse or catalog must be on the volume, as /data/warehouse and sqlite:////data/catalog.db are" }}
+{{- end }}
+{{- range $name, $port := $v.ports }}
+{{- if or (not (regexMatch "^[a-z]([a-z0-9-]{0,13}[a-z0-9])?$" $name)) (has $name (list "metrics" "console")) (eq (int $port) 9464) (and $v.console.enabled (eq (int $port) 8080)) }}
+{{- fail (printf "ports.%s needs a name of up to 15 small letters, digits and dashes; metrics (9464) and console (8080) are taken" $name) }}
+{{- end }}
 {{- end }}
 {{- if and $v.console.enabled (not $v.secretEnv) (not $v.env) }}
 {{- fail "the console needs SLUICE_CONSOLE_TOKEN; name a Secret that has it in secretEnv" }}

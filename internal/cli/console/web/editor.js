@@ -15,7 +15,7 @@ function sides({ before, after, row, why, skip, letters, index }) {
   const side = (title, ...children) => h("div", { class: "stack" }, h("h3", {}, title), ...children);
   return [
     side("Before", payload("Before", before)),
-    side(passes ? "After: it passes" : "After: it still fails", after ? payload("After", after, before) : h("p", { class: "alert" }, why)),
+    side(passes ? "After: it passes" : "After: it still fails", after ? payload("After", after, before) : why ? h("p", { class: "alert" }, why) : h("p", { class: "soft" }, "It is not shown, since a repair could move a private value.")),
     row && side("The fact", payload("The fact", row)),
     !!skip && side("No fact", h("p", {}, `It is skipped as ${skip}.`)),
   ].flatMap((each) => each || []);

@@ -31,6 +31,11 @@ type decoder struct {
 	// viewed has each writer's schema in the view.
 	viewed map[*avro.Schema]*avro.Schema
 
+	// While isNarrowing is set, a datum is spelt by its schema in narrowed, which has only the keys.
+	keys        []string
+	isNarrowing bool
+	narrowed    map[*avro.Schema]*avro.Schema
+
 	// source is the URI of the record in hand.
 	source string
 
@@ -130,6 +135,15 @@ func (d *decoder) AppendJSON(
 	return out, d.withPrefixAdvice(problem, record), nil
 }
 
+func (d *decoder) Narrow(keys []string) { d.keys, d.narrowed = keys, map[*avro.Schema]*avro.Schema{} }
+
+func (d *decoder) AppendNarrowed(ctx context.Context, out, record []byte, source string, meta *failure.Meta) ([]byte, bool) {
+	d.source, d.isNarrowing = source, true
+	defer func() { d.isNarrowing = false }()
+	text, problem, outage := d.fromAvro(ctx, out, record, meta)
+	return text, problem == nil && outage == nil
+}
+
 func (d *decoder) fromAvro(ctx context.Context, out, record []byte, meta *failure.Meta) ([]byte, *failure.Diagnosis, error) {
 	isSingleObject := len(record) >= singleObjectHeader && bytes.HasPrefix(record, []byte(singleObjectMarker))
 	if meta.WriterSchema != "" {
@@ -168,16 +182,22 @@ func describe(record []byte) string {
 
 // inView resolves a writer's schema once.
 func (d *decoder) inView(writer *avro.Schema) *avro.Schema {
-	if d.view == (avro.View{}) {
-		return writer
+	cache := d.viewed
+	if d.isNarrowing {
+		cache = d.narrowed
 	}
-	viewed := d.viewed[writer]
+	viewed := cache[writer]
 	if viewed == nil {
-		if len(d.viewed) >= maxViewed {
-			clear(d.viewed)
+		if len(cache) >= maxViewed {
+			clear(cache)
 		}
-		viewed = writer.In(d.view)
-		d.viewed[writer] = viewed
+		if viewed = writer; d.view != (avro.View{}) {
+			viewed = writer.In(d.view)
+		}
+		if d.isNarrowing {
+			viewed = viewed.Narrowed(d.keys)
+		}
+		cache[writer] = viewed
 	}
 	return viewed
 }

@@ -10,17 +10,17 @@ import (
 	"github.com/sluice/sluice/schemas"
 )
 
-// glimpse guesses from its text, without parsing it, that a record is out of the range. That halves the time of a short backfill.
+// prefilter guesses from its text, without parsing it, that a record is out of the range. That halves the time of a short backfill.
 // A wrong guess leaves a row without its event, and then all records are parsed. It is for one goroutine.
-type glimpse struct {
+type prefilter struct {
 	key     []byte
 	convert value.Converter
 	times   *column.Vector
 	rows    *rows
 }
 
-// glimpsesOf returns one for each key that has given the range's column, or nil if that has come from anywhere else.
-func (p *pairing) glimpsesOf() (all []glimpse) {
+// prefiltersOf returns one for each key that has given the range's column, or nil if that has come from anywhere else.
+func (p *pairing) prefiltersOf() (all []prefilter) {
 	known := map[string]bool{}
 	for _, reading := range p.identity.Readings {
 		for _, r := range p.tables {
@@ -37,7 +37,7 @@ func (p *pairing) glimpsesOf() (all []glimpse) {
 			f := &own.Fields[at]
 			if convert, err := value.For(f); err == nil && !known[f.YAML()] {
 				known[f.YAML()] = true
-				all = append(all, glimpse{[]byte(f.From[0][len(f.From[0])-1].Key + `":`), convert, column.For(schemas.TypeOf(f)), r})
+				all = append(all, prefilter{[]byte(f.From[0][len(f.From[0])-1].Key + `":`), convert, column.For(schemas.TypeOf(f)), r})
 			}
 		}
 	}
@@ -45,7 +45,7 @@ func (p *pairing) glimpsesOf() (all []glimpse) {
 }
 
 // rulesOut reports whether the key is in a text, and each time with a time outside the range.
-func (g *glimpse) rulesOut(text []byte) (isOut bool) {
+func (g *prefilter) rulesOut(text []byte) (isOut bool) {
 	for {
 		_, rest, hasKey := bytes.Cut(text, g.key)
 		if !hasKey {
