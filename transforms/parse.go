@@ -120,11 +120,12 @@ func (fn *parseFn) ProcessElement(
 	emit(parsed{facts, dead, tally})
 }
 
-// mayUseLanes is false where an event's verdict depends on those before it. A unit's last batch waits for all others.
+// mayUseLanes is false where an event's verdict depends on those before it, or a lookup's cache would be
+// filled twice. A unit's last batch waits for all others.
 func (fn *parseFn) mayUseLanes(records *batch.Records) bool {
 	c := fn.contract
 	return cores.Spare() > 0 && !records.Last() && records.Replay == nil &&
-		!c.HasDedupe() && !c.HasUnknown(contract.Add) && c.Mirror == nil &&
+		!c.HasDedupe() && !c.HasUnknown(contract.Add) && c.Mirror == nil && !c.HasLookups() &&
 		(c.Routing == nil || c.Routing.Others == nil || !c.Routing.Others.IsOnDemand())
 }
 

@@ -17,7 +17,7 @@ func (s *Schema) Narrowed(keys []string) *Schema {
 	}
 	narrowed, root := *s, *s.root
 	for _, name := range root.names {
-		key := jsonscan.ValueAt([]byte(name), 0).Content([]byte(name))
+		key := jsonscan.ValueAt(name, 0).Content(name)
 		root.isLeftOut = append(root.isLeftOut, !slices.Contains(keys, key))
 	}
 	narrowed.root = &root

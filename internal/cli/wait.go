@@ -74,11 +74,12 @@ func (a *app) wait(command *cobra.Command, f *waitFlags, file string, names []st
 		for {
 			r, err := f.look(ctx, run, inputs, through)
 			left := time.Until(began.Add(timeout))
-			if err != nil {
+			switch {
+			case err != nil:
 				return err
-			} else if r.Complete {
+			case r.Complete:
 				return a.printAnswer(&f.setup, r, fmt.Sprintf("%s is complete through %s.\n", c.Name, instantText(through)))
-			} else if left <= 0 || run.IsStopped() {
+			case left <= 0 || run.IsStopped():
 				return cmp.Or(a.printAnswer(&f.setup, r, ""),
 					fault.Checkf("%s is not complete through %s: %s", c.Name, instantText(through), r.Reason))
 			}

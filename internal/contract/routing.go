@@ -240,6 +240,11 @@ func (c *Contract) HasDedupe() bool {
 	return c.Dedupe != nil || slices.ContainsFunc(c.Routes(), func(r *Route) bool { return r.Dedupe != nil })
 }
 
+// HasLookups reports whether any table has `enrich`.
+func (c *Contract) HasLookups() bool {
+	return slices.ContainsFunc(c.ByRoute(), func(own *Contract) bool { return len(own.Enrich) > 0 })
+}
+
 // DedupesAll reports whether every table has `dedupe`.
 func (c *Contract) DedupesAll() bool {
 	lacksIt := func(r *Route) bool { return !r.Skips() && r.Dedupe == nil }

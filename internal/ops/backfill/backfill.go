@@ -94,10 +94,12 @@ func (b *backfill) try(ctx context.Context) error {
 		}
 		if err != nil {
 			return err
-		} else if landed {
+		}
+		if landed {
 			b.run.Note(staged.Report)
 			return nil
-		} else if opened.IsFenced(staged) {
+		}
+		if opened.IsFenced(staged) {
 			break
 		}
 	}

@@ -134,12 +134,13 @@ func (p *pairing) candidates(records *batch.Records, prefilters []prefilter) (it
 func resultsOf(
 	ctx context.Context, today []*reparse.Parser, records *batch.Records, items []int,
 ) (results map[reparse.Place]uint64, err error) {
+	results = map[reparse.Place]uint64{}
 	if today == nil {
-		return nil, nil
-	} else if err := today[0].Parse(ctx, records, items); err != nil {
+		return results, nil
+	}
+	if err := today[0].Parse(ctx, records, items); err != nil {
 		return nil, err
 	}
-	results = map[reparse.Place]uint64{}
 	var key []byte
 	for _, e := range today[0].Events {
 		if e.IsFact() {

@@ -213,7 +213,8 @@ func (h *Header) isRow(record []byte, offset int64) (bool, error) {
 	}
 	record = bytes.TrimPrefix(record, []byte(jsonscan.BOM))
 	first, _, _ := bytes.Cut(record, []byte(h.Separator))
-	if first = bytes.Trim(first, `" `); len(first) > 0 && !(h.begins[first[0]] && h.hasName(first)) || len(first) == 0 && !h.known[""] {
+	first = bytes.Trim(first, `" `)
+	if isName := len(first) > 0 && h.begins[first[0]] && h.hasName(first) || len(first) == 0 && h.known[""]; !isName {
 		return true, nil
 	}
 	names, known := namesIn(record, h.Separator[0]), 0

@@ -56,6 +56,7 @@ func (o *Options) ReadStart(input io.Reader) (read []byte, err error) {
 		o.Header, read, err = ReadHeader(input)
 	case Rows:
 		o.RowsHeader, read, err = readRowsHeader(input, o.Dialect, o.Live)
+	default:
 	}
 	return read, err
 }

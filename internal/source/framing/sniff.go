@@ -110,9 +110,10 @@ func Sniff(sample []byte, isAll bool) (Framing, error) {
 }
 
 func notJSON(kind string) error {
-	if kind == avroContainer {
+	switch kind {
+	case avroContainer:
 		return &Unreadable{IsAvro}
-	} else if kind == "CSV" {
+	case "CSV":
 		return &Unreadable{IsCSV}
 	}
 	return &Unreadable{"it is " + kind + ", not JSON; convert it, or give --framing to read it all the same"}

@@ -48,7 +48,8 @@ func (d *decoder) AppendJSON(_ context.Context, out, record []byte, _ string, _ 
 	if !isObject {
 		return append(out, record...), nil, nil // the parser says what is wrong with it
 	}
-	e, text := event{data: record}, append(out, '{')
+	e, text := event{data: record}, out
+	text = append(text, '{')
 	for quoted, value := range jsonscan.Members(record, object) {
 		if key, _ := quoted.Text(record, &d.scratch); e.take(key, value) {
 			text = jsonscan.AppendMember(text, record, quoted, value)

@@ -17,12 +17,14 @@ import (
 
 // Framing returns that of text files: lines, unless the user says that each file is one record.
 func Framing(chosen framing.Framing) (framing.Framing, error) {
-	if chosen == framing.Array || chosen == framing.Stream {
+	switch chosen {
+	case framing.Array, framing.Stream:
 		return chosen, fault.Usagef("text is cut into lines, or with --framing whole not at all; --framing %s does not apply", chosen)
-	} else if chosen == framing.Whole {
+	case framing.Whole:
 		return chosen, nil
+	default:
+		return framing.Lines, nil
 	}
-	return framing.Lines, nil
 }
 
 // New returns a contract's decoder.

@@ -114,7 +114,8 @@ func (q *request) add(message jsonscan.Value, call string) error {
 	if message.Kind != jsonscan.Object {
 		return q.store(message.In(q.Body))
 	}
-	data, out, context, sentAt := q.Body, append(q.message[:0], '{'), jsonscan.Value{}, q.sentAt
+	data, out, context, sentAt := q.Body, q.message, jsonscan.Value{}, q.sentAt
+	out = append(out[:0], '{')
 	var timestamp jsonscan.Value
 	var scratch []byte
 	for quoted, value := range jsonscan.Members(data, message) {
@@ -153,8 +154,9 @@ func (q *request) add(message jsonscan.Value, call string) error {
 	if q.IP != "" { // a server sends its user's
 		out = jsonscan.AppendQuoted(jsonscan.AppendKey(out, "ip"), []byte(cmp.Or(ip, q.IP)))
 	}
-	q.message = append(out, '}')
-	return q.store(q.message)
+	out = append(out, '}')
+	q.message = out
+	return q.store(out)
 }
 
 // appendContext appends the batch's keys, and the message's own in their place. It also returns the address among them.

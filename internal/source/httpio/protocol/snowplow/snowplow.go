@@ -101,7 +101,8 @@ func (c *collector) add(data []byte, event jsonscan.Value) error {
 	if event.Kind != jsonscan.Object {
 		return c.Add(event.In(data))
 	}
-	user, agent, ip, out := c.user, c.agent, c.ip, append(c.event[:0], '{')
+	user, agent, ip, out := c.user, c.agent, c.ip, c.event
+	out = append(out[:0], '{')
 	var scratch []byte
 	for quoted, value := range jsonscan.Members(data, event) {
 		key, _ := quoted.Text(data, &scratch)
@@ -128,8 +129,9 @@ func (c *collector) add(data []byte, event jsonscan.Value) error {
 	if ip != nil {
 		out = append(append(out, `,"ip":`...), ip...)
 	}
-	c.event = append(out, '}')
-	return c.Add(c.event)
+	out = append(out, '}')
+	c.event = out
+	return c.Add(out)
 }
 
 // Acknowledge implements protocol.Protocol.
