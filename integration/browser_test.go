@@ -303,6 +303,7 @@ func TestWithBrowserADaemonsStreamsAndASearchOnAPhone(t *testing.T) {
 	search := func(query string) {
 		t.Helper()
 		b.open("/")
+		b.sees("main", "broken.yaml")
 		b.tabTo("Find an event")
 		b.press(query + kb.Enter)
 	}

@@ -80,7 +80,7 @@ func mirrorUnderKills(s *harness.Fixture, db database, prefix string) {
 	settings := s.Write("connector.properties", db.connector+"\nname=shop\nskipped.operations=none\ntopic.prefix="+prefix+
 		"\ntopic.creation.default.partitions=3\ntopic.creation.default.replication.factor=1\n")
 	connect := func() *harness.Process {
-		return s.Launch(exec.CommandContext(s.Context(), "servers/debezium.sh", broker, s.Path("connect"), settings))
+		return s.Launch(exec.CommandContext(s.Context(), "servers/connect.sh", "debezium", broker, s.Path("connect"), settings))
 	}
 	debezium := connect()
 	s.Routed(`debezium: {to: "shop.{table}"}` + "\nroute: {to: {signals: skip}}\nsource: kafka://" + broker + "/" + prefix + ".*\n")

@@ -44,15 +44,20 @@ type parseFn struct {
 	Spec    stream.Spec
 	Earlier []string
 
-	contract *contract.Contract
+	// hasLanes is false where an event's verdict depends on those before it, or a lookup's cache would be filled twice.
+	hasLanes bool
 	parser   *parser.Parser
 	lanes    lanes
 }
 
-func (fn *parseFn) Setup() (err error) {
-	if fn.contract, err = contract.FromBundle(fn.Spec.Contract); err == nil {
-		fn.parser, err = fn.newParser(fn.contract)
+func (fn *parseFn) Setup() error {
+	c, err := contract.FromBundle(fn.Spec.Contract)
+	if err != nil {
+		return err
 	}
+	isOnDemand := c.Routing != nil && c.Routing.Others != nil && c.Routing.Others.IsOnDemand()
+	fn.hasLanes = !c.HasDedupe() && !c.HasUnknown(contract.Add) && c.Mirror == nil && !c.HasLookups() && !isOnDemand
+	fn.parser, err = fn.newParser(c)
 	return err
 }
 
@@ -104,7 +109,8 @@ func (fn *parseFn) ProcessElement(
 		emitTally(p.tally)
 	}
 	s, err := stream.Attach(ctx, fn.Spec)
-	if err == nil && fn.mayUseLanes(&records) {
+	// A unit's last batch waits for all others.
+	if err == nil && fn.hasLanes && cores.Spare() > 0 && !records.Last() && records.Replay == nil {
 		fn.lanes.drain(min(cores.Spare(), mostLanes-1), emit)
 		if err = fn.lanes.start(ctx, &records, s.Catalog(), fn.newLaneParser); err == nil {
 			return
@@ -118,15 +124,6 @@ func (fn *parseFn) ProcessElement(
 	}
 	facts, dead, tally := fn.parser.Parse(ctx, &records)
 	emit(parsed{facts, dead, tally})
-}
-
-// mayUseLanes is false where an event's verdict depends on those before it, or a lookup's cache would be
-// filled twice. A unit's last batch waits for all others.
-func (fn *parseFn) mayUseLanes(records *batch.Records) bool {
-	c := fn.contract
-	return cores.Spare() > 0 && !records.Last() && records.Replay == nil &&
-		!c.HasDedupe() && !c.HasUnknown(contract.Add) && c.Mirror == nil && !c.HasLookups() &&
-		(c.Routing == nil || c.Routing.Others == nil || !c.Routing.Others.IsOnDemand())
 }
 
 // newLaneParser loads a contract of its own, since a contract fills caches as it is used.

@@ -38,7 +38,7 @@ sql "insert into accounts values (1, 'free', 0), (2, 'team', 999.50)"
 
 printf '\n### Start Debezium, and follow its topics\n'
 "$servers/kafka.sh" tool TopicCommand --bootstrap-server "$broker" --delete --if-exists --topic 'shop\.public\..*'
-"$servers/debezium.sh" "$broker" "$scratch" "$here/connector.properties" >"$scratch/debezium.log" 2>&1 &
+"$servers/connect.sh" debezium "$broker" "$scratch" "$here/connector.properties" >"$scratch/debezium.log" 2>&1 &
 started+=($!)
 mkdir -p "$SLUICE_WAREHOUSE"
 contract=$SLUICE_WAREHOUSE/contract.yaml

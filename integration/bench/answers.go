@@ -11,7 +11,7 @@ import (
 
 // answers measures find and backfill, each beside the ingest of what it works on.
 func (b *bench) answers() error {
-	fmt.Println("| workload | wall s | CPU s | peak MiB | output MiB | files | time, as a multiple of the ingest's |\n| --- | --- | --- | --- | --- | --- | --- |")
+	printHeader("workload", "wall s", "CPU s", "peak MiB", "output MiB", "files", "time, as a multiple of the ingest's")
 	return cmp.Or(b.derivedColumns(), b.backfills(), b.finds())
 }
 

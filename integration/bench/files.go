@@ -12,7 +12,7 @@ import (
 
 // memory runs the inputs that could make memory grow.
 func (b *bench) memory() error {
-	fmt.Println("| input | wall s | CPU s | peak MiB | output MiB | files |\n| --- | --- | --- | --- | --- | --- |")
+	printHeader("input", "wall s", "CPU s", "peak MiB", "output MiB", "files")
 	orders := func(events int, days int64) func(io.Writer) error {
 		return func(out io.Writer) error { return newOrderMaker(days).write(out, events) }
 	}
@@ -87,7 +87,7 @@ func (b *bench) commits() error {
 	last := func(seconds []float64) float64 {
 		return 1000 * slices.Sorted(slices.Values(seconds[len(seconds)-15:]))[7]
 	}
-	fmt.Println("| commit | plan, write and commit, ms | whole command, ms |\n| --- | --- | --- |")
+	printHeader("commit", "plan, write and commit, ms", "whole command, ms")
 	fmt.Printf("| 10th | %.0f | %.0f |\n| 1,000th | %.0f | %.0f |\n",
 		last(young.commit), last(young.command), last(old.commit), last(old.command))
 	return nil

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -34,10 +35,26 @@ func (b *bench) withTopic(run func(ctx context.Context, producer *kgo.Client, ur
 		return err
 	}
 	defer producer.Close()
-	if _, err := kadm.NewClient(producer).CreateTopic(context.Background(), 6, 1, nil, topic); err != nil {
+	if err := createTopics(6, topic); err != nil {
 		return err
 	}
 	return run(context.Background(), producer, "kafka://"+broker+"/"+topic)
+}
+
+func createTopics(partitions int32, names ...string) error {
+	client, err := kadm.NewOptClient(kgo.SeedBrokers(broker))
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	answers, err := client.CreateTopics(context.Background(), partitions, 1, nil, names...)
+	return errors.Join(err, answers.Error())
+}
+
+// recordsIn counts those of a topic with one partition.
+func recordsIn(ctx context.Context, client *kgo.Client, topic string) (int64, error) {
+	ends, err := kadm.NewClient(client).ListEndOffsets(ctx, topic)
+	return ends[topic][0].Offset, err
 }
 
 // consume is the peer: franz-go with its defaults, reading a number of records and doing nothing with them.
@@ -57,16 +74,20 @@ func consume(count string) error {
 	return err
 }
 
-// backlog drains a topic, beside a bare consumer and an ingest of the same events from a file.
+// backlog drains a topic, beside a bare consumer, Kafka Connect and an ingest of the same events from a file.
 func (b *bench) backlog() error {
 	self, err := os.Executable()
 	if err := errors.Join(err, b.writeWorkload(b.events, 30)); err != nil {
 		return err
 	}
 	return b.withTopic(func(ctx context.Context, producer *kgo.Client, url string) error {
-		maker := newOrderMaker(30)
+		maker, parsable := newOrderMaker(30), int64(0)
 		for range b.events {
-			producer.Produce(ctx, &kgo.Record{Value: maker.append(nil)}, nil)
+			order := maker.append(nil)
+			if json.Valid(order) {
+				parsable++
+			}
+			producer.Produce(ctx, &kgo.Record{Value: order}, nil)
 		}
 		flushing, cancel := context.WithTimeout(ctx, 10*time.Minute)
 		defer cancel()
@@ -83,11 +104,14 @@ func (b *bench) backlog() error {
 			}
 			topic, file, bare = append(topic, fromTopic), append(file, fromFile), append(bare, consumed)
 		}
-		fmt.Println("| program | wall s | CPU s | peak MiB |\n| --- | --- | --- | --- |")
+		printHeader("program", "wall s", "CPU s", "peak MiB")
 		fmt.Printf("| sluice, from the topic | %s |\n| sluice, from a file | %s |\n| a bare franz-go consumer | %s |\n",
 			median(topic), median(file), median(bare))
-		fmt.Printf("\nThe first takes %.2f times the CPU of the other two together.\n",
-			median(topic).cpu.Seconds()/(median(file).cpu+median(bare).cpu).Seconds())
-		return nil
+		if b.quick {
+			return nil
+		}
+		connect, err := b.connectOnBacklog(parsable)
+		fmt.Printf("| Kafka Connect's Iceberg sink | %s |\n", connect)
+		return err
 	})
 }

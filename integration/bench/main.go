@@ -40,6 +40,9 @@ var suites = []struct {
 	{"triage", (*bench).triage, true},
 	{"sizing", (*bench).sizing, true},
 	{"backlog", (*bench).backlog, true},
+	{"slow", (*bench).slow, true},
+	{"mishaps", (*bench).mishaps, true},
+	{"kills", (*bench).kills, true},
 	{"latency", (*bench).latency, true},
 	{"streams", (*bench).streams, true},
 	{"http", (*bench).posts, true},
@@ -57,7 +60,7 @@ func main() {
 	flag.IntVar(&b.runs, "runs", 3, "runs of each command, of which the median counts")
 	flag.DurationVar(&b.soakFor, "soak-for", 15*time.Minute, "how long the soak takes")
 	flag.StringVar(&b.only, "only", "", "the workloads of the suites speed, routes and current to run, between commas")
-	flag.BoolVar(&b.quick, "quick", false, "leave out Flink SQL, which takes minutes")
+	flag.BoolVar(&b.quick, "quick", false, "in speed, current and backlog, leave out Flink SQL and Kafka Connect, which take minutes")
 	flag.BoolVar(&b.noPeers, "no-peers", false, "in the suite speed, compare only with the release")
 	records := flag.String("consume", "", "only be the bare consumer, for this many records")
 	flag.Parse()

@@ -41,9 +41,18 @@ func measure(command *exec.Cmd) (cost, error) {
 	if err := command.Run(); err != nil {
 		return cost{}, fmt.Errorf("%s: %w\n%s", command, err, &stderr)
 	}
-	c := cost{wall: time.Since(began), cpu: command.ProcessState.UserTime() + command.ProcessState.SystemTime(), stdout: stdout.Bytes()}
-	c.peakBytes = peakBytesOf(command.ProcessState)
+	c := costOf(command.ProcessState, time.Since(began))
+	c.stdout = stdout.Bytes()
 	return c, nil
+}
+
+func costOf(p *os.ProcessState, wall time.Duration) cost {
+	return cost{wall: wall, cpu: p.UserTime() + p.SystemTime(), peakBytes: peakBytesOf(p)}
+}
+
+// printHeader begins a table in Markdown.
+func printHeader(columns ...string) {
+	fmt.Printf("| %s |\n|%s\n", strings.Join(columns, " | "), strings.Repeat(" --- |", len(columns)))
 }
 
 func median(costs []cost) cost {
@@ -72,8 +81,10 @@ func (b *bench) ingestMore(events int, args ...string) (cost, error) {
 	return c, nil
 }
 
-func (b *bench) duckdb(args ...string) (cost, error) {
-	path := filepath.Join(b.root, "integration/python/bench_duckdb.py")
+func (b *bench) duckdb(args ...string) (cost, error) { return b.python("bench_duckdb.py", args...) }
+
+func (b *bench) python(script string, args ...string) (cost, error) {
+	path := filepath.Join(b.root, "integration/python", script)
 	return measure(b.command(filepath.Join(b.tools, "venv/bin/python"), append([]string{"-B", path}, args...)...))
 }
 

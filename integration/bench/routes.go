@@ -11,6 +11,8 @@ import (
 	"strings"
 )
 
+var routedContract = strings.Replace(ordersContract, "facts: shop.facts, ", "", 1) + `route: {by: type, others: "shop.{route}"}` + "\n"
+
 // typed gives each order one of some types, at random.
 func typed(types int) func(*orderMaker, []byte, []string) []byte {
 	return func(m *orderMaker, out []byte, members []string) []byte {
@@ -23,18 +25,17 @@ func (b *bench) routes() error {
 	if err := b.writeWorkload(b.events, 30); err != nil {
 		return err
 	}
-	routed := strings.Replace(ordersContract, "facts: shop.facts, ", "", 1) + `route: {by: type, others: "shop.{route}"}` + "\n"
 	unpartitioned := func(contract string) string {
 		return strings.Replace(contract, "partition: [days(event_time)]\n", "", 1)
 	}
-	fmt.Println("| workload | wall s | CPU s | peak MiB | output MiB | files | time, as a multiple of the orders' |\n| --- | --- | --- | --- | --- | --- | --- |")
+	printHeader("workload", "wall s", "CPU s", "peak MiB", "output MiB", "files", "time, as a multiple of the orders'")
 	for _, w := range []struct {
 		name          string
 		contract      string
 		types, events int
 	}{
-		{"20-tables", routed, 20, b.events}, {"20-tables-unpartitioned", unpartitioned(routed), 20, b.events},
-		{"200-tables", routed, 200, b.events}, {"200-tables-10x", routed, 200, 10 * b.events},
+		{"20-tables", routedContract, 20, b.events}, {"20-tables-unpartitioned", unpartitioned(routedContract), 20, b.events},
+		{"200-tables", routedContract, 200, b.events}, {"200-tables-10x", routedContract, 200, 10 * b.events},
 	} {
 		if b.only != "" && !slices.Contains(strings.Split(b.only, ","), w.name) {
 			continue

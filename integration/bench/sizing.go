@@ -28,7 +28,7 @@ func (b *bench) sizing() (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, flink("stop")) }()
-	fmt.Println("| runner | 10,000 events in one partition, s | in 1,000 partitions, s | the orders, s |\n| --- | --- | --- | --- |")
+	printHeader("runner", "10,000 events in one partition, s", "in 1,000 partitions, s", "the orders, s")
 	onFlink := []string{"--runner", "flink", "--runner-option", "endpoint=localhost:28099"}
 	for _, way := range []struct {
 		name string

@@ -2,10 +2,8 @@ package main
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 )
@@ -22,6 +20,12 @@ type program struct {
 
 func sluiceWith(name string, run func(b *bench, w workload, events int) (cost, error)) program {
 	return program{name: name, run: run, facts: "shop/facts/data", letters: "shop/dlq/data"}
+}
+
+func inPython(name, script string) program {
+	return program{name: name, facts: "facts", letters: "dlq", run: func(b *bench, w workload, _ int) (cost, error) {
+		return b.python(script, w.input, "out")
+	}}
 }
 
 var (
@@ -47,15 +51,16 @@ var (
 	duckdbSameJob = program{name: "DuckDB, same job", facts: "facts", letters: "dlq", run: func(b *bench, w workload, _ int) (cost, error) {
 		return b.duckdb("job", w.input, "out")
 	}}
-	duckdbOnCSV = program{name: "DuckDB, same job", facts: "facts", letters: "dlq", run: func(b *bench, w workload, _ int) (cost, error) {
+	clickHouse, polars = inPython("ClickHouse, same job", "bench_clickhouse.py"), inPython("Polars, same job", "bench_polars.py")
+	duckdbOnCSV        = program{name: "DuckDB, same job", facts: "facts", letters: "dlq", run: func(b *bench, w workload, _ int) (cost, error) {
 		return b.duckdb("csv_job", w.input, "out")
 	}}
 	duckdbLossy = program{name: "DuckDB, lossy", facts: "facts", run: func(b *bench, w workload, _ int) (cost, error) {
 		return b.duckdb("lossy", w.input, "out")
 	}}
 	flinkSQL = program{
-		name: "Flink SQL", facts: "shop/fact_order_ingested/data",
-		letters: "shop/dlq_order_completed/data", runsOnce: true, run: (*bench).flinkSQL,
+		name: "Flink SQL", facts: "shop/" + flinkFacts + "/data",
+		letters: "shop/" + flinkLetters + "/data", runsOnce: true, run: (*bench).flinkSQL,
 	}
 )
 
@@ -80,21 +85,12 @@ func (b *bench) replayAll(events int, repair []string) (cost, error) {
 	return c, err
 }
 
-func (b *bench) flinkSQL(w workload, _ int) (cost, error) {
-	example, err := os.ReadFile(filepath.Join(b.root, "examples/from-flink/job.sql"))
-	job := strings.NewReplacer("/lake", b.path("out"), "/orders.jsonl", b.path(w.input)).Replace(string(example))
-	if err := errors.Join(err, os.WriteFile(b.path("job.sql"), []byte(job), 0o666)); err != nil {
-		return cost{}, err
-	}
-	return measure(b.command(filepath.Join(b.root, "integration/servers/flinksql.sh"), "job.sql"))
-}
-
 // speed runs sluice and its peers in turn on each workload.
 func (b *bench) speed() error {
 	if err := b.writeWorkload(b.events, 30); err != nil {
 		return err
 	}
-	fmt.Println("| workload | program | wall s | CPU s | peak MiB | output MiB | files | time, as a multiple of sluice's |\n| --- | --- | --- | --- | --- | --- | --- | --- |")
+	printHeader("workload", "program", "wall s", "CPU s", "peak MiB", "output MiB", "files", "time, as a multiple of sluice's")
 	for _, w := range workloads() {
 		if b.only != "" && !slices.Contains(strings.Split(b.only, ","), w.name) {
 			continue

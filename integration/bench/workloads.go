@@ -63,14 +63,15 @@ func smallFiles(b *bench, events int) error {
 
 func workloads() []workload {
 	duckdb := []program{duckdbSameJob}
-	all := []program{duckdbSameJob, duckdbLossy, flinkSQL}
+	sameJobs := []program{duckdbSameJob, clickHouse, polars}
+	all := append(sameJobs[:3:3], duckdbLossy, flinkSQL)
 	withoutIDs := styled(func(m *orderMaker) { m.flawsPer200, m.mayCut = 100, false })
 	return []workload{
 		{name: "orders", input: "orders.jsonl", peers: append([]program{sluiceOnOneCore}, all...)},
 		{name: "shuffled", input: "input.jsonl", write: styled(func(m *orderMaker) { m.style = shuffled }), peers: all},
 		{name: "wide", input: "input.jsonl", divisor: 50, write: styled(func(m *orderMaker) { m.style = wide }), peers: duckdb},
-		{name: "gzip", input: "input.jsonl.gz", write: packed("input.jsonl.gz", asGzip), peers: duckdb},
-		{name: "zstd", input: "input.jsonl.zst", write: packed("input.jsonl.zst", asZstd), peers: duckdb},
+		{name: "gzip", input: "input.jsonl.gz", write: packed("input.jsonl.gz", asGzip), peers: sameJobs},
+		{name: "zstd", input: "input.jsonl.zst", write: packed("input.jsonl.zst", asZstd), peers: sameJobs},
 		{name: "small-files", input: "input", write: smallFiles, peers: duckdb},
 		{name: "rules", input: "orders.jsonl", contract: fiveRules},
 		{name: "dedupe", input: "orders.jsonl", contract: "dedupe: {key: [order_id], time: event_time, within: 7d}"},

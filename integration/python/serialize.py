@@ -17,6 +17,7 @@ from confluent_kafka.schema_registry.json_schema import JSONSerializer
 from confluent_kafka.schema_registry.protobuf import ProtobufSerializer
 from confluent_kafka.serialization import MessageField, SerializationContext
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory, text_format
+from google.protobuf.message import Message
 
 MONEY = """name: "shop/money.proto" package: "shop" syntax: "proto3"
 message_type {name: "Money" field {name: "cents" number: 1 type: TYPE_INT64}}"""
@@ -29,7 +30,7 @@ AVRO = """{"type": "record", "name": "Order", "fields": [{"name": "id", "type": 
   {"name": "total", "type": {"type": "record", "name": "Money", "fields": [{"name": "cents", "type": "long"}]}}]}"""
 
 
-def order_class() -> Any:
+def order_class() -> type[Message]:
     pool = descriptor_pool.Default()
     for text in MONEY, ORDER:
         pool.Add(text_format.Parse(text, descriptor_pb2.FileDescriptorProto()))

@@ -68,7 +68,17 @@ func (d *decoder) invalid(what string) {
 	d.fail(failure.CodeSyntax, "not a valid Avro %s before byte %d", what, d.at)
 }
 
+// long has a short way for one byte, as most lengths, counts and branches are.
 func (d *decoder) long() int64 {
+	if d.at < len(d.data) && d.data[d.at] < 0x80 {
+		b := int64(d.data[d.at])
+		d.at++
+		return b>>1 ^ -(b & 1)
+	}
+	return d.longer()
+}
+
+func (d *decoder) longer() int64 {
 	n, size := binary.Varint(d.data[d.at:])
 	if size == 0 {
 		d.cutShort()
@@ -92,7 +102,13 @@ func (d *decoder) take(n int64) []byte {
 	return d.data[d.at-int(n) : d.at]
 }
 
-func (d *decoder) bytes() []byte { return d.take(d.long()) }
+func (d *decoder) bytes() []byte {
+	if rest := d.data[d.at:]; len(rest) > 0 && rest[0]&0x81 == 0 && int(rest[0]>>1) < len(rest) { // a short length that is not negative
+		d.at += 1 + int(rest[0]>>1)
+		return rest[1 : 1+rest[0]>>1]
+	}
+	return d.take(d.long())
+}
 
 // index reads the number of one of n branches or symbols.
 func (d *decoder) index(n int, what string) (int, bool) {

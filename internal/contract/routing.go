@@ -251,6 +251,9 @@ func (c *Contract) DedupesAll() bool {
 	return c.Dedupe != nil || c.Routing != nil && !slices.ContainsFunc(c.Routes(), lacksIt)
 }
 
+// JudgesByEarlier reports whether an event's fate depends on the facts before it, so that units should land in their order.
+func (c *Contract) JudgesByEarlier() bool { return c.HasDedupe() || c.HasEntity() }
+
 // HasEntity reports whether any table has an `entity`.
 func (c *Contract) HasEntity() bool {
 	return c.Entity != nil || slices.ContainsFunc(c.Routes(), func(r *Route) bool { return r.Entity != nil })

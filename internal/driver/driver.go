@@ -71,7 +71,10 @@ func (r *Run) Mailbox() round.Mailbox {
 
 // Pipeline returns a work's graph as a runner takes it.
 func (r *Run) Pipeline(w *Work) round.Pipeline {
-	return round.Pipeline{Name: r.Stream.Contract.Name + "-" + w.Name, Graph: w.Graph, Mailbox: r.Mailbox()}
+	c := r.Stream.Contract
+	// A unit that was judged before an earlier one landed may have to be read again.
+	dependsOnEarlier := w.InTurn || c.JudgesByEarlier() || r.Stream.Spec().MaxFailureRate != nil
+	return round.Pipeline{Name: c.Name + "-" + w.Name, Graph: w.Graph, Mailbox: r.Mailbox(), Overlaps: !dependsOnEarlier}
 }
 
 // RunnerFor returns the runner of a work's units.
@@ -111,7 +114,7 @@ func (r *Run) Round(ctx context.Context, w *Work) (hasMore bool, err error) {
 	}
 	if !isWhole && r.Stream.Spec().IsDryRun() { // the next plan has the same units, with those already counted
 		r.Report = batch.Report{SourceErrors: r.Report.SourceErrors}
-		r.Stream.ForgetDryRun()
+		r.Stream.ForgetKeys()
 	}
 	if isWhole || r.Stream.Progress() != before || len(report.SourceErrors) > 0 {
 		w.Backoff.Reset()

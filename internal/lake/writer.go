@@ -26,8 +26,8 @@ const (
 	// rowGroupBytes, before compression, bounds what a reader holds at once.
 	rowGroupBytes = 64 << 20
 	maxOpenFiles  = 16
-	// parallelSyncs lets files wait for the disk side by side.
-	parallelSyncs = 4
+	// parallelSyncs lets files wait for the disk or the store side by side.
+	parallelSyncs = 32
 	// rowsPerLook is how many rows may be added before a file is compared with a small target size.
 	rowsPerLook = 256
 )

@@ -50,6 +50,7 @@ func (p *Parser) skipsDuplicate(ctx context.Context) bool {
 // has reports whether the parser's row in hand is a duplicate, and else remembers it.
 func (d *deduper) has(ctx context.Context, p *Parser) (isDuplicate bool, err error) {
 	if p.in.Attempt != d.attempt || d.index == nil {
+		d.own.Close()
 		d.attempt, d.own = p.in.Attempt, d.keys.NewSet()
 		if d.index, d.known, err = p.factIndex(ctx, p.name); err != nil {
 			d.index = nil
@@ -60,7 +61,10 @@ func (d *deduper) has(ctx context.Context, p *Parser) (isDuplicate bool, err err
 	if !ok {
 		return false, nil
 	}
-	if isDuplicate, err = d.index.HasNear(ctx, seen); isDuplicate || err != nil || d.own.HasNear(seen) {
+	if isDuplicate, err = d.index.HasNear(ctx, seen); isDuplicate || err != nil {
+		return true, err
+	}
+	if isDuplicate, err = d.own.HasNear(seen); isDuplicate || err != nil {
 		return true, err
 	}
 	d.own.Add(seen)
@@ -80,11 +84,14 @@ func (p *Parser) endDedupe(t *table) {
 	d := t.deduper
 	if d.index != nil && d.attempt == p.in.Attempt {
 		batch.Count(&p.tally.Deduped, t.name, d.known)
+		var err error
 		if p.isDryRun {
-			d.index.Add(d.added)
+			err = d.index.Add(d.added)
 		}
+		p.aborted.Abort = cmp.Or(p.aborted.Abort, fault.From(cmp.Or(err, d.own.Spill())))
 	}
 	if p.in.Last() { // the commit may need the memory
+		d.own.Close()
 		d.attempt, d.own = "", nil
 	}
 	d.added = d.added[:0]

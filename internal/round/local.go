@@ -13,7 +13,7 @@ import (
 	"github.com/sluice/sluice/internal/round/cores"
 )
 
-// Direct returns the runner that gives each unit a pipeline, and so a commit, of its own.
+// Direct returns the runner that gives each unit a pipeline of its own.
 // Beam's direct runner has one thread, so one pipeline runs on each core.
 func Direct() Runner { return direct{} }
 
@@ -44,6 +44,10 @@ func (d direct) Run(ctx context.Context, p Pipeline, units []batch.Unit) batch.R
 	round := rand.Text()
 	reports := p.Mailbox.Open(round)
 	var workers sync.WaitGroup
+	var pipelines overlap
+	if p.Overlaps && !d.inTurn {
+		pipelines.committing = make(chan struct{}, committingPerWorker*d.Workers())
+	}
 	taken := make(chan struct{}) // closed once no unit is left for a worker that waits
 	allTaken := sync.OnceFunc(func() { close(taken) })
 	runNext := func(isFirst bool) (hasRun bool) {
@@ -58,9 +62,13 @@ func (d direct) Run(ctx context.Context, p Pipeline, units []batch.Unit) batch.R
 		defer cores.Take()()
 		if sum, _ := reports.peek(); sum.Error != nil {
 			reports.add(batch.Report{Dropped: 1})
-		} else if _, err := beamdirect.Execute(ctx, p.bounded(round, []batch.Unit{u})); err != nil {
-			reports.add(batch.Report{Dropped: 1, Error: fault.From(fault.Permanentf("the pipeline failed: %w", err))})
+			return true
 		}
+		pipelines.run(ctx, func(ctx context.Context) {
+			if _, err := beamdirect.Execute(ctx, p.bounded(round, []batch.Unit{u})); err != nil {
+				reports.add(batch.Report{Dropped: 1, Error: fault.From(fault.Permanentf("the pipeline failed: %w", err))})
+			}
+		})
 		return true
 	}
 	for i := range min(d.Workers(), len(units)) {
@@ -71,5 +79,6 @@ func (d direct) Run(ctx context.Context, p Pipeline, units []batch.Unit) batch.R
 		})
 	}
 	workers.Wait()
+	pipelines.Wait()
 	return reports.Close()
 }

@@ -17,6 +17,8 @@ type Pipeline struct {
 	Name    string
 	Graph   Graph
 	Mailbox Mailbox
+	// Overlaps lets units begin while earlier ones are being committed.
+	Overlaps bool
 }
 
 // Runner runs pipelines.

@@ -60,12 +60,13 @@ func (s *Stream) commit(ctx context.Context, command []string, units []*unit) ba
 	if err = s.checkFailureRate(units); err != nil {
 		landed = nil
 	} else if !s.spec.IsDryRun() && len(units) > 0 {
-		c := committer{Stream: s, command: command, units: units, drafts: map[string][]*unit{}}
-		err = s.locked(ctx, func() error { return c.try(ctx) })
-		landed = c.landed
+		landed, err = s.commitInGroup(ctx, command, units)
 	}
 	report := batch.Report{Dropped: len(units) - len(landed), Error: fault.From(err), CommitTime: time.Since(began)}
 	for _, u := range units {
+		for _, comparison := range u.comparisons {
+			comparison.Close()
+		}
 		if slices.Contains(landed, u) {
 			report.Add(u.report)
 		} else { // its tables have changed all the same

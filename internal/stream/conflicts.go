@@ -98,8 +98,10 @@ func (c *committer) hasDuplicatesIn(ctx context.Context, name string, u *unit, b
 	if comparison == nil {
 		comparison = dedupe.NewKeys(c.Contract.ForTable(name)).NewComparison(own)
 	}
-	if c.hasPeers { // the next try must be quick, or a peer that commits often would always come between
+	if c.hasPeers || u.comparisons[name] != nil { // the next try must be quick, or a peer that commits often would always come between
 		u.comparisons[name] = comparison
+	} else {
+		defer comparison.Close()
 	}
 	return comparison.Clashes(ctx, facts, append(added, admitted...))
 }

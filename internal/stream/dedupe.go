@@ -21,8 +21,8 @@ func (s *Stream) FactIndex(ctx context.Context, table string) (*dedupe.Index, in
 	return index, index.Advance(facts), nil
 }
 
-// ForgetDryRun keeps the events of a dry run that starts over from being duplicates of themselves.
-func (s *Stream) ForgetDryRun() {
+// ForgetKeys empties the indexes. That keeps the events of a dry run that starts over from being duplicates of themselves.
+func (s *Stream) ForgetKeys() {
 	for _, index := range s.indexes.Range {
 		index.(*dedupe.Index).Forget()
 	}

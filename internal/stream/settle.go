@@ -208,10 +208,13 @@ func (s *Stream) apply(ctx context.Context, t *lake.Table, change ledger.Change)
 	return errReload
 }
 
+// checksAtOnce covers a month of daily partitions in the time of one request.
+const checksAtOnce = 32
+
 // checkFiles makes sure that files are there and whole, which no commit does.
 func checkFiles(t *lake.Table, files []lake.DataFile) error {
 	var checks errgroup.Group
-	checks.SetLimit(8)
+	checks.SetLimit(checksAtOnce)
 	for _, f := range files {
 		checks.Go(func() error {
 			size, err := lake.Size(t.Storage(), f.Path)

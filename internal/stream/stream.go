@@ -55,6 +55,7 @@ type Stream struct {
 	marked sync.Map
 	drift  driftLog
 	states states
+	queue  commitQueue
 
 	// mu makes this process's commits take turns, and guards what follows.
 	mu     sync.Mutex
@@ -103,6 +104,7 @@ func Attach(ctx context.Context, spec Spec) (*Stream, error) {
 		return newStream(ctx, spec)
 	}, func(s *Stream) error {
 		s.saveDrift(ctx)
+		s.ForgetKeys()
 		s.states.mu.Lock()
 		defer s.states.mu.Unlock()
 		return errors.Join(s.states.index.Close(), s.lake.Close())
@@ -116,7 +118,7 @@ func newStream(ctx context.Context, spec Spec) (*Stream, error) {
 	}
 	s := &Stream{spec: spec, Contract: c, mask: mask.For(c), lake: lake.None(), ledger: ledger.New(), peers: map[string]*Stream{}}
 	s.drift.known, s.otherLedgers = map[string]bool{}, map[string]*ledger.Ledger{}
-	s.states.applied = map[string]int64{}
+	s.states.applied, s.queue.turn = map[string]int64{}, make(chan struct{}, 1)
 	if spec.Mode != Offline {
 		s.lake, err = lake.Open(ctx, spec.Lake)
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/apache/beam/sdks/v2/go/pkg/beam/register"
 
 	"github.com/sluice/sluice/internal/batch"
+	"github.com/sluice/sluice/internal/round"
 	"github.com/sluice/sluice/internal/stream"
 )
 
@@ -96,5 +97,6 @@ func (fn *commitFn) ProcessElement(ctx context.Context, _ int, next func(*[]byte
 		}
 		receipts = append(receipts, r)
 	}
+	round.Committing(ctx)
 	return stream.CommitUnits(ctx, fn.Spec, receipts), nil
 }

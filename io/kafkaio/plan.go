@@ -3,7 +3,6 @@ package kafkaio
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -20,13 +19,6 @@ import (
 	"github.com/sluice/sluice/internal/stream/ledger"
 )
 
-const (
-	// unitOffsets is about 256 MiB of small events.
-	unitOffsets = 1_500_000
-	// splitFloor is the fewest offsets that are worth a commit beside another's.
-	splitFloor = 100_000
-)
-
 // Planner finds what the ledger lacks of a topic. It is not safe for concurrent use.
 type Planner struct {
 	Topic Topic
@@ -39,6 +31,8 @@ type Planner struct {
 	// AtOnce puts all that there is into one plan.
 	AtOnce  bool
 	Workers int
+	// Overlaps is set if a unit need not wait for the commit of those before it.
+	Overlaps bool
 	// Copies stand in for offsets that the topic has deleted.
 	Copies  archive.Copies
 	Reading Options
@@ -46,6 +40,8 @@ type Planner struct {
 	// ends is where a run that does not follow ends, by the ledger's key.
 	ends    map[string]int64
 	hasMore bool
+	// commitTime is that of the last round.
+	commitTime time.Duration
 	// outage says why the last plan went on without some partitions, or is nil.
 	outage error
 	// keys has each partition's key, as of the last plan.
@@ -316,53 +312,4 @@ func (p *Planner) acceptances(state *ledger.State) (notes []ledger.Range) {
 		})
 	}
 	return notes
-}
-
-// pack makes a unit for each worker. Notes go first and alone, since a start must be on record for all partitions or none.
-func (p *Planner) pack(whole spec) (units []batch.Unit, err error) {
-	add := func(s spec) {
-		u := batch.Unit{ID: fmt.Sprint(p.Topic.Name, s.Notes, s.Parts)}
-		for _, part := range s.Parts {
-			u.Bytes += part.End - part.Start
-		}
-		u.Spec, err = json.Marshal(s)
-		units = append(units, u)
-	}
-	if len(whole.Notes) > 0 && !p.DryRun {
-		add(spec{Identity: whole.Identity, Notes: whole.Notes})
-		p.hasMore = true
-		return units, err
-	}
-	// Only what is lost by now is accepted: a follower must still tell of a later gap.
-	p.AcceptGaps = false
-	var total int64
-	for _, part := range whole.Parts {
-		total += part.End - part.Start
-	}
-	count := min(max(total/splitFloor, 1), int64(max(p.Workers, 1)))
-	if p.AtOnce {
-		count = max(count, total/unitOffsets)
-	}
-	// Each partition gives its share of a round, so that none falls behind the others.
-	share := 1.0
-	if p.hasMore = total > count*unitOffsets*5/4 && !p.DryRun && !p.AtOnce; p.hasMore {
-		share = float64(count*unitOffsets) / float64(total)
-	}
-	specs := make([]spec, count)
-	for _, whole := range whole.Parts {
-		length := max(int64(share*float64(whole.End-whole.Start)), min(whole.End-whole.Start, 1000))
-		for i := range count {
-			piece := whole
-			if piece.Start, piece.End = whole.Start+length*i/count, whole.Start+length*(i+1)/count; piece.Start < piece.End {
-				specs[i].Parts = append(specs[i].Parts, piece)
-			}
-		}
-	}
-	for _, s := range specs {
-		s.Identity, s.Topic = whole.Identity, whole.Topic
-		if len(s.Parts) > 0 {
-			add(s)
-		}
-	}
-	return units, err
 }

@@ -29,7 +29,7 @@ type streamingSpec struct {
 
 // hosted is a follower inside a streaming job. It is the same ingest as on the
 // direct runner, with itself for a Runner: that hands a round's units to planFn
-// and waits for their report, so one round is in flight at a time.
+// and waits for their report.
 type hosted struct {
 	spec   streamingSpec
 	rounds chan *handover
@@ -38,8 +38,8 @@ type hosted struct {
 	err  error
 	// ticked is when planFn last came, in milliseconds.
 	ticked atomic.Int64
-	// overdue is how long a report may take.
-	overdue time.Duration
+	// overdue is how long a report may take, in nanoseconds.
+	overdue atomic.Int64
 }
 
 // handover is a round on its way to planFn, which answers with where its report will come.
@@ -55,6 +55,8 @@ const (
 	abandonedAfter = 10 * time.Minute
 	// roundUnitsPerWorker evens out units of unlike size, and bounds the work that a restart wastes.
 	roundUnitsPerWorker = 4
+	// roundsInFlight has the workers parse one round while another is committed.
+	roundsInFlight = 2
 )
 
 var planners = struct {
@@ -68,7 +70,8 @@ func hostedFor(spec streamingSpec) *hosted {
 	defer planners.Unlock()
 	h := planners.byRun[spec.Mailbox.Run]
 	if h == nil {
-		h = &hosted{spec: spec, rounds: make(chan *handover), done: make(chan struct{}), overdue: leastOverdue}
+		h = &hosted{spec: spec, rounds: make(chan *handover), done: make(chan struct{})}
+		h.overdue.Store(int64(leastOverdue))
 		planners.byRun[spec.Mailbox.Run] = h
 		go h.serve()
 	}
@@ -145,41 +148,60 @@ func (h *hosted) Workers() int         { return h.spec.Workers }
 func (h *hosted) InProcess() bool      { return false }
 func (h *hosted) InTurn() round.Runner { return h }
 
-func (h *hosted) Run(ctx context.Context, _ round.Pipeline, units []batch.Unit) (sum batch.Report) {
-	for len(units) > 0 {
-		n := round.Share(units, roundUnitsPerWorker*h.spec.Workers)
-		report, err := h.relay(ctx, units[:n])
-		if err != nil {
-			report.Add(batch.Report{Dropped: n, Error: fault.From(err)})
-		}
-		sum.Add(report)
-		if sum.Error != nil || progress.From(ctx).Stopping() {
-			sum.Dropped += len(units) - n
-			break
-		}
-		units = units[n:]
+// Run hands a plan's units over as several rounds, if there are many. It begins none after an error.
+func (h *hosted) Run(ctx context.Context, p round.Pipeline, units []batch.Unit) (sum batch.Report) {
+	reports, inFlight, most := make(chan batch.Report), 0, 1
+	if p.Overlaps {
+		most = roundsInFlight
 	}
-	return sum
+	for {
+		mayBegin := len(units) > 0 && sum.Error == nil && !progress.From(ctx).Stopping()
+		switch {
+		case mayBegin && inFlight < most:
+			n := round.Share(units, roundUnitsPerWorker*h.spec.Workers)
+			inbox := h.handOver(ctx, units[:n])
+			go func() { reports <- h.await(ctx, inbox, n) }()
+			units, inFlight = units[n:], inFlight+1
+		case inFlight > 0:
+			sum.Add(<-reports)
+			inFlight--
+		default:
+			sum.Dropped += len(units)
+			return sum
+		}
+	}
 }
 
-func (h *hosted) relay(ctx context.Context, units []batch.Unit) (batch.Report, error) {
+// handOver returns nil if the planner was cancelled.
+func (h *hosted) handOver(ctx context.Context, units []batch.Unit) *round.Inbox {
 	next := &handover{units: units, reports: make(chan *round.Inbox, 1)}
 	select {
 	case h.rounds <- next:
+		return <-next.reports
 	case <-ctx.Done():
-		return batch.Report{}, ctx.Err()
+		return nil
 	}
-	reports := <-next.reports
-	for began := time.Now(); time.Since(began) < h.overdue && ctx.Err() == nil; {
+}
+
+// await returns the report of a round of some units.
+func (h *hosted) await(ctx context.Context, inbox *round.Inbox, units int) batch.Report {
+	if inbox == nil {
+		return batch.Report{Dropped: units, Error: fault.From(ctx.Err())}
+	}
+	overdue := time.Duration(h.overdue.Load())
+	for began := time.Now(); time.Since(began) < overdue && ctx.Err() == nil; {
 		time.Sleep(min(max(time.Since(began)/10, pollEvery/4), 5*pollEvery))
-		if hasCome, err := reports.Fetch(); hasCome {
-			h.overdue = max(leastOverdue, 4*time.Since(began), h.overdue*9/10)
-			return reports.Close(), nil
+		if hasCome, err := inbox.Fetch(); hasCome {
+			h.overdue.Store(int64(max(leastOverdue, 4*time.Since(began), overdue*9/10)))
+			return inbox.Close()
 		} else if err != nil {
 			slog.WarnContext(ctx, "cannot look for a round's report", "error", err)
 		}
 	}
-	err := fmt.Errorf("a round has not ended in %s, so what it has not landed is planned again", h.overdue)
-	h.overdue = min(2*h.overdue, time.Hour)
-	return reports.Close(), err
+	h.overdue.Store(int64(min(2*overdue, time.Hour)))
+	report := inbox.Close()
+	report.Add(batch.Report{
+		Dropped: units, Error: fault.From(fmt.Errorf("a round has not ended in %s, so what it has not landed is planned again", overdue)),
+	})
+	return report
 }

@@ -41,7 +41,9 @@ func NewIndex(c *contract.Contract) *Index {
 }
 
 func (x *Index) empty() {
-	x.set, x.read, x.settled = x.keys.NewSet(), map[string]bool{}, 0
+	x.set.Close()
+	x.set, x.read, x.settled, x.isListed = x.keys.NewSet(), map[string]bool{}, 0, false
+	clear(x.ready)
 }
 
 // leastToForget keeps a small index from being read again for nothing.
@@ -53,8 +55,8 @@ func (x *Index) Advance(t *lake.Table) int64 {
 	defer x.mu.Unlock()
 	if t != nil && (x.table == nil || t.Sequence() > x.table.Sequence()) {
 		// A stream moves on, so once the index has doubled, what is still near is read anew.
-		if x.settled = cmp.Or(x.settled, x.set.keys); x.table != nil && t.MayHaveLostRows(x.table.Sequence()) ||
-			x.set.keys > max(2*x.settled, leastToForget) {
+		if x.settled = cmp.Or(x.settled, x.set.Len()); x.table != nil && t.MayHaveLostRows(x.table.Sequence()) ||
+			x.set.Len() > max(2*x.settled, leastToForget) {
 			x.empty()
 		}
 		x.table, x.isListed = t, false
@@ -74,7 +76,7 @@ func (x *Index) HasNear(ctx context.Context, seen Occurrence) (bool, error) {
 	x.mu.RLock()
 	if x.ready[stretch] || x.table == nil {
 		defer x.mu.RUnlock()
-		return x.set.HasNear(seen), nil
+		return x.set.HasNear(seen)
 	}
 	x.mu.RUnlock()
 	x.mu.Lock()
@@ -85,25 +87,30 @@ func (x *Index) HasNear(ctx context.Context, seen Occurrence) (bool, error) {
 		}
 		x.ready[stretch] = true
 	}
-	return x.set.HasNear(seen), nil
+	return x.set.HasNear(seen)
 }
 
 // Add is for a dry run, whose facts reach no table.
-func (x *Index) Add(occurrences []Occurrence) {
+func (x *Index) Add(occurrences []Occurrence) error {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	for _, seen := range occurrences {
-		x.set.Add(seen)
-	}
+	return x.addAll(occurrences)
 }
 
-// Forget takes back every Add. The table is read again as it is needed.
+// addAll leaves no set that lacks occurrences of the files that it has read.
+func (x *Index) addAll(occurrences []Occurrence) error {
+	err := x.set.AddAll(occurrences)
+	if err != nil {
+		x.empty()
+	}
+	return err
+}
+
+// Forget takes back every Add, and frees the disk. The table is read again as it is needed.
 func (x *Index) Forget() {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	x.empty()
-	x.isListed = false
-	clear(x.ready)
 }
 
 func (x *Index) load(ctx context.Context, first, last int64) (err error) {
@@ -124,7 +131,7 @@ func (x *Index) load(ctx context.Context, first, last int64) (err error) {
 		from, to := x.keys.timesOf(x.table, task)
 		return x.read[task.File.FilePath()] || from > last || to < first
 	})
-	if err := x.keys.each(ctx, x.table, near, x.set.Add); err != nil {
+	if err := x.keys.each(ctx, x.table, near, x.addAll); err != nil {
 		return err
 	}
 	for _, task := range near {

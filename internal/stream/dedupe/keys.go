@@ -7,6 +7,7 @@
 package dedupe
 
 import (
+	"cmp"
 	"context"
 	"encoding/binary"
 	"math"
@@ -72,9 +73,8 @@ func (k *Keys) at(vectors []*column.Vector, places []int, row int) (Occurrence, 
 	return Occurrence{}, false
 }
 
-// each visits the occurrences of some fact files, one at a time. It reads on all cores,
-// and visits many in a row, so that their misses of the cache overlap.
-func (k *Keys) each(ctx context.Context, t *lake.Table, tasks []lake.Task, visit func(Occurrence)) error {
+// each visits the occurrences of some fact files. It reads on all cores, and has one visit under way at a time.
+func (k *Keys) each(ctx context.Context, t *lake.Table, tasks []lake.Task, visit func([]Occurrence) error) error {
 	inOrder := make([]int, len(k.names))
 	for i := range inOrder {
 		inOrder[i] = i
@@ -85,16 +85,16 @@ func (k *Keys) each(ctx context.Context, t *lake.Table, tasks []lake.Task, visit
 	for _, task := range tasks {
 		reads.Go(func() error {
 			own, some := Keys{scale: k.scale}, make([]Occurrence, 0, min(task.File.Count(), 16<<10))
+			var failed error
 			flush := func() {
 				visiting.Lock()
 				defer visiting.Unlock()
-				for _, seen := range some {
-					visit(seen)
+				if failed == nil {
+					failed = visit(some)
 				}
 				some = some[:0]
 			}
-			defer flush()
-			return t.ReadColumns(ctx, []lake.Task{task}, k.names, func(vectors []*column.Vector, row int) {
+			err := t.ReadColumns(ctx, []lake.Task{task}, k.names, func(vectors []*column.Vector, row int) {
 				if seen, ok := own.at(vectors, inOrder, row); ok {
 					some = append(some, seen)
 				}
@@ -102,6 +102,8 @@ func (k *Keys) each(ctx context.Context, t *lake.Table, tasks []lake.Task, visit
 					flush()
 				}
 			})
+			flush()
+			return cmp.Or(err, failed)
 		})
 	}
 	return reads.Wait()
@@ -138,12 +140,18 @@ func (c *Comparison) Clashes(ctx context.Context, t *lake.Table, others []lake.T
 	}
 	if c.set == nil {
 		set := k.NewSet()
-		if err := k.each(ctx, t, c.own, set.Add); err != nil {
+		if err := k.each(ctx, t, c.own, set.AddAll); err != nil {
+			set.Close()
 			return false, err
 		}
 		c.set = set
 	}
-	err = k.each(ctx, t, others, func(s Occurrence) { clashes = clashes || c.set.HasNear(s) })
+	err = k.each(ctx, t, others, func(some []Occurrence) (err error) {
+		for i := 0; i < len(some) && !clashes && err == nil; i++ {
+			clashes, err = c.set.HasNear(some[i])
+		}
+		return err
+	})
 	if err == nil && !clashes {
 		for _, task := range others {
 			c.apart[task.File.FilePath()] = true
@@ -151,6 +159,9 @@ func (c *Comparison) Clashes(ctx context.Context, t *lake.Table, others []lake.T
 	}
 	return clashes, err
 }
+
+// Close frees the disk.
+func (c *Comparison) Close() { c.set.Close() }
 
 // farthest is beyond any time, and leaves room to add a window.
 const farthest = 1 << 61

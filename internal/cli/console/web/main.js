@@ -65,7 +65,8 @@ function arrive() {
   const [path] = location.hash.split("?");
   if (history.state?.y !== undefined || path !== drawnPath) scrollTo(0, history.state?.y ?? 0);
   drawnPath = path;
-  byID("page").focus({ preventScroll: true });
+  const isTyping = document.activeElement === query && query.value !== (placeOf().options.get("find") ?? "");
+  if (!isTyping) byID("page").focus({ preventScroll: true });
 }
 
 /** A scroll may end after a link was followed, and must not count for the new page. */
