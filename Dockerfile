@@ -8,7 +8,7 @@ WORKDIR /src
 COPY go.mod go.sum ./
 RUN go mod download
 COPY . .
-RUN make build
+RUN make build BUILDFLAGS='$(GUIDED)'
 
 # The tag must be the version of Beam in go.mod.
 FROM apache/beam_go_sdk:2.77.0 AS worker

@@ -19,14 +19,16 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
 
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 DIST ?= dist
-DISTFLAGS ?= -trimpath
+# A profile makes a release faster, but its build shares no compiled package with the tests'.
+GUIDED := -pgo=cmd/sluice/cpu.pgo
+DISTFLAGS ?= -trimpath $(GUIDED)
 # Without -funcalign, where the linker happens to put a hot loop changes its speed by up to 7%.
 LDFLAGS := -s -w -funcalign=64 -X github.com/sluice/sluice/internal/cli.version=$(VERSION)
 
 .PHONY: build dist demo kafka kafka-stop demo-kafka demo-cdc flink flink-stop test tools lint lint-web integration chaos vulncheck fuzz bench clean
 
 build:
-	go build -ldflags '$(LDFLAGS)' -o bin/sluice ./cmd/sluice
+	go build $(BUILDFLAGS) -ldflags '$(LDFLAGS)' -o bin/sluice ./cmd/sluice
 
 # An archive for each platform, with a static binary, the docs and the examples.
 dist:
@@ -106,6 +108,7 @@ fuzz:
 	go test -run '^$$' -fuzz FuzzProtocols -fuzztime $(FUZZ_TIME) ./internal/source/httpio
 	go test -run '^$$' -fuzz FuzzDatum -fuzztime $(FUZZ_TIME) ./internal/avro
 
+bench: BUILDFLAGS = $(GUIDED)
 bench: build $(VENV)/installed $(ENGINES)/installed $(RELEASE)/bin/sluice
 	go run ./integration/bench -sluice bin/sluice -release $(RELEASE)/bin/sluice -tools $(TOOLS) -work build/bench $(BENCH)
 

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strings"
 	"time"
 )
 
@@ -70,13 +71,21 @@ func (b *bench) startConnect(names ...string) (*process, error) {
 	return start(command)
 }
 
+// hasDied reports whether a connector's first task has, which leaves its worker running.
+func hasDied(worker *process, name string) bool {
+	return strings.Contains(worker.said(), "WorkerSinkTask{id="+name+"-0} Task threw an uncaught and unrecoverable exception")
+}
+
 // connectUntil runs the connector of the orders until its table has some rows, and then kills it.
 func (b *bench) connectUntil(rows int64) (cost, error) {
 	worker, err := b.startConnect("orders")
 	if err != nil {
 		return cost{}, err
 	}
-	err = worker.await(10*time.Minute, func() bool { return b.peerRows("orders") >= rows })
+	err = worker.await(10*time.Minute, func() bool { return b.peerRows("orders") >= rows || hasDied(worker, "orders") })
+	if hasDied(worker, "orders") {
+		err = errors.New(worker.said())
+	}
 	return worker.kill(), err
 }
 

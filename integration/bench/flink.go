@@ -12,14 +12,10 @@ import (
 // The tables of the example's job.
 const flinkFacts, flinkLetters = "fact_order_ingested", "dlq_order_completed"
 
-// flinkJob returns the command that runs the example's job, with some more lines of Flink's configuration.
-func (b *bench) flinkJob(warehouse, input, configuration string) (*exec.Cmd, error) {
+// flinkJob returns the command that runs the example's job, with more lines of Flink's configuration and more edits to its text.
+func (b *bench) flinkJob(warehouse, input, configuration string, edits ...string) (*exec.Cmd, error) {
 	example, err := os.ReadFile(filepath.Join(b.root, "examples/from-flink/job.sql"))
-	edits := []string{"/lake", b.path(warehouse), "/orders.jsonl", b.path(input)}
-	if configuration != "" {
-		edits = append(edits, "CREATE DATABASE", "CREATE DATABASE IF NOT EXISTS", "CREATE TABLE", "CREATE TABLE IF NOT EXISTS",
-			"'format' = 'raw'", "'format' = 'raw', 'source.monitor-interval' = '1s'")
-	}
+	edits = append(edits, "/lake", b.path(warehouse), "/orders.jsonl", b.path(input))
 	command := b.command(filepath.Join(b.root, "integration/servers/flinksql.sh"), "job.sql", configuration)
 	return command, errors.Join(err, os.WriteFile(b.path("job.sql"), []byte(strings.NewReplacer(edits...).Replace(string(example))), 0o666))
 }
@@ -32,8 +28,8 @@ func (b *bench) flinkSQL(w workload, _ int) (cost, error) {
 	return measure(job)
 }
 
-// startFlinkFollower runs the job in streaming mode on a folder, from its latest checkpoint.
-func (b *bench) startFlinkFollower() (*process, error) {
+// startFlinkFollower runs the job in streaming mode on a topic, from its latest checkpoint.
+func (b *bench) startFlinkFollower(topic string) (*process, error) {
 	configuration := "execution.runtime-mode: streaming\nexecution.checkpointing.interval: 3s\n" +
 		"execution.checkpointing.externalized-checkpoint-retention: RETAIN_ON_CANCELLATION\n" +
 		"execution.checkpointing.dir: file://" + b.path("checkpoints") + "\n"
@@ -48,7 +44,10 @@ func (b *bench) startFlinkFollower() (*process, error) {
 	if latest != "" {
 		configuration += "execution.state-recovery.path: file://" + filepath.Dir(latest) + "\n"
 	}
-	job, err := b.flinkJob("peer", "input", configuration)
+	job, err := b.flinkJob("peer", "", configuration,
+		"CREATE DATABASE", "CREATE DATABASE IF NOT EXISTS", "CREATE TABLE", "CREATE TABLE IF NOT EXISTS",
+		"'filesystem', 'path' = 'file:///orders.jsonl'",
+		"'kafka', 'topic' = '"+topic+"', 'properties.bootstrap.servers' = '"+broker+"', 'scan.startup.mode' = 'earliest-offset'")
 	if err != nil {
 		return nil, err
 	}

@@ -1,12 +1,10 @@
 package main
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"os"
 	"slices"
 	"time"
 
@@ -15,68 +13,59 @@ import (
 
 const killCount = 3
 
-// victim is a follower that is killed and started again.
+// victim is a follower of a topic, which is killed and started again.
 type victim struct {
-	name  string
-	start func() (*process, error)
-	// send adds some orders to its source.
-	send     func(step int, orders [][]byte) error
-	metadata func() string
+	name, topic string
+	start       func(topic string) (*process, error)
+	metadata    func() string
 }
 
 // kills counts the orders that each program lands, and those that it lands twice.
 func (b *bench) kills() error {
+	startConnect := func(topic string) (*process, error) { return b.startConnect(topic) }
+	startSluice := func(topic string) (*process, error) {
+		return start(b.command(b.sluice, "ingest", "orders.yaml", "kafka://"+broker+"/"+topic, "--warehouse", "out", "--follow", "--commit-every", "3s"))
+	}
 	return b.withTopic(func(ctx context.Context, producer *kgo.Client, _ string) error {
-		toTopic := func(topic string) func(int, [][]byte) error {
-			return func(_ int, orders [][]byte) error {
-				for _, order := range orders {
-					producer.Produce(ctx, &kgo.Record{Topic: topic, Value: order}, nil)
-				}
-				return producer.Flush(ctx)
-			}
-		}
-		toFolder := func(step int, orders [][]byte) error {
-			err := os.WriteFile(b.path("next"), append(bytes.Join(orders, []byte("\n")), '\n'), 0o666)
-			return errors.Join(err, os.Rename(b.path("next"), b.path(fmt.Sprint("input/", step))))
-		}
-		if err := errors.Join(b.writeContract(""), b.prepareSink("orders", 2), os.Mkdir(b.path("input"), 0o777)); err != nil {
+		if err := errors.Join(b.writeContract(""), b.prepareSink("orders", 2), createTopics(6, "flink", "sluice")); err != nil {
 			return err
 		}
 		printHeader("program", "orders sent", "landed", "landed twice", "from a restart to its first commit, s")
-		return errors.Join(
-			b.torment(victim{"Kafka Connect", func() (*process, error) { return b.startConnect("orders") }, toTopic("orders"),
-				func() string { return b.peerMetadata("orders") }}),
-			b.torment(victim{"Flink SQL", b.startFlinkFollower, toFolder, func() string { return b.peerMetadata(flinkFacts) }}),
-			createTopics(6, "again"),
-			b.torment(victim{"sluice", func() (*process, error) {
-				return start(b.command(b.sluice, "ingest", "orders.yaml", "kafka://"+broker+"/again",
-					"--warehouse", "out", "--follow", "--commit-every", "3s"))
-			}, toTopic("again"), func() string { return b.ownMetadata("facts") }}))
+		for _, v := range []victim{
+			{"sluice", "sluice", startSluice, func() string { return b.ownMetadata("facts") }},
+			{"Flink SQL", "flink", b.startFlinkFollower, func() string { return b.peerMetadata(flinkFacts) }},
+			{"Kafka Connect", "orders", startConnect, func() string { return b.peerMetadata("orders") }},
+		} {
+			if err := b.killInTurn(ctx, producer, v); err != nil {
+				return err
+			}
+		}
+		return nil
 	})
 }
 
-func (b *bench) torment(v victim) error {
+func (b *bench) killInTurn(ctx context.Context, producer *kgo.Client, v victim) error {
 	maker, random := newOrderMaker(30), rand.New(rand.NewPCG(3, 3))
 	maker.flawsPer200 = 0
-	next := func() (orders [][]byte) {
+	send := func() error {
 		for range b.events / 100 {
-			orders = append(orders, maker.append(nil))
+			producer.Produce(ctx, &kgo.Record{Topic: v.topic, Value: maker.append(nil)}, nil)
 		}
-		return orders
+		return producer.Flush(ctx)
 	}
 	var recoveries []time.Duration
 	for life := range killCount + 1 {
 		before := rowsIn(v.metadata())
-		if err := v.send(2*life, next()); err != nil {
+		if err := send(); err != nil {
 			return err
 		}
-		p, err := v.start()
+		p, err := v.start(v.topic)
 		if err != nil {
 			return err
 		}
 		err = p.await(3*time.Minute, func() bool { return rowsIn(v.metadata()) > before })
 		recoveries = append(recoveries, time.Since(p.began))
-		err = errors.Join(err, v.send(2*life+1, next()))
+		err = errors.Join(err, send())
 		if life < killCount {
 			time.Sleep(time.Duration(random.Int64N(int64(3 * time.Second)))) // anywhere between two commits
 		} else if p.await(time.Minute, func() bool { return rowsIn(v.metadata()) >= int64(maker.made) }) == nil {

@@ -46,6 +46,7 @@ var suites = []struct {
 	{"latency", (*bench).latency, true},
 	{"streams", (*bench).streams, true},
 	{"http", (*bench).posts, true},
+	{"profile", (*bench).profile, false},
 	{"soak", (*bench).soak, false},
 }
 

@@ -11,6 +11,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"syscall"
@@ -37,6 +38,7 @@ func (b *bench) command(program string, args ...string) *exec.Cmd {
 func measure(command *exec.Cmd) (cost, error) {
 	var stdout, stderr bytes.Buffer
 	command.Stdout, command.Stderr = &stdout, &stderr
+	forgetOwnPeak()
 	began := time.Now()
 	if err := command.Run(); err != nil {
 		return cost{}, fmt.Errorf("%s: %w\n%s", command, err, &stderr)
@@ -44,6 +46,12 @@ func measure(command *exec.Cmd) (cost, error) {
 	c := costOf(command.ProcessState, time.Since(began))
 	c.stdout = stdout.Bytes()
 	return c, nil
+}
+
+// forgetOwnPeak is for Linux, where a child's peak of memory is at least its parent's.
+func forgetOwnPeak() {
+	debug.FreeOSMemory()
+	_ = os.WriteFile("/proc/self/clear_refs", []byte("5"), 0) // other systems have no such file
 }
 
 func costOf(p *os.ProcessState, wall time.Duration) cost {

@@ -89,8 +89,7 @@ func (b *bench) fatesInConnect(ctx context.Context, producer *kgo.Client) (fates
 	}
 	defer worker.kill()
 	for _, name := range names {
-		hasDied := "WorkerSinkTask{id=" + name + "-0} Task threw an uncaught and unrecoverable exception"
-		err1 := worker.await(3*time.Minute, func() bool { return b.peerRows(name) >= 2 || strings.Contains(worker.said(), hasDied) })
+		err1 := worker.await(3*time.Minute, func() bool { return b.peerRows(name) >= 2 || hasDied(worker, name) })
 		letters, err2 := recordsIn(ctx, producer, name+"-dlq")
 		fate, err3 := b.fate(b.peerMetadata(name), "event_ts", letters)
 		if err := errors.Join(err1, err2, err3); err != nil {

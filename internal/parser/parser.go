@@ -174,8 +174,6 @@ func (p *Parser) fetchAnswers(ctx context.Context) bool {
 }
 
 func (p *Parser) endBatch() {
-	p.tally.Abort, p.tally.Changes = p.aborted.Abort, p.changes
-	p.facts.Stamp, p.dead.Stamp = p.tally.Stamp, p.tally.Stamp
 	for _, t := range p.filled {
 		p.facts.Tables = append(p.facts.Tables, batch.Rows{Table: t.name, Added: t.state.Added, Len: t.rows, Columns: t.columns})
 		if t.grown.Overflows {
@@ -191,6 +189,8 @@ func (p *Parser) endBatch() {
 			clear(t.asked)
 		}
 	}
+	p.tally.Abort, p.tally.Changes = p.aborted.Abort, p.changes
+	p.facts.Stamp, p.dead.Stamp = p.tally.Stamp, p.tally.Stamp
 	if p.router != nil {
 		p.router.countRoutes(&p.tally)
 	}

@@ -93,8 +93,6 @@ func (fn *readFn) readParts(ctx context.Context, identity string, cursors []*cur
 	return nil
 }
 
-var decompressor = kgo.DefaultDecompressor()
-
 // fetch reads once from one leader.
 func (fn *readFn) fetch(ctx context.Context, leader *kgo.Broker, l layout, wanted map[int32]*cursor) error {
 	request, topic := kmsg.NewPtrFetchRequest(), kmsg.NewFetchRequestTopic()
@@ -138,8 +136,13 @@ func (fn *readFn) fetch(ctx context.Context, leader *kgo.Broker, l layout, wante
 func (fn *readFn) take(ctx context.Context, c *cursor, raw *kmsg.FetchResponseTopicPartition) error {
 	options := kgo.ProcessFetchPartitionOpts{
 		Offset: c.next, IsolationLevel: kgo.ReadCommitted(), Topic: fn.Options.Topic.Name, Partition: c.Partition,
+		Pools: []kgo.Pool{&fn.arena},
 	}
-	fetched, next := kgo.ProcessFetchPartition(options, raw, decompressor, nil)
+	if fn.decompressor == nil {
+		fn.decompressor = kgo.DefaultDecompressor(&fn.arena)
+	}
+	defer fn.resetArena()
+	fetched, next := kgo.ProcessFetchPartition(options, raw, fn.decompressor, nil)
 	if errors.Is(fetched.Err, kerr.OffsetOutOfRange) || errors.Is(fetched.Err, kerr.UnknownTopicID) {
 		return errStale
 	} else if fetched.Err != nil {
@@ -158,6 +161,15 @@ func (fn *readFn) take(ctx context.Context, c *cursor, raw *kmsg.FetchResponseTo
 	}
 	c.next = max(c.next, min(next, c.End))
 	return nil
+}
+
+// resetArena first copies the keys and headers that the batch in hand has in it.
+func (fn *readFn) resetArena() {
+	for ; fn.ownDetails < len(fn.out.Details); fn.ownDetails++ {
+		meta := &fn.out.Details[fn.ownDetails].Meta
+		*meta = meta.Clone()
+	}
+	fn.arena.reset()
 }
 
 // awaitQuota waits as long as a broker has asked, unless the run is told to stop.

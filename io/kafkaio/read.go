@@ -49,6 +49,11 @@ type readFn struct {
 	emit   func(batch.Records)
 	spill  framing.Spill
 	copies archive.Copies
+
+	arena        arena
+	decompressor kgo.Decompressor
+	// ownDetails of out's have nothing in the arena.
+	ownDetails int
 }
 
 // cursor is a part as far as it has been read.
@@ -64,7 +69,7 @@ type cursor struct {
 var errStale = errors.New("the topic changed while it was read")
 
 func (fn *readFn) ProcessElement(ctx context.Context, u batch.Unit, emit func(batch.Records)) {
-	fn.out.Next()
+	fn.nextBatch()
 	fn.out.Stamp, fn.emit = batch.Stamp{Attempt: rand.Text()}, emit
 	var claim ledger.Claim
 	var err error
@@ -157,7 +162,12 @@ func (fn *readFn) addRecord(c *cursor, value []byte, offset int64, detail *batch
 	fn.out.Add(value, c.origin, offset, detail)
 	if fn.out.IsFull() {
 		fn.emit(fn.out)
-		fn.out.Next()
+		fn.nextBatch()
 	}
 	return nil
+}
+
+func (fn *readFn) nextBatch() {
+	fn.out.Next()
+	fn.ownDetails = 0
 }
