@@ -32,7 +32,8 @@ listen: {max_in_flight: %d}
 
 // posts measures durable single-event POSTs to an ingest that lands them meanwhile.
 func (b *bench) posts() error {
-	printHeader("senders", "`max_in_flight`", "acknowledged a second", "p50 ms", "p99 ms", "429s a second", "p50 ms", "p99 ms", "server CPU µs an answer", "peak MiB")
+	printHeader("senders", "`max_in_flight`", "acknowledged a second", "p50 ms", "p99 ms",
+		"429s a second", "p50 ms", "p99 ms", "server CPU µs an answer", "peak MiB")
 	for _, load := range [][2]int{{1, 1024}, {256, 1024}, {640, 64}} {
 		if err := b.postLoad(load[0], load[1], singleOrders); err != nil {
 			return err

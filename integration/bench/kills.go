@@ -24,7 +24,8 @@ type victim struct {
 func (b *bench) kills() error {
 	startConnect := func(topic string) (*process, error) { return b.startConnect(topic) }
 	startSluice := func(topic string) (*process, error) {
-		return start(b.command(b.sluice, "ingest", "orders.yaml", "kafka://"+broker+"/"+topic, "--warehouse", "out", "--follow", "--commit-every", "3s"))
+		return start(b.command(b.sluice, "ingest", "orders.yaml", "kafka://"+broker+"/"+topic,
+			"--warehouse", "out", "--follow", "--commit-every", "3s"))
 	}
 	return b.withTopic(func(ctx context.Context, producer *kgo.Client, _ string) error {
 		if err := errors.Join(b.writeContract(""), b.prepareSink("orders", 2), createTopics(6, "flink", "sluice")); err != nil {

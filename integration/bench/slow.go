@@ -66,7 +66,9 @@ func (b *bench) withSlowLake(run func(*slowLake) error) error {
 		return err
 	}
 	store, err1 := b.serve(storePort,
-		[]string{"HOME=" + b.work, "MINIO_ROOT_USER=" + storeKey, "MINIO_ROOT_PASSWORD=" + storeSecret, "MINIO_BROWSER=off", "MINIO_UPDATE=off"},
+		[]string{
+			"HOME=" + b.work, "MINIO_ROOT_USER=" + storeKey, "MINIO_ROOT_PASSWORD=" + storeSecret, "MINIO_BROWSER=off", "MINIO_UPDATE=off",
+		},
 		filepath.Join(b.tools, "conda/bin/minio"), "server", "--address", "127.0.0.1:"+storePort,
 		"--console-address", "127.0.0.1:"+storeConsolePort, "minio")
 	catalog, err2 := b.serve(catalogPort,

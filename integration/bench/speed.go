@@ -52,9 +52,10 @@ var (
 		return b.duckdb("job", w.input, "out")
 	}}
 	clickHouse, polars = inPython("ClickHouse, same job", "bench_clickhouse.py"), inPython("Polars, same job", "bench_polars.py")
-	duckdbOnCSV        = program{name: "DuckDB, same job", facts: "facts", letters: "dlq", run: func(b *bench, w workload, _ int) (cost, error) {
-		return b.duckdb("csv_job", w.input, "out")
-	}}
+	duckdbOnCSV        = program{name: "DuckDB, same job", facts: "facts",
+		letters: "dlq", run: func(b *bench, w workload, _ int) (cost, error) {
+			return b.duckdb("csv_job", w.input, "out")
+		}}
 	duckdbLossy = program{name: "DuckDB, lossy", facts: "facts", run: func(b *bench, w workload, _ int) (cost, error) {
 		return b.duckdb("lossy", w.input, "out")
 	}}

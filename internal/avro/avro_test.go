@@ -204,6 +204,36 @@ func staysSmall(t *testing.T, schema *Schema, data []byte) {
 	}
 }
 
+// narrowsTruly checks that a narrowed schema takes nothing that the whole one refuses, and gives a key the same value.
+func narrowsTruly(t *testing.T, schema *Schema, data []byte) (isTaken bool) {
+	t.Helper()
+	narrowed, fault := schema.Narrowed([]string{"at"}).AppendJSON(nil, data)
+	if fault != nil {
+		return false
+	}
+	whole, fault := schema.AppendJSON(nil, data)
+	if member := narrowed[1 : len(narrowed)-1]; fault != nil || !bytes.Contains(whole[bytes.LastIndex(whole, []byte(`"at":`)):], member) {
+		t.Fatalf("%x gives %s when narrowed, and else %s, %v", data, narrowed, whole, fault)
+	}
+	return true
+}
+
+func TestANarrowedSchemaAgreesWithTheWhole(t *testing.T) {
+	schema, r, taken := mustParse(t, everything), rand.New(rand.NewPCG(1, 1)), 0
+	for range 20_000 {
+		data := []byte("\x00\x04\x00\x02\x02k\x04\x02\x7f\x00\x08\x01")
+		for range r.IntN(3) {
+			data[r.IntN(len(data))] = byte(r.IntN(1 << r.IntN(9)))
+		}
+		if narrowsTruly(t, schema, data) {
+			taken++
+		}
+	}
+	if taken < 5000 || taken > 19_000 {
+		t.Errorf("%d datums were taken", taken)
+	}
+}
+
 func TestNoLengthIsTakenOnTrust(t *testing.T) {
 	schema, huge := mustParse(t, everything), binary.AppendVarint(nil, 1<<40)
 	for _, start := range []string{"\x00", "\x00\x00", "\x00\x00\x02", "\x00\x00\x02\x00\x04", strings.Repeat("\x02", 5000)} {
@@ -221,6 +251,7 @@ func FuzzDatum(f *testing.F) {
 	f.Add([]byte("\x00\x04\x00\x02\x02k\x04\x02\x7f\x00\x08\x01"))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		staysSmall(t, schema, data)
+		narrowsTruly(t, schema, data)
 		_, _ = ParseHeader(append([]byte(Magic), data...))
 		for _, container.inflate = range codecs {
 			raw := append(append(binary.AppendVarint([]byte{2}, int64(len(data))), data...), container.Sync...)

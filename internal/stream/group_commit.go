@@ -48,7 +48,8 @@ func (q *commitQueue) nextGroup() (group []*commitRequest) {
 	defer q.mu.Unlock()
 	var units []*unit
 	for _, r := range q.waiting {
-		if units = append(units, r.units...); group != nil && (entryShare(units) < len(units) || !slices.Equal(r.command, group[0].command)) {
+		if units = append(units, r.units...); group != nil &&
+			(entryShare(units) < len(units) || !slices.Equal(r.command, group[0].command)) {
 			break
 		}
 		group = append(group, r)

@@ -17,7 +17,9 @@ func TestASetAgreesWithAMap(t *testing.T) {
 		var unspilled []Occurrence
 		for range 30_000 {
 			n := 1 + r.Uint64N(keys)
-			seen := Occurrence{xxh3.Uint128{Hi: (n/2+1)*0x9e3779b97f4a7c15 | 1, Lo: n * 0xc2b2ae3d27d4eb4f}, r.Int64N(int64(90_000/keys + 9))}
+			seen := Occurrence{
+				xxh3.Uint128{Hi: (n/2+1)*0x9e3779b97f4a7c15 | 1, Lo: n * 0xc2b2ae3d27d4eb4f}, r.Int64N(int64(90_000/keys + 9)),
+			}
 			want := slices.ContainsFunc(times[seen.Key], func(time int64) bool { return max(time-seen.Time, seen.Time-time) <= 3 })
 			if has, err := set.HasNear(seen); has != want || err != nil {
 				t.Fatalf("of %d keys and after %d occurrences, %v is near: %v, %v", keys, set.Len(), seen, has, err)
