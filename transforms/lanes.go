@@ -14,7 +14,8 @@ const mostLanes = 4
 type lane struct {
 	parser  *parser.Parser
 	records batch.Records
-	done    chan parsed
+	// done gets the result, or what Parse has panicked with.
+	done chan any
 }
 
 // parsed is good until its parser gets the next batch.
@@ -36,13 +37,18 @@ func (ls *lanes) start(
 		if err != nil {
 			return err
 		}
-		ls.idle = append(ls.idle, &lane{parser: p, done: make(chan parsed, 1)})
+		ls.idle = append(ls.idle, &lane{parser: p, done: make(chan any, 1)})
 	}
 	l := ls.idle[len(ls.idle)-1]
 	ls.idle, ls.busy = ls.idle[:len(ls.idle)-1], append(ls.busy, l)
 	l.parser.Use(catalog)
 	l.records.CopyFrom(records)
 	go func() {
+		defer func() {
+			if cause := recover(); cause != nil {
+				l.done <- cause
+			}
+		}()
 		facts, dead, tally := l.parser.Parse(ctx, &l.records)
 		l.done <- parsed{facts, dead, tally}
 	}()
@@ -53,7 +59,12 @@ func (ls *lanes) start(
 func (ls *lanes) drain(left int, emit func(parsed)) {
 	for len(ls.busy) > left {
 		l := ls.busy[0]
-		emit(<-l.done)
+		result := <-l.done
+		out, ok := result.(parsed)
+		if !ok {
+			panic(result) // here it fails one pipeline, and not the process
+		}
+		emit(out)
 		ls.busy, ls.idle = ls.busy[1:], append(ls.idle, l)
 	}
 }

@@ -116,7 +116,9 @@ func (fn *parseFn) ProcessElement(
 			return
 		}
 	}
-	fn.lanes.drain(0, emit)
+	if fn.lanes.drain(0, emit); records.Last() {
+		fn.lanes = lanes{} // the unit may wait long for its commit
+	}
 	if err != nil {
 		records.Abort = cmp.Or(records.Abort, fault.From(err))
 	} else if fn.parser.Use(s.Catalog()); !fn.Spec.IsBackfill {

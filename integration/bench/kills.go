@@ -69,7 +69,8 @@ func (b *bench) killInTurn(ctx context.Context, producer *kgo.Client, v victim) 
 		err = errors.Join(err, send())
 		if life < killCount {
 			time.Sleep(time.Duration(random.Int64N(int64(3 * time.Second)))) // anywhere between two commits
-		} else if p.await(time.Minute, func() bool { return rowsIn(v.metadata()) >= int64(maker.made) }) == nil {
+		} else {
+			err = errors.Join(err, p.await(3*time.Minute, func() bool { return rowsIn(v.metadata()) >= int64(maker.made) }))
 			time.Sleep(7 * time.Second) // two more commits, which would bring what it has twice
 		}
 		if p.kill(); err != nil {
@@ -78,5 +79,8 @@ func (b *bench) killInTurn(ctx context.Context, producer *kgo.Client, v victim) 
 	}
 	counts, err := b.query(v.metadata(), "SELECT count(DISTINCT order_id), '|', count(*) - count(DISTINCT order_id) FROM t")
 	fmt.Printf("| %s | %d | %s | %.1f |\n", v.name, maker.made, counts, slices.Sorted(slices.Values(recoveries[1:]))[killCount/2].Seconds())
+	if err == nil && v.name == "sluice" && counts != fmt.Sprint(maker.made, " | 0") {
+		return errors.New("sluice has not landed each order once")
+	}
 	return err
 }

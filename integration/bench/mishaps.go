@@ -15,8 +15,9 @@ import (
 
 const goodOrder = `{"order_id":"%s","user_id":"u","total_value":12.50,"event_ts":1700000000000}`
 
-// A mishap replaces a part of a good order.
+// A mishap replaces a part of a good order. The first replaces none, and so checks the set-up.
 var mishaps = []struct{ name, old, new string }{
+	{"a good one", "", ""},
 	{"cut short", `0000}`, ""},
 	{"no `order_id`", `"order_id":"bad",`, ""},
 	{"`\"12,50\"` as the amount", "12.50", `"12,50"`},
@@ -60,7 +61,7 @@ func (b *bench) fateInSluice(i int) (string, error) {
 
 // fateInFlink follows fateInSluice, which has written the input.
 func (b *bench) fateInFlink() (string, error) {
-	job, err := b.flinkJob("peer", "orders.jsonl", "")
+	job, err := b.flinkJob("peer", "orders.jsonl", "", "CAST(JSON_VALUE", "TRY_CAST(JSON_VALUE")
 	if err := errors.Join(err, os.RemoveAll(b.path("peer"))); err != nil {
 		return "", err
 	}
@@ -112,6 +113,9 @@ func (b *bench) mishaps() error {
 			inFlink, err2 := b.fateInFlink()
 			if err := errors.Join(err1, err2); err != nil {
 				return err
+			}
+			if m.old == "" && (inSluice != inConnect[i] || inSluice != inFlink) {
+				return fmt.Errorf("the set-up is wrong: of a good record, the programs make %q, %q and %q", inSluice, inConnect[i], inFlink)
 			}
 			fmt.Printf("| %s | %s | %s | %s |\n", m.name, inSluice, inConnect[i], inFlink)
 		}

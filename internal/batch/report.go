@@ -35,7 +35,9 @@ type Report struct {
 	Receipts [][]byte
 
 	// Dropped counts units that were not committed, and need a new plan.
-	Dropped      int
+	Dropped int
+	// IsSuperseded is set once a later ingest has taken over, so that no more units will land.
+	IsSuperseded bool
 	SourceErrors []SourceError
 	Error        *fault.Error
 }
@@ -102,6 +104,7 @@ func (r *Report) Add(other Report) {
 	r.Failed, r.Held = r.Failed+other.Failed, r.Held+other.Held
 	r.Dropped, r.Duplicates, r.CommitTime = r.Dropped+other.Dropped, r.Duplicates+other.Duplicates, max(r.CommitTime, other.CommitTime)
 	r.Rows, r.SourceErrors = append(r.Rows, other.Rows...), append(r.SourceErrors, other.SourceErrors...)
+	r.IsSuperseded = r.IsSuperseded || other.IsSuperseded
 	r.Error, r.Receipts = cmp.Or(r.Error, other.Error), append(r.Receipts, other.Receipts...)
 	for _, g := range other.Groups {
 		r.AddGroup(g)

@@ -255,3 +255,8 @@ func (l *loader) retention(e entry, to *Retention) {
 		}
 	}
 }
+
+// BrakesOnBreach reports whether a follower slows down or holds back once too many events fail.
+func (c *Contract) BrakesOnBreach() bool {
+	return c.Alerts != nil && c.Alerts.FailureRate != nil && c.Alerts.FailureRate.OnBreach != GoOn
+}

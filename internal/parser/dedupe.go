@@ -88,11 +88,20 @@ func (p *Parser) endDedupe(t *table) {
 		if p.isDryRun {
 			err = d.index.Add(d.added)
 		}
-		p.aborted.Abort = cmp.Or(p.aborted.Abort, fault.From(cmp.Or(err, d.own.Spill())))
-	}
-	if p.in.Last() { // the commit may need the memory
-		d.own.Close()
-		d.attempt, d.own = "", nil
+		if err == nil && !p.in.Last() {
+			err = d.own.Spill()
+		}
+		p.aborted.Abort = cmp.Or(p.aborted.Abort, fault.From(err))
 	}
 	d.added = d.added[:0]
+}
+
+// forgetAttempt frees the keys of a unit that has been read, since its commit may need the room.
+func (p *Parser) forgetAttempt() {
+	for _, t := range p.tables {
+		if d := t.deduper; d != nil {
+			d.own.Close()
+			d.attempt, d.own = "", nil
+		}
+	}
 }

@@ -189,6 +189,9 @@ func (p *Parser) endBatch() {
 			clear(t.asked)
 		}
 	}
+	if p.in.Last() {
+		p.forgetAttempt()
+	}
 	p.tally.Abort, p.tally.Changes = p.aborted.Abort, p.changes
 	p.facts.Stamp, p.dead.Stamp = p.tally.Stamp, p.tally.Stamp
 	if p.router != nil {

@@ -46,7 +46,7 @@ func (d direct) Run(ctx context.Context, p Pipeline, units []batch.Unit) batch.R
 	var workers sync.WaitGroup
 	var pipelines overlap
 	if p.Overlaps && !d.inTurn {
-		pipelines.committing = make(chan struct{}, committingPerWorker*d.Workers())
+		pipelines.committing = d.pool.committingTokens()
 	}
 	taken := make(chan struct{}) // closed once no unit is left for a worker that waits
 	allTaken := sync.OnceFunc(func() { close(taken) })
@@ -60,7 +60,7 @@ func (d direct) Run(ctx context.Context, p Pipeline, units []batch.Unit) batch.R
 			return false
 		}
 		defer cores.Take()()
-		if sum, _ := reports.peek(); sum.Error != nil {
+		if sum, _ := reports.peek(); sum.Error != nil || sum.IsSuperseded {
 			reports.add(batch.Report{Dropped: 1})
 			return true
 		}

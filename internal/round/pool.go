@@ -15,16 +15,26 @@ const stalledAfter = time.Second
 type Pool struct {
 	// shared has a worker for each core. reserve has more, of which a stream may hold one, so that backlogs hold up no small commit.
 	shared, reserve chan struct{}
+	// committing bounds the units that have given their worker back.
+	committing chan struct{}
 }
 
 // NewPool returns a pool for this machine's cores.
 func NewPool() *Pool {
 	cores := runtime.GOMAXPROCS(0)
-	return &Pool{make(chan struct{}, cores), make(chan struct{}, 2*cores)}
+	return &Pool{make(chan struct{}, cores), make(chan struct{}, 2*cores), make(chan struct{}, committingPerWorker*cores)}
 }
 
 // Direct returns the direct runner, with the pool's workers.
 func (p *Pool) Direct() Runner { return direct{pool: p} }
+
+// committingTokens gives a run without a pool some of its own.
+func (p *Pool) committingTokens() chan struct{} {
+	if p == nil {
+		return NewPool().committing
+	}
+	return p.committing
+}
 
 // await waits for a worker, unless that is no longer needed. Release must follow. A nil pool has no limit.
 func (p *Pool) await(ctx context.Context, mayUseReserve bool, needless <-chan struct{}) (release func()) {

@@ -55,14 +55,17 @@ func CommitUnits(ctx context.Context, spec Spec, receipts []Receipt) batch.Repor
 
 // commit lands units in one entry. The command, which may be nil, goes into the stream's history.
 func (s *Stream) commit(ctx context.Context, command []string, units []*unit) batch.Report {
-	landed, err := units, error(nil)
+	landed, isSuperseded, err := units, false, error(nil)
 	began := time.Now()
 	if err = s.checkFailureRate(units); err != nil {
 		landed = nil
 	} else if !s.spec.IsDryRun() && len(units) > 0 {
-		landed, err = s.commitInGroup(ctx, command, units)
+		result := s.commitInGroup(ctx, command, units)
+		landed, isSuperseded, err = result.landed, result.isSuperseded, result.err
 	}
-	report := batch.Report{Dropped: len(units) - len(landed), Error: fault.From(err), CommitTime: time.Since(began)}
+	report := batch.Report{
+		Dropped: len(units) - len(landed), Error: fault.From(err), CommitTime: time.Since(began), IsSuperseded: isSuperseded,
+	}
 	for _, u := range units {
 		for _, comparison := range u.comparisons {
 			comparison.Close()
@@ -94,9 +97,10 @@ type committer struct {
 	command []string
 	units   []*unit
 	// drafts has the units of each entry that was sent. Any may have arrived, whatever the answer was.
-	drafts  map[string][]*unit
-	landed  []*unit
-	decided bool
+	drafts       map[string][]*unit
+	landed       []*unit
+	decided      bool
+	hasStoodDown bool
 	// hasPeers is set if other streams dedupe in one of its fact tables.
 	hasPeers bool
 }
@@ -117,7 +121,7 @@ func (c *committer) try(ctx context.Context) error {
 			c.landed, c.decided = units, true
 		}
 	}
-	if err != nil || c.decided || c.isSuperseded() {
+	if c.hasStoodDown = c.isSuperseded(); err != nil || c.decided || c.hasStoodDown {
 		return err
 	}
 	began := time.Now()

@@ -4,6 +4,8 @@ import (
 	"context"
 	"slices"
 	"sync"
+
+	"github.com/sluice/sluice/internal/base/fault"
 )
 
 // commitQueue gathers the units that are ready while a commit is under way, so that one entry takes them all.
@@ -16,17 +18,18 @@ type commitQueue struct {
 	waiting []*commitRequest
 }
 
-// commitRequest has its result once done is closed. That lists the landed units of its whole group.
+// commitRequest has its result once done is closed.
 type commitRequest struct {
-	command []string
-	units   []*unit
-	done    chan struct{}
-	landed  []*unit
-	err     error
+	command      []string
+	units        []*unit
+	done         chan struct{}
+	landed       []*unit
+	isSuperseded bool
+	err          error
 }
 
 // commitInGroup returns once the units are decided on, by this call or by one beside it.
-func (s *Stream) commitInGroup(ctx context.Context, command []string, units []*unit) (landed []*unit, err error) {
+func (s *Stream) commitInGroup(ctx context.Context, command []string, units []*unit) *commitRequest {
 	own, q := &commitRequest{command: command, units: units, done: make(chan struct{})}, &s.queue
 	q.mu.Lock()
 	q.waiting = append(q.waiting, own)
@@ -34,10 +37,10 @@ func (s *Stream) commitInGroup(ctx context.Context, command []string, units []*u
 	for {
 		select {
 		case <-own.done:
-			return slices.DeleteFunc(slices.Clone(units), func(u *unit) bool { return !slices.Contains(own.landed, u) }), own.err
+			own.landed = slices.DeleteFunc(slices.Clone(units), func(u *unit) bool { return !slices.Contains(own.landed, u) })
+			return own
 		case q.turn <- struct{}{}:
-			s.commitGroup(ctx, q.nextGroup())
-			<-q.turn
+			s.commitNextGroup(ctx)
 		}
 	}
 }
@@ -58,17 +61,21 @@ func (q *commitQueue) nextGroup() (group []*commitRequest) {
 	return group
 }
 
-func (s *Stream) commitGroup(ctx context.Context, group []*commitRequest) {
-	if group == nil {
-		return
-	}
-	c := committer{Stream: s, command: group[0].command, drafts: map[string][]*unit{}}
+// commitNextGroup gives the turn back. It leaves no one waiting, even after a panic.
+func (s *Stream) commitNextGroup(ctx context.Context) {
+	c := committer{Stream: s, drafts: map[string][]*unit{}}
+	group, err := s.queue.nextGroup(), fault.Permanentf("the commit of a unit beside this one has panicked")
+	defer func() {
+		for _, r := range group {
+			r.landed, r.isSuperseded, r.err = c.landed, c.hasStoodDown, err
+			close(r.done)
+		}
+		<-s.queue.turn
+	}()
 	for _, r := range group {
-		c.units = append(c.units, r.units...)
+		c.command, c.units = r.command, append(c.units, r.units...)
 	}
-	err := s.locked(ctx, func() error { return c.try(ctx) })
-	for _, r := range group {
-		r.landed, r.err = c.landed, err
-		close(r.done)
+	if group != nil {
+		err = s.locked(ctx, func() error { return c.try(ctx) })
 	}
 }

@@ -48,7 +48,7 @@ func (fn *readFn) fetchAll(ctx context.Context, identity string, cursors []*curs
 // readParts fetches until each cursor is at its end. After an error it can be called again.
 func (fn *readFn) readParts(ctx context.Context, identity string, cursors []*cursor) error {
 	client, err := fn.Options.Topic.client()
-	if err != nil {
+	if err != nil || progress.From(ctx).Stopping() {
 		return err
 	}
 	l, err := fn.Options.Topic.describe(ctx, client)

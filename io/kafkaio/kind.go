@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"strings"
+	"time"
 
 	"github.com/apache/beam/sdks/v2/go/pkg/beam"
 
@@ -86,7 +87,7 @@ func newTopicSource(topic Topic, copies archive.Copies, o source.Options) *topic
 		Planner: &Planner{
 			Topic: topic, Stream: o.Contract.Name, Start: o.Start, AcceptGaps: o.AcceptGaps, Copies: copies, Reading: reading,
 			Follow: o.Follow, DryRun: o.Spec.IsDryRun(), AtOnce: o.AtOnce, Workers: o.Workers,
-			Overlaps: !o.Contract.JudgesByEarlier(),
+			Overlaps: !o.Contract.JudgesByEarlier() && (!o.Follow || !o.Contract.BrakesOnBreach()),
 		},
 		looker: &Planner{Topic: topic, Start: o.Start, Copies: copies, Follow: true, DryRun: true},
 		copier: Copier{Planner: Planner{Topic: topic, Start: o.Start, Copies: copies, Reading: reading, Follow: o.Follow}},
@@ -99,7 +100,7 @@ func (t *topicSource) Read(s beam.Scope, units beam.PCollection) beam.PCollectio
 
 // Done gives the consumer group the ledger's offsets.
 func (t *topicSource) Done(ctx context.Context, landed *ledger.State, report batch.Report) {
-	t.commitTime = report.CommitTime
+	t.commitTimes = [2]time.Duration{t.commitTimes[1], report.CommitTime}
 	offsets := map[int32]int64{}
 	for partition, key := range t.keys {
 		if track := landed.Tracks[key]; track != nil && track.Spans[0].Start == 0 && !t.DryRun {

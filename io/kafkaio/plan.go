@@ -31,7 +31,7 @@ type Planner struct {
 	// AtOnce puts all that there is into one plan.
 	AtOnce  bool
 	Workers int
-	// Overlaps is set if a unit need not wait for the commit of those before it.
+	// Overlaps is set if a unit need not wait for the commit of those before it, nor for a look at the failure rate.
 	Overlaps bool
 	// Copies stand in for offsets that the topic has deleted.
 	Copies  archive.Copies
@@ -40,8 +40,8 @@ type Planner struct {
 	// ends is where a run that does not follow ends, by the ledger's key.
 	ends    map[string]int64
 	hasMore bool
-	// commitTime is that of the last round.
-	commitTime time.Duration
+	// commitTimes are those of the last two rounds, since one may have met an outage.
+	commitTimes [2]time.Duration
 	// outage says why the last plan went on without some partitions, or is nil.
 	outage error
 	// keys has each partition's key, as of the last plan.

@@ -80,6 +80,7 @@ func (fn *readFn) ProcessElement(ctx context.Context, u batch.Unit, emit func(ba
 	}
 	fn.out.Claim = claim.Encode()
 	emit(fn.out)
+	fn.out, fn.arena = batch.Records{}, arena{} // the unit may wait long for its commit
 }
 
 func (fn *readFn) readUnit(ctx context.Context, u batch.Unit) (ranges []ledger.Range, err error) {

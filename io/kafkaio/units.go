@@ -24,7 +24,7 @@ func (p *Planner) laps() int64 {
 	case !p.Overlaps:
 		return 1
 	case p.Follow:
-		return min(max(int64(p.commitTime/commitPerLap), 1), mostLaps)
+		return min(max(int64(min(p.commitTimes[0], p.commitTimes[1])/commitPerLap), 1), mostLaps)
 	}
 	return mostLaps
 }

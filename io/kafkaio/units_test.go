@@ -13,10 +13,14 @@ func TestABacklogIsPlannedFurtherTheSlowerItsCommitsAre(t *testing.T) {
 		planner *Planner
 		units   int
 	}{
-		"an ingest":                 {&Planner{Overlaps: true}, 20},
-		"one with dedupe":           {&Planner{}, 2},
-		"a follower":                {&Planner{Overlaps: true, Follow: true, commitTime: 30 * time.Millisecond}, 2},
-		"one with commits of 0.5 s": {&Planner{Overlaps: true, Follow: true, commitTime: time.Second / 2}, 8},
+		"an ingest":       {&Planner{Overlaps: true}, 20},
+		"one with dedupe": {&Planner{}, 2},
+		"a follower after an outage": {
+			&Planner{Overlaps: true, Follow: true, commitTimes: [2]time.Duration{30 * time.Millisecond, time.Minute}}, 2,
+		},
+		"one with commits of 0.5 s": {
+			&Planner{Overlaps: true, Follow: true, commitTimes: [2]time.Duration{time.Second, time.Second / 2}}, 8,
+		},
 	} {
 		c.planner.Workers = 2
 		units, err := c.planner.pack(spec{Parts: []part{{End: backlog / 2}, {Partition: 1, End: backlog / 2}}})

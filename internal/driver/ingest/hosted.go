@@ -155,7 +155,7 @@ func (h *hosted) Run(ctx context.Context, p round.Pipeline, units []batch.Unit) 
 		most = roundsInFlight
 	}
 	for {
-		mayBegin := len(units) > 0 && sum.Error == nil && !progress.From(ctx).Stopping()
+		mayBegin := len(units) > 0 && sum.Error == nil && !sum.IsSuperseded && !progress.From(ctx).Stopping()
 		switch {
 		case mayBegin && inFlight < most:
 			n := round.Share(units, roundUnitsPerWorker*h.spec.Workers)
