@@ -11,6 +11,7 @@ import (
 
 	"github.com/sluice/sluice/internal/base/display"
 	"github.com/sluice/sluice/internal/contract"
+	"github.com/sluice/sluice/internal/parser"
 	"github.com/sluice/sluice/internal/stream"
 )
 
@@ -108,7 +109,11 @@ func (s *summary) drift() {
 	case c.HasUnknown(contract.Add):
 		fate = "each gets a column with its first value that is not null or empty"
 	}
-	s.printf("\nKeys that no field reads; %s:\n", fate)
+	heading := "Keys that no field reads"
+	if s.run.Report.Events > parser.ExactDriftEvents {
+		heading += ", in about so many facts"
+	}
+	s.printf("\n%s; %s:\n", heading, fate)
 	for i, d := range all {
 		remark := ""
 		if d.LooksLike != "" {

@@ -38,11 +38,13 @@ type driftCounter struct {
 	// unread has the nodes of all routes that no field reads, and paths has their paths.
 	unread []*driftNode
 	paths  map[string]bool
-	// weight is how many facts each one that is looked at stands for, and wait how many pass before the next.
-	weight, wait  int64
-	event, object int64
-	scratch       []byte
-	strides       *rand.Rand
+	// stride is the mean distance between the facts that are looked at, and wait how many pass before the next.
+	stride, wait int64
+	// weight counts the facts since the last look, for which the next stands. So no count exceeds the facts'.
+	weight, weightBeforeBatch int64
+	event, object             int64
+	scratch                   []byte
+	strides                   *rand.Rand
 }
 
 // CountDrift has each tally say which keys no field has read. Under `unknown: reject` a fact has none.
@@ -54,9 +56,9 @@ func (p *Parser) CountDrift(budget *DriftBudget) {
 
 // beginBatch may be called again for the same batch, which is then counted anew.
 func (c *driftCounter) beginBatch(ctx context.Context) {
-	c.weight = driftSample
+	c.stride, c.weight = driftSample, c.weightBeforeBatch
 	if c.budget.allows(ctx) {
-		c.weight, c.wait = 1, 0
+		c.stride, c.wait = 1, 0
 	}
 	for _, n := range c.unread {
 		n.count, n.looksRenamed = 0, false
@@ -64,7 +66,7 @@ func (c *driftCounter) beginBatch(ctx context.Context) {
 }
 
 func (c *driftCounter) endBatch(in *batch.Records, tally *batch.Tally) {
-	if c.weight == 1 {
+	if c.weightBeforeBatch = c.weight; c.stride == 1 {
 		c.budget.spend(tally.Total().Events, len(in.Data))
 	}
 	for _, n := range c.unread {
@@ -82,11 +84,11 @@ func (c *driftCounter) endBatch(in *batch.Records, tally *batch.Tally) {
 // seeDrift takes the text of a fact.
 func (p *Parser) seeDrift(data []byte, root jsonscan.Value) {
 	c := p.drift
-	if c.wait > 0 {
+	if c.weight++; c.wait > 0 {
 		c.wait--
 		return
 	}
-	c.wait = c.strides.Int64N(2*c.weight - 1) // a fixed stride could keep missing every other event
+	c.wait = c.strides.Int64N(2*c.stride - 1) // a fixed stride could keep missing every other event
 	c.event++
 	if p.driftRoot == nil {
 		p.driftRoot = &driftNode{path: "$", shapes: []*shape{p.withRouteKey(shapeOf(p.spec.ReadFields()))}}
@@ -94,6 +96,7 @@ func (p *Parser) seeDrift(data []byte, root jsonscan.Value) {
 	if p.spec.Unknown != contract.Reject {
 		c.walk(p.driftRoot, data, root)
 	}
+	c.weight = 0
 }
 
 // maxDriftNodes bounds the memory of many routes that each have many of the paths.

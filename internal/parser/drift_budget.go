@@ -9,10 +9,11 @@ import (
 )
 
 const (
-	// Drift is counted in every fact for a run's first exactEvents, and then for eventsPerSecond.
-	// Beyond that, one in driftSample is looked at.
-	exactEvents, eventsPerSecond, driftSample = 10_000, 1000, 512
-	// A run that will clearly have more than exactEvents begins to sample after exactBytes, since large events cost more to look at.
+	// ExactDriftEvents is how many of a run's first events have their drift counted exactly.
+	ExactDriftEvents = 10_000
+	// After those, that is done for eventsPerSecond. Beyond that, one in driftSample is looked at.
+	eventsPerSecond, driftSample = 1000, 512
+	// A run that will clearly have more than ExactDriftEvents begins to sample after exactBytes, since large events cost more to look at.
 	exactBytes, bytesPerSecond = 16 << 20, 1 << 20
 )
 
@@ -30,7 +31,7 @@ func (b *DriftBudget) allows(ctx context.Context) bool {
 	seconds := time.Since(b.refilled).Seconds()
 	b.events, b.bytes = max(0, b.events-seconds*eventsPerSecond), max(0, b.bytes-seconds*bytesPerSecond)
 	b.refilled = time.Now()
-	return b.events < exactEvents && (b.bytes < exactBytes || progress.From(ctx).ExpectedRecords() < 2*exactEvents)
+	return b.events < ExactDriftEvents && (b.bytes < exactBytes || progress.From(ctx).ExpectedRecords() < 2*ExactDriftEvents)
 }
 
 func (b *DriftBudget) spend(events int64, bytes int) {

@@ -36,15 +36,15 @@ func TestDriftCountsEachUnreadPathOnceInAFact(t *testing.T) {
 }
 
 func TestDriftIsExactForTenThousandEventsAndThenAnEstimate(t *testing.T) {
-	events := slices.Repeat([]string{`{"n":1,"a":1}`, `{"n":1,"b":1}`}, exactEvents/2)
+	events := slices.Repeat([]string{`{"n":1,"a":1}`, `{"n":1,"b":1}`}, ExactDriftEvents/2)
 	budget := &DriftBudget{}
-	if got := driftOf(t, budget, "fields: {n: int}", events...); got[0].Count != exactEvents/2 || got[1].Count != exactEvents/2 {
+	if got := driftOf(t, budget, "fields: {n: int}", events...); got[0].Count != ExactDriftEvents/2 || got[1].Count != ExactDriftEvents/2 {
 		t.Errorf("got %v", got)
 	}
 	budget.spend(1e9, 0)
-	const each = 20 * exactEvents / 2
+	const each = 20 * ExactDriftEvents / 2
 	got := driftOf(t, budget, "fields: {n: int}", slices.Repeat(events, 20)...)
-	if len(got) != 2 || got[0].Count > each*1.3 || got[1].Count < each*0.7 || got[0].Count%driftSample != 0 {
+	if len(got) != 2 || got[0].Count > each*1.3 || got[1].Count < each*0.7 || got[0].Count+got[1].Count > 2*each {
 		t.Errorf("got %v", got)
 	}
 }

@@ -10,7 +10,7 @@ import (
 
 func TestAPoolKeepsWorkersForEachStreamAndTakesStalledOnesBack(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		pool, ctx := &Pool{make(chan struct{}, 1), make(chan struct{}, 1)}, progress.With(t.Context(), &progress.Run{})
+		pool, ctx := &Pool{shared: make(chan struct{}, 1), reserve: make(chan struct{}, 1)}, progress.With(t.Context(), &progress.Run{})
 		began := time.Now()
 		defer pool.await(ctx, false, nil)()
 		defer pool.await(ctx, true, nil)()

@@ -1,8 +1,13 @@
 package dedupe
 
 import (
+	"errors"
 	"fmt"
+	"io/fs"
+	"os"
 	"slices"
+
+	"github.com/sluice/sluice/internal/base/fault"
 )
 
 const (
@@ -74,6 +79,9 @@ func (s *Set) Spill() (err error) {
 		next, err = merge(s.runs[from:])
 		closeRuns(s.runs[from:])
 		s.runs = slices.Delete(s.runs, from, len(s.runs))
+	}
+	if errors.Is(err, fs.ErrNotExist) { // which must not pass for the loss of a data file
+		return fault.Permanentf("`dedupe` keeps its keys in the temporary folder, but there is no %s; make it, or set TMPDIR", os.TempDir())
 	}
 	return fmt.Errorf("cannot keep the keys of `dedupe` in the temporary folder, which TMPDIR names: %w", err)
 }

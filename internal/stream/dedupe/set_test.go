@@ -1,6 +1,8 @@
 package dedupe
 
 import (
+	"errors"
+	"io/fs"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -50,7 +52,8 @@ func TestASetThatCannotSpillSaysWhere(t *testing.T) {
 	t.Setenv("TMPDIR", t.TempDir()+"/absent")
 	set := &Set{mostRecent: 1}
 	defer set.Close()
-	if err := set.AddAll([]Occurrence{{Key: xxh3.Uint128{Hi: 1}}}); err == nil || !strings.Contains(err.Error(), "TMPDIR") {
+	if err := set.AddAll([]Occurrence{{Key: xxh3.Uint128{Hi: 1}}}); err == nil || errors.Is(err, fs.ErrNotExist) ||
+		!strings.Contains(err.Error(), "TMPDIR") {
 		t.Errorf("the error is %v", err)
 	}
 }
