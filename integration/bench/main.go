@@ -47,6 +47,7 @@ var suites = []struct {
 	{"streams", (*bench).streams, true},
 	{"http", (*bench).posts, true},
 	{"profile", (*bench).profile, false},
+	{"chart", (*bench).chart, false},
 	{"soak", (*bench).soak, false},
 }
 

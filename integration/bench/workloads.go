@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 )
 
 // workload is one input with its contract, and what sluice is compared with on it.
@@ -64,7 +65,7 @@ func smallFiles(b *bench, events int) error {
 func workloads() []workload {
 	duckdb := []program{duckdbSameJob}
 	sameJobs := []program{duckdbSameJob, clickHouse, polars}
-	all := append(sameJobs[:3:3], duckdbLossy, flinkSQL)
+	all := slices.Concat(sameJobs, []program{duckdbLossy, flinkSQL})
 	withoutIDs := styled(func(m *orderMaker) { m.flawsPer200, m.mayCut = 100, false })
 	return []workload{
 		{name: "orders", input: "orders.jsonl", peers: append([]program{sluiceOnOneCore}, all...)},

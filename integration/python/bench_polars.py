@@ -25,7 +25,9 @@ def main(source: str, out: str) -> None:
     pl.collect_all(
         [
             facts.sink_parquet(by_day, compression_level=1, maintain_order=False, mkdir=True, lazy=True),
-            failures.sink_parquet(f"{out}/dlq/all.parquet", compression_level=1, maintain_order=False, mkdir=True, lazy=True),
+            failures.sink_parquet(
+                f"{out}/dlq/all.parquet", compression_level=1, maintain_order=False, mkdir=True, lazy=True
+            ),
         ],
         engine="streaming",
     )

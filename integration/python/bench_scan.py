@@ -14,7 +14,9 @@ def main(metadata: str) -> None:
         import_extension(name, con=connection)
         connection.load_extension(name)
     query = "SELECT max(COLUMNS(*)), min(COLUMNS(*)) FROM iceberg_scan(?)"
-    print(statistics.median(timeit.repeat(lambda: connection.execute(query, [metadata]).fetchall(), number=1, repeat=9)))
+    print(
+        statistics.median(timeit.repeat(lambda: connection.execute(query, [metadata]).fetchall(), number=1, repeat=9))
+    )
 
 
 if __name__ == "__main__":

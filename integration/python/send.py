@@ -62,7 +62,11 @@ def cloudevents_kafka(broker: str, topic: str) -> None:
 def webhook(url: str, secret: str) -> None:
     body, now = '{"id":1}', dt.datetime.now(dt.UTC)
     for prefix in "webhook", "svix":
-        headers = {"id": "m1", "timestamp": str(int(now.timestamp())), "signature": Webhook(secret).sign("m1", now, body)}
+        headers = {
+            "id": "m1",
+            "timestamp": str(int(now.timestamp())),
+            "signature": Webhook(secret).sign("m1", now, body),
+        }
         post(url, body.encode(), {f"{prefix}-{name}": value for name, value in headers.items()})
 
 

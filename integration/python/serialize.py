@@ -38,7 +38,11 @@ def order_class() -> type[Message]:
 
 
 def main(kind: str, registry: str, broker: str, topic: str) -> None:
-    client, producer, message = SchemaRegistryClient({"url": registry}), Producer({"bootstrap.servers": broker}), order_class()
+    client, producer, message = (
+        SchemaRegistryClient({"url": registry}),
+        Producer({"bootstrap.servers": broker}),
+        order_class(),
+    )
     for place, put_id in ("prefix", prefix_schema_id_serializer), ("header", header_schema_id_serializer):
         settings = {"schema.id.serializer": put_id, "subject.name.strategy.type": "TOPIC"}
         order: Any = {"id": place, "total": {"cents": 250}}
