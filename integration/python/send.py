@@ -4,6 +4,7 @@ import datetime as dt
 import sys
 import urllib.request
 from collections.abc import Callable
+from typing import Literal
 
 from cloudevents.core.bindings import http, kafka
 from cloudevents.core.v1.event import CloudEvent
@@ -19,7 +20,8 @@ def post(url: str, body: bytes, headers: dict[str, str]) -> None:
 
 
 def snowplow(url: str) -> None:
-    for method, encodes in ("post", True), ("post", False), ("get", True):
+    ways: list[tuple[Literal["get", "post"], bool]] = [("post", True), ("post", False), ("get", True)]
+    for method, encodes in ways:
         emitter = Emitter(url.removeprefix("http://"), protocol="http", method=method, batch_size=5)
         tracker = Tracker("server", emitter, app_id="shop", encode_base64=encodes)
         user = SelfDescribingJson("iglu:org.example/user/jsonschema/1-0-0", {"plan": "téam?>"})

@@ -34,7 +34,8 @@ def order_class() -> type[Message]:
     pool = descriptor_pool.Default()
     for text in MONEY, ORDER:
         pool.Add(text_format.Parse(text, descriptor_pb2.FileDescriptorProto()))
-    return message_factory.GetMessageClass(pool.FindMessageTypeByName("shop.Outer.Order"))
+    order: type[Message] = message_factory.GetMessageClass(pool.FindMessageTypeByName("shop.Outer.Order"))
+    return order
 
 
 def main(kind: str, registry: str, broker: str, topic: str) -> None:
