@@ -20,23 +20,29 @@ func (b *bench) memory() error {
 		return func(out io.Writer) error { return asZstd(out, orders(events, 30)) }
 	}
 	for _, input := range []struct {
-		name   string
-		events int
-		fill   func(io.Writer) error
+		name     string
+		events   int
+		fill     func(io.Writer) error
+		contract string
 	}{
-		{"the orders", b.events, orders(b.events, 30)},
-		{"ten times as many", 10 * b.events, orders(10*b.events, 30)},
-		{"the orders, as zstd", b.events, packed(b.events)},
-		{"ten times as many, as zstd", 10 * b.events, packed(10 * b.events)},
-		{"the orders over 5,000 days", b.events, orders(b.events, 5000)},
+		{"the orders", b.events, orders(b.events, 30), ""},
+		{"ten times as many", 10 * b.events, orders(10*b.events, 30), ""},
+		{"the same with `dedupe`", 10 * b.events, nil, dedupeByID},
+		{"the orders, as zstd", b.events, packed(b.events), ""},
+		{"ten times as many, as zstd", 10 * b.events, packed(10 * b.events), ""},
+		{"the orders over 5,000 days", b.events, orders(b.events, 5000), ""},
 		{"one line of 1 GiB", 1, func(out io.Writer) (err error) {
 			for piece, n := append([]byte(`{"a":`), bytes.Repeat([]byte("x"), 1<<20-5)...), 0; n < 1024 && err == nil; n++ {
 				_, err = out.Write(piece)
 			}
 			return err
-		}},
+		}, ""},
 	} {
-		if err := errors.Join(b.writeWorkload(0, 1), b.create("input", input.fill)); err != nil {
+		err := b.writeContract(input.contract)
+		if input.fill != nil {
+			err = errors.Join(err, b.create("input", input.fill))
+		}
+		if err != nil {
 			return err
 		}
 		c, err := b.ingest(input.events, "orders.yaml", "input")

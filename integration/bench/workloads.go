@@ -25,6 +25,8 @@ type workload struct {
 	isNew bool
 }
 
+const dedupeByID = "dedupe: {key: [order_id], time: event_time, within: 7d}"
+
 const fiveRules = `rules:
   total_not_negative: total_value >= 0
   total_plausible: total_value < 100000.00 && total_value != 999.99
@@ -75,7 +77,7 @@ func workloads() []workload {
 		{name: "zstd", input: "input.jsonl.zst", write: packed("input.jsonl.zst", asZstd), peers: sameJobs},
 		{name: "small-files", input: "input", write: smallFiles, peers: duckdb},
 		{name: "rules", input: "orders.jsonl", contract: fiveRules},
-		{name: "dedupe", input: "orders.jsonl", contract: "dedupe: {key: [order_id], time: event_time, within: 7d}"},
+		{name: "dedupe", input: "orders.jsonl", contract: dedupeByID},
 		{name: "envelopes", input: "input.jsonl", write: styled(func(m *orderMaker) {
 			m.style = wrapped
 		}), contract: "envelope: {payload: payload}"},
