@@ -84,19 +84,25 @@ func (fn *tallyFn) add(in *batch.Tally) {
 	})
 }
 
+// lightReceiptBytes describe over a thousand files. A commit of more needs a core and much memory, so its unit keeps its worker.
+const lightReceiptBytes = 1 << 20
+
 type commitFn struct {
 	Spec stream.Spec
 }
 
 func (fn *commitFn) ProcessElement(ctx context.Context, _ int, next func(*[]byte) bool) (batch.Report, error) {
 	var receipts []stream.Receipt
-	for encoded := []byte(nil); next(&encoded); {
+	size := 0
+	for encoded := []byte(nil); next(&encoded); size += len(encoded) {
 		var r stream.Receipt
 		if err := json.Unmarshal(encoded, &r); err != nil {
 			return batch.Report{}, err
 		}
 		receipts = append(receipts, r)
 	}
-	round.Committing(ctx)
+	if size <= lightReceiptBytes {
+		round.Committing(ctx)
+	}
 	return stream.CommitUnits(ctx, fn.Spec, receipts), nil
 }
