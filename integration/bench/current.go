@@ -37,8 +37,7 @@ func (b *bench) current() error {
 	if err := os.WriteFile(b.path("accounts.yaml"), []byte(accountsContract), 0o666); err != nil {
 		return err
 	}
-	fmt.Println(
-		"| workload | wall s | CPU s | peak MiB | changes a second | a later commit of 1,000, ms |\n| --- | --- | --- | --- | --- | --- |")
+	printHeader("workload", "wall s", "CPU s", "peak MiB", "changes a second", "a later commit of 1,000, ms")
 	keys := b.events / 5
 	for _, w := range []struct {
 		name string

@@ -3,6 +3,7 @@ package parser
 import (
 	"context"
 
+	"github.com/sluice/sluice/internal/base/fault"
 	"github.com/sluice/sluice/internal/batch/column"
 	"github.com/sluice/sluice/internal/contract"
 	"github.com/sluice/sluice/internal/parser/decode"
@@ -33,18 +34,22 @@ func newNarrower(c *contract.Contract, decoder decode.Decoder) decode.Narrower {
 	return narrower
 }
 
-// landNarrowed reports whether the record in hand has passed. If not, it is as if it had not been tried.
-func (p *Parser) landNarrowed(ctx context.Context) (hasPassed bool) {
+// landNarrowed reports whether the record in hand has passed, or has met an outage. If neither, it is as if it had not been tried.
+func (p *Parser) landNarrowed(ctx context.Context) (isSettled bool) {
 	needsAllKeys := p.drift != nil && p.drift.wait == 0
 	if p.narrower == nil || needsAllKeys || p.detail.Damage != "" || p.detail.Only != nil || p.detail.Past != nil {
 		return false
 	}
 	defer func() {
-		if recover() != nil || !hasPassed { // the second try makes a dead letter of a panic
+		if recover() != nil || !isSettled { // the second try makes a dead letter of a panic
 			column.Truncate(p.columns, p.rows)
 		}
 	}()
-	text, ok := p.narrower.AppendNarrowed(ctx, p.narrowed[:0], p.event.payload, p.source(), &p.detail.Meta)
+	text, ok, outage := p.narrower.AppendNarrowed(ctx, p.narrowed[:0], p.event.payload, p.source(), &p.detail.Meta)
+	if outage != nil {
+		p.aborted.Abort = fault.From(outage)
+		return true
+	}
 	p.narrowed, p.event.text, p.event.isEncoded = text, text, true
 	return ok && p.try(ctx, text) == nil
 }

@@ -2,11 +2,16 @@ package round
 
 import (
 	"context"
+	"runtime"
 	"sync"
 )
 
 // committingPerWorker units may wait for their commit, which is some seconds of a worker's work.
 const committingPerWorker = 8
+
+func newCommittingTokens() chan struct{} {
+	return make(chan struct{}, committingPerWorker*runtime.GOMAXPROCS(0))
+}
 
 // overlap lets a worker take its next unit while its last is committed, which mostly waits for the catalog and the store.
 type overlap struct {

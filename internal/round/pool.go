@@ -22,7 +22,7 @@ type Pool struct {
 // NewPool returns a pool for this machine's cores.
 func NewPool() *Pool {
 	cores := runtime.GOMAXPROCS(0)
-	return &Pool{make(chan struct{}, cores), make(chan struct{}, 2*cores), make(chan struct{}, committingPerWorker*cores)}
+	return &Pool{make(chan struct{}, cores), make(chan struct{}, 2*cores), newCommittingTokens()}
 }
 
 // Direct returns the direct runner, with the pool's workers.
@@ -31,7 +31,7 @@ func (p *Pool) Direct() Runner { return direct{pool: p} }
 // committingTokens gives a run without a pool some of its own.
 func (p *Pool) committingTokens() chan struct{} {
 	if p == nil {
-		return NewPool().committing
+		return newCommittingTokens()
 	}
 	return p.committing
 }

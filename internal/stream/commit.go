@@ -63,9 +63,7 @@ func (s *Stream) commit(ctx context.Context, command []string, units []*unit) ba
 		result := s.commitInGroup(ctx, command, units)
 		landed, isSuperseded, err = result.landed, result.isSuperseded, result.err
 	}
-	report := batch.Report{
-		Dropped: len(units) - len(landed), Error: fault.From(err), CommitTime: time.Since(began), IsSuperseded: isSuperseded,
-	}
+	report := batch.Report{Error: fault.From(err), CommitTime: time.Since(began), IsSuperseded: isSuperseded}
 	for _, u := range units {
 		for _, comparison := range u.comparisons {
 			comparison.Close()
@@ -74,6 +72,7 @@ func (s *Stream) commit(ctx context.Context, command []string, units []*unit) ba
 			report.Add(u.report)
 		} else { // its tables have changed all the same
 			report.Changes = append(report.Changes, u.report.Changes...)
+			report.Dropped++
 		}
 	}
 	return report

@@ -20,9 +20,10 @@ type commitQueue struct {
 
 // commitRequest has its result once done is closed.
 type commitRequest struct {
-	command      []string
-	units        []*unit
-	done         chan struct{}
+	command []string
+	units   []*unit
+	done    chan struct{}
+	// landed has the units of its whole group that have.
 	landed       []*unit
 	isSuperseded bool
 	err          error
@@ -37,7 +38,6 @@ func (s *Stream) commitInGroup(ctx context.Context, command []string, units []*u
 	for {
 		select {
 		case <-own.done:
-			own.landed = slices.DeleteFunc(slices.Clone(units), func(u *unit) bool { return !slices.Contains(own.landed, u) })
 			return own
 		case q.turn <- struct{}{}:
 			s.commitNextGroup(ctx)

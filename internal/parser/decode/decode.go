@@ -56,7 +56,7 @@ type Narrower interface {
 	// Narrow names the keys that are.
 	Narrow(keys []string)
 	// AppendNarrowed is AppendJSON with at least those keys. It reports false wherever that would fail, and may do so elsewhere.
-	AppendNarrowed(ctx context.Context, out, record []byte, source string, meta *failure.Meta) (_ []byte, ok bool)
+	AppendNarrowed(ctx context.Context, out, record []byte, source string, meta *failure.Meta) (_ []byte, ok bool, outage error)
 }
 
 // Typed is a Decoder whose records have a writer's schema.

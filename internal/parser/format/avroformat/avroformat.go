@@ -137,11 +137,11 @@ func (d *decoder) AppendJSON(
 
 func (d *decoder) Narrow(keys []string) { d.keys, d.narrowed = keys, map[*avro.Schema]*avro.Schema{} }
 
-func (d *decoder) AppendNarrowed(ctx context.Context, out, record []byte, source string, meta *failure.Meta) ([]byte, bool) {
+func (d *decoder) AppendNarrowed(ctx context.Context, out, record []byte, source string, meta *failure.Meta) ([]byte, bool, error) {
 	d.source, d.isNarrowing = source, true
 	defer func() { d.isNarrowing = false }()
 	text, problem, outage := d.fromAvro(ctx, out, record, meta)
-	return text, problem == nil && outage == nil
+	return text, problem == nil && outage == nil, outage
 }
 
 func (d *decoder) fromAvro(ctx context.Context, out, record []byte, meta *failure.Meta) ([]byte, *failure.Diagnosis, error) {
