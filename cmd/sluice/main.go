@@ -5,11 +5,13 @@ import (
 	"os"
 
 	"github.com/sluice/sluice/internal/cli"
+	"github.com/sluice/sluice/internal/cli/pacer"
 	"github.com/sluice/sluice/internal/cli/startup"
 	_ "github.com/sluice/sluice/internal/cli/startup/nosubstrait" // halves the time before main
 )
 
 func main() {
 	startup.Done()
+	pacer.Start()
 	os.Exit(cli.Main())
 }

@@ -4,7 +4,9 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"crypto/rand"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io/fs"
 	"os"
@@ -68,9 +70,26 @@ func median(costs []cost) cost {
 	return costs[len(costs)/2]
 }
 
+// discardOutput empties the last run's files, and moves them aside until the suite ends. Were they deleted,
+// ext4 without a journal would step over their inodes for each new file, and so charge a run for the one before it.
+func (b *bench) discardOutput() error {
+	aside := b.path("discarded-" + rand.Text())
+	if err := os.Rename(b.path("out"), aside); errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	return filepath.WalkDir(aside, func(path string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.IsDir() {
+			return err
+		}
+		return os.Truncate(path, 0)
+	})
+}
+
 // ingest runs sluice on a new warehouse, and checks that it saw all events.
 func (b *bench) ingest(events int, args ...string) (cost, error) {
-	if err := os.RemoveAll(b.path("out")); err != nil {
+	if err := b.discardOutput(); err != nil {
 		return cost{}, err
 	}
 	return b.ingestMore(events, args...)

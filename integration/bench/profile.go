@@ -52,7 +52,7 @@ func (b *bench) profile() error {
 }
 
 func (b *bench) profileOf(w workload) (*profile.Profile, error) {
-	err := errors.Join(os.RemoveAll(b.path("out")), b.writeContract(w.contract))
+	err := errors.Join(b.discardOutput(), b.writeContract(w.contract))
 	if w.write != nil {
 		err = errors.Join(err, w.write(b, b.events))
 	}

@@ -56,7 +56,7 @@ func (b *bench) sizing() (err error) {
 func (b *bench) followUntil(events int, args ...string) (c cost, err error) {
 	follower := b.command(b.sluice, append([]string{"ingest", "--warehouse", "out", "--follow", "--commit-every", "100ms"}, args...)...)
 	log, err := follower.StderrPipe()
-	if err := errors.Join(err, os.RemoveAll(b.path("out"))); err != nil {
+	if err := errors.Join(err, b.discardOutput()); err != nil {
 		return c, err
 	}
 	began := time.Now()

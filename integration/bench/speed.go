@@ -154,7 +154,7 @@ func (b *bench) compare(w workload) error {
 }
 
 func (b *bench) runOnce(p program, w workload, events int, r *result) error {
-	if err := os.RemoveAll(b.path("out")); err != nil {
+	if err := b.discardOutput(); err != nil {
 		return err
 	}
 	c, err := p.run(b, w, events)

@@ -48,13 +48,6 @@ func (b *backlog) add(p *part, vectors []*column.Vector) {
 	}
 }
 
-func (b *backlog) bytes() (size int) {
-	for _, v := range b.vectors {
-		size += v.Size()
-	}
-	return size
-}
-
 // drain writes the backlog, one partition after the other.
 func (w *Writer) drain() error {
 	for _, p := range w.backlog.parts {

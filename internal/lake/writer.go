@@ -57,12 +57,13 @@ type Writer struct {
 
 	parts map[string]*part
 	// recent spares the map for a table that is partitioned by one period of time.
-	recent  [256]*part
-	touched []*part
-	open    []*part // least recently flushed first
-	key     []byte
-	memory  int64
-	backlog backlog
+	recent   [256]*part
+	touched  []*part
+	open     []*part // least recently flushed first
+	key      []byte
+	memory   int64
+	backlog  backlog
+	gathered gathered
 
 	rows    int64
 	files   []DataFile
@@ -158,8 +159,8 @@ func checkRequired(has, written []iceberg.NestedField) error {
 	return nil
 }
 
-// Append adds the first rows of vectors. After an error, only Abort may be called.
-func (w *Writer) Append(vectors []*column.Vector, rows int) error {
+// distribute adds the first rows of vectors to their partitions.
+func (w *Writer) distribute(vectors []*column.Vector, rows int) error {
 	w.split(vectors, rows)
 	if len(w.parts) > maxPartitions {
 		return w.tooManyPartitions()
@@ -177,7 +178,7 @@ func (w *Writer) Append(vectors []*column.Vector, rows int) error {
 		p.picked = p.picked[:0]
 		w.recount(p)
 	}
-	if w.backlog.bytes() > memoryBudget {
+	if column.Size(w.backlog.vectors) > memoryBudget {
 		if err := w.drain(); err != nil {
 			return err
 		}
@@ -400,6 +401,9 @@ func (w *Writer) note(p *part, summary parquet.Summary) {
 
 // finishAll writes what is left, and does not wait for it to be durable.
 func (w *Writer) finishAll() error {
+	if err := w.distributeGathered(); err != nil {
+		return err
+	}
 	for _, key := range slices.Sorted(maps.Keys(w.parts)) {
 		if p := w.parts[key]; p.file != nil {
 			if err := w.finish(p); err != nil {

@@ -3,6 +3,7 @@ package lake
 import (
 	"slices"
 
+	"github.com/sluice/sluice/internal/batch/column"
 	"github.com/sluice/sluice/internal/lake/parquet"
 	"github.com/sluice/sluice/internal/lake/tables"
 )
@@ -47,7 +48,7 @@ func (g *Writers) Close(w *Writer) ([]DataFile, error) {
 func (g *Writers) KeepToBudget() error {
 	var memory, backlog int64
 	for _, w := range g.all {
-		memory, backlog = memory+w.memory, backlog+int64(w.backlog.bytes())
+		memory, backlog = memory+w.memory, backlog+int64(column.Size(w.backlog.vectors))
 	}
 	for i := 0; i < len(g.all) && backlog > memoryBudget; i++ {
 		if err := g.all[i].drain(); err != nil {

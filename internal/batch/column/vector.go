@@ -89,9 +89,13 @@ func (v *Vector) Len() int {
 
 // Size is how many bytes the rows take.
 func (v *Vector) Size() int {
-	size := len(v.Nulls) + 8*len(v.Ints) + 4*len(v.Ends) + len(v.Data)
-	for _, child := range v.Children {
-		size += child.Size()
+	return len(v.Nulls) + 8*len(v.Ints) + 4*len(v.Ends) + len(v.Data) + Size(v.Children)
+}
+
+// Size is how many bytes the rows of some vectors take.
+func Size(vectors []*Vector) (size int) {
+	for _, v := range vectors {
+		size += v.Size()
 	}
 	return size
 }
@@ -221,6 +225,23 @@ func (v *Vector) AppendRow(from *Vector, row int) {
 			}
 		}
 		v.EndItems()
+	}
+}
+
+// AppendRows copies the first rows of another vector of the same type.
+func (v *Vector) AppendRows(from *Vector, rows int) {
+	switch {
+	case len(from.Nulls) == 0 && from.Kind == Int:
+		v.Ints = append(v.Ints, from.Ints[:rows]...)
+	case len(from.Nulls) == 0 && from.Kind == Bytes:
+		for _, end := range from.Ends[:rows] {
+			v.Ends = append(v.Ends, int32(len(v.Data))+end)
+		}
+		v.Data = append(v.Data, from.Data[:from.start(rows)]...)
+	default:
+		for row := range rows {
+			v.AppendRow(from, row)
+		}
 	}
 }
 

@@ -131,7 +131,7 @@ func (x *Index) load(ctx context.Context, first, last int64) (err error) {
 		from, to := x.keys.timesOf(x.table, task)
 		return x.read[task.File.FilePath()] || from > last || to < first
 	})
-	if err := x.keys.each(ctx, x.table, near, x.addAll); err != nil {
+	if err := x.keys.each(ctx, x.table, near, inTurn(x.addAll)); err != nil {
 		return err
 	}
 	for _, task := range near {

@@ -14,6 +14,7 @@ import (
 	"runtime"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/zeebo/xxh3"
 	"golang.org/x/sync/errgroup"
@@ -64,31 +65,26 @@ func (k *Keys) at(vectors []*column.Vector, places []int, row int) (Occurrence, 
 		if v := vectors[place]; v.IsNull(row) {
 			return Occurrence{}, false
 		} else if i == len(places)-1 {
-			key := xxh3.Hash128(k.scratch)
-			key.Hi |= 1 // a Set takes 0 for no key
-			return Occurrence{key, v.Ints[row] * k.scale}, true
+			return Occurrence{xxh3.Hash128(k.scratch), v.Ints[row] * k.scale}, true
 		}
 		k.scratch = vectors[place].AppendKey(k.scratch, row)
 	}
 	return Occurrence{}, false
 }
 
-// each visits the occurrences of some fact files. It reads on all cores, and has one visit under way at a time.
+// each visits the occurrences of some fact files. It reads and visits on all cores.
 func (k *Keys) each(ctx context.Context, t *lake.Table, tasks []lake.Task, visit func([]Occurrence) error) error {
 	inOrder := make([]int, len(k.names))
 	for i := range inOrder {
 		inOrder[i] = i
 	}
 	var reads errgroup.Group
-	var visiting sync.Mutex
 	reads.SetLimit(runtime.GOMAXPROCS(0))
 	for _, task := range tasks {
 		reads.Go(func() error {
 			own, some := Keys{scale: k.scale}, make([]Occurrence, 0, min(task.File.Count(), 16<<10))
 			var failed error
 			flush := func() {
-				visiting.Lock()
-				defer visiting.Unlock()
 				if failed == nil {
 					failed = visit(some)
 				}
@@ -109,6 +105,16 @@ func (k *Keys) each(ctx context.Context, t *lake.Table, tasks []lake.Task, visit
 	return reads.Wait()
 }
 
+// inTurn has one visit under way at a time.
+func inTurn(visit func([]Occurrence) error) func([]Occurrence) error {
+	var visiting sync.Mutex
+	return func(some []Occurrence) error {
+		visiting.Lock()
+		defer visiting.Unlock()
+		return visit(some)
+	}
+}
+
 // Comparison compares the facts of some files with those of others, and reads no file twice.
 type Comparison struct {
 	keys *Keys
@@ -124,7 +130,7 @@ func (k *Keys) NewComparison(own []lake.Task) *Comparison {
 }
 
 // Clashes reports whether a row of its own files would be a duplicate of one in others.
-func (c *Comparison) Clashes(ctx context.Context, t *lake.Table, others []lake.Task) (clashes bool, err error) {
+func (c *Comparison) Clashes(ctx context.Context, t *lake.Table, others []lake.Task) (bool, error) {
 	k := c.keys
 	first, last := int64(math.MaxInt64), int64(math.MinInt64)
 	for _, task := range c.own {
@@ -140,24 +146,28 @@ func (c *Comparison) Clashes(ctx context.Context, t *lake.Table, others []lake.T
 	}
 	if c.set == nil {
 		set := k.NewSet()
-		if err := k.each(ctx, t, c.own, set.AddAll); err != nil {
+		if err := k.each(ctx, t, c.own, inTurn(set.AddAll)); err != nil {
 			set.Close()
 			return false, err
 		}
 		c.set = set
 	}
-	err = k.each(ctx, t, others, func(some []Occurrence) (err error) {
-		for i := 0; i < len(some) && !clashes && err == nil; i++ {
-			clashes, err = c.set.HasNear(some[i])
+	var clashes atomic.Bool
+	err := k.each(ctx, t, others, func(some []Occurrence) error {
+		for _, seen := range some {
+			if has, err := c.set.HasNear(seen); has || err != nil {
+				clashes.Store(true)
+				return err
+			}
 		}
-		return err
+		return nil
 	})
-	if err == nil && !clashes {
+	if err == nil && !clashes.Load() {
 		for _, task := range others {
 			c.apart[task.File.FilePath()] = true
 		}
 	}
-	return clashes, err
+	return clashes.Load(), err
 }
 
 // Close frees the disk.

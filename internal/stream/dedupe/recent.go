@@ -8,17 +8,21 @@ import (
 )
 
 // recent is the occurrences that a Set has in memory. It is a table of its own, since a key is a hash already:
-// a look costs one miss of the cache where Go's map takes three, and the slots are nearly in order.
+// a look for a new key reads only tags, which stay in the cache, and the slots are nearly in order.
 type recent struct {
-	// slots has each key's first occurrence, at or after the slot that its hash names. A free slot has the key 0.
+	// slots has each key's first occurrence, at or after the slot that its hash names.
 	slots []Occurrence
+	// tags has a byte of each slot's key, or free.
+	tags []uint8
 	// others has the further times of the keys that have several, in order.
 	others map[xxh3.Uint128][]int64
 	// keys counts the slots in use, and count all occurrences.
 	keys, count int
 }
 
-func (o Occurrence) isFree() bool { return o.Key.Hi == 0 }
+const free = 0
+
+func tagOf(key xxh3.Uint128) uint8 { return max(uint8(key.Hi), free+1) }
 
 // scaled maps a hash to one of n places, in the order of the hashes.
 func scaled(key xxh3.Uint128, n int) int {
@@ -28,8 +32,8 @@ func scaled(key xxh3.Uint128, n int) int {
 
 // find returns the slot of a key, or the free one where it would go. There must be slots.
 func (r *recent) find(key xxh3.Uint128) int {
-	at := scaled(key, len(r.slots))
-	for r.slots[at].Key != key && !r.slots[at].isFree() {
+	at, tag := scaled(key, len(r.tags)), tagOf(key)
+	for r.tags[at] != free && (r.tags[at] != tag || r.slots[at].Key != key) {
 		if at++; at == len(r.slots) {
 			at = 0
 		}
@@ -37,12 +41,14 @@ func (r *recent) find(key xxh3.Uint128) int {
 	return at
 }
 
+func (r *recent) put(at int, seen Occurrence) { r.slots[at], r.tags[at] = seen, tagOf(seen.Key) }
+
 func (r *recent) grow() {
-	old := r.slots
-	r.slots = make([]Occurrence, max(16, 2*len(old)))
-	for _, seen := range old {
-		if !seen.isFree() {
-			r.slots[r.find(seen.Key)] = seen
+	slots, tags, size := r.slots, r.tags, max(16, 2*len(r.slots))
+	r.slots, r.tags = make([]Occurrence, size), make([]uint8, size)
+	for at, seen := range slots {
+		if tags[at] != free {
+			r.put(r.find(seen.Key), seen)
 		}
 	}
 }
@@ -51,9 +57,10 @@ func (r *recent) add(seen Occurrence) {
 	if 4*r.keys >= 3*len(r.slots) {
 		r.grow()
 	}
-	if first := &r.slots[r.find(seen.Key)]; first.isFree() {
-		*first, r.keys, r.count = seen, r.keys+1, r.count+1
-	} else if at, isThere := slices.BinarySearch(r.others[seen.Key], seen.Time); !isThere && first.Time != seen.Time {
+	if first := r.find(seen.Key); r.tags[first] == free {
+		r.put(first, seen)
+		r.keys, r.count = r.keys+1, r.count+1
+	} else if at, isThere := slices.BinarySearch(r.others[seen.Key], seen.Time); !isThere && r.slots[first].Time != seen.Time {
 		if r.others == nil {
 			r.others = map[xxh3.Uint128][]int64{}
 		}
@@ -68,12 +75,11 @@ func (r *recent) remove(seen Occurrence) {
 		return
 	}
 	at := r.find(seen.Key)
-	r.slots[at], r.keys = Occurrence{}, r.keys-1
+	r.tags[at], r.keys = free, r.keys-1
 	// The keys after it may have passed its slot by.
-	for at = (at + 1) % len(r.slots); !r.slots[at].isFree(); at = (at + 1) % len(r.slots) {
-		moved := r.slots[at]
-		r.slots[at] = Occurrence{}
-		r.slots[r.find(moved.Key)] = moved
+	for at = (at + 1) % len(r.slots); r.tags[at] != free; at = (at + 1) % len(r.slots) {
+		r.tags[at] = free
+		r.put(r.find(r.slots[at].Key), r.slots[at])
 	}
 }
 
@@ -82,8 +88,8 @@ func (r *recent) hasBetween(key xxh3.Uint128, first, last int64) bool {
 	if r.keys == 0 {
 		return false
 	}
-	if seen := r.slots[r.find(key)]; seen.isFree() || first <= seen.Time && seen.Time <= last {
-		return !seen.isFree()
+	if at := r.find(key); r.tags[at] == free || first <= r.slots[at].Time && r.slots[at].Time <= last {
+		return r.tags[at] != free
 	}
 	others := r.others[key]
 	at, _ := slices.BinarySearch(others, first)
@@ -93,8 +99,8 @@ func (r *recent) hasBetween(key xxh3.Uint128, first, last int64) bool {
 // drain calls use with all occurrences in order, and leaves the table empty.
 func (r *recent) drain(use func([]Occurrence)) {
 	all := r.slots[:0]
-	for _, seen := range r.slots {
-		if seen.isFree() {
+	for slot, seen := range r.slots {
+		if r.tags[slot] == free {
 			continue
 		}
 		at := len(all)
@@ -112,6 +118,6 @@ func (r *recent) drain(use func([]Occurrence)) {
 		slices.SortFunc(all, compare)
 	}
 	use(all)
-	clear(r.slots)
-	*r = recent{slots: r.slots}
+	clear(r.tags)
+	*r = recent{slots: r.slots, tags: r.tags}
 }

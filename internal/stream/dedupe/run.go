@@ -15,11 +15,13 @@ const (
 	occurrenceBytes = 24
 	// blockLength occurrences are read for one look, and chunkLength are read or written in a row.
 	blockLength, chunkLength = 128, 8192
-	// filterBits for each occurrence send 2% of the looks for other keys to the disk.
-	filterBits = 10
 )
 
-// run is occurrences in order, in a file without a name. It takes a byte and a half of memory for each.
+// filterBits is the size of a run's filter, for each occurrence. Ten send 2% of the looks for other keys to the disk.
+// A look meets the small runs as often as the large, so more bits are cheapest there.
+func filterBits(tier int) int { return max(26-8*tier, 10) }
+
+// run is occurrences in order, in a file without a name. A large one takes a byte and a half of memory for each.
 type run struct {
 	file *os.File
 	// tier counts the merges that its occurrences have been through.
@@ -87,7 +89,7 @@ type runWriter struct {
 func newRunWriter(count, tier int) *runWriter {
 	w := &runWriter{pending: make([]byte, 0, chunkLength*occurrenceBytes), run: &run{
 		tier: tier, first: math.MaxInt64, last: math.MinInt64,
-		filter: make([]uint64, count*filterBits/64+1), fences: make([]Occurrence, 0, count/blockLength+1),
+		filter: make([]uint64, count*filterBits(tier)/64+1), fences: make([]Occurrence, 0, count/blockLength+1),
 	}}
 	if w.file, w.err = os.CreateTemp("", "sluice-dedupe-"); w.err == nil {
 		w.err = os.Remove(w.file.Name()) // so that no kill leaves it behind

@@ -46,13 +46,13 @@ func (s *Set) Len() (n int) {
 // HasNear reports whether the set has the key at a time within the window, both ends included.
 func (s *Set) HasNear(seen Occurrence) (has bool, err error) {
 	first, last := seen.Time-s.within, seen.Time+s.within
-	has = s.recent.hasBetween(seen.Key, first, last)
+	// The filters come first: their branches are foreseen, so all misses of the cache overlap.
 	for i := 0; i < len(s.runs) && !has && err == nil; i++ {
 		if r := s.runs[i]; r.mayHave(seen.Key) && r.first <= last && first <= r.last {
 			has, err = r.hasBetween(seen.Key, first, last)
 		}
 	}
-	return has, err
+	return has || s.recent.hasBetween(seen.Key, first, last), err
 }
 
 // AddAll adds some occurrences, and spills.

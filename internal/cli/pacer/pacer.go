@@ -1,0 +1,40 @@
+// Package pacer has the garbage collector run before a large heap has doubled.
+//
+// A collection costs by the memory that has pointers, and most of sluice's is buffers without any.
+package pacer
+
+import (
+	"os"
+	"runtime"
+	"runtime/debug"
+	"runtime/metrics"
+)
+
+const (
+	// leastRoom is how much may be allocated between two collections, unless that is more than Go's own default.
+	leastRoom = 48 << 20
+	// leastPercent and mostPercent bound the setting, which means what GOGC does.
+	leastPercent, mostPercent = 25, 100
+)
+
+// Start sets the pace anew after each collection. It leaves a GOGC of the user's alone.
+func Start() {
+	if os.Getenv("GOGC") == "" {
+		afterNextCollection()
+	}
+}
+
+func afterNextCollection() {
+	runtime.AddCleanup(new(*int), func(struct{}) {
+		heap := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/scan/total:bytes"}}
+		metrics.Read(heap)
+		debug.SetGCPercent(percentFor(heap[0].Value.Uint64(), heap[1].Value.Uint64()))
+		afterNextCollection()
+	}, struct{}{})
+}
+
+// percentFor keeps the collector's work for each byte that is allocated below that for a heap of pointers alone.
+func percentFor(live, withPointers uint64) int {
+	room := max(leastRoom, 2*withPointers)
+	return int(min(max(100*room/max(live, 1), leastPercent), mostPercent))
+}

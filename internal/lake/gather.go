@@ -1,0 +1,47 @@
+package lake
+
+import "github.com/sluice/sluice/internal/batch/column"
+
+// A batch that is spread over many tables and partitions has a few rows for each, and adding those to a file costs
+// more in misses of the cache than in copying. So small batches are gathered first.
+const (
+	// rowsPerVisit is how many rows a partition should get at once.
+	rowsPerVisit = 128
+	// gatheredBytes is shared by the Writers of a group.
+	gatheredBytes = 8 << 20
+)
+
+// gathered is the rows that a Writer has not split yet.
+type gathered struct {
+	vectors []*column.Vector
+	rows    int
+}
+
+// Append adds the first rows of vectors. After an error, only Abort may be called.
+func (w *Writer) Append(vectors []*column.Vector, rows int) error {
+	g, wanted := &w.gathered, rowsPerVisit*len(w.parts)
+	if g.rows == 0 && 4*rows >= wanted {
+		return w.distribute(vectors, rows)
+	}
+	if g.vectors == nil {
+		g.vectors = column.ForFields(w.backlog.fields)
+	}
+	for i, v := range g.vectors {
+		v.AppendRows(vectors[i], rows)
+	}
+	if g.rows += rows; g.rows < wanted && column.Size(g.vectors) < gatheredBytes/w.group.size() {
+		return nil
+	}
+	return w.distributeGathered()
+}
+
+func (w *Writer) distributeGathered() error {
+	g := &w.gathered
+	if g.rows == 0 {
+		return nil
+	}
+	err := w.distribute(g.vectors, g.rows)
+	column.Truncate(g.vectors, 0)
+	g.rows = 0
+	return err
+}
