@@ -19,8 +19,11 @@ type gathered struct {
 
 // Append adds the first rows of vectors. After an error, only Abort may be called.
 func (w *Writer) Append(vectors []*column.Vector, rows int) error {
-	g, wanted := &w.gathered, rowsPerVisit*len(w.parts)
-	if g.rows == 0 && 4*rows >= wanted {
+	g, wantedRows, mostBytes := &w.gathered, rowsPerVisit*len(w.parts), gatheredBytes/w.group.size()
+	if 4*rows >= wantedRows || 4*column.Size(vectors) >= mostBytes { // too large to gain by it
+		if err := w.distributeGathered(); err != nil {
+			return err
+		}
 		return w.distribute(vectors, rows)
 	}
 	if g.vectors == nil {
@@ -29,7 +32,7 @@ func (w *Writer) Append(vectors []*column.Vector, rows int) error {
 	for i, v := range g.vectors {
 		v.AppendRows(vectors[i], rows)
 	}
-	if g.rows += rows; g.rows < wanted && column.Size(g.vectors) < gatheredBytes/w.group.size() {
+	if g.rows += rows; g.rows < wantedRows && column.Size(g.vectors) < mostBytes {
 		return nil
 	}
 	return w.distributeGathered()

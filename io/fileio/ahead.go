@@ -1,69 +1,61 @@
 package fileio
 
 import (
+	"errors"
 	"io"
 	"sync/atomic"
+
+	"github.com/sluice/sluice/internal/batch"
 )
 
-// ahead reads on another core, so that decompression and the network go on while a batch is parsed.
-type ahead struct {
-	full, free chan []byte
-	// err is set before full is closed.
-	err         error
-	piece, rest []byte
-	isClosed    atomic.Bool
+// A part is read ahead by so many batches, if it has more than leastAheadBytes.
+const aheadBatches, leastAheadBytes = 2, 256 << 10
+
+// sender passes on the batch in hand, and leaves an empty one in its place.
+type sender func() error
+
+var errAbandoned = errors.New("a later step has failed")
+
+// sendAtOnce is the sender for the DoFn's own goroutine.
+func (fn *readFn) sendAtOnce() error {
+	fn.emit(fn.out)
+	fn.out.Next()
+	return nil
 }
 
-const aheadPieces, aheadBytes = 8, 256 << 10
-
-// readAhead takes the input over until Close has returned.
-func readAhead(input io.Reader) *ahead {
-	a := &ahead{full: make(chan []byte, aheadPieces), free: make(chan []byte, aheadPieces)}
-	for range aheadPieces {
-		a.free <- nil
+// readAhead calls read on another core, so that decompression, framing and the network go on while a batch is parsed.
+func (fn *readFn) readAhead(read func(sender) error) (err error) {
+	full, free := make(chan batch.Records, aheadBatches+1), make(chan batch.Records, aheadBatches+1)
+	for _, spare := range fn.spares {
+		free <- spare
 	}
 	go func() {
-		defer close(a.full)
-		for piece := range a.free {
-			if piece == nil {
-				piece = make([]byte, aheadBytes)
+		defer close(full)
+		err = read(func() error {
+			full <- fn.out
+			next, isWanted := <-free
+			if !isWanted {
+				return errAbandoned
 			}
-			filled := 0
-			for n := 0; filled < aheadBytes && a.err == nil; filled += n {
-				if a.isClosed.Load() {
-					return
-				}
-				n, a.err = input.Read(piece[filled:aheadBytes])
-			}
-			a.full <- piece[:filled]
-			if a.err != nil {
-				return
-			}
+			next.Stamp = fn.out.Stamp
+			fn.out = next
+			fn.out.Next()
+			return nil
+		})
+	}()
+	defer func() { // emit may panic, and read must end before its input is closed
+		close(free)
+		for range full {
+		}
+		for i := range fn.spares {
+			fn.spares[i] = <-free
 		}
 	}()
-	return a
-}
-
-func (a *ahead) Read(p []byte) (int, error) {
-	for ; len(a.rest) == 0; a.rest = a.piece {
-		if a.piece != nil {
-			a.free <- a.piece
-		}
-		var isOpen bool
-		if a.piece, isOpen = <-a.full; !isOpen {
-			return 0, a.err
-		}
+	for b := range full {
+		fn.emit(b)
+		free <- b
 	}
-	n := copy(p, a.rest)
-	a.rest = a.rest[n:]
-	return n, nil
-}
-
-func (a *ahead) Close() {
-	a.isClosed.Store(true)
-	close(a.free)
-	for range a.full { // waits for the reader to end
-	}
+	return err
 }
 
 // metered notes how far into a file the reading has come, for another goroutine to see.

@@ -46,6 +46,8 @@ type readFn struct {
 	out   batch.Records
 	claim ledger.Claim
 	emit  func(batch.Records)
+	// spares keeps the memory of the batches that were read ahead.
+	spares [aheadBatches]batch.Records
 }
 
 func (fn *readFn) ProcessElement(ctx context.Context, u batch.Unit, emit func(batch.Records)) {
@@ -143,16 +145,20 @@ func (fn *readFn) readPart(ctx context.Context, p *part, options framing.Options
 	if err := readHeader(p.file, &options); err != nil {
 		return err
 	}
-	if (!p.Plain || p.store != nil) && p.bytes() > aheadBytes {
-		early := readAhead(input)
-		defer early.Close()
-		input = early
-	}
 	if !isReread {
 		options.Decoded = c.Decoded
 	}
 	reader := framing.NewReader(input, options)
 	defer reader.Close()
+	read := func(send sender) error { return fn.readBatches(ctx, p, c, reader, options.HoldTail, send) }
+	if (!p.Plain || p.store != nil) && p.bytes() > leastAheadBytes {
+		return fn.readAhead(read)
+	}
+	return read(fn.sendAtOnce)
+}
+
+// readBatches sends all but the last of a part's batches, and adds its range to the claim.
+func (fn *readFn) readBatches(ctx context.Context, p *part, c *content, reader *framing.Reader, holdsTail bool, send sender) (err error) {
 	result := ledger.File{Identity: p.Identity, Framing: string(p.Framing), Head: p.Head}
 	origin, run := batch.Origin{URI: p.URI, Key: p.Key, Range: len(fn.claim.Ranges)}, progress.From(ctx)
 	counted, prior := int64(0), p.Tail
@@ -162,8 +168,9 @@ func (fn *readFn) readPart(ctx context.Context, p *part, options framing.Options
 	done := false
 	for !done && (!run.Stopping() || !reader.AtRest()) {
 		if fn.out.IsFull() {
-			fn.emit(fn.out)
-			fn.out.Next()
+			if err := send(); err != nil {
+				return err
+			}
 		}
 		first := len(fn.out.Items)
 		fn.out.Origins = append(fn.out.Origins, origin)
@@ -174,7 +181,7 @@ func (fn *readFn) readPart(ctx context.Context, p *part, options framing.Options
 		run.Advance(position-counted, len(fn.out.Items)-first)
 		counted = position
 		whole := fn.out.Items[first:]
-		if done && reader.Tail != nil && !options.HoldTail {
+		if done && reader.Tail != nil && !holdsTail {
 			last := fn.out.Items[len(fn.out.Items)-1]
 			whole = whole[:max(0, len(whole)-1)]
 			result.Tail = &ledger.Tail{Start: reader.End, Body: *reader.Tail, Letter: fn.idOf(p, last), Offset: last.Offset}
@@ -185,8 +192,9 @@ func (fn *readFn) readPart(ctx context.Context, p *part, options framing.Options
 			prior = nil
 		}
 		if !done { // Fill gave back what it could not finish, so the batch may be a little short of full
-			fn.emit(fn.out)
-			fn.out.Next()
+			if err := send(); err != nil {
+				return err
+			}
 		}
 	}
 	if err := c.checkIs(p.file); err != nil {
@@ -195,7 +203,7 @@ func (fn *readFn) readPart(ctx context.Context, p *part, options framing.Options
 	if done && p.End != toEnd && (reader.End != p.End || reader.Tail != nil) {
 		return errStale
 	}
-	if done && p.End == toEnd && (reader.Tail == nil || !options.HoldTail) {
+	if done && p.End == toEnd && (reader.Tail == nil || !holdsTail) {
 		result.Stat = &p.Stat
 	}
 	result.Body, result.Edge, result.Cursor = reader.Body, reader.Edge, ledger.Cursor{InArray: reader.InArray, Inflated: reader.Inflated}

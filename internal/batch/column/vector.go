@@ -230,10 +230,10 @@ func (v *Vector) AppendRow(from *Vector, row int) {
 
 // AppendRows copies the first rows of another vector of the same type.
 func (v *Vector) AppendRows(from *Vector, rows int) {
-	switch {
-	case len(from.Nulls) == 0 && from.Kind == Int:
+	switch isWhole := len(from.Nulls) == 0 && from.Kind == v.Kind; {
+	case isWhole && v.Kind == Int:
 		v.Ints = append(v.Ints, from.Ints[:rows]...)
-	case len(from.Nulls) == 0 && from.Kind == Bytes:
+	case isWhole && v.Kind == Bytes:
 		for _, end := range from.Ends[:rows] {
 			v.Ends = append(v.Ends, int32(len(v.Data))+end)
 		}

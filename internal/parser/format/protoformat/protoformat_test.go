@@ -2,7 +2,10 @@ package protoformat_test
 
 import (
 	"encoding/json"
+	"maps"
+	"math/rand/v2"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 
@@ -16,6 +19,7 @@ import (
 	"google.golang.org/protobuf/types/dynamicpb"
 
 	"github.com/sluice/sluice/integration/harness"
+	"github.com/sluice/sluice/internal/base/jsonscan"
 	"github.com/sluice/sluice/internal/batch/failure"
 	"github.com/sluice/sluice/internal/contract"
 	"github.com/sluice/sluice/internal/parser/decode"
@@ -37,6 +41,8 @@ message Order {
 const full = `id: -1 state: PAID coupon: "" steps: [-1, 2] notes {key: 1 value: "a"} cash: false raw: "\x00" large: 18446744073709551615
 	share: 0.1 at {seconds: 1 nanos: 5000} took {seconds: 2} rank {}`
 
+var narrowKeys = []string{"id", "notes", "cash"}
+
 func orders(t testing.TB) (protoreflect.MessageDescriptor, decode.Decoder) {
 	t.Helper()
 	c := &contract.Contract{Protos: []contract.ProtoFile{{Name: "order.proto", Content: []byte(orderProto)}}, MaxRecordBytes: 1 << 20}
@@ -48,6 +54,7 @@ func orders(t testing.TB) (protoreflect.MessageDescriptor, decode.Decoder) {
 	if err != nil {
 		t.Fatal(err)
 	}
+	d.(decode.Narrower).Narrow(narrowKeys)
 	return message, d
 }
 
@@ -94,6 +101,7 @@ func FuzzSpell(f *testing.F) {
 	f.Add(append(encode(f, full), encode(f, `card: "c" notes {key: 1} steps: 3 parent {id: 1} at {seconds: 2}`)...))
 	descriptor, d := orders(f)
 	f.Fuzz(func(t *testing.T, data []byte) {
+		checkNarrowed(t, d, data)
 		text, problem, _ := d.AppendJSON(t.Context(), nil, data, "", &failure.Meta{})
 		m := dynamicpb.NewMessage(descriptor)
 		if problem == nil && !json.Valid(text) {
@@ -108,6 +116,45 @@ func FuzzSpell(f *testing.F) {
 			t.Fatalf("%q gives %s, and by way of the library %s %v", data, text, again, problem)
 		}
 	})
+}
+
+// checkNarrowed reports whether a message passes narrowed. It must then pass whole, with the same values.
+func checkNarrowed(t *testing.T, d decode.Decoder, data []byte) bool {
+	t.Helper()
+	narrowed, ok, _ := d.(decode.Narrower).AppendNarrowed(t.Context(), nil, data, "", &failure.Meta{})
+	if !ok || !jsonscan.Valid(narrowed) {
+		return false
+	}
+	whole, problem, _ := d.AppendJSON(t.Context(), nil, data, "", &failure.Meta{})
+	var some, all map[string]json.RawMessage
+	if problem != nil || !jsonscan.Valid(whole) || json.Unmarshal(narrowed, &some) != nil || json.Unmarshal(whole, &all) != nil {
+		t.Fatalf("%q passes as %s, but whole gives %s %v", data, narrowed, whole, problem)
+	}
+	maps.DeleteFunc(all, func(key string, _ json.RawMessage) bool { return key[0] != '#' && !slices.Contains(narrowKeys, key) })
+	if !reflect.DeepEqual(some, all) {
+		t.Fatalf("%q gives %s, but whole %s", data, narrowed, whole)
+	}
+	return true
+}
+
+func TestANarrowedMessageAgreesWithTheWhole(t *testing.T) {
+	_, d := orders(t)
+	valid := encode(t, full+` parent {coupon: "é" steps: [1, 300] took {seconds: 1 nanos: 2} parent {card: "c"}}`)
+	random, passed := rand.New(rand.NewPCG(1, 1)), 0
+	for range 20_000 {
+		data := slices.Clone(valid)
+		data[random.IntN(len(data))] = byte(random.Uint32())
+		if checkNarrowed(t, d, data) {
+			passed++
+		}
+	}
+	if !checkNarrowed(t, d, valid) || passed < 2000 || passed > 18_000 {
+		t.Errorf("%d damaged messages pass", passed)
+	}
+	tooLarge := append(protowire.AppendBytes([]byte{3<<3 | 2}, make([]byte, 1<<20)), encode(t, "parent {}")...)
+	if checkNarrowed(t, d, tooLarge) {
+		t.Error("a message passes that is too large as JSON")
+	}
 }
 
 func BenchmarkSpell(b *testing.B) {

@@ -23,6 +23,9 @@ const maxDepth = 100
 type speller struct {
 	plans    map[protoreflect.MessageDescriptor]*plan
 	maxBytes int
+	// While isNarrowing is set, the outermost message is spelt with only the keys.
+	keys        []string
+	isNarrowing bool
 
 	// The record in hand. stack has the values of each message that is being spelt.
 	out     []byte
@@ -81,6 +84,9 @@ func (s *speller) members(values []value, p *plan, depth int) {
 	for i := range p.fields {
 		f, own := &p.fields[i], valuesOf(&values, i)
 		if len(own) == 0 && f.hasPresence {
+			continue
+		} else if s.isNarrowing && depth == 0 && !f.isRead {
+			s.check(own, f, depth)
 			continue
 		}
 		switch s.out = append(jsonscan.AppendComma(s.out), f.key...); {

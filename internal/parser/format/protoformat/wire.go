@@ -38,6 +38,9 @@ type field struct {
 	isList, isMap, hasPresence bool
 	oneof                      protoreflect.OneofDescriptor
 	inner                      *plan
+	// longest is by longestOf, and isRead is set if it is one of the speller's keys.
+	longest int
+	isRead  bool
 }
 
 var wires = map[protoreflect.Kind]protowire.Type{
@@ -60,6 +63,7 @@ func (s *speller) planOf(m protoreflect.MessageDescriptor) *plan {
 		d := m.Fields().Get(i)
 		f := field{FieldDescriptor: d, key: append(strconv.AppendQuote(nil, string(d.Name())), ':'), kind: d.Kind(), wire: wires[d.Kind()]}
 		f.isList, f.isMap, f.hasPresence = d.IsList(), d.IsMap(), d.HasPresence()
+		f.longest, f.isRead = longestOf(d), slices.Contains(s.keys, string(d.Name()))
 		if oneof := d.ContainingOneof(); oneof != nil && oneof.Fields().Len() > 1 {
 			f.oneof, p.hasOneofs = oneof, true
 		}
