@@ -3,7 +3,7 @@ package lake
 import "github.com/sluice/sluice/internal/batch/column"
 
 // A batch that is spread over many tables and partitions has a few rows for each, and adding those to a file costs
-// more in misses of the cache than in copying. So small batches are gathered first.
+// more in cache misses than in copying. So small batches are gathered first.
 const (
 	// rowsPerVisit is how many rows a partition should get at once.
 	rowsPerVisit = 128
@@ -17,7 +17,8 @@ type gathered struct {
 	rows    int
 }
 
-// Append adds the first rows of vectors. After an error, only Abort may be called.
+// Append adds the first rows of vectors. A row's error may come from a later Append, or from Close.
+// After an error, only Abort may be called.
 func (w *Writer) Append(vectors []*column.Vector, rows int) error {
 	g, wantedRows, mostBytes := &w.gathered, rowsPerVisit*len(w.parts), gatheredBytes/w.group.size()
 	if 4*rows >= wantedRows || 4*column.Size(vectors) >= mostBytes { // too large to gain by it

@@ -48,6 +48,12 @@ func (g *Writers) Close(w *Writer) ([]DataFile, error) {
 func (g *Writers) KeepToBudget() error {
 	var memory, backlog int64
 	for _, w := range g.all {
+		if column.Size(w.gathered.vectors) > gatheredBytes/len(g.all) { // its share has shrunk, as tables joined the group
+			if err := w.distributeGathered(); err != nil {
+				return err
+			}
+			column.Release(w.gathered.vectors)
+		}
 		memory, backlog = memory+w.memory, backlog+int64(column.Size(w.backlog.vectors))
 	}
 	for i := 0; i < len(g.all) && backlog > memoryBudget; i++ {

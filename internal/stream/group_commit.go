@@ -23,7 +23,7 @@ type commitRequest struct {
 	command []string
 	units   []*unit
 	done    chan struct{}
-	// landed has the units of its whole group that have.
+	// landed lists the committed units of the whole group, not only this request's.
 	landed       []*unit
 	isSuperseded bool
 	err          error

@@ -8,7 +8,7 @@ import (
 	"github.com/sluice/sluice/internal/batch"
 )
 
-// A part is read ahead by so many batches, if it has more than leastAheadBytes.
+// A compressed or remote part over leastAheadBytes is read up to aheadBatches ahead.
 const aheadBatches, leastAheadBytes = 2, 256 << 10
 
 // sender passes on the batch in hand, and leaves an empty one in its place.
@@ -29,8 +29,10 @@ func (fn *readFn) readAhead(read func(sender) error) (err error) {
 	for _, spare := range fn.spares {
 		free <- spare
 	}
+	var panicked any
 	go func() {
 		defer close(full)
+		defer func() { panicked = recover() }()
 		err = read(func() error {
 			full <- fn.out
 			next, isWanted := <-free
@@ -54,6 +56,9 @@ func (fn *readFn) readAhead(read func(sender) error) (err error) {
 	for b := range full {
 		fn.emit(b)
 		free <- b
+	}
+	if panicked != nil { // here it fails one pipeline, and not the process
+		panic(panicked)
 	}
 	return err
 }

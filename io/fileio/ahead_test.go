@@ -52,3 +52,12 @@ func TestAPanicOfALaterStepEndsTheReadingAhead(t *testing.T) {
 		return ended
 	})
 }
+
+func TestAPanicOfTheReadingAheadReachesTheDoFn(t *testing.T) {
+	defer func() {
+		if cause := recover(); cause != "failed" {
+			t.Errorf("got %v", cause)
+		}
+	}()
+	_ = new(readFn).readAhead(func(sender) error { panic("failed") })
+}

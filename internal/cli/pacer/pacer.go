@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	// leastRoom is how much may be allocated between two collections, unless that is more than Go's own default.
+	// leastRoom is the least that may be allocated between two collections. A smaller heap keeps Go's default.
 	leastRoom = 48 << 20
 	// leastPercent and mostPercent bound the setting, which means what GOGC does.
 	leastPercent, mostPercent = 25, 100
@@ -33,7 +33,7 @@ func afterNextCollection() {
 	}, struct{}{})
 }
 
-// percentFor keeps the collector's work for each byte that is allocated below that for a heap of pointers alone.
+// percentFor lets the heap grow by twice the memory that must be scanned, and by at least leastRoom.
 func percentFor(live, withPointers uint64) int {
 	room := max(leastRoom, 2*withPointers)
 	return int(min(max(100*room/max(live, 1), leastPercent), mostPercent))

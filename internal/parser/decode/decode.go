@@ -53,7 +53,7 @@ type Valueless interface {
 
 // Narrower is a Decoder that can leave out the outermost keys that are not needed.
 type Narrower interface {
-	// Narrow names the keys that are, before the first record.
+	// Narrow sets the keys that are needed. It is called before the first record.
 	Narrow(keys []string)
 	// AppendNarrowed is AppendJSON with at least those keys. It reports false wherever that would fail, and may do so elsewhere.
 	AppendNarrowed(ctx context.Context, out, record []byte, source string, meta *failure.Meta) (_ []byte, ok bool, outage error)

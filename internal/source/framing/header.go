@@ -45,6 +45,8 @@ func DialectOf(c *contract.Contract) (d Dialect) {
 type Header struct {
 	Separator string   `json:"separator"`
 	Names     []string `json:"names"`
+	// IsSpaced is set if a space follows each of the header's separators. Spaces before a cell are then no part of it.
+	IsSpaced bool `json:"spaced,omitempty"`
 	// End is where the rows begin.
 	End int64 `json:"-"`
 
@@ -174,15 +176,20 @@ func firstRows(text []byte, separator byte) (rows []*Header) {
 		at += n
 		names := namesIn(row, separator)
 		if len(names) > 0 {
-			rows = append(rows, &Header{Separator: string(separator), Names: names, End: int64(at)})
+			rows = append(rows, &Header{Separator: string(separator), Names: names, IsSpaced: isSpaced(row, separator), End: int64(at)})
 		}
 	}
 	return rows
 }
 
+func isSpaced(row []byte, separator byte) bool {
+	n := bytes.Count(row, []byte{separator, ' '})
+	return n > 0 && n == bytes.Count(row, []byte{separator}) && !unicode.IsSpace(rune(separator))
+}
+
 func namesIn(row []byte, separator byte) []string {
 	reader := csv.NewReader(bytes.NewReader(row))
-	reader.Comma, reader.LazyQuotes = rune(separator), true
+	reader.Comma, reader.LazyQuotes, reader.TrimLeadingSpace = rune(separator), true, isSpaced(row, separator)
 	names, _ := reader.Read() // a row that it cannot read has none
 	for i := range names {
 		names[i] = strings.TrimSpace(names[i])

@@ -103,7 +103,7 @@ func NewReader(input io.Reader, options Options) *Reader {
 	case Whole:
 		r.cutter = wholeCutter{}
 	case Rows:
-		r.cutter = &rowCutter{separator: options.RowsHeader.Separator[0]}
+		r.cutter = options.RowsHeader.newCutter()
 	case Delimited:
 		r.cutter = &lengthCutter{}
 	case Container:

@@ -13,14 +13,19 @@ const Rows Framing = "csv"
 // rowCutter ends a row at a line end outside quotes. A quote opens only at the start of a cell.
 type rowCutter struct {
 	separator byte
+	isSpaced  bool
 	isQuoted  bool
 	// last is the latest byte outside quotes, or the quote that closed them.
 	last       byte
 	mayBeTwice bool
 }
 
+func (h *Header) newCutter() *rowCutter {
+	return &rowCutter{separator: h.Separator[0], isSpaced: h.IsSpaced}
+}
+
 func (c *rowCutter) begin(data []byte) (int, bool) {
-	*c = rowCutter{separator: c.separator, last: c.separator}
+	*c = rowCutter{separator: c.separator, isSpaced: c.isSpaced, last: c.separator}
 	return 0, len(data) > 0
 }
 
@@ -33,6 +38,8 @@ func (c *rowCutter) end(data []byte) (int, bool) {
 		switch {
 		case c.isQuoted:
 			c.isQuoted, c.mayBeTwice = b != '"', b == '"'
+			continue
+		case b == ' ' && c.isSpaced && c.last == c.separator:
 			continue
 		case b == '"' && (c.mayBeTwice || c.last == c.separator):
 			c.isQuoted = true
@@ -53,7 +60,7 @@ func CutRows(text []byte, d Dialect) (rows iter.Seq[[]byte], header string, err 
 		return nil, "", err
 	}
 	each := func(yield func([]byte) bool) error {
-		cutter := &rowCutter{separator: h.Separator[0]}
+		cutter := h.newCutter()
 		for at, n := h.End, 0; at < int64(len(text)); at += int64(n) {
 			cutter.begin(text[at:])
 			n, _ = cutter.end(text[at:])

@@ -105,7 +105,7 @@ func (k *Keys) each(ctx context.Context, t *lake.Table, tasks []lake.Task, visit
 	return reads.Wait()
 }
 
-// inTurn has one visit under way at a time.
+// inTurn serializes the calls to visit.
 func inTurn(visit func([]Occurrence) error) func([]Occurrence) error {
 	var visiting sync.Mutex
 	return func(some []Occurrence) error {
@@ -154,8 +154,8 @@ func (c *Comparison) Clashes(ctx context.Context, t *lake.Table, others []lake.T
 	}
 	var clashes atomic.Bool
 	err := k.each(ctx, t, others, func(some []Occurrence) error {
-		for _, seen := range some {
-			if has, err := c.set.HasNear(seen); has || err != nil {
+		for i := 0; i < len(some) && !clashes.Load(); i++ {
+			if has, err := c.set.HasNear(some[i]); has || err != nil {
 				clashes.Store(true)
 				return err
 			}

@@ -17,8 +17,8 @@ const (
 	blockLength, chunkLength = 128, 8192
 )
 
-// filterBits is the size of a run's filter, for each occurrence. Ten send 2% of the looks for other keys to the disk.
-// A look meets the small runs as often as the large, so more bits are cheapest there.
+// filterBits returns a filter's bits for each occurrence. With 10 bits, 2% of the lookups for absent keys read the disk.
+// Every lookup checks every run, so small runs get more bits, which costs little memory.
 func filterBits(tier int) int { return max(26-8*tier, 10) }
 
 // run is occurrences in order, in a file without a name. A large one takes a byte and a half of memory for each.

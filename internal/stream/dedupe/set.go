@@ -46,7 +46,7 @@ func (s *Set) Len() (n int) {
 // HasNear reports whether the set has the key at a time within the window, both ends included.
 func (s *Set) HasNear(seen Occurrence) (has bool, err error) {
 	first, last := seen.Time-s.within, seen.Time+s.within
-	// The filters come first: their branches are foreseen, so all misses of the cache overlap.
+	// The filters come first: their branches are predictable, so the cache misses overlap.
 	for i := 0; i < len(s.runs) && !has && err == nil; i++ {
 		if r := s.runs[i]; r.mayHave(seen.Key) && r.first <= last && first <= r.last {
 			has, err = r.hasBetween(seen.Key, first, last)

@@ -43,6 +43,7 @@ type decoder struct {
 	// header is that of the last row, which the next most likely shares. keys has the start of each column's member.
 	header    *string
 	separator byte
+	isSpaced  bool
 	keys      [][]byte
 	// types has that of each column's field, and typesByKey those of all keys that fields agree on.
 	types      []contract.Type
@@ -60,10 +61,10 @@ func (*decoder) IsEncoded([]byte) bool     { return true }
 func (d *decoder) use(text string) {
 	header := framing.Header{Separator: cmp.Or(d.dialect.Separator, ","), Names: d.dialect.Names}
 	_ = json.Unmarshal([]byte(text), &header) // it is empty, or framing has written it
-	if d.separator != header.Separator[0] {
-		d.wellQuoted = regexp.MustCompile(fmt.Sprintf(`^(("([^"]|"")*"|[^"\x%02x][^\x%02[1]x]*|)(\x%02[1]x|$))*$`, header.Separator[0]))
+	if d.separator != header.Separator[0] || d.isSpaced != header.IsSpaced {
+		d.wellQuoted = wellQuoted(header)
 	}
-	d.header, d.separator, d.keys, d.types = &text, header.Separator[0], nil, nil
+	d.header, d.separator, d.isSpaced, d.keys, d.types = &text, header.Separator[0], header.IsSpaced, nil, nil
 	for i, name := range header.Names {
 		isIt := func(key string) bool { return framing.IsSameName(key, name) && !slices.Contains(header.Names, key) }
 		if at := slices.IndexFunc(d.dialect.Keys, isIt); at >= 0 && !slices.Contains(d.dialect.Keys, name) {
@@ -72,6 +73,14 @@ func (d *decoder) use(text string) {
 		d.types = append(d.types, d.typesByKey[name])
 		d.keys = append(d.keys, append(jsonscan.AppendQuoted(nil, []byte(cmp.Or(name, fmt.Sprint("column_", i+1)))), ':'))
 	}
+}
+
+func wellQuoted(h framing.Header) *regexp.Regexp {
+	spaces, notSpace := "", ""
+	if h.IsSpaced {
+		spaces, notSpace = " *", " "
+	}
+	return regexp.MustCompile(fmt.Sprintf(`^(%[2]s("([^"]|"")*"|[^"%[3]s\x%02[1]x][^\x%02[1]x]*|)(\x%02[1]x|$))*$`, h.Separator[0], spaces, notSpace))
 }
 
 func syntax(message string) *failure.Diagnosis { return decode.DiagnoseCause(message, message) }
@@ -112,6 +121,9 @@ func (d *decoder) split(row []byte) *failure.Diagnosis {
 	d.cells = d.cells[:0]
 	isQuoted := false
 	for rest := bytes.TrimRight(row, "\r\n"); !isQuoted; {
+		if d.isSpaced {
+			rest = bytes.TrimLeft(rest, " ")
+		}
 		isQuoted = len(rest) > 0 && rest[0] == '"'
 		end := bytes.IndexByte(rest, d.separator)
 		if end < 0 {
@@ -125,11 +137,11 @@ func (d *decoder) split(row []byte) *failure.Diagnosis {
 	}
 	d.buffer.Reset(bytes.NewReader(row))
 	reader := csv.NewReader(d.buffer)
-	reader.Comma, d.cells = rune(d.separator), d.cells[:0]
+	reader.Comma, reader.TrimLeadingSpace, d.cells = rune(d.separator), d.isSpaced, d.cells[:0]
 	cells, err := reader.Read()
 	if errors.Is(err, csv.ErrBareQuote) && d.wellQuoted.Match(bytes.TrimRight(row, "\r\n")) { // as in 5" disk, which is plain to read
 		lazy := csv.NewReader(bytes.NewReader(row))
-		lazy.Comma, lazy.LazyQuotes = reader.Comma, true
+		lazy.Comma, lazy.TrimLeadingSpace, lazy.LazyQuotes = reader.Comma, d.isSpaced, true
 		cells, err = lazy.Read()
 	}
 	if err != nil {

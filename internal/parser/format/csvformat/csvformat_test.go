@@ -27,6 +27,7 @@ func TestFilesAsPeopleSaveThemGiveTheSameRows(t *testing.T) {
 		"no last end":   {header + strings.TrimSuffix(rows, "\n")},
 		"title":         {"\ufeffOrders, May\n\n" + header + "\n" + rows + ",,"},
 		"names":         {"\"Order ID\", Note ,ZIP,,\n" + rows},
+		"spaced":        {"order_id, \"note\", zip\n1, \"a, \"\"b\"\"\nc\", 007\n2, , 5\" 9\n"},
 		"joined":        {header + strings.Replace(rows, "007\n", "007\n"+strings.ToUpper(header), 1)},
 		"excel":         {"sep=;\r\norder_id;note;zip\r\n1;\"a, \"\"b\"\"\nc\";007\r\n2;;\"5\"\" 9\"\r\n"},
 		"old mac":       {"order_id\tnote\tzip\r1\t\"a, \"\"b\"\"\nc\"\t007\r2\t\t5\" 9\r"},

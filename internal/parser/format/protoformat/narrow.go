@@ -39,21 +39,22 @@ func longestOf(d protoreflect.FieldDescriptor) int {
 
 func (s *speller) decline() { s.fail(failure.CodeSyntax, "the message must be spelt whole") }
 
-// check passes over a field's values. It fails wherever their JSON would, and counts at least that against the limit.
+// check validates a field's values without spelling them. It fails wherever spelling would,
+// and takes at least the size of their JSON off the limit.
 func (s *speller) check(values []value, f *field, depth int) {
 	if s.limit -= f.longest * (1 + len(values)); f.inner != nil && !f.isList && !f.isMap && len(values) > 1 {
 		s.decline() // they are merged, and only the result can be judged
 	}
 	for i := 0; i < len(values) && s.problem == nil; i++ {
 		switch v := &values[i]; {
-		case f.inner != nil && !f.inner.isSpecial:
-			s.checkMessage(v.bytes, f.inner, depth+1)
-		case f.inner != nil || v.wire == protowire.BytesType && f.wire != v.wire: // a well-known type, or packed values
+		case f.inner != nil && f.inner.isSpecial, v.wire == protowire.BytesType && f.wire != v.wire: // a well-known type, or packed values
 			end := len(s.out)
 			if s.list(values[i:i+1], f, depth); !utf8.Valid(s.out[end:]) {
 				s.decline()
 			}
 			s.out, s.limit = s.out[:end], s.limit-(len(s.out)-end)
+		case f.inner != nil:
+			s.checkMessage(v.bytes, f.inner, depth+1)
 		case f.kind == protoreflect.StringKind && !utf8.Valid(v.bytes):
 			s.decline()
 		default:

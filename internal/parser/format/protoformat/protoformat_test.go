@@ -157,6 +157,19 @@ func TestANarrowedMessageAgreesWithTheWhole(t *testing.T) {
 	}
 }
 
+func TestAGroupThatIsSentAsBytesDoesNotPassNarrowed(t *testing.T) {
+	const text = `syntax = "proto2"; message M { optional int32 id = 1; repeated group G = 2 { optional int32 x = 1; } }`
+	c := &contract.Contract{Protos: []contract.ProtoFile{{Name: "m.proto", Content: []byte(text)}}, MaxRecordBytes: 1 << 20}
+	d, err := protoformat.New(c, decode.Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	d.(decode.Narrower).Narrow(narrowKeys)
+	if !checkNarrowed(t, d, []byte("\x13\x08\x01\x14")) || checkNarrowed(t, d, []byte("\x12\x02\x08\x01")) {
+		t.Error("only the group should pass")
+	}
+}
+
 func BenchmarkSpell(b *testing.B) {
 	descriptor, d := orders(b)
 	data := encode(b, `id: 7 state: PAID coupon: "spring" steps: [1, 2] at {seconds: 1714557600}`)

@@ -38,7 +38,7 @@ type field struct {
 	isList, isMap, hasPresence bool
 	oneof                      protoreflect.OneofDescriptor
 	inner                      *plan
-	// longest is by longestOf, and isRead is set if it is one of the speller's keys.
+	// longest bounds the JSON of one value, apart from its bytes. isRead is set if the contract reads the field.
 	longest int
 	isRead  bool
 }
