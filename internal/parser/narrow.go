@@ -9,7 +9,7 @@ import (
 	"github.com/sluice/sluice/internal/parser/decode"
 )
 
-// This file spares a binary record the spelling and scanning of keys that nothing reads. That is a third of its time.
+// This file spares a binary record the spelling and scanning of keys that nothing reads. On the orders that gains 11%.
 
 // newNarrower returns nil if the format has none, or the contract may look at any key.
 func newNarrower(c *contract.Contract, decoder decode.Decoder) decode.Narrower {

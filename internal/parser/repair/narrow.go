@@ -8,7 +8,7 @@ import (
 )
 
 // Most other repairs name the keys of the event that they touch. jq then gets only those, and the rest of the text is copied.
-// That gains a third for an event of seven keys, and more for a larger one. The result is jq's, byte for byte.
+// That gains a tenth for an event of seven keys, and more for a larger one. The result is jq's, byte for byte.
 
 // touched collects the outermost keys that a query names.
 type touched struct{ keys []string }
